@@ -1,72 +1,73 @@
-"""The one queue of questions that wait for the user. Frontends draw a card and pass back a key."""
+"""A conversation's one queue of questions that wait for the user."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
 
-from sluice.core.frontend import Dialogs, Syntax
+from msgspec.structs import replace
 
-T = TypeVar("T")
+from sluice.core.errors import UsageError
+from sluice.core.protocol import Answer, ApprovalRequested, ApprovalResolved, Card, Choice, Emit
 
-
-@dataclass(frozen=True)
-class Option(Generic[T]):
-    key: str  # One letter.
-    label: str
-    pick: Callable[[Dialogs], Awaitable[T | None]]  # None leaves the card waiting.
+_numbers = itertools.count(1)  # Shared, so that an answer that is sent to the wrong conversation fits no card.
 
 
-@dataclass(frozen=True, eq=False)
-class Card(Generic[T]):
-    """Its texts already have invisible characters spelled out."""
-
-    title: str  # The real tool, and what it acts on.
-    body: str  # Whole: a frontend that cannot show it all must say so.
-    reason: str
-    options: Sequence[Option[T]]  # The first one allows once, with the key `y`.
-    syntax: Syntax = "text"
-    agent: str = ""  # The sub-agent that asks.
-    call_id: str = ""
-    auto_accept_helps: bool = False  # Frontends then point to their auto-accept key.
-    reconsider: Callable[[], T | None] = lambda: None  # An answer, if it no longer needs the user.
+class _Waiting(NamedTuple):
+    card: Card
+    outcome: asyncio.Future[Choice | None]
+    on_choice: Callable[[Choice], bool]
+    is_moot: Callable[[], bool]
 
 
 class Cards:
-    def __init__(self, opened: Callable[[Card[Any]], None], closed: Callable[[Card[Any]], None]) -> None:
-        self._answers: dict[Card[Any], asyncio.Future[Any]] = {}
-        self._opened = opened
-        self._closed = closed
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._queue: dict[str, _Waiting] = {}
 
     @property
-    def waiting(self) -> list[Card[Any]]:
-        """Oldest first."""
-        return list(self._answers)
+    def waiting(self) -> list[Card]:
+        """In the order in which they are to be answered."""
+        return [each.card for each in self._queue.values()]
 
-    async def ask(self, card: Card[T]) -> T:
-        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._answers[card] = answer
-        self._opened(card)
+    async def ask(
+        self,
+        card: Card,
+        *,
+        on_choice: Callable[[Choice], bool] = lambda _: True,
+        is_moot: Callable[[], bool] = lambda: False,
+        first: bool = False,
+    ) -> Choice | None:
+        """Wait for the user's choice. None if `reconsider` finds that the card `is_moot`.
+
+        `on_choice` says whether a choice ends the wait. If it raises, whoever answered gets the error.
+        """
+        card = replace(card, id=str(next(_numbers)))
+        waiting = _Waiting(card, asyncio.get_running_loop().create_future(), on_choice, is_moot)
+        self._queue = {card.id: waiting} | self._queue if first else self._queue | {card.id: waiting}
+        self._emit(ApprovalRequested(card))
         try:
-            return await answer
+            return await waiting.outcome
         finally:
-            self._close(card)
+            self._close(waiting, None)
 
-    async def answer(self, card: Card[Any], key: str, ui: Dialogs) -> None:
-        option = next((option for option in card.options if option.key == key), None)
-        if option and card in self._answers:
-            self.settle(card, await option.pick(ui))
-
-    def settle(self, card: Card[T], value: T | None) -> None:
-        answer = self._answers.get(card)
-        if value is not None and answer and not answer.done():
-            answer.set_result(value)
-            self._close(card)
+    def answer(self, answer: Answer) -> None:
+        """An answer to a card that has gone is ignored. If this raises, the card still waits."""
+        if not (waiting := self._queue.get(answer.id)):
+            return
+        if not any(type(option.choice) is type(answer.choice) for option in waiting.card.options):
+            raise UsageError(f"This card cannot be answered with {type(answer.choice).__name__}.")
+        if waiting.on_choice(answer.choice):
+            self._close(waiting, answer.choice)
 
     def reconsider(self) -> None:
-        for card in self.waiting:
-            self.settle(card, card.reconsider())
+        """Call when a rule or a mode has changed: it closes the cards that no longer need the user."""
+        for waiting in list(self._queue.values()):
+            if waiting.is_moot():
+                self._close(waiting, None)
 
-    def _close(self, card: Card[Any]) -> None:
-        if self._answers.pop(card, None):
-            self._closed(card)
+    def _close(self, waiting: _Waiting, choice: Choice | None) -> None:
+        if not waiting.outcome.done():
+            waiting.outcome.set_result(choice)
+        if self._queue.pop(waiting.card.id, None):
+            self._emit(ApprovalResolved(waiting.card))

@@ -1,96 +1,48 @@
-"""What commands may ask of a frontend. All text here is plain text, and may come from outside."""
+"""What an interactive frontend needs beyond the API: commands, dialogs and reading a log. It is quick to import."""
 
-from __future__ import annotations
+from sluice.core.commands.answers import answer_card
+from sluice.core.commands.completion import Files, Suggestion, Word, suggest_commands, word_before
+from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.navigation import edit_from
+from sluice.core.commands.submit import before_draft, farewell, is_command, send_message, submit, welcome
+from sluice.core.commands.table import BUILT_IN, commands
+from sluice.core.crash import explain
+from sluice.core.dialogs import Action, Menu, Picked, Progress, Report, Row
+from sluice.core.engine.conversation import MESSAGE_CHARS
+from sluice.core.store.log import END, REASONING, TEXT, Log, searchable
+from sluice.core.wording import describe_asker, describe_compaction, describe_stop
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
-
-if TYPE_CHECKING:
-    from sluice.core.conversation import Conversation
-
-Syntax = Literal["text", "markdown", "diff", "shell", "json"]
-Progress = Callable[[int, int | None], None]  # Done so far, and the total if it is known.
-
-
-class Row(NamedTuple):
-    id: str
-    label: str
-    columns: tuple[str, ...] = ()
-    current: bool = False
-
-    def matches(self, query: str) -> bool:
-        text = " ".join((self.label, *self.columns)).casefold()
-        return all(word in text for word in query.casefold().split())
-
-
-class Action(NamedTuple):
-    id: str
-    label: str
-    key: str  # Such as "ctrl+l": plain letters go to the search field.
-    needs_row: bool = True
-
-
-class Menu(NamedTuple):
-    title: str
-    rows: Sequence[Row]
-    intro: str = ""
-    actions: Sequence[Action] = ()
-    search: Callable[[str], Sequence[Row]] | None = None  # Replaces filtering the rows by their text.
-    preview: Callable[[Row], str] | None = None  # Called for the row under the cursor.
-    updates: Sequence[Awaitable[Sequence[Row]]] = ()  # Futures of more rows, added as each arrives.
-    live: Callable[[], Menu] | None = None  # While it is changing: builds it afresh. The plain frontend ignores it.
-
-
-class Picked(NamedTuple):
-    row: Row | None  # None only with an action that needs no row.
-    action: str = ""
-
-
-class Report(NamedTuple):
-    title: str
-    body: str
-    syntax: Syntax = "text"
-    bar: Sequence[tuple[str, int]] = ()  # Labelled shares of a whole, the last being what is free.
-
-
-class Dialogs(Protocol):
-    """None means that the user backed out."""
-
-    async def choose(self, menu: Menu) -> Picked | None: ...
-
-    async def ask(self, question: str, default: str = "", *, secret: bool = False) -> str | None: ...
-
-    async def edit(self, title: str, text: str) -> str | None:
-        """Like `ask`, for text of many lines."""
-
-    async def confirm(self, question: str, details: Report | None = None) -> bool: ...
-
-    async def show(self, report: Report) -> None: ...
-
-    def progress(self, label: str) -> AbstractContextManager[Progress]:
-        """Esc or Ctrl+C meanwhile cancels the command's task."""
-
-
-class Frontend(Dialogs, Protocol):
-    def switch(self, conversation: Conversation) -> None:
-        """Show this conversation. The last one goes on in the background."""
-
-    def set_draft(self, text: str) -> None: ...
-
-    async def show_log(self, title: str, log_id: str) -> None:
-        """A read-only transcript, such as a sub-agent's."""
-
-    async def find(self, query: str) -> None:
-        """Search within the transcript."""
-
-    async def copy(self, text: str) -> str:
-        """Returns what is known about the outcome, in words."""
-
-    async def pick_theme(self, name: str) -> None:
-        """With no name, let the user choose."""
-
-    def keys(self) -> Sequence[tuple[str, str]]:
-        """The keys in force, each with what it does."""
-
-    def quit(self) -> None: ...
+__all__ = [
+    "BUILT_IN",
+    "END",
+    "MESSAGE_CHARS",
+    "REASONING",
+    "TEXT",
+    "Action",
+    "Files",
+    "Frontend",
+    "Log",
+    "Menu",
+    "Picked",
+    "Progress",
+    "Report",
+    "Row",
+    "Suggestion",
+    "Word",
+    "answer_card",
+    "before_draft",
+    "commands",
+    "describe_asker",
+    "describe_compaction",
+    "describe_stop",
+    "edit_from",
+    "explain",
+    "farewell",
+    "is_command",
+    "searchable",
+    "send_message",
+    "submit",
+    "suggest_commands",
+    "welcome",
+    "word_before",
+]

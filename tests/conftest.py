@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
 from sluice.providers.services import key_variables
 from support.server import ScriptedServer
 from support.user import ScriptedUser
@@ -78,7 +78,7 @@ def configure(home, server):
 
 @pytest.fixture
 async def runtime(workspace, home, configure):
-    """After another `configure`, call `runtime.reload_settings()`."""
+    """After another `configure`, call `runtime.config.reload()`."""
     async with Runtime(workspace, home) as runtime:
         yield runtime
 

@@ -9,7 +9,7 @@ import pytest
 
 from sluice.core.commands.submit import ALIASES
 from sluice.core.commands.table import BUILT_IN
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
 from sluice.core.settings import Settings
 from sluice.tui.cli import SUBCOMMANDS, chat_parser, subcommand_parser
 from sluice.tui.plain.frontend import KEYS

@@ -9,11 +9,11 @@ import tomlkit
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from sluice.core.agents.definition import Definition, read_definition
+from sluice.core.entries import Attachment, Compaction, Decision, Reply, Result, Rewind, State, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.rules import check_rules
+from sluice.core.instructions.definition import Definition, read_definition
 from sluice.core.settings import PolicySettings, ServerSettings, Settings, load_settings
-from sluice.core.store.entries import Attachment, Compaction, Decision, Reply, Result, Rewind, State, TurnEnd, User
 from sluice.core.store.exchange import from_json, to_json, to_markdown
 from sluice.core.store.store import Store
 from sluice.core.text import one_line, printable, revealed

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.store.entries import State, User
+from sluice.core.entries import State, User
 from sluice.core.store.log import TEXT
 from sluice.core.store.store import Store
 from sluice.providers.secrets import guard

@@ -13,11 +13,11 @@ from textual.app import App
 from textual.binding import Binding
 from textual.color import Color
 
-from sluice.core.commands.submit import farewell, take_queue
-from sluice.core.conversation import Conversation
+from sluice.core.api import Conversation
+from sluice.core.entries import Logged
 from sluice.core.errors import UsageError
-from sluice.core.events import CardClosed, CardOpened, Event, StateChanged
-from sluice.core.store.log import Logged
+from sluice.core.frontend import edit_from, farewell
+from sluice.core.protocol import ApprovalRequested, ApprovalResolved, Event, StateChanged
 from sluice.tui.attention import Attention
 from sluice.tui.controls import Controls
 from sluice.tui.driver import Terminal
@@ -104,7 +104,7 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
 
     def _hear(self, chat: Conversation, event: Event) -> None:
         activity_changed = self.main.activity.hear(chat, event)
-        if not (activity_changed or isinstance(event, StateChanged | CardOpened | CardClosed | Logged)):
+        if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.
         self.redraw()
         self._attention.hear(chat, event)
@@ -114,7 +114,7 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
 
     def hand_back_queue(self) -> None:
         chat = self.main.chat
-        self.main.composer.give_back(take_queue(chat), chat)
+        self.main.composer.give_back(chat.take_queued(), chat)
 
     def redraw(self) -> None:
         if self.is_running and not self._draw_is_due:
@@ -123,9 +123,9 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
     def _draw(self) -> None:
         self._draw_is_due = False
         chat = self.main.chat
-        if chat.queue and not chat.busy:  # The turn was interrupted.
+        if undelivered := chat.take_undelivered():
             with self._reporting():
-                self.hand_back_queue()
+                self.main.composer.give_back(undelivered, chat)
         self.main.draw()
         self._attention.show_state(chat)
 
@@ -186,8 +186,6 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
         self._controls.copy(message.text, message.what)
 
     def on_transcript_edit(self, message: Transcript.Edit) -> None:
-        from sluice.core.commands.messages import edit_from  # Not before the first frame: it loads markdown-it.
-
         if not self.main.dialogs.shown:
             with self._reporting():
                 edit_from(self.main.chat, self.ui, message.message.seq)

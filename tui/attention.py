@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable
 
-from sluice.core.conversation import Conversation
-from sluice.core.events import CardOpened, Event
-from sluice.core.store.entries import TurnEnd
-from sluice.core.store.log import Logged
+from sluice.core.api import Conversation
+from sluice.core.entries import Logged, TurnEnd
+from sluice.core.protocol import ApprovalRequested, Event
 from sluice.core.text import one_line
 
 WAITING = "Waiting for you"
@@ -32,7 +31,7 @@ class Attention:
 
     def hear(self, chat: Conversation, event: Event) -> None:
         match event:
-            case CardOpened():
+            case ApprovalRequested():
                 self._call(chat, WAITING)
             case Logged(entry=TurnEnd(stop_reason=reason)) if reason != "interrupted":
                 self._call(chat, "Finished" if reason == "finished" else "Stopped")

@@ -10,11 +10,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sluice.core.conversation import Conversation
-from sluice.core.crash import explain
+from sluice.core.api import UNATTENDED, Conversation, Home, Runtime
 from sluice.core.errors import UsageError
-from sluice.core.home import Home
-from sluice.core.runtime import Runtime
+from sluice.core.frontend import explain
 from sluice.core.text import printable
 from sluice.providers.errors import UnknownModel
 from sluice.tui.streams import Streams
@@ -78,7 +76,7 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
     module_name, help = SUBCOMMANDS[name]
     module = importlib.import_module(f"sluice.tui.subcommands.{module_name}")
     parser = argparse.ArgumentParser(f"sluice {name}", description=f"{help[0].upper()}{help[1:]}.")
-    parser.set_defaults(subcommand=module.main, allow=[], lenient=False)
+    parser.set_defaults(subcommand=module.main, allow=[], lenient=False, capabilities=lambda _: UNATTENDED)
     module.configure(parser)
     return parser
 
@@ -112,7 +110,8 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
     from sluice.tui.console import Console
 
     args = subcommand_parser(name).parse_args(argv)
-    async with Runtime(_workspace(), home, allow=args.allow, attended=False, lenient=args.lenient) as runtime:
+    runtime = Runtime(_workspace(), home, capabilities=args.capabilities(args), allow=args.allow, lenient=args.lenient)
+    async with runtime:
         if name in ("run", "import"):
             await runtime.guard_stored_keys()
         status: int = await args.subcommand(args, runtime, Console(sys.stderr))

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Callable
 from subprocess import DEVNULL, PIPE
 
+from sluice.core.api import Home
 from sluice.core.files import write_atomically
-from sluice.core.home import Home
 from sluice.core.text import count
 
 # Each with the variable that shows that it has a desktop to talk to.

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from textual.events import Key, Paste
 
-from sluice.core.commands.submit import submit
-from sluice.core.conversation import MESSAGE_CHARS
+from sluice.core.frontend import MESSAGE_CHARS, answer_card, submit
 from sluice.tui.external import stop_job
 from sluice.tui.screens.forms import Confirmation, LogView, Reader
 from sluice.tui.widgets.field import typed
@@ -222,7 +221,7 @@ class Controls:
             return  # The last answer is still asking its follow-up question.
         if card := self._screen.cards.answerable(pressed_at):
             self._acted()
-            self._answering = self._runtime.background(self._screen.chat.cards.answer(card, key, self._ui))
+            self._answering = self._runtime.background(answer_card(self._screen.chat, self._ui, card, key))
 
     def _interrupt(self) -> None:
         screen = self._screen

@@ -9,12 +9,9 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from sluice.core.commands.submit import submit, welcome
-from sluice.core.commands.table import commands
-from sluice.core.conversation import Conversation
-from sluice.core.crash import explain
+from sluice.core.api import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Picked, Progress, Report, Row
+from sluice.core.frontend import Menu, Picked, Progress, Report, Row, commands, submit, welcome
 from sluice.tui.external import run_editor
 from sluice.tui.screens.forms import Confirmation, Editor, LogView, Question, Reader
 from sluice.tui.screens.menu import MenuDialog
@@ -36,7 +33,7 @@ class FullScreen:
         self._places: WeakKeyDictionary[asyncio.Task[Any], dict[str, str]] = WeakKeyDictionary()
 
     def report(self, error: BaseException) -> None:
-        self._runtime.announcer.say(explain(error, self._runtime.home), assertive=True)
+        self._runtime.report(error)
 
     async def start(self, prompt: str) -> None:
         chat = self._screen.chat
@@ -131,7 +128,7 @@ class FullScreen:
         theme = load_theme(name, self._runtime.home) if name else await self._try_themes()
         if theme:
             self._app.wear(theme)
-            self._runtime.save_setting(["theme"], theme.name)
+            self._runtime.config.save(["theme"], theme.name)
             unseen = "" if self._app.colours is theme else " NO_COLOR is set, so it does not show."
             self._runtime.announcer.say(f"The theme is {theme.name}.{unseen}")
 

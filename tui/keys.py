@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sluice.core.commands.table import BUILT_IN
 from sluice.core.errors import UsageError
+from sluice.core.frontend import BUILT_IN
 
 
 class Shortcut(NamedTuple):

@@ -11,9 +11,9 @@ from rich.style import Style
 from textual.dom import DOMNode
 
 import sluice.themes
+from sluice.core.api import Home
 from sluice.core.errors import UsageError
 from sluice.core.files import convert, read_toml
-from sluice.core.home import Home
 
 DEFAULT = "sluice-dark"
 BUILT_IN = Path(sluice.themes.__file__).parent

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from sluice.core.agents.definition import Definition, normal_id
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.dialogs import Action, Menu, Report, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Action, Frontend, Menu, Report, Row
-from sluice.core.runtime import Runtime
-from sluice.core.skills import skill_problems
+from sluice.core.instructions.definition import Definition, normal_id
+from sluice.core.instructions.skills import skill_problems
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
 from sluice.core.text import count, one_line
@@ -59,8 +60,11 @@ def _runs(store: Store, log_id: str) -> Iterator[Log]:
 
 
 def _notes(runtime: Runtime) -> list[str]:
-    notes = [f"Not loaded: {problem}" for problem in (*runtime.roster.problems, *skill_problems(runtime))]
-    notes += runtime.roster.unknown_tools()
+    problems = *runtime.roster.problems, *skill_problems(runtime.workspace, runtime.settings.policy.credentials)
+    notes = [f"Not loaded: {problem}" for problem in problems]
+    runtime.connections.refresh()
+    unlisted = [each.prefix for each in runtime.connections.by_name.values() if not each.known]
+    notes += runtime.roster.unknown_tools(runtime.catalog.names, unlisted)
     if waiting := runtime.roster.untrusted:
         notes.append(f"This workspace has {count(len(waiting), 'definition')}, ignored until you /trust it.")
     return notes

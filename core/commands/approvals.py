@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 
-from sluice.core.cards import Card, Option
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.dialogs import Action, Menu, Report, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import Decision, Result
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Action, Dialogs, Frontend, Menu, Report, Row
-from sluice.core.gate import rules as rulebook
 from sluice.core.gate.approval import call_title
-from sluice.core.store.entries import Decision, Result
+from sluice.core.gate.rules import SCOPES, Rule
+from sluice.core.protocol import Allow, Card, Deny, Option
 from sluice.core.store.log import Log
 from sluice.core.text import revealed
 
@@ -24,7 +25,7 @@ _TRUST_MEANS = (
 
 async def rules(chat: Conversation, ui: Frontend, argument: str) -> None:
     while True:
-        in_force = rulebook.in_force(chat)
+        in_force = chat.rules.in_force()
         listed = [(kind, rule) for kind in ("block", "ask", "allow") for rule in getattr(in_force, kind)]
         rows = [Row(str(n), revealed(rule.text), (kind, rule.origin)) for n, (kind, rule) in enumerate(listed)]
         intro = "Choose a rule to remove it." if rows else "There are no rules. `a` on a card makes one."
@@ -38,11 +39,10 @@ async def rules(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def _add(chat: Conversation, ui: Frontend) -> None:
     if text := (await ui.ask("Allow in this workspace, as TOOL or TOOL(PATTERN)") or "").strip():
-        rulebook.parse_rule(text, "Not saved")
-        rulebook.add(chat, "workspace", [text])
+        chat.rules.add("workspace", [text])
 
 
-async def _remove(chat: Conversation, ui: Frontend, kind: str, rule: rulebook.Rule) -> None:
+async def _remove(chat: Conversation, ui: Frontend, kind: str, rule: Rule) -> None:
     if not await ui.confirm(f"Remove the {kind} rule {revealed(str(rule))}?"):
         return
     runtime = chat.runtime
@@ -50,13 +50,13 @@ async def _remove(chat: Conversation, ui: Frontend, kind: str, rule: rulebook.Ru
     def without(texts: list[str] | tuple[str, ...]) -> list[str]:
         return [text for text in texts if text.strip() != rule.text]
 
-    if scope := next((scope for scope in rulebook.SCOPES if rule.origin.endswith(scope)), None):
-        rulebook.save(chat, scope, without(rulebook.saved(chat, scope)))
+    if scope := next((scope for scope in SCOPES if rule.origin.endswith(scope)), None):
+        chat.rules.save(scope, without(chat.rules.saved(scope)))
     elif rule.origin == "--allow":
         runtime.allow = tuple(without(runtime.allow))
     else:
-        runtime.reload_settings()  # The file may have been edited since it was read.
-        runtime.save_setting(["policy", kind], without(getattr(runtime.settings.policy, kind)))
+        runtime.config.reload()  # The file may have been edited since it was read.
+        runtime.config.save(["policy", kind], without(getattr(runtime.settings.policy, kind)))
         chat.cards.reconsider()
     runtime.announcer.say(f"Removed the rule {rule.text}.")
 
@@ -93,9 +93,8 @@ async def _record_trust(chat: Conversation, trusted: bool, files: dict[str, byte
     runtime = chat.runtime
     runtime.trust.record(trusted, files)
     runtime.announcer.say(f"This workspace is {'' if runtime.trust.granted else 'not '}trusted. /trust changes that.")
-    for each in runtime.conversations.values():
-        each.cards.reconsider()
-    await runtime.catalog.start()
+    runtime.reconsider_cards()
+    await runtime.connections.start()
 
 
 async def trust(chat: Conversation, ui: Frontend, argument: str) -> None:
@@ -115,17 +114,8 @@ async def offer_trust(chat: Conversation) -> None:
     """Ask about the workspace's files that start programs, unless there is an answer for them as they are."""
     state = chat.runtime.trust
 
-    async def yes(_: Dialogs) -> str:
-        return "yes"
-
-    async def no(_: Dialogs) -> str:
-        return "no"
-
-    def answered_elsewhere() -> str | None:
-        return "elsewhere" if state.answered else None
-
-    options = Option("y", "trust", yes), Option("n", "do not trust", no)
+    options = Option("y", "trust", Allow()), Option("n", "do not trust", Deny())
     while (files := state.files()) and not state.answered:
-        card = Card("Trust this workspace?", _listing(files), _TRUST_MEANS, options, reconsider=answered_elsewhere)
-        if (answer := await chat.cards.ask(card)) != "elsewhere":
-            await _record_trust(chat, answer == "yes", files)
+        card = Card("Trust this workspace?", _listing(files), _TRUST_MEANS, options)
+        if choice := await chat.cards.ask(card, is_moot=lambda: state.answered):
+            await _record_trust(chat, isinstance(choice, Allow), files)

@@ -5,10 +5,10 @@ import os
 import re
 from pathlib import Path
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
-from sluice.core.gate.paths import is_credential
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Attachment, User
+from sluice.core.patterns.paths import is_credential
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.document import image_type, text_of
 from sluice.core.tools.builtin.read import IMAGE_BYTES

@@ -8,22 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sluice.core.commands.frontend import Frontend
 from sluice.core.connections import manage
-from sluice.core.connections.configured import save_choice, trust_notice
+from sluice.core.connections.configured import trust_notice
 from sluice.core.connections.connection import Connection
 from sluice.core.connections.mcp_json import parse_servers, read_servers
+from sluice.core.connections.pool import Connections
 from sluice.core.connections.tool import ServerTool
+from sluice.core.dialogs import Action, Menu, Report, Row
 from sluice.core.errors import EXPECTED
-from sluice.core.frontend import Action, Frontend, Menu, Report, Row
 from sluice.core.settings import Scope
 from sluice.core.text import count, one_line
-from sluice.core.tools.bridges import as_object
+from sluice.core.tools.arguments import as_object
 from sluice.core.tools.schemas import describe, tokens
 from sluice.providers.messages import Json
 
 if TYPE_CHECKING:
-    from sluice.core.conversation import Conversation
-    from sluice.core.runtime import Runtime
+    from sluice.core.engine.conversation import Conversation
+    from sluice.core.engine.runtime import Runtime
 
 LOG_CHARS = 20_000
 PREVIEW_BYTES = 2000
@@ -38,7 +40,7 @@ _REFRESH = Action("refresh", "Refresh", "ctrl+r", needs_row=False)
 async def connections(chat: Conversation, ui: Frontend, argument: str) -> None:
     runtime = chat.runtime
     if argument.strip():
-        await _open_server(runtime.catalog.connection(argument).name, runtime, ui)
+        await _open_server(runtime.connections.named(argument).name, runtime, ui)
     else:
         await _run_menu(lambda: _list_menu(runtime), lambda choice: _act_on_list(choice, runtime, ui), ui)
 
@@ -62,16 +64,16 @@ async def _connect(connection: Connection, ui: Frontend) -> None:
 
 
 def _list_menu(runtime: Runtime) -> Menu:
-    runtime.catalog.follow_settings()
-    known = runtime.catalog.connections
-    rows = [Row(f"server {name}", name, manage.facts(connection)) for name, connection in known.items()]
+    runtime.connections.refresh()
+    known = runtime.connections.by_name
+    rows = [Row(f"server {name}", name, manage.connection_facts(connection)) for name, connection in known.items()]
     rows += [Row("add", "Add a server…"), Row("import", "Import mcpServers JSON…")]
     if known:
         intro = "Tokens are what all of a server's schemas would cost. /context shows what is really sent."
     else:
         intro = "A connection is an MCP server, whose tools the model can call."
     live = partial(_list_menu, runtime) if any(connection.is_busy for connection in known.values()) else None
-    return Menu("Connections", rows, f"{intro} {trust_notice(runtime)}".strip(), [_REFRESH], live=live)
+    return Menu("Connections", rows, f"{intro} {trust_notice(runtime.connections.env)}".strip(), [_REFRESH], live=live)
 
 
 async def _act_on_list(choice: str, runtime: Runtime, ui: Frontend) -> None:
@@ -86,8 +88,8 @@ async def _act_on_list(choice: str, runtime: Runtime, ui: Frontend) -> None:
 async def _add(runtime: Runtime, ui: Frontend) -> None:
     target = await ui.ask("The server's URL, or the command that starts it")
     if target and (name := await ui.ask("A short name for it")):
-        manage.add_server(runtime, name.strip(), manage.settings_for(target))
-        await _connect(runtime.catalog.connection(name), ui)
+        manage.add_server(runtime.connections, name.strip(), manage.settings_for(target))
+        await _connect(runtime.connections.named(name), ui)
 
 
 async def _import(runtime: Runtime, ui: Frontend) -> None:
@@ -98,7 +100,7 @@ async def _import(runtime: Runtime, ui: Frontend) -> None:
         found = parse_servers(text, "The text")
     else:
         found = read_servers(runtime.workspace / Path(text).expanduser(), runtime.workspace)
-    done, problems = manage.import_servers(runtime, found)
+    done, problems = manage.import_servers(runtime.connections, found)
     await ui.show(Report("Import", "\n".join([*done, *problems])))
 
 
@@ -109,10 +111,10 @@ async def _open_server(name: str, runtime: Runtime, ui: Frontend) -> None:
     """By its name, as turning a server on or off replaces its `Connection`."""
 
     def build() -> Menu | None:
-        connection = runtime.catalog.connections.get(name)
+        connection = runtime.connections.by_name.get(name)
         return _server_menu(connection) if connection else None
 
-    await _run_menu(build, lambda choice: _act_on_server(choice, runtime.catalog.connection(name), ui), ui)
+    await _run_menu(build, lambda choice: _act_on_server(choice, name, runtime.connections, ui), ui)
 
 
 def _server_menu(connection: Connection) -> Menu:
@@ -129,22 +131,22 @@ def _server_menu(connection: Connection) -> Menu:
     rows.append(Row("sync", "Sync…", (connection.sync.status,)))
     rows += [Row("login", "Sign in"), Row("logout", "Sign out")] if settings.url else [Row("log", "Show its log")]
     rows += [Row("reconnect", "Reconnect"), Row("toggle", "Turn off"), Row("remove", "Remove")]
-    state, tools, cost, *_ = manage.facts(connection)
+    state, tools, cost, *_ = manage.connection_facts(connection)
     advice = connection.problem or "Choose a scope to turn it on or off."
     live = partial(_server_menu, connection) if connection.is_busy else None
     return Menu(title, rows, f"{target}: {state}, {tools}, {cost}. {advice}", [_REFRESH], live=live)
 
 
-async def _act_on_server(choice: str, connection: Connection, ui: Frontend) -> None:
-    runtime, server = connection.runtime, connection.server
-    say = runtime.announcer.say
+async def _act_on_server(choice: str, name: str, pool: Connections, ui: Frontend) -> None:
+    connection = pool.named(name)
+    server, say = connection.server, pool.env.notify
     match choice:
         case "read" | "write" | "admin":
             on = choice not in server.settings.scopes
-            manage.set_scope(connection, choice, on=on)
+            manage.set_scope(pool, connection, choice, on=on)
             say(f"The {choice} scope of {server.name} is {'on' if on else 'off'}.")
         case "tools":
-            await _run_menu(lambda: _tools_menu(connection), lambda action: _reclassify(action, connection, ui), ui)
+            await _run_menu(lambda: _tools_menu(connection), partial(_reclassify, pool, connection, ui), ui)
         case "sync":
             await _run_menu(lambda: _sync_menu(connection), lambda step: _act_on_sync(step, connection, ui), ui)
         case "login":
@@ -162,10 +164,10 @@ async def _act_on_server(choice: str, connection: Connection, ui: Frontend) -> N
             await _connect(connection, ui)
             say(f"Reconnected to {server.name}.")
         case "toggle":
-            save_choice(runtime, server, "enabled", not server.settings.enabled)
+            manage.change(pool, connection, "enabled", not server.settings.enabled)
             say(f"{server.name} is {'off' if server.settings.enabled else 'on'}.")
         case "remove" if await ui.confirm(f"Remove {server.name}, with what was synced from it?"):
-            await manage.remove(connection)
+            await manage.remove(pool, connection)
             say(f"Removed {server.name}.")
 
 
@@ -188,7 +190,7 @@ def _tools_menu(connection: Connection) -> Menu:
     )
 
 
-async def _reclassify(action: str, connection: Connection, ui: Frontend) -> None:
+async def _reclassify(pool: Connections, connection: Connection, ui: Frontend, action: str) -> None:
     if not (tool := connection.tool(action)):
         return
     rows = [Row(scope, scope, (meaning,), current=scope == tool.scope) for scope, meaning in _MEANINGS.items()]
@@ -196,10 +198,10 @@ async def _reclassify(action: str, connection: Connection, ui: Frontend) -> None
         rows.append(Row("", "As Sluice classifies it"))
     picked = await ui.choose(Menu(f"The scope of {action}", rows, one_line(tool.spec.description, 300)))
     if picked and picked.row:
-        manage.reclassify(connection, tool, picked.row.id)
+        manage.reclassify(pool, connection, tool, picked.row.id)
         if moved := connection.tool(action):
             off = ", which is off" if moved.lock else ""
-            connection.runtime.announcer.say(f"{action} is in the {moved.scope} scope{off}.")
+            connection.env.notify(f"{action} is in the {moved.scope} scope{off}.")
 
 
 # Its sync.
@@ -228,7 +230,7 @@ def _sync_menu(connection: Connection) -> Menu:
 
 async def _act_on_sync(choice: str, connection: Connection, ui: Frontend) -> None:
     name, sync = connection.name, connection.sync
-    say = connection.runtime.announcer.say
+    say = connection.env.notify
     match choice:
         case "resources":
             await _start_sync(connection, ui)
@@ -264,4 +266,4 @@ async def _sync_pages(connection: Connection, ui: Frontend) -> None:
 async def _start_sync(connection: Connection, ui: Frontend, tool: str = "", arguments: Json | None = None) -> None:
     await _connect(connection, ui)
     await connection.sync.start(tool, arguments)
-    connection.runtime.announcer.say(f"Sync of {connection.name} started.")
+    connection.env.notify(f"Sync of {connection.name} started.")

@@ -1,11 +1,11 @@
 """/compact, /uncompact and /context."""
 
-from sluice.core.agent import Agent
-from sluice.core.context.prompt import fixed_weights
+from sluice.core.commands.frontend import Frontend
 from sluice.core.context.view import View
-from sluice.core.conversation import Conversation
+from sluice.core.dialogs import Report
+from sluice.core.engine.agent import Agent
+from sluice.core.engine.conversation import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend, Report
 from sluice.providers.messages import Usage
 
 
@@ -15,19 +15,16 @@ def _require_model(chat: Conversation) -> None:
 
 
 async def compact(chat: Conversation, ui: Frontend, focus: str) -> None:
-    async def work() -> None:
-        if not await chat.agent.context.compact(focus):
-            chat.runtime.announcer.say("There is nothing to compact yet.")
-
     _require_model(chat)
-    chat.occupy(work)
+    chat.compact(focus)
 
 
 async def uncompact(chat: Conversation, ui: Frontend, argument: str) -> None:
     chat.require_idle()
     context = chat.agent.context
+    chat.idle_tasks.abandon()
     context.compactor.undo()
-    if context.is_over_limit:
+    if context.history.is_over_limit:
         chat.runtime.announcer.say("That is more than the window holds, so the next message will compact it again.")
 
 
@@ -37,7 +34,7 @@ def _cache_rate(usage: Usage) -> str:
 
 def _bar(agent: Agent, view: View) -> list[tuple[str, int]]:
     """What fills the window, scaled to add up to the best count of the whole."""
-    weights = fixed_weights(agent, view.epoch.entry) | {"History": view.history_weight}
+    weights = agent.context.prompt.fixed_weights(view.epoch.entry) | {"History": view.history_weight}
     scale = view.tokens / sum(weights.values())
     used = {name: round(weight * scale) for name, weight in weights.items() if weight or name in ("Memory", "History")}
     return [*used.items(), ("Free", max(0, agent.context.window - sum(used.values())))]

@@ -6,13 +6,15 @@ import time
 from pathlib import Path
 
 from sluice.core.commands.compose import locate
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.navigation import go_to, let_go
+from sluice.core.dialogs import Action, Menu, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Reply, User, spoken
 from sluice.core.errors import UsageError
 from sluice.core.files import write_atomically
-from sluice.core.frontend import Action, Frontend, Menu, Row
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Reply, User, spoken
-from sluice.core.store.exchange import from_json, to_json, to_markdown
+from sluice.core.store.exchange import to_json, to_markdown
 from sluice.core.store.log import Header
 from sluice.core.store.search import search_conversations
 from sluice.core.text import one_line
@@ -61,30 +63,6 @@ class _Switcher:
         return "\n".join(f"{who}: {one_line(text, 200)}" for who, text in reversed(said) if text)
 
 
-def go_to(chat: Conversation, ui: Frontend) -> None:
-    left = chat.runtime.current
-    ui.switch(chat)
-    if left:
-        chat.runtime.background(_let_go(left))
-
-
-async def _let_go(chat: Conversation) -> None:
-    """Once a conversation that is off screen has come to rest, free it for another Sluice to open."""
-    runtime = chat.runtime
-
-    def is_unused() -> bool:
-        is_held = runtime.conversations.get(chat.id) is chat
-        return is_held and not (chat is runtime.current or chat.busy or chat.cards.waiting)
-
-    await chat.wait()
-    await runtime.archivist.wait()
-    if is_unused():
-        await chat.close()
-    if is_unused():  # The user may have come back meanwhile.
-        del runtime.conversations[chat.id]
-        runtime.store.release(chat.id)
-
-
 async def switch(chat: Conversation, ui: Frontend, argument: str) -> None:
     runtime = chat.runtime
     while picked := await ui.choose(_Switcher(runtime).menu(argument)):
@@ -96,7 +74,7 @@ async def switch(chat: Conversation, ui: Frontend, argument: str) -> None:
         try:
             await (rename if picked.action == "rename" else delete)(chosen, ui, "")
         finally:
-            runtime.background(_let_go(chosen))
+            runtime.background(let_go(chosen))
     return None
 
 
@@ -109,7 +87,7 @@ def _start_fresh(chat: Conversation, ui: Frontend) -> None:
 async def new(chat: Conversation, ui: Frontend, argument: str) -> None:
     _start_fresh(chat, ui)
     if chat.log.stored and not chat.busy:  # A large window may never be compacted, so its memory is written now.
-        chat.runtime.archivist.consider(chat)
+        chat.runtime.archivist.consider(chat.agent)
 
 
 async def rename(chat: Conversation, ui: Frontend, argument: str) -> None:
@@ -151,6 +129,6 @@ async def export(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def import_file(chat: Conversation, ui: Frontend, argument: str) -> None:
     if name := argument or await ui.ask("The exported .json file"):
-        log_id = from_json(chat.runtime.store, locate(name, chat.runtime))
+        log_id = chat.runtime.import_file(locate(name, chat.runtime))
         go_to(chat.runtime.open(log_id), ui)
         chat.runtime.announcer.say(f"Imported {name}.")

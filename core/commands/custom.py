@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sluice.core.commands.compose import compose
+from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import Command
-from sluice.core.conversation import Conversation
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import User
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
-from sluice.core.frontend import Frontend
-from sluice.core.gate.paths import loadable
-from sluice.core.runtime import Runtime
-from sluice.core.skills import FILE_BYTES, find_skills, parse_skill
-from sluice.core.store.entries import User
+from sluice.core.instructions.skills import FILE_BYTES, parse_skill
+from sluice.core.patterns.paths import loadable
 
 PLACEHOLDER = "$ARGUMENTS"
 
 
 def custom_commands(runtime: Runtime) -> Iterator[Command]:
     """A later one replaces an earlier one of the same name."""
-    for skill in find_skills(runtime).values():
+    for skill in runtime.skills().values():
         yield _sender(skill.name, skill.description, skill.instructions)
     # The user may link a command from anywhere. A workspace must hold its own.
     for folder, tree in (runtime.workspace / ".sluice", runtime.workspace), (runtime.home.config, Path("/")):

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import commands
-from sluice.core.conversation import Conversation
-from sluice.core.frontend import Frontend, Report
+from sluice.core.dialogs import Report
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import Reply
 from sluice.core.settings import choice
-from sluice.core.store.entries import Reply
 
 WIDEST_NAME = 22  # A longer one does not move the second column of the other lines.
 

@@ -1,8 +1,8 @@
 """/memory."""
 
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.engine.conversation import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend
 from sluice.core.memory.file import Memory
 
 TAKES_EFFECT = "The model sees it in a new conversation, or after the next compaction."
@@ -12,7 +12,7 @@ async def memory(chat: Conversation, ui: Frontend, argument: str) -> None:
     if (word := argument.strip().lower()) not in ("", "undo"):
         raise UsageError("Use /memory to read or edit memory, or /memory undo to take back its last change.")
     await chat.runtime.archivist.stop()
-    saved = Memory(chat.runtime)
+    saved = chat.runtime.memory
     if word == "undo":
         saved.undo()
         chat.runtime.announcer.say("The last change to memory is undone.")

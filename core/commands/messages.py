@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from markdown_it import MarkdownIt
 
-from sluice.core.commands.conversations import go_to
-from sluice.core.commands.submit import take_queue
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.navigation import edit_from
+from sluice.core.dialogs import Menu, Report, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import Compaction, Reply, Result, Rewind, User, UserShell, spoken
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend, Menu, Report, Row
-from sluice.core.store.entries import Compaction, Reply, Result, Rewind, User, UserShell, spoken
 from sluice.core.text import count, one_line
 
 LISTED = 200
@@ -46,17 +46,8 @@ async def edit(chat: Conversation, ui: Frontend, argument: str) -> None:
         edit_from(chat, ui, sent[index].seq)
 
 
-def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
-    """Open a fork that ends just before the user's message at or before `seq`, with that message as its draft."""
-    if message := next(chat.log.backwards(User, before=seq + 1), None):
-        fork = chat.runtime.fork(chat, before=message.seq)
-        fork.update(draft=message.entry.text, context_tokens=0)
-        go_to(fork, ui)
-        chat.runtime.announcer.say("You are now in a fork, with that message as the draft.")
-
-
 async def edit_queue(chat: Conversation, ui: Frontend, argument: str) -> None:
-    if not (queued := take_queue(chat)):
+    if not (queued := chat.take_queued()):
         raise UsageError("No message is queued.")
     ui.set_draft(queued)
 

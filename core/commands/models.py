@@ -3,11 +3,22 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-from sluice.core.conversation import Conversation
+from sluice.core.commands.frontend import Frontend
+from sluice.core.dialogs import Action, Dialogs, Menu, Picked, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.models import (
+    facts,
+    in_use,
+    key_source,
+    load,
+    parse_window,
+    resolved,
+    survey,
+    unload,
+    worth_telling,
+)
+from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import EXPECTED
-from sluice.core.frontend import Action, Dialogs, Frontend, Menu, Picked, Row
-from sluice.core.models import facts, in_use, key_source, load, parse_window, resolved, survey, unload, worth_telling
-from sluice.core.runtime import Runtime
 from sluice.providers.discovery import DEFAULT, Found
 from sluice.providers.errors import Loading, ProviderError, Unauthorized
 from sluice.providers.services import spelling
@@ -132,7 +143,7 @@ async def require_models(runtime: Runtime, ui: Dialogs, provider: str) -> list[R
 def use(chat: Conversation, ref: str, *, as_default: bool) -> None:
     chat.set_model(ref)
     if as_default:
-        chat.runtime.save_setting(["model"], chat.state.model)
+        chat.runtime.config.save(["model"], chat.state.model)
     reach = ", for new conversations too" if as_default else ""
     chat.runtime.announcer.say(f"The model is {chat.state.model}{reach}.")
 

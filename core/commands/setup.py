@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.models import NO_ANSWER, choose_among, offers, pick, require_models, use
-from sluice.core.conversation import Conversation
+from sluice.core.dialogs import Dialogs, Menu, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.models import in_use
+from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import EXPECTED, UsageError
-from sluice.core.frontend import Dialogs, Frontend, Menu, Row
-from sluice.core.models import in_use
-from sluice.core.runtime import Runtime
 from sluice.providers.addresses import base_url, host_of, is_local
 from sluice.providers.discovery import host_for
 from sluice.providers.errors import Loading, ProviderError, Unauthorized
@@ -102,7 +103,7 @@ async def _add_server(runtime: Runtime, ui: Dialogs) -> str:
     elif problem and not isinstance(problem, Loading):
         raise ProviderError(str(problem).replace(service.address_setting, "the address"))
     for key, value in table.items():
-        runtime.save_setting(["providers", name, key], value)
+        runtime.config.save(["providers", name, key], value)
     return f"{name}/"
 
 

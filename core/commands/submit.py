@@ -2,11 +2,11 @@
 
 import re
 
+from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import Command, commands
-from sluice.core.conversation import Conversation
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend
-from sluice.core.runtime import Runtime
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 ALIASES = {"exit": "quit", "clear": "new", "resume": "switch", "models": "model", "mcp": "connections"}
@@ -36,14 +36,14 @@ async def submit(chat: Conversation, ui: Frontend, text: str) -> None:
 
         chat.occupy(lambda: run_user_shell(chat, line))
     elif text.strip():
-        from sluice.core.commands.compose import compose
-
-        chat.send(compose(text, chat.runtime))
+        send_message(chat, text)
 
 
-def take_queue(chat: Conversation) -> str:
-    """The queued messages as one text, for the user to edit."""
-    return "\n\n".join(message.text for message in chat.take_queued())
+def send_message(chat: Conversation, typed: str, piped: str = "") -> None:
+    """With the files that `typed` names with `@`."""
+    from sluice.core.commands.compose import compose
+
+    chat.send(compose(typed, chat.runtime, piped))
 
 
 def before_draft(text: str, draft: str) -> str:

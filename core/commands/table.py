@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from sluice.core.conversation import Conversation
-    from sluice.core.frontend import Frontend
-    from sluice.core.runtime import Runtime
+    from sluice.core.commands.frontend import Frontend
+    from sluice.core.engine.conversation import Conversation
+    from sluice.core.engine.runtime import Runtime
 
     Handler = Callable[[Conversation, Frontend, str], Awaitable[None]]
 

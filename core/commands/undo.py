@@ -4,17 +4,17 @@ import asyncio
 import itertools
 from pathlib import Path
 
-from sluice.core import undo as checkpoints
-from sluice.core.conversation import Conversation
+from sluice.core import disk
+from sluice.core.commands.frontend import Frontend
+from sluice.core.dialogs import Menu, Report, Row
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import Checkpoint, Logged, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend, Menu, Report, Row
-from sluice.core.store.entries import Checkpoint, Rewind, TurnEnd, User
-from sluice.core.store.log import Logged
+from sluice.core.snapshots import checkpoints
+from sluice.core.snapshots.checkpoints import Restore
 from sluice.core.text import count, one_line
-from sluice.core.tools.builtin import disk
 from sluice.core.tools.builtin.diff import unified_diff
 from sluice.core.tools.builtin.document import text_of
-from sluice.core.undo import Restore
 
 LISTED = 500
 NOT_COVERED = "What shell commands and connections did is not undone."
@@ -62,7 +62,7 @@ async def _go_back(chat: Conversation, ui: Frontend, message: Logged[User], draf
     conflicts = [_describe(workspace, restore) for restore in done if restore.conflict]
     # The model is told the summary, and needs it only where files are not as its history has them.
     log.append(Rewind(message.seq, " ".join(["The user took back some turns.", *conflicts]) if conflicts else ""))
-    chat.agent.seen_files.forget_from(message.seq)
+    chat.agent.files.forget_from(message.seq)
     chat.agent.context.publish()
     ui.set_draft(draft)
     restored = count(sum(restore.changes for restore in done), "file")

@@ -1,12 +1,12 @@
 """`!command`: the user's own shell command, which needs no approval, run into the transcript."""
 
-from sluice.core.conversation import Conversation
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import UserShell
 from sluice.core.errors import ToolError
-from sluice.core.events import CallOutput, CallStarted
-from sluice.core.store.entries import UserShell
+from sluice.core.process.shell import command_environment, run_command
+from sluice.core.protocol import CallOutput, CallStarted
 from sluice.core.store.log import USER_COMMAND, USER_OUTPUT
 from sluice.core.text import one_line
-from sluice.core.tools.builtin.process import run_command
 
 
 async def run_user_shell(chat: Conversation, command: str) -> None:
@@ -19,7 +19,9 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
     chat.emit(CallStarted(USER_OUTPUT, "!", {"command": command}, command))
     output, status = None, None
     try:
-        output, status = await run_command(command, chat.runtime, show)
+        workspace = chat.runtime.workspace
+        environment = command_environment(workspace, chat.runtime.key_variables)
+        output, status = await run_command(command, workspace, environment, show)
     except ToolError as error:
         output = str(error)
     finally:

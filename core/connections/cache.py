@@ -8,9 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from sluice.core.connections.tool import Listed
 from sluice.core.files import write_atomically
 from sluice.core.store.database import encode
+from sluice.providers.messages import Json, Record
 
 Mark = Literal["late", "legacy"]
 _MARK_SECONDS: dict[Mark, float] = {
@@ -19,18 +19,28 @@ _MARK_SECONDS: dict[Mark, float] = {
 }
 
 
+class ListedTool(Record, frozen=True):
+    """A tool as its server lists it, with the schema slimmed."""
+
+    name: str
+    description: str
+    schema: Json
+    dialect: str = ""
+    read_only: bool = False
+
+
 class Cache:
     def __init__(self, stem: Path) -> None:
         self._stem = stem
         self.log_file = stem.with_suffix(".log")
 
-    def tools(self) -> list[Listed] | None:
+    def tools(self) -> list[ListedTool] | None:
         try:
-            return msgspec.json.decode(self._stem.with_suffix(".json").read_bytes(), type=list[Listed])
+            return msgspec.json.decode(self._stem.with_suffix(".json").read_bytes(), type=list[ListedTool])
         except (OSError, ValueError):
             return None
 
-    def keep(self, tools: list[Listed]) -> None:
+    def keep(self, tools: list[ListedTool]) -> None:
         with contextlib.suppress(OSError):
             write_atomically(self._stem.with_suffix(".json"), encode(tools).encode())
 

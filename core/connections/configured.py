@@ -6,17 +6,15 @@ import hashlib
 import re
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from sluice.core.connections.environment import Environment
 from sluice.core.connections.mcp_json import read_servers
 from sluice.core.errors import UsageError
 from sluice.core.files import convert
 from sluice.core.settings import ServerSettings
-
-if TYPE_CHECKING:
-    from sluice.core.runtime import Runtime
 
 WORKSPACE_FILE = ".mcp.json"
 _IDENTIFYING = attrgetter("command", "args", "env", "cwd", "url", "headers", "enabled")
@@ -46,43 +44,42 @@ class Server(NamedTuple):
         return self.settings.command or _ALL_BUT_HOST.sub("", self.settings.url.strip())
 
 
-def trust_notice(runtime: Runtime) -> str:
+def trust_notice(env: Environment) -> str:
     """Why the workspace's servers are left out, if they are."""
-    ignored = (runtime.workspace / WORKSPACE_FILE).is_file() and not runtime.trust.granted
+    ignored = (env.workspace / WORKSPACE_FILE).is_file() and not env.is_trusted()
     return f"This workspace's {WORKSPACE_FILE} is ignored until you trust it, with /trust in a chat." if ignored else ""
 
 
-def configured_servers(runtime: Runtime) -> dict[str, Server]:
+def configured_servers(env: Environment) -> dict[str, Server]:
     """Those of config.toml, then those of a trusted workspace. A workspace's file never sets a scope."""
-    servers = {name: Server(name, settings) for name, settings in runtime.settings.mcp.items()}
-    path = runtime.workspace / WORKSPACE_FILE
-    if why := trust_notice(runtime):
-        if not runtime.attended:  # Otherwise the user is asked.
-            runtime.announcer.say(why)
+    servers = {name: Server(name, settings) for name, settings in env.config.settings.mcp.items()}
+    path = env.workspace / WORKSPACE_FILE
+    if why := trust_notice(env):
+        if not env.attended:  # Otherwise the user is asked.
+            env.notify(why)
     elif path.is_file():
         try:
             found, problems, _ = read_servers(path)
         except UsageError as error:
             found, problems = {}, [str(error)]
         for problem in problems:
-            runtime.announcer.say(problem, assertive=True)
-        choices = _workspace_choices(runtime)
+            env.notify(problem, assertive=True)
+        choices = _workspace_choices(env)
         for name, settings in found.items():
             chosen = convert(msgspec.to_builtins(settings) | choices.get(name, {}), ServerSettings, path, name)
-            servers.setdefault(name, Server(name, chosen, runtime.workspace))
+            servers.setdefault(name, Server(name, chosen, env.workspace))
     return servers
 
 
-def _workspace_choices(runtime: Runtime) -> dict[str, dict[str, Any]]:
-    return runtime.store.fact(runtime.workspace, _CHOICES, dict[str, dict[str, Any]]) or {}
+def _workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:
+    return env.store.fact(env.workspace, _CHOICES, dict[str, dict[str, Any]]) or {}
 
 
-def save_choice(runtime: Runtime, server: Server, key: str, value: object) -> None:
+def save_choice(env: Environment, server: Server, key: str, value: object) -> None:
     """Change `scopes`, `reclassify` or `enabled`. For a workspace's server it is kept outside the repository."""
     if server.workspace:
-        choices = _workspace_choices(runtime)
+        choices = _workspace_choices(env)
         choices.setdefault(server.name, {})[key] = value
-        runtime.store.set_fact(runtime.workspace, _CHOICES, choices)
+        env.store.set_fact(env.workspace, _CHOICES, choices)
     else:
-        runtime.save_setting(["mcp", server.name, key], value)
-    runtime.catalog.reconcile()
+        env.config.save(["mcp", server.name, key], value)

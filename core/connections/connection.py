@@ -9,26 +9,26 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sluice.core.connections.cache import Cache
+from sluice.core.connections.cache import Cache, ListedTool
 from sluice.core.connections.configured import Server
+from sluice.core.connections.environment import Environment
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.lazy import imported
 from sluice.core.connections.pending import Pending
 from sluice.core.connections.sync import Sync
-from sluice.core.connections.tool import Listed, ServerTool, server_tool
+from sluice.core.connections.tool import ServerTool, server_tool
 from sluice.core.connections.variables import expand
 from sluice.core.crash import explain
 from sluice.core.errors import ToolError
 from sluice.core.tools.names import wire_names
-from sluice.core.tools.tool import Use
+from sluice.core.tools.tool import ToolContext
 from sluice.providers.messages import Json
 
 if TYPE_CHECKING:
     from sluice.core.connections.session import Session
-    from sluice.core.runtime import Runtime
 
 T = TypeVar("T")
-State = Literal["off", "not connected", "connecting", "connected", "failed", "needs sign-in"]
+ConnectionState = Literal["off", "not connected", "connecting", "connected", "failed", "needs sign-in"]
 WAIT_SECONDS = 15  # How long after its start a message may wait for a server. The SDK's probe alone can take 10.
 SHORT_WAIT_SECONDS = 2  # The same, if that wait was lately in vain, or after it says that its tools have changed.
 CONNECT_SECONDS = 120  # `npx` and `uvx` may have to install it first.
@@ -39,14 +39,18 @@ CLOSE_SECONDS = 2
 
 
 class Connection:
-    def __init__(self, runtime: Runtime, server: Server, on_change: Callable[[], None]) -> None:
-        self.runtime = runtime
+    def __init__(
+        self, env: Environment, server: Server, on_change: Callable[[], None], refresh: Callable[[], None]
+    ) -> None:
+        """`on_change` is told of new tools. `refresh` applies the settings as they are now, to every connection."""
+        self.refresh = refresh
+        self.env = env
         self.name = server.name
         self.server = server
-        self.state: State = "not connected" if server.settings.enabled else "off"
+        self.state: ConnectionState = "not connected" if server.settings.enabled else "off"
         self.problem = ""
         self.challenge: object = None  # Where to sign in, if it needs that.
-        self.cache = Cache(runtime.home.cache / "mcp" / server.identity)
+        self.cache = Cache(env.home.cache / "mcp" / server.identity)
         self.sync = Sync(self)
         self.pending = Pending(server.name)
         self._on_change = on_change
@@ -59,7 +63,7 @@ class Connection:
         self._retry_at = 0.0
         self._suspect = False  # It left a request unanswered.
         self._recovering = asyncio.Lock()
-        expand(server.settings, runtime.workspace)  # Its keys are guarded even if it never connects.
+        expand(server.settings, env.workspace)  # Its keys are guarded even if it never connects.
 
     def configure(self, server: Server, prefix: str) -> None:
         """Names and classifies its tools. It must be called before anything else."""
@@ -77,11 +81,6 @@ class Connection:
     def known(self) -> bool:
         """Whether we have its list of tools, from the server or the cache."""
         return self._listed is not None
-
-    @property
-    def absent(self) -> bool:
-        """Whether it is on, and its tools are not known yet."""
-        return self.server.settings.enabled and not self.known
 
     @property
     def lacks_resources(self) -> bool:
@@ -106,8 +105,8 @@ class Connection:
 
     def start_if_due(self) -> None:
         if self.state == "not connected":
-            patience = SHORT_WAIT_SECONDS if self.cache.has("late") else WAIT_SECONDS
-            self._expected_until = self._expected_until or time.monotonic() + patience
+            timeout = SHORT_WAIT_SECONDS if self.cache.has("late") else WAIT_SECONDS
+            self._expected_until = self._expected_until or time.monotonic() + timeout
             self._start()
         elif self.state in ("failed", "needs sign-in") and time.monotonic() >= self._retry_at:
             self._start()
@@ -133,7 +132,7 @@ class Connection:
         except ToolError as error:
             self._fail(error)
         except Exception as error:
-            self._fail(ConnectionFailed(explain(error, self.runtime.home)))
+            self._fail(ConnectionFailed(explain(error, self.env.home)))
         finally:
             self._session = None
             if self.state in ("connecting", "connected"):
@@ -163,7 +162,7 @@ class Connection:
             self._settled.clear()
             self._expected_until = time.monotonic() + SHORT_WAIT_SECONDS
 
-    async def _adopt(self, listed: list[Listed]) -> None:
+    async def _adopt(self, listed: list[ListedTool]) -> None:
         if listed != self._listed:
             self._listed = listed
             self.configure(self.server, self.prefix)
@@ -172,14 +171,14 @@ class Connection:
 
     def _fail(self, error: ToolError) -> None:
         if str(error) != self.problem:
-            self.runtime.announcer.say(f"The connection {self.name} is down. {error}")
+            self.env.notify(f"The connection {self.name} is down. {error}")
         self._retry_at = time.monotonic() + RETRY_SECONDS
         if isinstance(error, SignInNeeded):
             self._enter("needs sign-in", str(error), error.challenge)
         else:
             self._enter("failed", str(error))
 
-    def _enter(self, state: State, problem: str = "", challenge: object = None) -> None:
+    def _enter(self, state: ConnectionState, problem: str = "", challenge: object = None) -> None:
         self.state = state
         self.problem = problem
         self.challenge = challenge
@@ -226,12 +225,12 @@ class Connection:
             raise SignInNeeded(why, self.challenge) if self.state == "needs sign-in" else ConnectionFailed(why)
         return self._session
 
-    async def request(self, send: Callable[[Session], Awaitable[T]], use: Use | None = None) -> T:
+    async def request(self, send: Callable[[Session], Awaitable[T]], ctx: ToolContext | None = None) -> T:
         """Connects if need be. What the server may have acted on is never sent twice."""
         session = await self.connected()
         seconds = self.server.settings.timeout
         try:
-            async with self.pending.request(seconds, use):
+            async with self.pending.request(seconds, ctx):
                 try:
                     return await send(session)
                 except SessionExpired:
@@ -250,9 +249,11 @@ class Connection:
             self._fail(error)
             raise
 
-    async def call(self, action: str, arguments: Json, use: Use | None, before_sending: Callable[[], None]) -> Json:
+    async def call(
+        self, action: str, arguments: Json, ctx: ToolContext | None, before_sending: Callable[[], None]
+    ) -> Json:
         async def send(session: Session) -> Json:
             before_sending()
-            return await session.call(action, arguments, partial(self.pending.progress, use))
+            return await session.call(action, arguments, partial(self.pending.progress, ctx))
 
-        return await self.request(send, use)
+        return await self.request(send, ctx)

@@ -2,20 +2,13 @@
 
 import threading
 import webbrowser
-from typing import Any
 
-from sluice.core.cards import Card, Option
-from sluice.core.errors import InvalidArguments
-from sluice.core.frontend import Dialogs, Menu, Report, Row
-from sluice.core.text import one_line, revealed
-from sluice.core.tools.schemas import compact
-from sluice.core.tools.tool import Use
+from sluice.core.protocol import Allow, Card, Deny, Option
+from sluice.core.text import revealed
+from sluice.core.tools.tool import ToolContext
 from sluice.providers.messages import Json
 
 DECLINE: Json = {"action": "decline"}
-_LEAVE_OUT = Row("leave out", "Leave it out")
-_DONE = Row("done", "Done")
-_SKIPPED = object()  # An optional field is left out. None means that the user backed out of the form.
 
 
 def open_in_browser(url: str) -> None:
@@ -23,91 +16,11 @@ def open_in_browser(url: str) -> None:
     threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
-def _choices(field: Json) -> list[tuple[Any, str]]:
-    if field.get("type") == "boolean":
-        return [(True, "Yes"), (False, "No")]
-    field = field.get("items") or field
-    if titled := field.get("oneOf") or field.get("anyOf"):
-        return [(each["const"], str(each.get("title", each["const"]))) for each in titled if "const" in each]
-    values = field.get("enum", [])
-    return list(zip(values, map(str, field.get("enumNames") or values), strict=False))
-
-
-def _rows(choices: list[tuple[Any, str]], chosen: list[Any]) -> list[Row]:
-    return [Row(str(place), title, current=value in chosen) for place, (value, title) in enumerate(choices)]
-
-
-async def _pick_one(ui: Dialogs, label: str, field: Json, required: bool) -> object:
-    choices = _choices(field)
-    rows = _rows(choices, [field.get("default")])
-    picked = await ui.choose(Menu(label, rows if required else [*rows, _LEAVE_OUT]))
-    if not (picked and picked.row):
-        return None
-    return _SKIPPED if picked.row == _LEAVE_OUT else choices[int(picked.row.id)][0]
-
-
-async def _pick_several(ui: Dialogs, label: str, field: Json, required: bool) -> object:
-    choices = _choices(field)
-    default = field.get("default") or []
-    chosen = list(default) if isinstance(default, list) else [default]
-    while (picked := await ui.choose(Menu(label, [*_rows(choices, chosen), _DONE]))) and picked.row:
-        if picked.row == _DONE:
-            return chosen if chosen or required else _SKIPPED
-        value = choices[int(picked.row.id)][0]
-        if value in chosen:
-            chosen.remove(value)
-        else:
-            chosen.append(value)
-    return None
-
-
-async def _type(ui: Dialogs, label: str, field: Json, required: bool) -> object:
-    text = await ui.ask(label if required else f"{label} (optional)", str(field.get("default", "")))
-    return text if text or required else _SKIPPED
-
-
-async def _ask(ui: Dialogs, label: str, field: Json, required: bool) -> object:
-    if not _choices(field):
-        return await _type(ui, label, field, required)
-    pick = _pick_several if field.get("type") == "array" else _pick_one
-    return await pick(ui, label, field, required)
-
-
-async def _fill_in(ui: Dialogs, server: str, schema: Json) -> Json | None:
-    from sluice.core.connections.validation import validated  # jsonschema is heavy.
-
-    content: Json = {}
-    for name, field in schema.get("properties", {}).items():
-        label = one_line(": ".join(filter(None, [field.get("title") or name, field.get("description")])), 200)
-        required = name in schema.get("required", ())
-        problem = ""
-        while (value := await _ask(ui, problem + label, field, required)) is not _SKIPPED:
-            if value is None:
-                return None
-            try:
-                content |= validated({"properties": {name: field}}, "", {name: value})
-                break
-            except InvalidArguments as error:
-                problem = f"{str(error).removeprefix('Invalid arguments. ')} "
-    review = Report("Your answers", "\n".join(f"{name}: {compact(value)}" for name, value in content.items()))
-    agreed = not content or await ui.confirm(f"Send these to {server}?", review)
-    return {"action": "accept", "content": content} if agreed else None
-
-
-async def _decline(_: Dialogs) -> Json:
-    return DECLINE
-
-
-async def elicit(server: str, question: Json, use: Use) -> Json:
+async def elicit(server: str, question: Json, ctx: ToolContext) -> Json:
+    """Returns the answer for the server."""
     url, schema = question.get("url", ""), question.get("requestedSchema") or {}
-    if url and not url.lower().startswith(("https://", "http://")):
+    if not ctx.ask or (url and not url.lower().startswith(("https://", "http://"))):
         return DECLINE
-
-    async def accept(ui: Dialogs) -> Json | None:
-        if not url:
-            return await _fill_in(ui, server, schema)
-        open_in_browser(url)
-        return {"action": "accept"}
 
     if url:
         label, details = "open in the browser", url
@@ -115,11 +28,18 @@ async def elicit(server: str, question: Json, use: Use) -> Json:
         label, details = "answer", f"It asks for: {', '.join(fields)}"
     else:
         label, details = "accept", ""
+    form = schema if not url and schema.get("properties") else None
     card = Card(
         title=revealed(f"{server} has a question"),
         body=revealed(f"{question.get('message', '')}\n\n{details}".strip()),
         reason="Your answer goes to the server, not to the model.",
-        options=(Option("y", label, accept), Option("n", "decline", _decline)),
-        agent=use.agent.name,
+        options=(Option("y", label, Allow(), needs_input=bool(form)), Option("n", "decline", Deny())),
+        agent=ctx.caller.name,
+        form=form,
     )
-    return await use.agent.conversation.cards.ask(card)
+    if not isinstance(choice := await ctx.ask(card), Allow):
+        return DECLINE
+    if not url:
+        return {"action": "accept", "content": choice.values}
+    open_in_browser(url)
+    return {"action": "accept"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import msgspec
 
@@ -13,7 +13,8 @@ from sluice.core.connections.configured import WORKSPACE_FILE, save_choice
 from sluice.core.connections.connection import Connection
 from sluice.core.connections.failures import SignInNeeded
 from sluice.core.connections.lazy import imported
-from sluice.core.connections.mcp_json import Found, server_settings
+from sluice.core.connections.mcp_json import ParsedServers, server_settings
+from sluice.core.connections.pool import Connections
 from sluice.core.connections.tool import ServerTool
 from sluice.core.connections.variables import expand
 from sluice.core.errors import UsageError
@@ -22,11 +23,8 @@ from sluice.core.settings import Scope, ServerSettings
 from sluice.core.text import count
 from sluice.core.tools.schemas import total_tokens
 
-if TYPE_CHECKING:
-    from sluice.core.runtime import Runtime
 
-
-def facts(connection: Connection) -> tuple[str, ...]:
+def connection_facts(connection: Connection) -> tuple[str, ...]:
     """State, tools, the cost of all their schemas, scopes and sync."""
     cost = count(total_tokens(tool.spec for tool in connection.tools), "token")
     scopes = ", ".join(connection.server.settings.scopes) or "no scopes"
@@ -40,52 +38,58 @@ def settings_for(target: str, **more: object) -> ServerSettings:
     return convert(msgspec.to_builtins(settings) | more, ServerSettings, "The server")
 
 
-def set_scope(connection: Connection, scope: Scope, *, on: bool) -> None:
+def change(pool: Connections, connection: Connection, key: str, value: object) -> None:
+    """Set `scopes`, `reclassify` or `enabled`, with effect at once."""
+    save_choice(pool.env, connection.server, key, value)
+    pool.reconcile()
+
+
+def set_scope(pool: Connections, connection: Connection, scope: Scope, *, on: bool) -> None:
     before = set(connection.server.settings.scopes)
     after = before | {scope} if on else before - {scope}
-    save_choice(connection.runtime, connection.server, "scopes", [each for each in get_args(Scope) if each in after])
+    change(pool, connection, "scopes", [each for each in get_args(Scope) if each in after])
 
 
-def reclassify(connection: Connection, tool: ServerTool, scope: str) -> None:
+def reclassify(pool: Connections, connection: Connection, tool: ServerTool, scope: str) -> None:
     """With no scope, it goes back to the one that Sluice gives it."""
     its_names = tool.action.casefold(), tool.spec.name.casefold()
     before = connection.server.settings.reclassify
     after: dict[str, str] = {name: each for name, each in before.items() if name.strip().casefold() not in its_names}
     if scope:
         after[tool.action] = scope
-    save_choice(connection.runtime, connection.server, "reclassify", after)
+    change(pool, connection, "reclassify", after)
 
 
-def add_server(runtime: Runtime, name: str, settings: ServerSettings) -> None:
+def add_server(pool: Connections, name: str, settings: ServerSettings) -> None:
     if not name.strip() or not name.isprintable():
         raise UsageError("A connection needs a name of printable characters.")
-    if name in runtime.settings.mcp:
+    if name in pool.env.config.settings.mcp:
         raise UsageError(f"There is already a connection named {name}. Remove it first, or choose another name.")
     defaults = msgspec.to_builtins(ServerSettings())
     table = {key: value for key, value in msgspec.to_builtins(settings).items() if value != defaults[key]}
-    runtime.save_setting(["mcp", name], table)
-    runtime.catalog.reconcile()
+    pool.env.config.save(["mcp", name], table)
+    pool.reconcile()
 
 
 def _is_same_server(one: ServerSettings, other: ServerSettings) -> bool:
     return all(getattr(one, key) == getattr(other, key) for key in ("command", "args", "env", "url", "headers"))
 
 
-def import_servers(runtime: Runtime, found: Found) -> tuple[list[str], list[str]]:
+def import_servers(pool: Connections, found: ParsedServers) -> tuple[list[str], list[str]]:
     """What was done, and what could not be. A server that is there already is never changed."""
     done, problems = [], list(found.problems)
     for name, settings in found.servers.items():
-        old = runtime.settings.mcp.get(name)
+        old = pool.env.config.settings.mcp.get(name)
         if old and _is_same_server(old, settings):
             done.append(f"{name} is there already.")
             continue
         try:
-            add_server(runtime, name, settings)
+            add_server(pool, name, settings)
         except UsageError as error:
             problems.append(str(error))
         else:
             done.append(f"Added {name}.")
-            if missing := ", ".join(f"${{{each}}}" for each in expand(settings, runtime.workspace).missing):
+            if missing := ", ".join(f"${{{each}}}" for each in expand(settings, pool.env.workspace).missing):
                 done.append(f"  It needs {missing}: set that, or replace it in config.toml.")
             if ignored := found.ignored[name]:
                 done.append(f"  Not carried over: {', '.join(ignored)}.")
@@ -94,22 +98,22 @@ def import_servers(runtime: Runtime, found: Found) -> tuple[list[str], list[str]
     return done, problems
 
 
-async def remove(connection: Connection) -> None:
+async def remove(pool: Connections, connection: Connection) -> None:
     """With its synced documents and its tokens."""
-    runtime, url = connection.runtime, connection.server.settings.url
+    url = connection.server.settings.url
     if workspace := connection.server.workspace:
         raise UsageError(f"{connection.name} comes from {workspace / WORKSPACE_FILE}. Remove it there, or turn it off.")
-    runtime.save_setting(["mcp", connection.name], None)
-    runtime.catalog.reconcile()
+    pool.env.config.save(["mcp", connection.name], None)
+    pool.reconcile()
     await connection.sync.forget()
-    if url and all(other.url != url for other in runtime.settings.mcp.values()):
+    if url and all(other.url != url for other in pool.env.config.settings.mcp.values()):
         await sign_out(connection)
 
 
 def _address(connection: Connection) -> str:
     if not connection.server.settings.url:
         raise UsageError(f"{connection.name} is a local program. Only a server with a URL has a sign-in.")
-    return expand(connection.server.settings, connection.runtime.workspace).settings.url
+    return expand(connection.server.settings, connection.env.workspace).settings.url
 
 
 async def sign_in(connection: Connection, tell: Callable[[str], None]) -> str:
@@ -118,7 +122,7 @@ async def sign_in(connection: Connection, tell: Callable[[str], None]) -> str:
     if not connection.challenge:  # The server's refusal says where to sign in, and for what.
         with contextlib.suppress(SignInNeeded):
             await connection.connected()
-    home = connection.runtime.home
+    home = connection.env.home
     await oauth.sign_in(home, url, connection.challenge, lambda page: tell(f"Sign in at {page}"))
     await connection.disconnect()
     await connection.connected()
@@ -129,4 +133,4 @@ async def sign_out(connection: Connection) -> None:
     url = _address(connection)
     oauth = await imported("oauth")
     await connection.disconnect()
-    await oauth.sign_out(connection.runtime.home, url)
+    await oauth.sign_out(connection.env.home, url)

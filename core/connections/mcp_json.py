@@ -13,7 +13,7 @@ from sluice.core.settings import ServerSettings
 from sluice.core.tools.names import folded
 from sluice.providers.messages import Json
 
-MOST_BYTES = 64 * 2**20  # Claude Code's file holds its history too.
+MAX_BYTES = 64 * 2**20  # Claude Code's file holds its history too.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*```[^\n]*|[^\S \t\r\n])", re.DOTALL | re.MULTILINE)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+(?:[}}\]]|\Z))")
@@ -24,7 +24,7 @@ _READ = {"command", "args", "env", "environment", "cwd", "headers", "disabled", 
 _DESCRIPTIVE = {"type", "transport", "transporttype", "name", "description", "source"}
 
 
-class Found(NamedTuple):
+class ParsedServers(NamedTuple):
     servers: dict[str, ServerSettings]
     problems: list[str]  # What is wrong with each entry that was left out.
     ignored: dict[str, list[str]]  # The settings of each server that have no counterpart here.
@@ -150,13 +150,13 @@ def server_settings(entry: object, source: object, name: str) -> ServerSettings:
     return settings
 
 
-def parse_servers(text: str, source: object, workspace: Path | None = None) -> Found:
+def parse_servers(text: str, source: object, workspace: Path | None = None) -> ParsedServers:
     document = _parse(text, source)
     projects = _fields(document).get("projects")  # Claude Code keeps each project's servers under its path.
     entries = _entries(document) | _entries(projects.get(str(workspace)) if isinstance(projects, dict) else None)
     if not entries and _fields(document).get("mcpservers") != {}:
         raise UsageError(f'{source} names no servers. Expected {{"mcpServers": {{NAME: {{"command": …}}}}}}.')
-    found = Found({}, [], {})
+    found = ParsedServers({}, [], {})
     for written, entry in entries.items():
         name = written.strip()
         try:
@@ -169,5 +169,5 @@ def parse_servers(text: str, source: object, workspace: Path | None = None) -> F
     return found
 
 
-def read_servers(path: Path, workspace: Path | None = None) -> Found:
-    return parse_servers(read_text(path, MOST_BYTES), path, workspace)
+def read_servers(path: Path, workspace: Path | None = None) -> ParsedServers:
+    return parse_servers(read_text(path, MAX_BYTES), path, workspace)

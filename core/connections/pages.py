@@ -21,7 +21,7 @@ _CURSOR_IN_PROSE = re.compile(
 _MORE = "hasmore", "hasnextpage", "hasnext", "more"
 _IDS = "id", "uuid", "uri", "url", "key", "sha", "number", "ts", "path"
 _TITLES = "title", "name", "subject", "summary"
-DEEPEST = 3
+MAX_DEPTH = 3
 
 
 class Item(NamedTuple):
@@ -41,7 +41,7 @@ def _data(structured: object, text: str) -> Any:
 
 def _fields(data: object, depth: int = 0) -> Iterator[tuple[str, Any]]:
     """The fields around a page's items, outermost first, with their names folded."""
-    if isinstance(data, dict) and depth < DEEPEST:
+    if isinstance(data, dict) and depth < MAX_DEPTH:
         yield from ((folded(key), value) for key, value in data.items())
         for value in data.values():
             yield from _fields(value, depth + 1)

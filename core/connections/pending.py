@@ -7,18 +7,18 @@ from collections.abc import AsyncIterator
 
 from sluice.core.connections.elicitation import DECLINE, elicit
 from sluice.core.text import one_line
-from sluice.core.tools.tool import Use
+from sluice.core.tools.tool import ToolContext
 from sluice.providers.messages import Json
 
-MOST_TIMEOUTS = 10  # Progress restarts a call's timeout, up to this many times its length in all.
+MAX_TIMEOUTS = 10  # Progress restarts a call's timeout, up to this many times its length in all.
 
 
 class _Request:
-    def __init__(self, seconds: float, use: Use | None) -> None:
-        self.use = use  # None for a sync.
+    def __init__(self, seconds: float, ctx: ToolContext | None) -> None:
+        self.ctx = ctx  # None for a sync.
         self.seconds = seconds
         self.limit = asyncio.timeout(seconds)
-        self.last_moment = time.monotonic() + MOST_TIMEOUTS * seconds
+        self.last_moment = time.monotonic() + MAX_TIMEOUTS * seconds
         self.questions: set[asyncio.Task[Json]] = set()
 
     def allow(self, seconds: float | None) -> None:
@@ -36,9 +36,9 @@ class Pending:
         return len(self._requests)
 
     @contextlib.asynccontextmanager
-    async def request(self, seconds: float, use: Use | None) -> AsyncIterator[None]:
+    async def request(self, seconds: float, ctx: ToolContext | None) -> AsyncIterator[None]:
         """Raises `TimeoutError` after so many seconds of silence."""
-        request = _Request(seconds, use)
+        request = _Request(seconds, ctx)
         self._requests.append(request)
         try:
             async with request.limit:
@@ -48,20 +48,22 @@ class Pending:
             for question in request.questions:
                 question.cancel()
 
-    async def progress(self, use: Use | None, progress: float, total: float | None, message: str | None) -> None:
-        if use:
+    async def progress(
+        self, ctx: ToolContext | None, progress: float, total: float | None, message: str | None
+    ) -> None:
+        if ctx:
             figure = f"{progress:g} of {total:g}" if total else f"{progress:g}"
-            use.output(one_line(f"{figure} {message or ''}", 200) + "\n")
+            ctx.progress(one_line(f"{figure} {message or ''}", 200) + "\n")
         for request in self._requests:
-            if request.use is use and not request.questions:
+            if request.ctx is ctx and not request.questions:
                 request.allow(min(request.seconds, request.last_moment - time.monotonic()))
 
     async def ask_user(self, question: Json) -> Json:
         """The protocol does not say which call a question belongs to, so it goes to the latest."""
-        request = next((request for request in reversed(self._requests) if request.use), None)
-        if not (request and request.use and request.use.agent.runtime.attended):
+        request = next((request for request in reversed(self._requests) if request.ctx), None)
+        if not (request and request.ctx):
             return DECLINE
-        asking = asyncio.create_task(elicit(self._server, question, request.use))
+        asking = asyncio.create_task(elicit(self._server, question, request.ctx))
         request.questions.add(asking)
         for each in self._requests:  # The time that the user takes does not count against the server.
             each.allow(None)

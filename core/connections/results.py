@@ -12,7 +12,7 @@ from sluice.providers.messages import Image, Json
 
 IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"  # What every service that takes images takes.
 IMAGE_CHARS = 5 * 1024 * 1024  # Of base64. Anthropic refuses more.
-MOST_IMAGES = 8
+MAX_IMAGES = 8
 
 
 def _values(data: object) -> Iterator[object]:
@@ -43,7 +43,7 @@ def _as_text(block: Json, images: list[Image]) -> str:
         return f"[{item.get('uri')}]\n{item['text']}"
     if block["type"] == "resource_link":
         return f"[Link to {item['uri']}] {item.get('name', '')} {item.get('description', '')}".strip()
-    if kind in IMAGE_TYPES and 0 < len(data) <= IMAGE_CHARS and len(images) < MOST_IMAGES:
+    if kind in IMAGE_TYPES and 0 < len(data) <= IMAGE_CHARS and len(images) < MAX_IMAGES:
         images.append(Image(kind, data))
         return f"[Image {len(images)}, {kind}]"
     return f"[{item.get('uri', block['type'])} left out: {kind}, {len(data) * 3 // 4:,} bytes]"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sluice.core.gate.deny import MoreWords, match_name, words
+from sluice.core.patterns.deny import MoreWords, match_name, words
 from sluice.core.settings import Scope
 from sluice.core.text import one_line
 from sluice.core.tools.schemas import as_text
@@ -27,7 +27,7 @@ _ADMIN_FLAG = re.compile(
 _DELETION = re.compile(r"delete (?!(\w+ )*(text|content|bullets)\b).+")  # Deleting text is editing it.
 _PLACE_KEY = re.compile(r"(?!remove|source|from).*\b(label|folder|mailbox|destination)s?\b.*")
 _BINS = "trash", "bin", "deleteditems", "gmailtrash"
-DEEPEST = 8
+MAX_DEPTH = 8
 KEY_CHARS = 100
 OPERATION_CHARS = 60  # A longer value is content, not the name of an operation.
 
@@ -50,7 +50,7 @@ def classify(name: str, declared_read_only: bool, more_words: MoreWords) -> Scop
 
 
 def _fields(value: object, depth: int = 0) -> Iterator[tuple[str, object]]:
-    if depth == DEEPEST:
+    if depth == MAX_DEPTH:
         return
     if isinstance(value, dict):
         yield from value.items()

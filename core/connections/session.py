@@ -18,12 +18,12 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from pydantic import AnyHttpUrl, BaseModel, ValidationError
 
+from sluice.core.connections.cache import ListedTool
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.process import stdio
 from sluice.core.connections.remote import http
 from sluice.core.connections.secrets import conceal
 from sluice.core.connections.tidying import tidy
-from sluice.core.connections.tool import Listed
 from sluice.core.connections.variables import expand
 from sluice.core.errors import ToolError
 from sluice.core.settings import ServerSettings
@@ -34,7 +34,7 @@ from sluice.providers.messages import Json
 if TYPE_CHECKING:
     from sluice.core.connections.connection import Connection
 
-MOST_PAGES = 10_000
+MAX_PAGES = 10_000
 _CLIENT = types.Implementation(name="sluice", version=version("sluice-chat"))
 
 for _name in "mcp", "client":  # Or they would print over the screen.
@@ -46,10 +46,10 @@ def _plain(model: BaseModel) -> Json:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def _listed(tool: types.Tool) -> Listed:
+def _listed(tool: types.Tool) -> ListedTool:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
     dialect = str(tool.input_schema.get("$schema", ""))
-    return Listed(tool.name, tool.description or "", slim(tool.input_schema), dialect, read_only)
+    return ListedTool(tool.name, tool.description or "", slim(tool.input_schema), dialect, read_only)
 
 
 class Session:
@@ -128,7 +128,7 @@ class Session:
 
     async def open(self, settings: ServerSettings, stack: contextlib.AsyncExitStack, *, legacy: bool) -> None:
         if settings.url:
-            transport = http(settings, self._connection.runtime.home, self._note_status, legacy=legacy)
+            transport = http(settings, self._connection.env.home, self._note_status, legacy=legacy)
         else:
             transport = stdio(settings, self._connection.cache.log_file, self._lose)
         client = mcp.Client(
@@ -162,14 +162,14 @@ class Session:
         cursor: str | None = None
         seen: set[str | None] = set()
         with self.explained():
-            while cursor not in seen and len(seen) < MOST_PAGES:
+            while cursor not in seen and len(seen) < MAX_PAGES:
                 seen.add(cursor)
                 page = await fetch(cursor=cursor)
                 items += getattr(page, field)
                 cursor = page.next_cursor  # None, which we have seen, ends the list. An empty string does not.
         return items
 
-    async def tools(self) -> list[Listed]:
+    async def tools(self) -> list[ListedTool]:
         try:
             tools = await self._pages(self._client.list_tools, "tools")
         except ToolError:
@@ -216,7 +216,7 @@ class Session:
 
 
 def _usable_settings(connection: Connection) -> ServerSettings:
-    settings, missing = expand(connection.server.settings, connection.runtime.workspace)
+    settings, missing = expand(connection.server.settings, connection.env.workspace)
     if missing:
         raise ConnectionFailed(f"Its settings use ${{{missing[0]}}}, which is not set.")
     if not settings.command:

@@ -12,9 +12,9 @@ from msgspec import Struct
 from sluice.core.connections.pages import Item, documents_of, next_page
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import scope_is_off
+from sluice.core.dialogs import Progress
 from sluice.core.errors import SluiceError, ToolError, UsageError
-from sluice.core.frontend import Progress
-from sluice.core.gate.paths import is_credential
+from sluice.core.patterns.paths import is_credential
 from sluice.core.store.search import Document, document_keys, forget_documents, put_document
 from sluice.core.text import count, one_line
 from sluice.core.tools.names import SEPARATOR, Spellings
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 READ_RESOURCE = "read_resource"
 READS_AT_ONCE = 8
-MOST_PAGES = 100_000
+MAX_PAGES = 100_000
 DOCUMENT_CHARS = 2_000_000
 
 
@@ -53,7 +53,7 @@ class Job(Struct):
 class Sync:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._runtime = connection.runtime
+        self._env = connection.env
         self._task: asyncio.Task[None] | None = None
         self._watchers: list[Progress] = []
         self._owner = f"connection {connection.server.source}"
@@ -65,7 +65,7 @@ class Sync:
     @property
     def jobs(self) -> list[Job]:
         """The latest is last."""
-        return self._runtime.store.fact(self._owner, "sync", list[Job]) or []
+        return self._env.store.fact(self._owner, "sync", list[Job]) or []
 
     @property
     def unfinished(self) -> list[Job]:
@@ -73,7 +73,7 @@ class Sync:
 
     def _save(self, job: Job) -> None:
         others = [other for other in self.jobs if other.key_prefix != job.key_prefix]
-        self._runtime.store.set_fact(self._owner, "sync", [*others, job])
+        self._env.store.set_fact(self._owner, "sync", [*others, job])
 
     @property
     def status(self) -> str:
@@ -105,7 +105,7 @@ class Sync:
         job = next((old for old in self.unfinished if old.key_prefix == job.key_prefix), job)
         job.problem = ""
         self._save(job)
-        self._task = self._runtime.background(self._run(job))
+        self._task = self._env.background(self._run(job))
 
     def _tool(self, written: str) -> ServerTool:
         tools = {tool.spec.name: tool for tool in self._connection.tools}
@@ -138,11 +138,11 @@ class Sync:
 
     async def forget(self) -> None:
         await self.stop()
-        forget_documents(self._runtime.store.db, self._connection.server.source)
-        self._runtime.store.set_fact(self._owner, "sync", [])
+        forget_documents(self._env.store.db, self._connection.server.source)
+        self._env.store.set_fact(self._owner, "sync", [])
 
     async def _run(self, job: Job) -> None:
-        db, source = self._runtime.store.db, self._connection.server.source
+        db, source = self._env.store.db, self._connection.server.source
         # Documents that are not met again are dropped at the end, but not by a resumed run, which meets only some.
         gone = set() if job.done else {key for key in document_keys(db, source) if key.startswith(job.key_prefix)}
         try:
@@ -163,7 +163,7 @@ class Sync:
             job.problem = str(error)
         self._save(job)
         self._task = None
-        self._runtime.announcer.say(f"{self._connection.name}: {self.status}", assertive=bool(job.problem))
+        self._env.notify(f"{self._connection.name}: {self.status}", assertive=bool(job.problem))
 
     async def _resources(self, job: Job, keep: Callable[[str], None]) -> AsyncIterator[list[Item]]:
         listed = await self._connection.request(lambda session: session.resources())
@@ -188,7 +188,7 @@ class Sync:
             yield batch
 
     async def _read(self, uri: str) -> str:
-        extra = self._runtime.settings.policy.credentials
+        extra = self._env.config.settings.policy.credentials
         if uri.lower().startswith("file:") and is_credential(unquote(urlsplit(uri).path), extra):
             return ""
         contents = await self._connection.request(lambda session: session.read(uri))
@@ -197,7 +197,7 @@ class Sync:
     async def _pages(self, job: Job) -> AsyncIterator[list[Item]]:
         seen_keys: set[str] = set()
         seen_pages: set[str] = set()
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             tool = self._tool(job.tool)  # Each time, as the user may reclassify it meanwhile.
             arguments = job.arguments | job.page
             result = await tool.call(arguments)

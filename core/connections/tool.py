@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
+from sluice.core.connections.cache import ListedTool
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import admin_operation, classify, scope_is_off
 from sluice.core.errors import InvalidArguments, ToolError
@@ -12,8 +13,8 @@ from sluice.core.settings import Scope
 from sluice.core.text import one_line
 from sluice.core.tools.names import SEPARATOR
 from sluice.core.tools.schemas import as_text, compact
-from sluice.core.tools.tool import Effects, Output, Tool, Use
-from sluice.providers.messages import Json, Record, ToolSpec
+from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
+from sluice.providers.messages import Json, ToolSpec
 
 if TYPE_CHECKING:
     from sluice.core.connections.connection import Connection
@@ -22,18 +23,8 @@ MULTI_EXECUTE = "MULTI_EXECUTE_TOOL"
 SUBJECT_CHARS = 120
 
 
-class Listed(Record, frozen=True):
-    """A tool as its server lists it, with the schema slimmed."""
-
-    name: str
-    description: str
-    schema: Json
-    dialect: str = ""
-    read_only: bool = False
-
-
 class ServerTool(Tool[Json]):
-    def __init__(self, connection: Connection, name: str, listed: Listed) -> None:
+    def __init__(self, connection: Connection, name: str, listed: ListedTool) -> None:
         self.spec = ToolSpec(name, listed.description, listed.schema)
         self.connection = connection.name
         self.action = listed.name
@@ -42,7 +33,7 @@ class ServerTool(Tool[Json]):
         self.scope = self._scope_of(listed.name, name, listed.read_only)
         self.is_reclassified = self._chosen_scope(listed.name, name) is not None
         self.concurrent = self.scope == "read"
-        self.lock = ""  # If its scope is off: all that the model is told of it.
+        self.writes = self.scope != "read"
         if refusal := self._refusal(name, self.scope):
             purpose = listed.description.partition("Args:")[0]  # What follows would give the schema away.
             self.lock = f"{refusal} What it does: {one_line(purpose, 200)}"
@@ -52,7 +43,7 @@ class ServerTool(Tool[Json]):
         return next((chosen[name.casefold()] for name in names if name.casefold() in chosen), None)
 
     def _scope_of(self, action: str, name: str, read_only: bool) -> Scope:
-        more_words = self._source.runtime.settings.policy.deny_words
+        more_words = self._source.env.config.settings.policy.deny_words
         return self._chosen_scope(action, name) or classify(action, read_only, more_words)
 
     def _refusal(self, what: str, scope: Scope) -> str:
@@ -77,30 +68,30 @@ class ServerTool(Tool[Json]):
         subject = one_line(" ".join(as_text(value)[:200] for value in arguments.values()), SUBJECT_CHARS)
         return Effects(name, subject, scope == "read", action=action, arguments=arguments, refusal=refusal)
 
-    def effects(self, args: Json, use: Use) -> Effects:
+    def effects(self, args: Json, ctx: ToolContext) -> Effects:
         effects = self._judged(self.spec.name, self.action, self.scope, args)
         return effects._replace(refusal=self.lock) if self.lock else effects
 
-    async def run(self, args: Json, use: Use) -> Output:
-        return as_output(await self.call(args, use))
+    async def run(self, args: Json, ctx: ToolContext) -> Output:
+        return as_output(await self.call(args, ctx))
 
-    async def call(self, arguments: Json, use: Use | None = None) -> Json:
+    async def call(self, arguments: Json, ctx: ToolContext | None = None) -> Json:
         def check_unchanged() -> None:
             # The call may have been judged by the cached catalog, or have waited on a card.
-            self._source.runtime.catalog.follow_settings()
+            self._source.refresh()
             now = self._source.tool(self.action)
             if now and now.lock:
                 raise ToolError(now.lock)
             if not now or now.scope != self.scope:
                 raise ToolError(f"{self.spec.name} has changed or gone. Search for it again.")
 
-        return await self._source.call(self.action, arguments, use, check_unchanged)
+        return await self._source.call(self.action, arguments, ctx, check_unchanged)
 
 
 class MultiExecute(ServerTool):
     """Composio's one tool that runs all the others. Each action inside it has its own scope."""
 
-    def __init__(self, connection: Connection, name: str, listed: Listed) -> None:
+    def __init__(self, connection: Connection, name: str, listed: ListedTool) -> None:
         super().__init__(connection, name, listed)
         if connection.server.settings.scopes and not self.is_reclassified:
             self.lock = ""  # Any scope that is on may cover some of its actions.
@@ -112,9 +103,9 @@ class MultiExecute(ServerTool):
             _actions(arguments)
         return arguments
 
-    def effects(self, args: Json, use: Use) -> Effects:
+    def effects(self, args: Json, ctx: ToolContext) -> Effects:
         if self.lock:
-            return super().effects(args, use)
+            return super().effects(args, ctx)
         declared = {tool.action.upper(): tool.listed.read_only for tool in self._source.tools}
         inner = []
         for slug, arguments in _actions(args):
@@ -136,6 +127,6 @@ def _actions(arguments: Json) -> list[tuple[str, Json]]:
     return actions
 
 
-def server_tool(connection: Connection, name: str, listed: Listed) -> ServerTool:
+def server_tool(connection: Connection, name: str, listed: ListedTool) -> ServerTool:
     kind = MultiExecute if listed.name.upper().endswith(MULTI_EXECUTE) else ServerTool
     return kind(connection, name, listed)

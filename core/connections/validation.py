@@ -15,7 +15,7 @@ from sluice.core.errors import InvalidArguments
 from sluice.core.text import one_line
 from sluice.providers.messages import Json
 
-MOST_ERRORS = 100
+MAX_ERRORS = 100
 PROBLEMS_SHOWN = 5
 CPU_SECONDS = 0.25
 
@@ -41,7 +41,7 @@ def _errors(schema: Json, dialect: str, arguments: Json) -> list[ValidationError
     try:
         validator = kind(schema, registry=referencing.Registry())  # With an empty registry, no URL is ever fetched.
         with _time_limit():
-            return list(itertools.islice(validator.iter_errors(arguments), MOST_ERRORS))
+            return list(itertools.islice(validator.iter_errors(arguments), MAX_ERRORS))
     except Exception:  # The schema is too slow, or broken in any of many ways. The server will judge the call.
         return []
 

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-MOST_RESULT_BYTES = 16 * 1024
-LEAST_RESULT_BYTES = 256
-MOST_SUMMARY_TOKENS = 2000
-LEAST_FREE = 64  # Tokens. With less room than this, no conversation is possible.
+MAX_RESULT_BYTES = 16 * 1024
+MIN_RESULT_BYTES = 256
+MAX_SUMMARY_TOKENS = 2000
+MIN_FREE = 64  # Tokens. With less room than this, no conversation is possible.
 
 
 def result_bytes(window: int) -> int:
     """The most for one tool result: in prose, an eighth of the window."""
-    return min(MOST_RESULT_BYTES, window // 2)
+    return min(MAX_RESULT_BYTES, window // 2)
 
 
 class Budget(NamedTuple):
@@ -28,12 +28,12 @@ class Budget(NamedTuple):
 
     @property
     def has_room(self) -> bool:
-        return self.limit - self.fixed >= LEAST_FREE
+        return self.limit - self.fixed >= MIN_FREE
 
     @property
     def free(self) -> int:
         """The room for history that compaction can win back."""
-        return max(LEAST_FREE, self.limit - self.fixed - self.live)
+        return max(MIN_FREE, self.limit - self.fixed - self.live)
 
     @property
     def threshold(self) -> int:
@@ -48,7 +48,7 @@ class Budget(NamedTuple):
     @property
     def summary(self) -> int:
         """The size that a summary should keep to."""
-        return min(MOST_SUMMARY_TOKENS, self.free // 5)
+        return min(MAX_SUMMARY_TOKENS, self.free // 5)
 
     @property
     def recent_after_summary(self) -> int:
@@ -63,10 +63,10 @@ class Budget(NamedTuple):
     @property
     def allowance(self) -> int:
         """For one message of the user's. It leaves room for a summary and a step."""
-        return max(LEAST_FREE, min(self.window // 2, (self.limit - self.fixed) * 5 // 6))
+        return max(MIN_FREE, min(self.window // 2, (self.limit - self.fixed) * 5 // 6))
 
     def bytes_per_result(self, calls: int, scale: float) -> int:
         """The results of one reply must fit together, beside the live request."""
         # A byte is seldom more than two thirds of a token, so together they may have 1.5 bytes for each free one.
         share = int(self.free / scale * min(1, 1.5 / max(calls, 1)))
-        return max(LEAST_RESULT_BYTES, min(result_bytes(self.window), share))
+        return max(MIN_RESULT_BYTES, min(result_bytes(self.window), share))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sluice.core.context.tokens import BYTES_PER_TOKEN, LATER_BYTES, MOST_TOKENS_PER_CHARACTER, estimate
+from sluice.core.context.tokens import BYTES_PER_TOKEN, LATER_BYTES, MAX_TOKENS_PER_CHARACTER, estimate
 
 PARAGRAPH_BREAK_TOKENS = 2
 
@@ -37,7 +37,7 @@ def cut(text: str, size: int, handle: str = "", ending: int = 0) -> str:
 
 
 def cut_to_tokens(text: str, tokens: int, handle: str = "", ending: int = 0) -> str:
-    if len(text) * MOST_TOKENS_PER_CHARACTER <= tokens:
+    if len(text) * MAX_TOKENS_PER_CHARACTER <= tokens:
         return text
     size = max(0, tokens) * BYTES_PER_TOKEN
     while True:

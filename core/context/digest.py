@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle
 from sluice.core.context.tokens import estimate
-from sluice.core.context.view import Part
-from sluice.core.store.entries import Compaction, Reply, Result, User, UserShell
+from sluice.core.context.view import PromptPart
+from sluice.core.entries import Compaction, Reply, Result, User, UserShell
 from sluice.core.text import one_line
 
-LEAST_REQUEST_BYTES = 160
+MIN_REQUEST_BYTES = 160
 DETAIL_CHARS = 60  # For the subject of a call, and for its error.
 
 
@@ -18,7 +18,7 @@ class _Section(NamedTuple):
     share: int  # Of the room, where that is short.
 
 
-def digest(parts: Sequence[Part], tokens: int) -> str:
+def digest(parts: Sequence[PromptPart], tokens: int) -> str:
     """What was asked, done and last said. Where room is short, the first request and the latest of each stay."""
     entries = [part.entry for part in parts]
     earlier = [entry.summary for entry in entries if isinstance(entry, Compaction)]
@@ -34,15 +34,15 @@ def digest(parts: Sequence[Part], tokens: int) -> str:
     return "\n".join(_fitted([section for section in sections if section.text], tokens))
 
 
-def _requests(parts: Sequence[Part], tokens: int) -> Iterator[str]:
+def _requests(parts: Sequence[PromptPart], tokens: int) -> Iterator[str]:
     """Together they get two bytes for each token, which is about half of the digest."""
     requests = [(part, part.entry.text) for part in parts if isinstance(part.entry, User)]
     for part, text in requests:
-        words = cut(text, max(LEAST_REQUEST_BYTES, tokens * 2 // len(requests)), entry_handle(part.seq))
+        words = cut(text, max(MIN_REQUEST_BYTES, tokens * 2 // len(requests)), entry_handle(part.seq))
         yield f"Request ({part.progress}): {' '.join(words.split())}"
 
 
-def _actions(parts: Sequence[Part]) -> Iterator[str]:
+def _actions(parts: Sequence[PromptPart]) -> Iterator[str]:
     for part in parts:
         match entry := part.entry:
             case UserShell():

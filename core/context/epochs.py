@@ -1,60 +1,67 @@
 """When the fixed part of the prompt may change, and what it becomes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sluice.core.context import prompt
+from sluice.core.context.history import History
+from sluice.core.context.prompt import Prompt
+from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View
-from sluice.core.store.entries import Epoch
-from sluice.core.store.log import Logged
-
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
+from sluice.core.entries import Epoch, Logged
+from sluice.core.store.log import Log
+from sluice.core.tools.toolbox import Toolbox
+from sluice.providers.model import Model
 
 CHEAP_HISTORY = 2000  # Tokens that a server reads again without anyone minding.
 
 
-def reason_to_start(agent: Agent, *, turn_is_new: bool = False) -> str:
-    """Empty if the present epoch goes on. A rewind needs none: it brings back the epoch of its time."""
-    context = agent.context
-    if not (epoch := context.history.epoch.entry).model:
-        return "start"
-    if epoch.model != agent.model.ref:
-        return "model"
-    if epoch.window != context.window:
-        return "window"
-    view = context.view
-    if view.changed > view.epoch.seq:
-        return "compaction"
-    if agent.name or not turn_is_new:
-        return ""
-    # Other tools cost the server's cache, so they wait unless there is little of it or some could not be reached.
-    may_change = view.tokens - context.budget.fixed <= CHEAP_HISTORY or agent.toolbox.strands(epoch.tools)
-    return "tools" if may_change and agent.toolbox.advertised(context.window) != epoch.tools else ""
+@dataclass
+class Epochs:
+    log: Log
+    history: History
+    sizing: Sizing
+    toolbox: Toolbox
+    prompt: Prompt
+    model: Callable[[], Model]
 
+    def reason_to_start(self, *, may_change_tools: bool = False) -> str:
+        """Empty if the present epoch goes on. A rewind needs none: it brings back the epoch of its time."""
+        if not (epoch := self.history.epoch.entry).model:
+            return "start"
+        if epoch.model != self.model().ref:
+            return "model"
+        if epoch.window != self.sizing.window:
+            return "window"
+        view = self.history.view
+        if view.changed > view.epoch.seq:
+            return "compaction"
+        if not may_change_tools:
+            return ""
+        # Other tools cost the server's cache, so they wait unless there is little of it or some could not be reached.
+        is_cheap = view.tokens - self.history.budget.fixed <= CHEAP_HISTORY
+        is_worth_it = is_cheap or self.toolbox.has_unreachable_tools(epoch.tools)
+        return "tools" if is_worth_it and self.toolbox.advertised(self.sizing.window) != epoch.tools else ""
 
-def next_epoch(agent: Agent, reason: str) -> Epoch:
-    context = agent.context
-    tools = agent.toolbox.advertised(context.window)
-    epoch = Epoch(reason, agent.model.ref, prompt.system_prompt(agent, tools), tools, context.window)
-    empty = View(Logged(0, 0, epoch), context.sizing.scales(epoch.model), is_prompted=context.sizing.is_prompted)
-    budget = empty.budget(context.window, context.sizing.max_output)
-    return replace(epoch, allowance=int(budget.allowance / empty.gauge.cautious))
+    def next(self, reason: str) -> Epoch:
+        """The epoch that would start now."""
+        sizing = self.sizing
+        tools = self.toolbox.advertised(sizing.window)
+        epoch = Epoch(reason, self.model().ref, self.prompt.system(tools, sizing.window), tools, sizing.window)
+        empty = View(Logged(0, 0, epoch), sizing.scales(epoch.model), is_prompted=sizing.is_prompted)
+        budget = empty.budget(sizing.window, sizing.max_output)
+        return replace(epoch, allowance=int(budget.allowance / empty.gauge.cautious))
 
+    def renew(self, *, may_change_tools: bool = False) -> None:
+        """Start an epoch if one is due, and append the notes that the model has not had."""
+        if reason := self.reason_to_start(may_change_tools=may_change_tools):
+            self.log.append(self.next(reason))
+        for note in self.prompt.notes(self.history.view.notes, self.sizing.window):
+            self.log.append(note)
 
-def renew(agent: Agent, *, turn_is_new: bool = False) -> None:
-    """Start an epoch if one is due, and append the news that the model has not been told."""
-    if reason := reason_to_start(agent, turn_is_new=turn_is_new):
-        agent.log.append(next_epoch(agent, reason))
-    for note in prompt.news(agent, agent.context.view.notes):
-        agent.log.append(note)
-
-
-def refit(agent: Agent) -> None:
-    """Start an epoch that is sized by what is now known of the model's tokens, unless it would be the same."""
-    present, refitted = agent.context.view.epoch.entry, next_epoch(agent, "fit")
-    if replace(present, reason="fit") != refitted:
-        agent.log.append(refitted)
+    def refit(self) -> None:
+        """Start an epoch that is sized by what is now known of the model's tokens, unless it would be the same."""
+        present, refitted = self.history.view.epoch.entry, self.next("fit")
+        if replace(present, reason="fit") != refitted:
+            self.log.append(refitted)

@@ -5,21 +5,21 @@ import re
 from pydantic import BaseModel, Field
 
 from sluice.core.context.cutting import how_to_read, page
-from sluice.core.context.history import entry_at
-from sluice.core.context.render import RECALLS, whole_text
+from sluice.core.context.render import whole_text
+from sluice.core.entries import Result, User, UserShell
 from sluice.core.errors import ToolError
-from sluice.core.store.entries import Result, User, UserShell
 from sluice.core.store.log import Log
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.base import Builtin
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.disclosure import ROOMY_WINDOW
+from sluice.core.tools.tool import Effects, Output, ToolContext
 
 _PAGEABLE: tuple[type[Result | User | UserShell], ...] = Result, User, UserShell
 
 
 def _of_entry(log: Log, entry: Result | User | UserShell) -> bytes:
     if isinstance(entry, Result):
-        if entry.tool in RECALLS:  # Only the tool itself knows who may see it now.
+        if entry.recalled:  # Only the tool itself knows who may see it now.
             raise ToolError(f"Call {entry.tool} again instead.")
         return log.blob(entry.whole) or entry.text.encode()
     return whole_text(entry).encode()
@@ -29,7 +29,7 @@ def _find(log: Log, handle: str) -> bytes | None:
     """By an entry's handle, a blob's id or, as models like to try, a call's id."""
     if (blob := log.blob(handle)) is not None:
         return blob
-    if (number := re.fullmatch(r"r?([0-9]{1,12})", handle)) and (item := entry_at(log, int(number[1]), *_PAGEABLE)):
+    if (number := re.fullmatch(r"r?([0-9]{1,12})", handle)) and (item := log.at(int(number[1]), *_PAGEABLE)):
         return _of_entry(log, item.entry)
     return next((_of_entry(log, item.entry) for item in log.backwards(Result) if item.entry.call_id == handle), None)
 
@@ -44,12 +44,15 @@ class ResultRead(Builtin[Place]):
     description = "Read on in text that was cut or cleared."
     Arguments = Place
     concurrent = True
+    is_plumbing = True
+    indexed = False
+    advertised_from = ROOMY_WINDOW
 
-    def effects(self, args: Place, use: Use) -> Effects:
+    def effects(self, args: Place, ctx: ToolContext) -> Effects:
         return Effects(self.name, args.id, read_only=True, internal=True)
 
-    async def run(self, args: Place, use: Use) -> Output:
-        if (data := _find(use.agent.log, args.id)) is None:
+    async def run(self, args: Place, ctx: ToolContext) -> Output:
+        if (data := _find(ctx.log, args.id)) is None:
             raise ToolError(
                 f"Nothing is stored under the id {one_line(args.id)!r}. Copy it from the notice of the cut."
             )
@@ -61,5 +64,5 @@ class ResultRead(Builtin[Place]):
 
         # Neither of its two numbers has more digits than the size of the text.
         longest_footer = len(footer(len(data)).encode()) + len(str(len(data)))
-        text, end = page(data, offset, use.agent.context.result_budget - longest_footer)
+        text, end = page(data, offset, ctx.result_budget - longest_footer)
         return Output(text + footer(end) if end < len(data) else text, f"bytes {offset:,} to {end:,} of {len(data):,}")

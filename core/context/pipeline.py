@@ -10,7 +10,7 @@ from sluice.core.context.digest import digest
 from sluice.core.context.summaries import Asking, SummaryFailed, summarise
 from sluice.core.context.tokens import estimate
 from sluice.core.context.view import View
-from sluice.core.store.entries import Compaction, Note
+from sluice.core.entries import Compaction, Note
 
 Occasion = Literal[
     "step",  # Before a request.
@@ -21,11 +21,11 @@ Occasion = Literal[
     "last resort",  # The other stages have left too much.
 ]
 
-MOST_FAILURES = 3  # After so many digests in a row, only /compact asks the model again.
+MAX_FAILURES = 3  # After so many digests in a row, only /compact asks the model again.
 SHORT_SUMMARY = 100  # Tokens. One this short is never too long.
 
 
-class Outcome(NamedTuple):
+class Compacted(NamedTuple):
     marker: Compaction
     problem: str = ""  # Why it is a digest, if a summary was tried.
 
@@ -47,11 +47,11 @@ class _Old:
         return replace(marker, tokens_after=self._view.after(marker).tokens)
 
 
-def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus: str = "") -> Asking[Outcome | None]:
+def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus: str = "") -> Asking[Compacted | None]:
     """The cheapest stage that frees enough. `failures` counts the digests since a stage last succeeded."""
     covers_all = occasion in ("command", "last resort")
     if not covers_all and (marker := _microcompact(view, budget)):
-        return Outcome(marker)
+        return Compacted(marker)
     still_fits = view.tokens <= budget.limit
     if occasion == "early" or (occasion == "step" and still_fits):
         return None  # The end of a turn is a better time to wait for a model.
@@ -61,13 +61,13 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
         return None
 
     problem = ""
-    if occasion == "command" or (occasion != "last resort" and failures < MOST_FAILURES):
+    if occasion == "command" or (occasion != "last resort" and failures < MAX_FAILURES):
         try:
-            return Outcome((yield from _summary(view, budget, old, focus)))
+            return Compacted((yield from _summary(view, budget, old, focus)))
         except SummaryFailed as failure:
             problem = str(failure)
     size = min(int(budget.summary / view.gauge.cautious), max(SHORT_SUMMARY, old.weight // 2))
-    return Outcome(old.replaced_by("digest", digest(old.parts, size)), problem)
+    return Compacted(old.replaced_by("digest", digest(old.parts, size)), problem)
 
 
 def _microcompact(view: View, budget: Budget) -> Compaction | None:

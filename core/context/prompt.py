@@ -1,99 +1,99 @@
-"""The system prompt, which is fixed for an epoch, and the news that is appended instead of changing it."""
-
-from __future__ import annotations
+"""The system prompt, which is fixed for an epoch, and the notes that are appended instead of changing it."""
 
 import platform
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from sluice.core.context.cutting import cut_to_tokens
 from sluice.core.context.tokens import estimate
+from sluice.core.context.warnings import Warnings
+from sluice.core.entries import Epoch, Note, State
 from sluice.core.errors import UsageError
-from sluice.core.files import read_text
-from sluice.core.gate.paths import loadable
-from sluice.core.memory.file import HISTORICAL, Memory
-from sluice.core.store.entries import Epoch, Note
+from sluice.core.store.log import Log
+from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import ToolSpec
 
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
-
-GUIDE_BYTES = 4 * 2**20
-GUIDE_HEADING = "\n\n# AGENTS.md\n"
-MEMORY_HEADING = f"\n\n# Memory\n{HISTORICAL}\n"
 PAGEABLE = "The whole does not fit the window, but the model can page through it."
-WITHHELD = "[More is saved. memory_read asks the user for it.]"
 PLAN_ON = "Plan mode is on. Nothing can be changed: read what you need, then answer with a plan."
 PLAN_OFF = "Plan mode is off. You may make changes again."
 
 
-def is_main_or_its_fork(agent: Agent) -> bool:
-    """Any other agent has a prompt and a history of its own."""
-    while agent.parent and agent.is_fork:
-        agent = agent.parent
-    return not agent.name
+class Section(NamedTuple):
+    """A file that the system prompt includes."""
+
+    title: str
+    file: str  # Its name in warnings.
+    read: Callable[[], str]  # May raise `UsageError`.
+    share: float  # The most of the window that it may take.
+    preface: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"\n\n# {self.title}\n{self.preface}"
 
 
-def system_prompt(agent: Agent, tools: Sequence[ToolSpec]) -> str:
-    prompt = f"{agent.instructions.strip()}\n{agent.toolbox.briefing(tools)}"
-    if not is_main_or_its_fork(agent):
+class Reminder(NamedTuple):
+    """A fact that the model is told in a note whenever it changes, or compaction has removed the last note."""
+
+    topic: str
+    text: Callable[[], str]
+    assumed: str = ""  # What goes without saying.
+
+
+DATE = Reminder("date", lambda: time.strftime("Today is %A %Y-%m-%d."))
+
+
+def plan_reminder(state: State) -> Reminder:
+    return Reminder("plan", lambda: PLAN_ON if state.plan else PLAN_OFF, assumed=PLAN_OFF)
+
+
+@dataclass
+class Prompt:
+    log: Log
+    toolbox: Toolbox
+    warnings: Warnings
+    instructions: Callable[[], str]
+    reminders: Sequence[Reminder]
+    workspace: Path | None = None  # Named in the prompt, if given.
+    sections: Sequence[Section] = ()
+
+    def system(self, tools: Sequence[ToolSpec], window: int) -> str:
+        prompt = f"{self.instructions().strip()}\n{self.toolbox.briefing(tools, window)}"
+        if self.workspace:
+            prompt += f"\nWorkspace: {self.workspace} ({platform.system().replace('Darwin', 'macOS')})"
+        for section in self.sections:
+            if text := self._fitted(section, int(window * section.share)):
+                prompt += section.heading + text
         return prompt
-    window = agent.context.window
-    prompt += f"\nWorkspace: {agent.runtime.workspace} ({platform.system().replace('Darwin', 'macOS')})"
-    if guide := _included(agent, "AGENTS.md", _guide, window // 10):
-        prompt += GUIDE_HEADING + guide
-    if memory := _included(agent, "MEMORY.md", _memory, window // 16):
-        prompt += MEMORY_HEADING + memory
-    return prompt
 
-
-def _included(agent: Agent, name: str, read: Callable[[Agent], str], tokens: int) -> str:
-    """As much of a file as fits. The user is told of what does not."""
-    try:
-        text = read(agent)
-    except UsageError as error:
-        agent.context.warn(f"{name} was left out. {error}")
-        return ""
-    if estimate(text) > tokens:
-        text = cut_to_tokens(text, tokens, agent.log.put_text(text))
-        agent.context.warn(f"{name} was cut to {tokens:,} tokens. {PAGEABLE}")
-    return text
-
-
-def _memory(agent: Agent) -> str:
-    memory = Memory(agent.runtime)
-    text = memory.read_for(agent)
-    if not memory.withholds_from(agent):
+    def _fitted(self, section: Section, tokens: int) -> str:
+        """As much of the file as fits. The user is told of what does not."""
+        try:
+            text = section.read()
+        except UsageError as error:
+            self.warnings.once(f"{section.file} was left out. {error}")
+            return ""
+        if estimate(text) > tokens:
+            text = cut_to_tokens(text, tokens, self.log.put_text(text))
+            self.warnings.once(f"{section.file} was cut to {tokens:,} tokens. {PAGEABLE}")
         return text
-    agent.context.warn("Memory from local-only conversations is kept from this remote model, until it asks you.")
-    return f"{text}\n{WITHHELD}".strip()
 
+    def fixed_weights(self, epoch: Epoch) -> dict[str, int]:
+        """The weight of each section of the system prompt, and of each server's tools."""
+        own, sections = epoch.system, dict[str, int]()
+        for section in reversed(self.sections):
+            own, _, text = own.partition(section.heading)
+            sections = {section.title: estimate(text)} | sections
+        tools = {f"Tools: {server}": weight for server, weight in self.toolbox.tokens_by_server(epoch.tools).items()}
+        return {"System": estimate(own), **sections, **tools}
 
-def _guide(agent: Agent) -> str:
-    workspace = agent.runtime.workspace
-    if not (path := workspace / "AGENTS.md").is_file():
-        return ""
-    if not loadable(path, workspace, agent.runtime.settings.policy.credentials):
-        raise UsageError("It leads out of the workspace, or to a credential.")
-    if path.stat().st_size > GUIDE_BYTES:
-        raise UsageError(f"It is larger than {GUIDE_BYTES // 2**20} MiB.")
-    return read_text(path).strip()
-
-
-def fixed_weights(agent: Agent, epoch: Epoch) -> dict[str, int]:
-    """The weight of each section of the system prompt, and of each server's tools."""
-    rest, _, memory = epoch.system.partition(MEMORY_HEADING)
-    own, _, guide = rest.partition(GUIDE_HEADING)
-    tools = {f"Tools: {server}": weight for server, weight in agent.toolbox.tokens_by_server(epoch.tools).items()}
-    return {"System": estimate(own), "AGENTS.md": estimate(guide), "Memory": estimate(memory), **tools}
-
-
-def news(agent: Agent, told: Mapping[str, str]) -> Iterator[Note]:
-    """`told` is the latest note on each topic that the model can still see."""
-    if not agent.name and told.get("date") != (today := time.strftime("Today is %A %Y-%m-%d.")):
-        yield Note(today, "date")
-    if told.get("plan", PLAN_OFF) != (plan := PLAN_ON if agent.conversation.state.plan else PLAN_OFF):
-        yield Note(plan, "plan")
-    if tools := agent.toolbox.news():
-        yield Note(tools, "tools")
+    def notes(self, told: Mapping[str, str], window: int) -> Iterator[Note]:
+        """What the model has yet to be told. `told` is the latest note on each topic that it can still see."""
+        for reminder in self.reminders:
+            if (text := reminder.text()) != told.get(reminder.topic, reminder.assumed):
+                yield Note(text, reminder.topic)
+        if tools := self.toolbox.change_notice(window):
+            yield Note(tools, "tools")

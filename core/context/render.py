@@ -6,13 +6,12 @@ from msgspec.structs import replace
 
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle, how_to_read
 from sluice.core.context.tokens import IMAGE_TOKENS
-from sluice.core.store.entries import Compaction, Result, User, UserShell
+from sluice.core.entries import Compaction, Result, User, UserShell
 from sluice.providers.messages import Image, Json, ToolMessage, UserMessage
 
 SUMMARY_HEADER = (
     "[The earlier conversation was shortened to this record. Work that it calls done or finished must not be redone.]"
 )
-RECALLS = "memory_read", "memory_search"
 RECALLED_FOR_ANOTHER = "[This was recalled for another model. Call again if you need it.]"
 WORTH_CLEARING = 200  # Characters. A shorter result costs little more than its handle would.
 

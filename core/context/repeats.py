@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 from sluice.core.context.cutting import cut
-from sluice.core.store.entries import Result
+from sluice.core.context.view import View
+from sluice.core.entries import Result
+from sluice.core.tools.tool import Tool
 from sluice.providers.messages import ToolCall
-
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
 
 WARN_AT, STOP_AT = 3, 5  # Failures of the same kind.
 CAUSE_BYTES = 600
@@ -27,8 +27,8 @@ def _canonical(arguments: str) -> str:
 class Repeats:
     """The failures of one turn since its last successful change."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, find_tool: Callable[[str], Tool[Any] | None]) -> None:
+        self._find_tool = find_tool
         self.stuck = False
         self._counts: Counter[int] = Counter()  # By the hash of a call and its error.
         self._warned_in: dict[int, int] = {}  # The step in which each was first warned of.
@@ -38,18 +38,17 @@ class Repeats:
         self._counts.clear()
         self._warned_in.clear()
 
-    def notice(self, result: Result, size: int) -> str:
+    def notice(self, result: Result, view: View, size: int) -> str:
         """Take note of a result. If it is a failure once too often, returns at most `size` bytes to show instead."""
         if not result.is_error:
             if self._changed_something(result):
                 self.reset()
             return ""
-        view = self._agent.context.view
         call = next((call for call in view.calls if call.id == result.call_id), None)
         return self._count_failure(call, result, view.unread_from, size) if call else ""
 
     def _changed_something(self, result: Result) -> bool:
-        tool = self._agent.runtime.catalog.tools.get(result.tool)
+        tool = self._find_tool(result.tool)
         only_reads = tool and tool.concurrent  # No other kind of tool may run side by side.
         return bool(result.diff or result.child or not only_reads)
 

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from sluice.core.context import render
 from sluice.core.context.budget import Budget, result_bytes
 from sluice.core.context.tokens import FRAME_TOKENS, Gauge, Scales, estimate, weigh
-from sluice.core.store.entries import (
+from sluice.core.entries import (
     Compaction,
     Decision,
     Entry,
     Epoch,
+    Logged,
     Note,
     Reply,
     Result,
@@ -24,7 +25,6 @@ from sluice.core.store.entries import (
     User,
     UserShell,
 )
-from sluice.core.store.log import Logged
 from sluice.core.tools.schemas import total_tokens
 from sluice.providers.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, UserMessage
 from sluice.providers.outgoing import tools_in_prompt
@@ -36,7 +36,7 @@ Progress = Literal["live", "finished", "unfinished"]
 
 
 @dataclass(slots=True)
-class Part:
+class PromptPart:
     """One message. The parts of a step share a `seq`, and compaction never comes between them."""
 
     seq: int
@@ -47,7 +47,7 @@ class Part:
 
 
 def latest_summary(markers: Iterable[Logged[Compaction]]) -> Logged[Compaction] | None:
-    """Or digest. `markers` are newest first."""
+    """The latest summary or digest among `markers`, which are newest first."""
     return next((marker for marker in markers if marker.entry.kind != "microcompact"), None)
 
 
@@ -76,7 +76,7 @@ class View:
         self.summary = latest_summary(markers)
         self.through = self.summary.entry.through if self.summary else 0  # The last entry that the summary covers.
         self.seq = self.through  # The last entry that was added.
-        self.parts: list[Part] = []
+        self.parts: list[PromptPart] = []
 
         self.fixed = _weigh_fixed(epoch.entry, is_prompted)  # The weight of the system prompt and the tools.
         self.weight = self.fixed
@@ -84,17 +84,17 @@ class View:
         self.doubted: list[int] = []  # The server's last two counts, if they were too low to be of the whole prompt.
         self._only_grows = True  # Not with reasoning or images, which servers leave out as they see fit.
 
-        self.open_requests: list[Part] = []  # Since the last turn that finished.
+        self.open_requests: list[PromptPart] = []  # Since the last turn that finished.
         self.cut_requests: list[int] = []
         self.notes: dict[str, str] = {}  # The latest on each topic.
-        self._unsent: Part | None = None  # The user's request, until a reply or the end of the turn follows it.
+        self._unsent: PromptPart | None = None  # The user's request, until a reply or the end of the turn follows it.
         self._ended_unanswered = False  # The last turn ended on a message of the user's.
         self._epoch_is_unused = False  # No request has been made in it yet.
 
         self.calls: tuple[ToolCall, ...] = ()  # Of the last reply.
         self.unread_from = 0  # The model has not read this step or any later one.
         self._caller = ""  # The model that made the last reply.
-        self._unanswered: dict[str, list[Part]] = {}  # By call id, which a model may use twice in one reply.
+        self._unanswered: dict[str, list[PromptPart]] = {}  # By call id, which a model may use twice in one reply.
         self._edited: dict[str, Json] = {}  # By call id: the arguments that the user gave instead.
         self._result_bytes = result_bytes(epoch.entry.window)
         self._cleared_through = max((marker.entry.through for marker in markers), default=0)
@@ -135,9 +135,9 @@ class View:
         return tuple(part.message for part in self.parts)
 
     @property
-    def live_requests(self) -> list[Part]:
+    def live_requests(self) -> list[PromptPart]:
         """The latest open request, and those before it that fit: this turn's, and short ones that were stopped."""
-        kept: list[Part] = []
+        kept: list[PromptPart] = []
         allowance, total = self.epoch.entry.allowance, 0
         for request in reversed(self.open_requests):
             room = allowance + STEERING if request.progress == "live" else allowance // 4
@@ -179,11 +179,11 @@ class View:
                 return
         self._entries.append(item)
 
-    def _insert(self, seq: int, entry: Entry, message: Message, at: int | None = None) -> Part:
+    def _insert(self, seq: int, entry: Entry, message: Message, at: int | None = None) -> PromptPart:
         if self._ended_unanswered and isinstance(message, UserMessage):
             # Wires join the user's messages that follow one another, which would alter one that was sent.
             self._insert(seq, Reply(AssistantMessage()), AssistantMessage())
-        part = Part(seq, entry, message, weigh(message))
+        part = PromptPart(seq, entry, message, weigh(message))
         self.parts.insert(len(self.parts) if at is None else at, part)
         self.weight += part.weight
         self._ended_unanswered = False
@@ -224,7 +224,7 @@ class View:
         self._unanswered = {}
         for call in message.calls:
             unknown = Result(call.id, call.name, "", "unknown")
-            place = Part(seq, unknown, ToolMessage(call.id, NO_RESULT, is_error=True), _NO_RESULT_WEIGHT)
+            place = PromptPart(seq, unknown, ToolMessage(call.id, NO_RESULT, is_error=True), _NO_RESULT_WEIGHT)
             self.parts.append(place)
             self.weight += place.weight
             self._unanswered.setdefault(call.id, []).append(place)
@@ -233,7 +233,7 @@ class View:
         if not (places := self._unanswered.get(result.call_id)):
             return
         part, epoch = places.pop(0), self.epoch.entry
-        if result.tool in render.RECALLS and self._caller != epoch.model:  # It may be local-only, and this one remote.
+        if result.recalled and self._caller != epoch.model:  # It may be local-only, and this one remote.
             result = replace(result, text=render.RECALLED_FOR_ANOTHER)
         edited = self._edited.pop(result.call_id, None)
         message = render.result(seq, result, edited, self._result_bytes, epoch.allowance)

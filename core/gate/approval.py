@@ -1,41 +1,32 @@
-"""The card that asks about a call, and what each of its keys does."""
+"""The card that asks about a call, and what each choice on it does."""
 
 import asyncio
 import contextlib
 import json
 from collections.abc import Sequence
-from typing import Literal
-from weakref import WeakKeyDictionary
+from functools import partial
 
-from sluice.core.cards import Card, Option
-from sluice.core.errors import InvalidArguments, ToolError, UsageError
-from sluice.core.frontend import Dialogs, Menu, Report, Row, Syntax
-from sluice.core.gate import rules
-from sluice.core.gate.calls import Answer, Call
+from sluice.core.cards import Cards
+from sluice.core.errors import ToolError
+from sluice.core.gate.calls import Call, UserDecision
 from sluice.core.gate.judge import Judgement
 from sluice.core.gate.policy import Line
 from sluice.core.gate.proposals import auto_accept_would_run, propose, would_run
+from sluice.core.gate.rules import EDITS, READS, Rulebook
+from sluice.core.protocol import AddRule, Allow, Batch, Card, Choice, Deny, Edit, Notify, Option, Syntax
 from sluice.core.text import count, one_line, revealed
-from sluice.providers.messages import Json
 
-Settled = Literal[True]  # The call has an answer, or something has changed, and the gate looks at it again.
 TITLE_CHARS = 200
 SHORT_SUBJECT_CHARS = 40  # So much of a title is sure to be seen.
 _ONE_KEY_RULES = (
-    ("w", "allow reads inside the workspace", f"{rules.READS}(**)"),
-    ("f", "allow edits inside the workspace", f"{rules.EDITS}(**)"),
+    ("w", "allow reads inside the workspace", f"{READS}(**)"),
+    ("f", "allow edits inside the workspace", f"{EDITS}(**)"),
 )
-_asked_about: WeakKeyDictionary[Card[Settled], Call] = WeakKeyDictionary()
-
-
-async def ask(call: Call, later: Sequence[Call]) -> None:
-    """Returns when the call should be looked at again. `later` are the calls that follow it in its reply."""
-    body, syntax = await asyncio.to_thread(_body, call)
-    if call.answer or not call.still_asks():
-        return
-    card = _Question(call, later).card(body, syntax)
-    _asked_about[card] = call
-    await call.agent.conversation.cards.ask(card)
+_BATCH_OPTIONS = (
+    Option("y", "allow all", Allow()),
+    Option("n", "deny all", Deny()),
+    Option("t", "answer one by one", Batch(together=False)),
+)
 
 
 def call_title(tool: str, subject: str) -> str:
@@ -48,7 +39,7 @@ def _title(call: Call) -> str:
 
 
 def _body(call: Call) -> tuple[str, Syntax]:
-    if diff := call.tool.preview(call.args, call.use):
+    if diff := call.tool.preview(call.args, call.ctx):
         return revealed(diff), "diff"
     if call.effects.command:
         return revealed(call.effects.command), "shell"
@@ -62,164 +53,123 @@ def _as_json(call: Call) -> str:
     return json.dumps(call.arguments, ensure_ascii=False, indent=2 if len(call.arguments) > 1 else None)
 
 
-def _edited_arguments(call: Call, text: str, is_command: bool) -> Json:
-    """Raises `InvalidArguments`. A JSON object always stands for all the arguments."""
-    try:
-        arguments = json.loads(text)
-        if isinstance(arguments, dict):
-            return arguments
-        problem = "That is not a JSON object."
-    except (ValueError, RecursionError) as error:
-        problem = f"That is not JSON: {error}."
-    if is_command:
-        return call.arguments | {"command": text.strip()}
-    raise InvalidArguments(problem)
-
-
 async def _in_full(call: Call) -> str:
     """All that the call's own card would show."""
-    previewed = call.use.previewed
+    previewed = call.ctx.previewed
     try:
         body, _ = await asyncio.to_thread(_body, call)
     except ToolError:  # It may build on an edit before it.
         body = revealed(_as_json(call))
     if call.started:  # Its own card still shows the earlier diff.
-        call.use.previewed = previewed
-    asker = f"{call.agent.name}: " if call.agent.name else ""
+        call.ctx.previewed = previewed
+    asker = f"{call.ctx.caller.name}: " if call.ctx.caller.name else ""
     return f"{asker}{_title(call)}\n{revealed(call.judgement.verdict.reason)}\n{body.rstrip()}"
 
 
-class _Question:
-    def __init__(self, call: Call, later: Sequence[Call]) -> None:
-        self._call = call
-        self._chat = call.agent.conversation
-        self._later = [each for each in later if each.tool is call.tool]
-        self._proposed = propose(call.judgement.parts, call.judge.mode)
+def _options(call: Call, *, has_similar: bool) -> tuple[Option, ...]:
+    (parts, verdict), mode = call.judgement, call.judge.mode
+    options = [Option("y", "allow once", Allow())]
+    if proposed := propose(parts, mode):
+        options.append(Option("a", "allow by a rule", AddRule(tuple(proposed)), needs_input=True))
+    options += [
+        Option("n", "deny", Deny()),
+        Option("r", "deny with a reason", Deny(), needs_input=True),
+        Option("e", "edit", Edit(call.arguments), needs_input=True),
+    ]
+    for key, label, rule in _ONE_KEY_RULES:
+        if would_run(parts, mode, [rule]):
+            options.append(Option(key, label, AddRule((rule,))))
+    if verdict.line is Line.OTHER and has_similar:
+        options.append(Option("t", "answer similar calls too", Batch()))
+    return tuple(options)
 
-    def card(self, body: str, syntax: Syntax) -> Card[Settled]:
-        call = self._call
-        parts, verdict = call.judgement
-        reason = verdict.reason
-        exposed = [touch for part in parts for touch in part.below if touch.reach == "search" and touch.protected]
-        if exposed:
-            reason += f" If you allow it, it can also read {count(len(exposed), 'protected file')} there."
-        return Card(
-            _title(call),
-            body,
-            revealed(reason),
-            self._options(),
-            syntax,
-            call.agent.name,
-            call.id,
-            auto_accept_helps=auto_accept_would_run(parts, call.judge.mode),
-            reconsider=lambda: True if call.answer or not call.still_asks() else None,
-        )
 
-    def _options(self) -> list[Option[Settled]]:
-        parts, verdict = self._call.judgement
-        options = [Option("y", "allow once", self._allow)]
-        if self._proposed:
-            options.append(Option("a", "allow by a rule", self._allow_by_rule))
-        options += [
-            Option("n", "deny", self._deny),
-            Option("r", "deny with a reason", self._deny_with_reason),
-            Option("e", "edit", self._edit),
-        ]
-        for key, label, rule in _ONE_KEY_RULES:
-            if would_run(parts, self._call.judge.mode, [rule]):
-                options.append(self._one_key(key, label, rule))
-        if verdict.line is Line.OTHER and (self._later or self._similar_waiting()):
-            options.append(Option("t", "answer similar calls too", self._answer_together))
-        return options
+def _reason(call: Call) -> str:
+    parts, verdict = call.judgement
+    exposed = [touch for part in parts for touch in part.below if touch.reach == "search" and touch.protected]
+    also = f" If you allow it, it can also read {count(len(exposed), 'protected file')} there." if exposed else ""
+    return revealed(verdict.reason + also)
 
-    def _answer(self, allowed: bool, reason: str = "") -> Settled:
-        self._call.answer = self._call.answer or Answer(allowed, self._call.judgement, reason)
+
+def _is_settled(call: Call) -> bool:
+    return bool(call.answer) or not call.still_asks()
+
+
+def _record(call: Call, shown: Judgement, choice: Allow | Deny) -> None:
+    reason = choice.reason.strip() if isinstance(choice, Deny) else ""
+    call.answer = call.answer or UserDecision(isinstance(choice, Allow), shown, reason)
+
+
+class Approver:
+    """Asks the user about the calls of all the agents of one conversation."""
+
+    def __init__(self, cards: Cards, rules: Rulebook, notify: Notify) -> None:
+        self._cards = cards
+        self._rules = rules
+        self._notify = notify
+        self._waiting: list[Call] = []
+
+    async def ask(self, call: Call, later: Sequence[Call]) -> None:
+        """Returns when the call should be judged again. `later` are the calls that follow it in its reply."""
+        body, syntax = await asyncio.to_thread(_body, call)
+        if _is_settled(call):
+            return
+        options = _options(call, has_similar=bool(self._similar(call, later)))
+        helps = auto_accept_would_run(call.judgement.parts, call.judge.mode)
+        card = Card(_title(call), body, _reason(call), options, syntax, call.ctx.caller.name, call.id, helps)
+        batch: asyncio.Task[None] | None = None
+
+        def on_choice(choice: Choice) -> bool:
+            nonlocal batch
+            if not isinstance(choice, Batch):
+                return self._apply(call, choice)
+            if batch:
+                batch.cancel()
+            batch = asyncio.create_task(self._ask_together(call, self._similar(call, later)))
+            return False  # This card waits on, behind the one for them all.
+
+        self._waiting.append(call)
+        try:
+            await self._cards.ask(card, on_choice=on_choice, is_moot=partial(_is_settled, call))
+        finally:
+            self._waiting.remove(call)
+            if batch:
+                batch.cancel()
+
+    def _similar(self, call: Call, later: Sequence[Call]) -> list[Call]:
+        return [each for each in (*self._waiting, *later) if each.tool is call.tool and each is not call]
+
+    def _apply(self, call: Call, choice: Choice) -> bool:
+        """Whether the card is done with. A rule closes it only by covering the call, as it does any other card."""
+        match choice:
+            case Allow() | Deny():
+                _record(call, call.judgement, choice)
+            case Edit():
+                call.edit(choice.arguments)
+            case AddRule():
+                self._rules.add(choice.scope, choice.rules)
+                self._notify(f"Allowed in this {choice.scope}: {', '.join(choice.rules)}. /rules takes it back.")
+                if call.still_asks():
+                    self._notify("The rule is saved, but it does not cover this call.")
+                return False
         return True
 
-    async def _allow(self, _: Dialogs) -> Settled:
-        return self._answer(True)
-
-    async def _deny(self, _: Dialogs) -> Settled:
-        return self._answer(False)
-
-    async def _deny_with_reason(self, ui: Dialogs) -> Settled | None:
-        reason = await ui.ask("Why not? The model is told.")
-        return None if reason is None else self._answer(False, reason.strip())
-
-    def _add_rules(self, scope: rules.Scope, texts: Sequence[str]) -> None:
-        """This settles every card that the rules cover."""
-        rules.add(self._chat, scope, texts)
-        self._chat.runtime.announcer.say(f"Allowed in this {scope}: {', '.join(texts)}. /rules takes it back.")
-
-    def _one_key(self, key: str, label: str, rule: str) -> Option[Settled]:
-        async def add(_: Dialogs) -> None:
-            self._add_rules("conversation", [rule])
-
-        return Option(key, label, add)
-
-    async def _allow_by_rule(self, ui: Dialogs) -> None:
-        several = len(self._proposed) > 1
-        question = "Allow by these rules, one on each line" if several else "Allow by this rule"
-        problem, text = "", "\n".join(self._proposed)
-        while typed := await (ui.edit if several else ui.ask)(f"{problem} {question}".strip(), text):
-            text, texts = typed, [line.strip() for line in typed.split("\n") if line.strip()]
-            try:
-                rules.parse_rules(texts, "Not saved")
-            except UsageError as error:
-                problem = str(error)
-                continue
-            rows = [Row(scope, f"This {scope}") for scope in rules.SCOPES]
-            picked = texts and await ui.choose(Menu("Keep it for", rows, revealed("\n".join(texts))))
-            if picked and picked.row:
-                self._add_rules(rules.SCOPES[rows.index(picked.row)], texts)
-                if self._call.still_asks():
-                    self._chat.runtime.announcer.say("The rule is saved, but it does not cover this call.")
-            return
-
-    async def _edit(self, ui: Dialogs) -> Settled | None:
-        call = self._call
-        is_command = bool(call.effects.command) and call.arguments.get("command") == call.effects.command
-        title = "Edit the command" if is_command else "Edit the arguments, as JSON"
-        problem, text = "", call.effects.command if is_command else _as_json(call)
-        while (typed := await ui.edit(f"{problem} {title}".strip(), text)) is not None:
-            text = typed
-            if not self._is_waiting():
-                return None
-            try:
-                call.edit(_edited_arguments(call, text, is_command))
-                return True
-            except InvalidArguments as error:
-                problem = str(error)
-        return None
-
-    def _is_waiting(self) -> bool:
-        return any(_asked_about.get(card) is self._call for card in self._chat.cards.waiting)
-
-    def _similar_waiting(self) -> list[Call]:
-        calls = (_asked_about.get(card) for card in self._chat.cards.waiting)
-        return [call for call in calls if call and call.tool is self._call.tool and call is not self._call]
-
-    async def _answer_together(self, ui: Dialogs) -> None:
-        """Each is shown in full first. A call that always asks keeps a card of its own."""
+    async def _ask_together(self, first: Call, similar: Sequence[Call]) -> None:
+        """One card shows each call in full. A call that always asks keeps a card of its own."""
         shown: dict[Call, Judgement] = {}
         bodies = []
-        for call in dict.fromkeys([self._call, *self._similar_waiting(), *self._later]):
-            with contextlib.suppress(ToolError):  # It fails in its turn.
+        for call in dict.fromkeys([first, *similar]):
+            with contextlib.suppress(Exception):  # It fails in its turn, where that becomes its result.
                 if not call.started:
                     call.describe()
                     await call.weigh()
                 if call.judgement.verdict.line is Line.OTHER and not call.answer:
                     bodies.append(await _in_full(call))
                     shown[call] = call.judgement
-        calls = count(len(shown), f"{self._call.effects.tool} call")
-        picked = await ui.choose(
-            Menu(f"Answer {calls}", [Row("allow", "Allow all, once seen"), Row("deny", "Deny all")])
-        )
-        if not picked or not picked.row:
-            return
-        allowed = picked.row.id == "allow"
-        if allowed and not await ui.confirm(f"Allow {calls}?", Report(calls, "\n\n".join(bodies), "diff")):
-            return
-        for call, judgement in shown.items():
-            call.answer = call.answer or Answer(allowed, judgement)
-        self._chat.cards.reconsider()
+        title, reason = count(len(shown), f"{first.effects.tool} call"), "Each is shown in full, with why it asks."
+        card = Card(title, "\n\n".join(bodies), reason, _BATCH_OPTIONS, "diff", first.ctx.caller.name, first.id)
+        choice = await self._cards.ask(card, first=True)
+        if isinstance(choice, Allow | Deny):
+            for call, judgement in shown.items():
+                _record(call, judgement, choice)
+            self._cards.reconsider()

@@ -10,15 +10,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from sluice.core.gate.deny import Denial, MoreWords, match_name, words
 from sluice.core.gate.parts import Access, History, Reach
-from sluice.core.gate.paths import GUESSED_PATH_CHARS, with_tilde
-from sluice.core.gate.patterns import listed
+from sluice.core.patterns.deny import Denial, MoreWords, match_name, words
+from sluice.core.patterns.paths import GUESSED_PATH_CHARS, with_tilde
+from sluice.core.patterns.tables import listed
 from sluice.core.tools.tool import Effects
 
-MOST_FOLDERS = 8  # In which the other values are tried as file names.
-MOST_PATHS = 1000  # From one value.
-MOST_WILDCARDS = 6
+MAX_FOLDERS = 8  # In which the other values are tried as file names.
+MAX_PATHS = 1000  # From one value.
+MAX_WILDCARDS = 6
 NAME_CHARS = 1000  # Of a value that is taken as a name.
 _URL = re.compile(
     r"[a-z0-9]://|\A\s*+(?:www\.|//[\w-]+\.|\\\\|mailto:|javascript:|git@|(?:\d{1,3}\.){3}\d{1,3}[:/]|localhost[:/]"
@@ -90,7 +90,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
         else:
             accesses += _accesses(value, reach, workspace)
     # A file may be given as a folder and a name.
-    folders = [access for access in accesses if os.path.isdir(access.path)][:MOST_FOLDERS]
+    folders = [access for access in accesses if os.path.isdir(access.path)][:MAX_FOLDERS]
     joined = (folder._replace(path=os.path.join(folder.path, value)) for folder in folders for value in values)
     accesses += [access for access in joined if os.path.isfile(access.path)]
     return Findings(accesses, next(filter(None, denials), None), tuple(values))
@@ -173,12 +173,12 @@ def _names_path(key: list[str], value: str, workspace: str) -> bool:
 def _accesses(value: str, reach: Reach, workspace: str) -> list[Access]:
     """Servers differ in what they trim, decode, split (`a,b`, `HEAD:a`) and expand, so every reading counts."""
     tidied = with_tilde(unquote(value).strip().strip("'\"").replace("\\", "/"))
-    readings = {value, tidied, *map(str.strip, re.split("[:,\n]", tidied, maxsplit=MOST_PATHS))} - {""}
+    readings = {value, tidied, *map(str.strip, re.split("[:,\n]", tidied, maxsplit=MAX_PATHS))} - {""}
     paths = {
         os.path.join(workspace, os.path.expanduser(each) if each.partition("/")[0].isprintable() else each)
         for each in readings
     }
-    if 0 < tidied.count("*") <= MOST_WILDCARDS and "\0" not in tidied and not tidied.startswith(("/", "~")):
-        matches = itertools.islice(glob.iglob(tidied, root_dir=workspace), MOST_PATHS)
+    if 0 < tidied.count("*") <= MAX_WILDCARDS and "\0" not in tidied and not tidied.startswith(("/", "~")):
+        matches = itertools.islice(glob.iglob(tidied, root_dir=workspace), MAX_PATHS)
         paths |= {os.path.join(workspace, each) for each in matches}
     return [Access(path, reach) for path in sorted(paths | {os.path.normpath(path) for path in paths})]

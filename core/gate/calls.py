@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.gate.examine import examine
-from sluice.core.gate.judge import Judge, Judgement, runs_command
+from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
-from sluice.core.tools.tool import Effects, Tool, Use
+from sluice.core.tools.tool import Effects, Tool, ToolContext
+from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import Json, ToolCall
 
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
 
-
-class Answer(NamedTuple):
+class UserDecision(NamedTuple):
     """What the user said, and to what."""
 
     allowed: bool
@@ -34,55 +32,56 @@ class Answer(NamedTuple):
 
 
 class Call:
-    """Raises `ToolError` if the name or the JSON is wrong."""
+    """A model's request, resolved to a real tool. Making one raises `ToolError` if the name or the JSON is wrong."""
 
     args: Any
     effects: Effects
     judge: Judge
 
-    def __init__(self, agent: Agent, request: ToolCall) -> None:
-        self.agent = agent
+    def __init__(self, request: ToolCall, ctx: ToolContext, toolbox: Toolbox, inputs: PolicyInputs) -> None:
         self.id = request.id
-        self.use = Use(agent, request.id)
+        self.ctx = ctx
+        self.toolbox = toolbox
+        self._inputs = inputs
         self.tool: Tool[Any]
-        self.tool, self.arguments = agent.toolbox.resolve(request)
+        self.tool, self.arguments = toolbox.resolve(request, ctx.result_budget)
         self.started = self.edited = False
         self.judgement = Judgement([], Verdict(Line.REFUSED, "It has not been judged."))
-        self.answer: Answer | None = None
+        self.answer: UserDecision | None = None
 
     @property
     def touches_protected(self) -> bool:
         """Whether its result may hold a protected file: one that it names, or one that the sandbox did not mask."""
         parts, verdict = self.judgement
         touches = [touch for part in parts for touch in part.touches]
-        if self.use.approved or not verdict.sandboxed:
+        if self.ctx.approved or not verdict.sandboxed:
             touches += [touch for part in parts for touch in part.below]
         return any(touch.protected for touch in touches)
 
     def edit(self, arguments: Json) -> None:
         """Raises `InvalidArguments`, and then nothing has changed."""
         self.tool.validate(arguments)
-        self.arguments, self.edited, self.use.previewed = arguments, True, None
+        self.arguments, self.edited, self.ctx.previewed = arguments, True, None
 
     def describe(self) -> None:
-        """Raises `ToolError`."""
+        """Validate the arguments and work out the effects. Raises `ToolError`."""
         try:
             self.args = self.tool.validate(self.arguments)
         except InvalidArguments as error:
-            if excluded := self.agent.excludes(self.tool):
+            if excluded := self.toolbox.excludes(self.tool):
                 raise ToolError(excluded) from error
-            raise ToolError(self.agent.toolbox.explain_invalid(self.tool, error)) from error
-        self.effects = self.tool.effects(self.args, self.use)
+            raise ToolError(self.toolbox.explain_invalid(self.tool, error, self.ctx.result_budget)) from error
+        self.effects = self.tool.effects(self.args, self.ctx)
 
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""
-        self.judge = judge or Judge(self.agent, for_commands=runs_command(self.effects))
-        if excluded := self.agent.excludes(self.tool):
+        self.judge = judge or Judge(self._inputs, for_commands=runs_command(self.effects))
+        if excluded := self.toolbox.excludes(self.tool):
             self.judgement = Judgement([], Verdict(Line.REFUSED, excluded))
         elif judge or not (self.effects.command or self.effects.arguments):
             self.judgement = self.judge.judge(self.effects)
         else:  # It may search a large tree, and meanwhile the user may change the mode.
-            parts = await asyncio.to_thread(examine, self.effects, self.judge.around)
+            parts = await asyncio.to_thread(examine, self.effects, self.judge.inspector)
             self.judge.refresh()
             self.judgement = Judgement(parts, decide(parts, self.judge.mode))
         return self.judgement.verdict

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from sluice.core.gate.arguments import git_histories, inspect
-from sluice.core.gate.deny import match_name
-from sluice.core.gate.parts import Access, History, Part, Touch
-from sluice.core.gate.surroundings import GLANCE_ENTRIES, SURVEY_ENTRIES, Surroundings
+from sluice.core.gate.parts import Access, History, Part, ResolvedAccess
+from sluice.core.gate.path_inspector import GLANCE_ENTRIES, SURVEY_ENTRIES, PathInspector
+from sluice.core.patterns.deny import match_name
 from sluice.core.tools.tool import Effects
 
 
-def examine(effects: Effects, around: Surroundings, *, is_inner: bool = False) -> list[Part]:
+def examine(effects: Effects, inspector: PathInspector, *, is_inner: bool = False) -> list[Part]:
     call = Part(
         effects.tool,
         "url" if effects.url else "tool",
@@ -22,62 +22,62 @@ def examine(effects: Effects, around: Surroundings, *, is_inner: bool = False) -
     )
     accesses = [Access(str(path), "read") for path in effects.reads]
     accesses += [Access(str(path), "write") for path in effects.writes]
-    inner = [part for each in effects.inner for part in examine(each, around, is_inner=True)]
+    inner = [part for each in effects.inner for part in examine(each, inspector, is_inner=True)]
     if effects.command:
-        return [*inner, *_command_parts(effects.command, call, accesses, around)]
+        return [*inner, *_command_parts(effects.command, call, accesses, inspector)]
     acts_itself = effects.action or effects.url or accesses or effects.arguments
-    if inner and not acts_itself and (effects.read_only or any(part.doubt for part in inner)):
+    if inner and not acts_itself and (effects.read_only or any(part.not_read_only_reason for part in inner)):
         return [call._replace(is_envelope=True), *inner]
-    return [_tool_part(effects, call, accesses, around), *inner]
+    return [_tool_part(effects, call, accesses, inspector), *inner]
 
 
-def _command_parts(command: str, call: Part, accesses: list[Access], around: Surroundings) -> list[Part]:
+def _command_parts(command: str, call: Part, accesses: list[Access], inspector: PathInspector) -> list[Part]:
     from sluice.core.gate.shell.analysis import analyse
 
-    found = analyse(command, call, around.workspace, around.policy.deny_words)
-    only_reads = not any(part.doubt for part, _ in found)
+    found = analyse(command, call, inspector.workspace, inspector.policy.deny_words)
+    only_reads = not any(part.not_read_only_reason for part, _ in found)
     parts = []
     for part, reached in found:
         histories = [part.history] if part.history else []
         if not only_reads:  # The line then runs as the user would run it, and git is not told to mask anything.
             histories = [history._replace(masked=False) for history in histories]
-        parts.append(_with_paths(part, [*accesses, *reached], histories, around))
+        parts.append(_with_paths(part, [*accesses, *reached], histories, inspector))
     return parts
 
 
-def _tool_part(effects: Effects, call: Part, accesses: list[Access], around: Surroundings) -> Part:
-    more = around.policy.deny_words
+def _tool_part(effects: Effects, call: Part, accesses: list[Access], inspector: PathInspector) -> Part:
+    more = inspector.policy.deny_words
     denial = match_name(effects.action or effects.tool.rpartition("__")[2], more)
     changes = bool(effects.writes) or not (effects.read_only or effects.internal)
     if effects.arguments:
-        findings = inspect(effects.action, effects.arguments, not changes, around.workspace, more)
+        findings = inspect(effects.action, effects.arguments, not changes, inspector.workspace, more)
         accesses = [*accesses, *findings.accesses]
         denial = denial or findings.denial
         call = call._replace(readings=(findings.values,))
     # A connection may declare that a tool only reads. A verb such as `delete` overrules that.
     names_a_change = effects.action and denial and denial.category not in ("egress", "credentials")
     if changes or names_a_change or any(access.reach == "write" for access in accesses):
-        call = call._replace(doubt=f"{effects.tool} is not known to be read-only")
+        call = call._replace(not_read_only_reason=f"{effects.tool} is not known to be read-only")
     if denial:
         call = call._replace(denial=str(denial))
     elif effects.url:
         call = call._replace(denial="egress (a URL)")
-    histories = git_histories(effects, accesses, around.workspace) if effects.action else []
-    return _with_paths(call, accesses, histories, around)
+    histories = git_histories(effects, accesses, inspector.workspace) if effects.action else []
+    return _with_paths(call, accesses, histories, inspector)
 
 
-def _with_paths(part: Part, accesses: Iterable[Access], histories: Iterable[History], around: Surroundings) -> Part:
-    touches: list[Touch] = []
-    below = [touch for history in histories for touch in around.committed(history)]
+def _with_paths(part: Part, accesses: Iterable[Access], histories: Iterable[History], inspector: PathInspector) -> Part:
+    touches: list[ResolvedAccess] = []
+    below = [touch for history in histories for touch in inspector.committed(history)]
     for access in dict.fromkeys(accesses):
-        touch = around.touch(access)
+        touch = inspector.touch(access)
         touches.append(touch)
         # A program that is not understood may go through any folder that it is given.
-        goes_through = touch.reach in ("walk", "history", "mention") and (around.has_rules or access.follows_links)
+        goes_through = touch.reach in ("walk", "history", "mention") and (inspector.has_rules or access.follows_links)
         if touch.reach != "search" and not goes_through:
             continue
         limit = SURVEY_ENTRIES if touch.inside else GLANCE_ENTRIES
-        for found in around.below(touch.real, access.follows_links, limit):
+        for found in inspector.below(touch.real, access.follows_links, limit):
             if access.follows_links and touch.inside and not found.inside:  # A link out of the workspace.
                 touches.append(found._replace(reach="read"))
             else:

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sluice.core.gate.paths import MCP_FILE, built_in, is_git_config, real, within
 from sluice.core.gate.repositories import contents, git_folders, without_keys
-from sluice.core.gate.sandbox import stand_in
+from sluice.core.patterns.paths import MCP_FILE, built_in, is_git_config, real, within
+from sluice.core.sandbox.bubblewrap import stand_in
 
 _ASSUME_UNCHANGED = 0x80
 

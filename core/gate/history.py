@@ -5,7 +5,7 @@ import os
 from sluice.core.gate.parts import History
 from sluice.core.gate.repositories import GitFailed, ask_git, git_folders, repository
 
-MOST_REVISIONS = 64  # Each one costs a process.
+MAX_REVISIONS = 64  # Each one costs a process.
 
 
 def files_in(history: History) -> set[str]:
@@ -31,7 +31,7 @@ def files_in(history: History) -> set[str]:
 def _resolved(history: History) -> set[str]:
     """The hashes of its revisions. Both ends of a range count, and a word that is no revision gives nothing."""
     words = {word for word in history.revisions if word and not word.startswith("-")}
-    if len(words) > MOST_REVISIONS:
+    if len(words) > MAX_REVISIONS:
         raise GitFailed
     lines = b"".join(ask_git(history.folder, "rev-parse", "--revs-only", word) for word in words)
     return {line.removeprefix("^") for line in lines.decode().split()}

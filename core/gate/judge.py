@@ -2,55 +2,75 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from sluice.core.gate import sandbox
+from sluice.core.config import Config
+from sluice.core.entries import State
 from sluice.core.gate.examine import examine
 from sluice.core.gate.parts import Part
+from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.path_rules import path_rules
 from sluice.core.gate.policy import Mode, Verdict, decide
-from sluice.core.gate.rules import in_force
-from sluice.core.gate.surroundings import Surroundings
+from sluice.core.gate.rules import Rulebook
+from sluice.core.gate.trust import Trust
+from sluice.core.home import Home
+from sluice.core.sandbox import bubblewrap as sandbox
 from sluice.core.tools.tool import Effects
-
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
 
 
 class Judgement(NamedTuple):
+    """A call as the policy saw it, and what the policy said."""
+
     parts: list[Part]
     verdict: Verdict
 
 
+class PolicyInputs(NamedTuple):
+    """Where one agent's `Mode` comes from. Each source is live, as the user may change it while a card waits."""
+
+    workspace: Path
+    home: Home
+    config: Config
+    rules: Rulebook
+    trust: Trust
+    state: State  # The conversation's.
+    confinement: Callable[[], Literal["none", "read_only", "workspace"]]
+    is_archivist: bool
+
+
 class Judge:
+    """The policy, with the mode and the file system as they were when it was made."""
+
     mode: Mode
 
-    def __init__(self, agent: Agent, *, for_commands: bool) -> None:
-        self._agent = agent
+    def __init__(self, inputs: PolicyInputs, *, for_commands: bool) -> None:
+        self._inputs = inputs
         self._for_commands = for_commands
         self.refresh()
-        runtime, on_paths = agent.runtime, (*self.mode.ask_paths, *self.mode.block_paths)
-        self.around = Surroundings(runtime.workspace, runtime.home, runtime.settings.policy, on_paths)
+        on_paths = *self.mode.ask_paths, *self.mode.block_paths
+        self.inspector = PathInspector(inputs.workspace, inputs.home, inputs.config.settings.policy, on_paths)
 
     def refresh(self) -> None:
         """Take the rules and switches as they are now."""
-        agent = self._agent
-        workspace, rules = str(agent.runtime.workspace), in_force(agent.conversation)
+        inputs = self._inputs
+        workspace, rules = str(inputs.workspace), inputs.rules.in_force()
         self.mode = Mode(
             workspace,
             rules,
             path_rules(rules.ask, workspace),
             path_rules(rules.block, workspace),
-            agent.conversation.state.auto_accept,
-            agent.conversation.state.plan,
-            agent.confinement,
-            agent.is_archivist,
+            inputs.state.auto_accept,
+            inputs.state.plan,
+            inputs.confinement(),
+            inputs.is_archivist,
             has_sandbox=self._for_commands and sandbox.available(),
-            trusts_git=self._for_commands and agent.runtime.trust.covers_git,
+            trusts_git=self._for_commands and inputs.trust.covers_git,
         )
 
     def judge(self, effects: Effects) -> Judgement:
-        parts = examine(effects, self.around)
+        parts = examine(effects, self.inspector)
         return Judgement(parts, decide(parts, self.mode))
 
 

@@ -12,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_rules import allowed_paths
-from sluice.core.gate.patterns import escape, folded, has_wildcard, translate
 from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule
+from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
 _SHORT_FLAGS = re.compile("-[A-Za-z]+")
@@ -94,13 +94,15 @@ def _allows_paths_of(rule: Rule, part: Part) -> bool:
     if rule.tool in (READS, EDITS):
         return True
     if part.kind == "redirect":
-        return rule.redirection == (">" if part.doubt else "<")
+        return rule.redirection == (">" if part.not_read_only_reason else "<")
     return part.kind == "tool"
 
 
 def _is_for(rule: Rule, part: Part) -> bool:
     if rule.tool == READS:
-        return (part.is_shell or part.tool in READ_TOOLS) and not (part.doubt or part.denial or part.needs_sandbox)
+        return (part.is_shell or part.tool in READ_TOOLS) and not (
+            part.not_read_only_reason or part.denial or part.needs_sandbox
+        )
     if rule.tool == EDITS:
         return part.tool in WRITE_TOOLS
     # An action inside a multi-execute tool also goes by its own name, unless that is the name of one of our tools.
@@ -126,7 +128,7 @@ def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
     if not all(escape(word) in pattern for word in part.unknown_words):
         return False
     # `find *` is made on a card for a find that reads, and must not let one through that deletes.
-    if part.doubt and part.program and pattern == (*part.program, "*"):
+    if part.not_read_only_reason and part.program and pattern == (*part.program, "*"):
         return False
     expression = ""
     for index, word in enumerate(pattern):

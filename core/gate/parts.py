@@ -28,7 +28,7 @@ class Access(NamedTuple):
     follows_links: bool = False
 
 
-class Touch(NamedTuple):
+class ResolvedAccess(NamedTuple):
     """An access, looked up in the file system."""
 
     named: str
@@ -59,9 +59,9 @@ class Part(NamedTuple):
     tool: str
     kind: Kind = "tool"
     subject: str = ""
-    touches: tuple[Touch, ...] = ()
-    below: tuple[Touch, ...] = ()  # What is protected or under a rule, below the folders that it goes through.
-    doubt: str = ""  # Why it is not known to be read-only.
+    touches: tuple[ResolvedAccess, ...] = ()
+    below: tuple[ResolvedAccess, ...] = ()  # What is protected or under a rule, below the folders that it goes through.
+    not_read_only_reason: str = ""  # Why it is not known to be read-only.
     denial: str = ""  # The deny pattern that matches.
     internal: bool = False
     refusal: str = ""
@@ -86,11 +86,11 @@ class Part(NamedTuple):
         return self.program[:1] == ("git",)
 
     @property
-    def outside(self) -> Touch | None:
+    def outside(self) -> ResolvedAccess | None:
         """The first path that it is known to reach outside the workspace."""
         return next((touch for touch in self.touches if not touch.inside and touch.reach != "mention"), None)
 
     @property
     def is_harmless(self) -> bool:
         """Known to be read-only, matching no deny pattern, and inside the workspace."""
-        return not (self.doubt or self.denial or self.outside)
+        return not (self.not_read_only_reason or self.denial or self.outside)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from sluice.core.gate.parts import Touch
-from sluice.core.gate.paths import real
-from sluice.core.gate.patterns import escape, folded, has_wildcard, translate
+from sluice.core.gate.parts import ResolvedAccess
 from sluice.core.gate.rules import EDITS, FILE_TOOLS, Rule
+from sluice.core.patterns.paths import real
+from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
 
 _LITERAL_FOLDERS = re.compile(r"[^*\\]*(?:/|\Z)")  # The start of a pattern, up to the name with its first wildcard.
 _TRAILING_WILDCARDS = re.compile(r"(/\*+)+\Z")
@@ -56,7 +56,7 @@ class PathRule:
     def binds_path(self, path: str) -> bool:
         return bool(self._paths.fullmatch(folded(path)))
 
-    def binds(self, touch: Touch) -> bool:
+    def binds(self, touch: ResolvedAccess) -> bool:
         if self.only_writes and touch.reach not in ("write", "mention"):
             return False
         return self.binds_path(touch.named) or self.binds_path(touch.real)

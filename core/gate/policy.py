@@ -6,13 +6,13 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from sluice.core.gate.matching import binds, covering
-from sluice.core.gate.parts import Part, Touch
+from sluice.core.gate.parts import Part, ResolvedAccess
+from sluice.core.gate.path_inspector import TOO_LARGE
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.rules import Rule, Rules
-from sluice.core.gate.surroundings import TOO_LARGE
 from sluice.core.text import one_line
 
-MOST_REASONS = 3  # On one card.
+MAX_REASONS = 3  # On one card.
 REASON_CHARS = 160
 SUBJECT_CHARS = 40
 _HELD = "Held by policy:"
@@ -107,8 +107,8 @@ def _summary(deciding: Sequence[tuple[Part, str]]) -> str:
     not_harmless = [reason for part, reason in deciding if not part.is_harmless]
     first, *others = dict.fromkeys([*denied, *not_harmless] or [reason for _, reason in deciding])
     sentences = [first, *(reason.replace(_HELD, "Also", 1) for reason in others)]
-    if len(sentences) > MOST_REASONS:
-        sentences[MOST_REASONS:] = [f"And {len(sentences) - MOST_REASONS} more."]
+    if len(sentences) > MAX_REASONS:
+        sentences[MAX_REASONS:] = [f"And {len(sentences) - MAX_REASONS} more."]
     return " ".join(sentences)
 
 
@@ -127,12 +127,12 @@ def _excluded(part: Part, mode: Mode, sandboxed: bool) -> str:
         return ""
     if mode.is_archivist:
         return "The archivist can only write to memory."
-    if not part.doubt:
+    if not part.not_read_only_reason:
         return ""
     if mode.plan:
-        return f"Plan mode is on, so nothing may be changed, and {part.doubt}."
+        return f"Plan mode is on, so nothing may be changed, and {part.not_read_only_reason}."
     if mode.confinement == "read_only":
-        return f"This agent is read-only, and {part.doubt}."
+        return f"This agent is read-only, and {part.not_read_only_reason}."
     if mode.confinement == "workspace" and (cause := _may_write_outside(part, mode, sandboxed)):
         return f"This agent may only write inside the workspace, and {cause}."
     return ""
@@ -155,7 +155,7 @@ def _protected(part: Part, mode: Mode, sandboxed: bool) -> str:
     return ""
 
 
-def _is_exposed(below: Touch, sandboxed: bool) -> bool:
+def _is_exposed(below: ResolvedAccess, sandboxed: bool) -> bool:
     """The sandbox masks the files that were found below a folder, but not git's copies of them."""
     if below.reach == "search":
         return not sandboxed or below.protected == TOO_LARGE
@@ -170,7 +170,7 @@ def _held_by_rule(part: Part, mode: Mode, sandboxed: bool) -> str:
 
 
 def _restriction(
-    part: Part, rules: Sequence[Rule], on_paths: Sequence[PathRule], below: Sequence[Touch], mode: Mode
+    part: Part, rules: Sequence[Rule], on_paths: Sequence[PathRule], below: Sequence[ResolvedAccess], mode: Mode
 ) -> str:
     if rule := next((rule for rule in rules if binds(rule, part)), None):
         return str(rule)
@@ -182,13 +182,13 @@ def _restriction(
 
 def _may_break_rule(part: Part, mode: Mode) -> str:
     """A command that was not understood may be just what an ask or block rule is about."""
-    if part.kind != "unclear" and not (part.unknown_words and part.doubt):
+    if part.kind != "unclear" and not (part.unknown_words and part.not_read_only_reason):
         return ""
     rules = [rule for rule in (*mode.rules.block, *mode.rules.ask) if rule.words]
     rules += [each.rule for each in (*mode.block_paths, *mode.ask_paths)]
     if not rules:
         return ""
-    return f"Held by the rule {rules[0]}, which cannot be checked: {one_line(part.doubt, REASON_CHARS)}."
+    return f"Held by the rule {rules[0]}, which cannot be checked: {one_line(part.not_read_only_reason, REASON_CHARS)}."
 
 
 def _needs_sandbox(part: Part, mode: Mode) -> str:
@@ -202,8 +202,8 @@ def _obstacle(part: Part, mode: Mode) -> str:
     if part.denial:
         where = f" in {one_line(part.subject, SUBJECT_CHARS)}" if part.kind == "command" else ""
         return f"{_HELD} {part.denial}{where}."
-    if part.doubt:
-        return f"{_HELD} {one_line(part.doubt, REASON_CHARS)}."
+    if part.not_read_only_reason:
+        return f"{_HELD} {one_line(part.not_read_only_reason, REASON_CHARS)}."
     if outside := part.outside:
         return f"{_HELD} {_label(outside, mode)} is outside the workspace."
     if part.needs_sandbox:
@@ -211,6 +211,6 @@ def _obstacle(part: Part, mode: Mode) -> str:
     return ""
 
 
-def _label(touch: Touch, mode: Mode) -> str:
+def _label(touch: ResolvedAccess, mode: Mode) -> str:
     named, target = (path.removeprefix(os.path.join(mode.workspace, "")) for path in (touch.named, touch.real))
     return one_line(named if named == target else f"{named} → {target}", REASON_CHARS)

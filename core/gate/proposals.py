@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from sluice.core.errors import UsageError
-from sluice.core.gate.deny import match_name
-from sluice.core.gate.parts import Part, Touch
-from sluice.core.gate.patterns import escape
+from sluice.core.gate.parts import Part, ResolvedAccess
 from sluice.core.gate.policy import Line, Mode, decide
 from sluice.core.gate.rules import parse_rules
 from sluice.core.gate.shell.flags import names
+from sluice.core.patterns.deny import match_name
+from sluice.core.patterns.wildcards import escape
 
-MOST_RULES = 8
+MAX_RULES = 8
 _SUBCOMMAND = re.compile(r"[a-z][\w:.-]*")
 # The word after these still says what is done.
 _RUNNERS = "run", "exec", "x", "pip", "compose", "tool", "stash", "worktree", "submodule", "container", "image", "mod"
@@ -37,7 +37,7 @@ def propose(parts: Sequence[Part], mode: Mode) -> list[str]:
     """Empty if no narrow rule can cover the call."""
     verdict = decide(parts, mode)
     rules = list(dict.fromkeys(rule for part in verdict.uncovered for rule in _rules_for(part, mode.workspace)))
-    return rules if verdict.line is Line.OTHER and len(rules) <= MOST_RULES and would_run(parts, mode, rules) else []
+    return rules if verdict.line is Line.OTHER and len(rules) <= MAX_RULES and would_run(parts, mode, rules) else []
 
 
 def flags_that_allow(parts: Sequence[Part], mode: Mode) -> str:
@@ -52,7 +52,7 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "command":
         return [f"shell({_command_pattern(part)})"]
     if part.kind == "redirect":
-        operator = ">" if part.doubt else "<"
+        operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
     if part.kind == "url":
         url = urlsplit(part.subject)
@@ -71,7 +71,7 @@ def _path_pattern(path: str, workspace: str) -> str:
     return escape(f"./{relative}" if re.match(r"[~<>\s]", relative) else relative)
 
 
-def _neighbours(touch: Touch, workspace: str) -> str:
+def _neighbours(touch: ResolvedAccess, workspace: str) -> str:
     """Inside the workspace, the file's folder; at its top and outside it, the file alone."""
     if os.path.isdir(touch.real):
         too_broad = os.path.dirname(touch.real) == "/" or touch.real == os.path.expanduser("~")

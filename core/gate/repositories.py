@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from sluice.core.gate.paths import real
+from sluice.core.patterns.paths import real
 
 SECONDS = 10
 _KEY_IN_CONFIG = re.compile(

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import NamedTuple, get_args
 
+from sluice.core.config import Config
 from sluice.core.errors import UsageError
+from sluice.core.protocol import RuleScope
+from sluice.core.settings import PolicySettings
+from sluice.core.store.store import Store
 
-if TYPE_CHECKING:
-    from sluice.core.conversation import Conversation
-    from sluice.core.settings import PolicySettings
-
-Scope = Literal["conversation", "workspace"]
-SCOPES: tuple[Scope, ...] = "conversation", "workspace"
+SCOPES: tuple[RuleScope, ...] = get_args(RuleScope)
 READ_TOOLS = "read_file", "list_dir", "glob", "grep"
 WRITE_TOOLS = "write_file", "edit_file"
 READS, EDITS = "reads", "edits"  # They stand for all the tools of their kind.
@@ -112,30 +112,38 @@ def check_rules(policy: PolicySettings, allow: Sequence[str], source: Path | str
             raise UsageError(f"{source}: policy.deny_words.{category}: Each entry must have a word in it.")
 
 
-def _owner(chat: Conversation, scope: Scope) -> str | Path:
-    return chat.id if scope == "conversation" else chat.runtime.workspace
+@dataclass
+class Rulebook:
+    """All the rules that hold in one conversation."""
 
+    config: Config
+    flags: Callable[[], Sequence[str]]  # From `--allow`.
+    store: Store
+    workspace: Path
+    conversation_id: str
+    on_change: Callable[[], None]
 
-def saved(chat: Conversation, scope: Scope) -> list[str]:
-    """The allow rules that were made on cards."""
-    return chat.runtime.store.fact(_owner(chat, scope), "rules", list[str]) or []
+    def _owner(self, scope: RuleScope) -> str | Path:
+        return self.conversation_id if scope == "conversation" else self.workspace
 
+    def saved(self, scope: RuleScope) -> list[str]:
+        """The allow rules that were made on cards."""
+        return self.store.fact(self._owner(scope), "rules", list[str]) or []
 
-def save(chat: Conversation, scope: Scope, texts: Iterable[str]) -> None:
-    """Replace them. Cards that the rules now cover are answered."""
-    chat.runtime.store.set_fact(_owner(chat, scope), "rules", list(dict.fromkeys(texts)))
-    for each in chat.runtime.conversations.values():
-        each.cards.reconsider()
+    def save(self, scope: RuleScope, texts: Iterable[str]) -> None:
+        """Replace the saved rules."""
+        self.store.set_fact(self._owner(scope), "rules", list(dict.fromkeys(texts)))
+        self.on_change()
 
+    def add(self, scope: RuleScope, texts: Sequence[str]) -> None:
+        """Raises `UsageError` if one is not a rule, and then none is saved."""
+        parse_rules(texts, "Not saved")
+        self.save(scope, [*self.saved(scope), *texts])
 
-def add(chat: Conversation, scope: Scope, texts: Iterable[str]) -> None:
-    save(chat, scope, [*saved(chat, scope), *texts])
-
-
-def in_force(chat: Conversation) -> Rules:
-    policy = chat.runtime.settings.policy
-    allow, ask, block = (parse_rules(getattr(policy, kind), "config.toml") for kind in Rules._fields)
-    allow += parse_rules(chat.runtime.allow, "--allow")
-    for scope in SCOPES:
-        allow += parse_rules(saved(chat, scope), f"this {scope}")
-    return Rules(allow, ask, block)
+    def in_force(self) -> Rules:
+        policy = self.config.settings.policy
+        allow, ask, block = (parse_rules(getattr(policy, kind), "config.toml") for kind in Rules._fields)
+        allow += parse_rules(self.flags(), "--allow")
+        for scope in SCOPES:
+            allow += parse_rules(self.saved(scope), f"this {scope}")
+        return Rules(allow, ask, block)

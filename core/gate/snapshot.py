@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sluice.core.gate.parts import Discard
 
 if TYPE_CHECKING:
-    from sluice.core.tools.tool import Use
+    from sluice.core.tools.tool import ToolContext
 
 SECONDS = 60
 # By subcommand, the argument that makes it discard. The subcommand itself counts as the first.
@@ -69,12 +69,10 @@ def _keeps_files(arguments: Sequence[str]) -> bool:
     return arguments[0] == "clean" and any(re.fullmatch("-[dfxX]*n[dfxX]*|--dry-run", each) for each in arguments)
 
 
-async def save(folder: str, use: Use) -> str:
+async def save(folder: str, ctx: ToolContext) -> str:
     """Returns what to tell the user and the model. Empty if there was nothing to keep."""
-    from sluice.core.tools.builtin.process import run_command
-
     script = f"cd {shlex.quote(folder)} || exit\n{_SAVE}"
-    output, status = await run_command(script, use.agent.runtime, lambda _: None, SECONDS, use.confine)
+    output, status = await ctx.run_process(script, SECONDS, quiet=True)
     if status != 0:
         return "No copy of the uncommitted work could be kept first."
     if not (found := re.search(r"^refs/sluice/\w+$", output, re.MULTILINE)):

@@ -6,22 +6,19 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sluice.core.gate.paths import MCP_FILE
 from sluice.core.gate.repositories import repository
-
-if TYPE_CHECKING:
-    from sluice.core.runtime import Runtime
+from sluice.core.patterns.paths import MCP_FILE
+from sluice.core.store.store import Store
 
 FILE_BYTES = 2**20
 # Git rewrites these lines in everyday work, and none of them can name a program.
 _ROUTINE_GIT_CONFIG = re.compile(rb'(?m)^(?:\[branch "[^"\\\n]*"\]|\t(?:remote|merge|rebase) = [\w./-]+)\n')
 
 
-class _Answer(Struct, frozen=True):
+class _Record(Struct, frozen=True):
     trusted: bool
     files: str  # The digests of what the answer was about.
     git: str
@@ -46,25 +43,26 @@ def _digest(files: dict[str, bytes]) -> str:
 
 
 class Trust:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, workspace: Path, store: Store) -> None:
+        self._workspace = workspace
+        self._store = store
 
     def files(self) -> dict[str, bytes]:
         """What an answer is about, by name."""
-        workspace = self._runtime.workspace
+        workspace = self._workspace
         paths = [workspace / MCP_FILE]
         for folder, _, names in os.walk(workspace / ".sluice" / "agents"):
             paths += [Path(folder, name) for name in names]
         return {str(path.relative_to(workspace)): _contents(path) for path in sorted(paths) if path.is_file()}
 
     def _git_digest(self) -> str:
-        folder = Path(repository(str(self._runtime.workspace)) or self._runtime.workspace, ".git")
+        folder = Path(repository(str(self._workspace)) or self._workspace, ".git")
         return _digest(
             {"link": _contents(folder), "config": _ROUTINE_GIT_CONFIG.sub(b"", _contents(folder / "config"))}
         )
 
-    def _answer(self) -> _Answer | None:
-        answer = self._runtime.store.fact(self._runtime.workspace, "trust", _Answer)
+    def _answer(self) -> _Record | None:
+        answer = self._store.fact(self._workspace, "trust", _Record)
         return answer if answer and answer.files == _digest(self.files()) else None
 
     @property
@@ -82,5 +80,5 @@ class Trust:
 
     def record(self, trusted: bool, files: dict[str, bytes] | None = None) -> None:
         """`files` are those that the user was shown, if they may have changed since."""
-        answer = _Answer(trusted, _digest(self.files() if files is None else files), self._git_digest())
-        self._runtime.store.set_fact(self._runtime.workspace, "trust", answer)
+        answer = _Record(trusted, _digest(self.files() if files is None else files), self._git_digest())
+        self._store.set_fact(self._workspace, "trust", answer)

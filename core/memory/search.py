@@ -2,35 +2,36 @@
 
 import re
 import time
+from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
-from sluice.core.agent import Agent
-from sluice.core.memory.file import Memory, is_local_only
+from sluice.core.memory.file import Memory
+from sluice.core.store.database import Database
+from sluice.core.store.log import Log
 from sluice.core.store.search import Document, Hit, recall, search_documents
 from sluice.core.text import one_line
+from sluice.core.tools.tool import Caller
 
 HITS = 6  # From each of memory, conversations and documents.
 EXCERPT_CHARS = 600
 STEM_CHARS = 5  # So that "deploying" finds "deploys".
 
 
-class Found(NamedTuple):
+class Recalled(NamedTuple):
+    """What a search found."""
+
     lines: list[str]
     hits: list[Hit]
     documents: list[Document]
 
-    def open_to(self, agent: Agent) -> "Found":
-        """Without what came from local-only conversations, unless the agent may be told that."""
-        memory = Memory(agent.runtime)
-        if memory.is_open_to(agent):
+    def open_to(self, caller: Caller, memory: Memory) -> "Recalled":
+        """Without what came from local-only conversations, unless the caller may be told that."""
+        if memory.is_open_to(caller):
             return self
-        open_lines = memory.read_for(agent).splitlines()
-        hits = [hit for hit in self.hits if not is_local_only(hit.conversation.state, agent.runtime)]
-        return Found([line for line in self.lines if line in open_lines], hits, self.documents)
-
-    def is_withheld_from(self, agent: Agent) -> bool:
-        """In whole or in part."""
-        return self.open_to(agent) != self
+        open_lines = memory.read_for(caller).splitlines()
+        hits = [hit for hit in self.hits if not memory.is_local_only(hit.conversation.state)]
+        return Recalled([line for line in self.lines if line in open_lines], hits, self.documents)
 
     def excerpts(self) -> list[str]:
         return [
@@ -44,20 +45,19 @@ class Found(NamedTuple):
         ]
 
 
-def search(query: str, agent: Agent) -> Found:
-    runtime = agent.runtime
-    elsewhere = recall(runtime.store.db, query, runtime.workspace, HITS, but=agent.conversation.id)
-    documents = search_documents(runtime.store.db, query, runtime.catalog.synced(), HITS)
-    return Found(_best_lines(Memory(runtime).read(), query), _summarised_hits(query, agent) + elsewhere, documents)
+def search(query: str, db: Database, memory: Memory, workspace: Path, log: Log, sources: Collection[str]) -> Recalled:
+    """`log` is the conversation's, and `sources` are the connections whose documents may be read."""
+    hits = _summarised_hits(query, db, workspace, log) + recall(db, query, workspace, HITS, but=log.id)
+    return Recalled(_best_lines(memory.read(), query), hits, search_documents(db, query, sources, HITS))
 
 
-def _summarised_hits(query: str, agent: Agent) -> list[Hit]:
+def _summarised_hits(query: str, db: Database, workspace: Path, log: Log) -> list[Hit]:
     """From the part of this conversation that a summary has replaced. The rest is in plain view."""
-    runtime, chat = agent.runtime, agent.conversation
-    if not (through := chat.agent.context.view.through):
+    summaries = (marker.entry for marker in log.standing_compactions() if marker.entry.kind != "microcompact")
+    if not (summary := next(summaries, None)):
         return []
-    anywhere = recall(runtime.store.db, query, runtime.workspace, 5 * HITS)  # Most may be from other conversations.
-    return [hit for hit in anywhere if hit.conversation.id == chat.id and hit.seq <= through][:HITS]
+    anywhere = recall(db, query, workspace, 5 * HITS)  # Most may be from other conversations.
+    return [hit for hit in anywhere if hit.conversation.id == log.id and hit.seq <= summary.through][:HITS]
 
 
 def _best_lines(text: str, query: str) -> list[str]:

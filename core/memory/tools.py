@@ -1,37 +1,46 @@
 """The model's ways into memory."""
 
 import difflib
+from collections.abc import Callable, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
 from sluice.core.errors import ToolError, UsageError
-from sluice.core.memory.file import HISTORICAL, Memory, is_local_only
-from sluice.core.memory.search import search
+from sluice.core.memory.file import HISTORICAL, Memory
+from sluice.core.memory.search import Recalled, search
+from sluice.core.store.database import Database
 from sluice.core.text import count, one_line
-from sluice.core.tools.builtin.base import Builtin
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.builtin.base import Args, Builtin
+from sluice.core.tools.tool import Caller, Effects, Output, ToolContext
+
+
+class _MemoryTool(Builtin[Args]):
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
 
 
 class Nothing(BaseModel):
     pass
 
 
-class MemoryRead(Builtin[Nothing]):
+class MemoryRead(_MemoryTool[Nothing]):
     name = "memory_read"
     description = "Read this workspace's saved memory."
     Arguments = Nothing
     concurrent = True
+    indexed = False
+    recalls = True
 
-    def effects(self, args: Nothing, use: Use) -> Effects:
-        needs_consent = Memory(use.agent.runtime).withholds_from(use.agent) and not use.agent.is_archivist
-        must_ask = _consent_wanted(use) if needs_consent else ""
+    def effects(self, args: Nothing, ctx: ToolContext) -> Effects:
+        needs_consent = self._memory.withholds_from(ctx.caller) and not ctx.caller.is_archivist
+        must_ask = _consent_wanted(ctx.caller) if needs_consent else ""
         return Effects(self.name, read_only=True, internal=True, must_ask=must_ask)
 
-    async def run(self, args: Nothing, use: Use) -> Output:
-        memory = Memory(use.agent.runtime)
-        if use.approved and self.effects(args, use).must_ask:
+    async def run(self, args: Nothing, ctx: ToolContext) -> Output:
+        memory = self._memory
+        if ctx.approved and self.effects(args, ctx).must_ask:
             memory.open_to_remote_models()
-        text = memory.read_for(use.agent)
+        text = memory.read_for(ctx.caller)
         return Output(f"{HISTORICAL}\n{text}" if text else "Memory is empty.", count(len(text.splitlines()), "line"))
 
 
@@ -40,24 +49,25 @@ class Facts(BaseModel, str_strip_whitespace=True):
     old: str | None = Field(None, description="Saved text that this replaces")
 
 
-class MemoryWrite(Builtin[Facts]):
+class MemoryWrite(_MemoryTool[Facts]):
     name = "memory_write"
     description = "Add lasting facts to this workspace's memory, one a line."
     Arguments = Facts
+    writes = True
 
-    def effects(self, args: Facts, use: Use) -> Effects:
-        return Effects(self.name, one_line(args.text or f"forget {args.old}"), internal=use.agent.is_archivist)
+    def effects(self, args: Facts, ctx: ToolContext) -> Effects:
+        return Effects(self.name, one_line(args.text or f"forget {args.old}"), internal=ctx.caller.is_archivist)
 
-    def preview(self, args: Facts, use: Use) -> str:
-        before = Memory(use.agent.runtime).read()
+    def preview(self, args: Facts, ctx: ToolContext) -> str:
+        before = self._memory.read()
         lines = before.splitlines(), _with_facts(before, args).splitlines()
         return "\n".join(difflib.unified_diff(*lines, "MEMORY.md", "MEMORY.md", lineterm=""))
 
-    async def run(self, args: Facts, use: Use) -> Output:
-        runtime, memory = use.agent.runtime, Memory(use.agent.runtime)
-        text, diff = _with_facts(memory.read(), args), self.preview(args, use)
+    async def run(self, args: Facts, ctx: ToolContext) -> Output:
+        memory = self._memory
+        text, diff = _with_facts(memory.read(), args), self.preview(args, ctx)
         try:
-            memory.save(text, local_only=is_local_only(use.agent.conversation.state, runtime))
+            memory.save(text, local_only=memory.is_local_only(ctx.conversation_log.state))
         except UsageError as error:
             raise ToolError(f"{error} Write less, or pass outdated lines as `old` to replace them.") from error
         return Output("Saved.", "saved", diff=diff) if diff else Output("Memory already holds that.", "already known")
@@ -84,31 +94,43 @@ class Query(BaseModel, str_strip_whitespace=True):
     query: str = Field(min_length=1, max_length=2000)
 
 
-class MemorySearch(Builtin[Query]):
+class MemorySearch(_MemoryTool[Query]):
     name = "memory_search"
     description = "Search saved memory, this workspace's earlier conversations and synced documents."
     Arguments = Query
     concurrent = True
+    indexed = False
+    recalls = True
 
-    def effects(self, args: Query, use: Use) -> Effects:
-        found, synced = search(args.query, use.agent), use.agent.runtime.catalog.synced()
+    def __init__(self, memory: Memory, db: Database, synced: Callable[[], Mapping[str, Sequence[Effects]]]) -> None:
+        """`synced` gives the sources of documents that may be read, each with what reading it amounts to."""
+        super().__init__(memory)
+        self._db = db
+        self._synced = synced
+
+    def _search(self, args: Query, ctx: ToolContext) -> tuple[Recalled, bool]:
+        """All that matches, and whether some of it is withheld from the caller."""
+        found = search(args.query, self._db, self._memory, ctx.workspace, ctx.conversation_log, self._synced())
+        return found, found.open_to(ctx.caller, self._memory) != found
+
+    def effects(self, args: Query, ctx: ToolContext) -> Effects:
+        (found, is_withheld), synced = self._search(args, ctx), self._synced()
         sources = dict.fromkeys(document.source for document in found.documents)
         inner = tuple(effects for source in sources for effects in synced[source])
-        must_ask = _consent_wanted(use) if found.is_withheld_from(use.agent) else ""
+        must_ask = _consent_wanted(ctx.caller) if is_withheld else ""
         return Effects(self.name, args.query, read_only=True, internal=not inner, must_ask=must_ask, inner=inner)
 
-    async def run(self, args: Query, use: Use) -> Output:
-        found = search(args.query, use.agent)
-        if use.approved and found.is_withheld_from(use.agent):
-            Memory(use.agent.runtime).open_to_remote_models()
-        excerpts = found.open_to(use.agent).excerpts()
+    async def run(self, args: Query, ctx: ToolContext) -> Output:
+        found, is_withheld = self._search(args, ctx)
+        if ctx.approved and is_withheld:
+            self._memory.open_to_remote_models()
+        excerpts = found.open_to(ctx.caller, self._memory).excerpts()
         text = "\n".join([HISTORICAL, *excerpts]) if excerpts else "Nothing matches. Try other words."
         return Output(text, count(len(excerpts), "hit"))
 
 
-def _consent_wanted(use: Use) -> str:
-    model = use.agent.model
-    where = "a remote model, by way of this agent" if model.local else f"the remote model {model.ref}"
+def _consent_wanted(caller: Caller) -> str:
+    where = "a remote model, by way of this agent" if caller.is_local else f"the remote model {caller.model}"
     return (
         f"It would send text from a local-only conversation to {where}. "
         "Allowing it holds for this workspace from now on."

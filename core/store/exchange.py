@@ -10,14 +10,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sluice.core.announce import describe_compaction, describe_stop
-from sluice.core.errors import StoreError, UsageError
-from sluice.core.files import read_text
-from sluice.core.store.database import redact_json, storable
-from sluice.core.store.entries import (
+from sluice.core.entries import (
     Compaction,
     Decision,
     Entry,
+    Logged,
     Note,
     Reply,
     Result,
@@ -27,11 +24,16 @@ from sluice.core.store.entries import (
     User,
     UserShell,
 )
-from sluice.core.store.log import END, Header, Log, Logged, sound_time
+from sluice.core.errors import StoreError, UsageError
+from sluice.core.files import read_text
+from sluice.core.store.database import redact_json, storable
+from sluice.core.store.log import END, Header, Log, sound_time
+from sluice.core.store.migrations import MIGRATIONS, RESULT_TRAITS_OF_FORMAT_1
 from sluice.core.store.store import Store, new_id
 from sluice.core.text import one_line, printable
+from sluice.core.wording import describe_compaction, describe_stop
 
-FORMAT = 1
+FORMAT = len(MIGRATIONS)
 FILE_BYTES = 2**30
 
 
@@ -87,6 +89,8 @@ def from_json(store: Store, path: Path) -> str:
         if (version := msgspec.json.decode(text, type=_Versioned).sluice) > FORMAT:
             raise UsageError(f"{path} was exported by a newer Sluice (format {version}). Upgrade to import it.")
         root = msgspec.json.decode(text, type=_File).conversation
+        if version == 1:
+            _upgrade_from_format_1(root)
         with store.db.transaction():
             ids = {
                 log.id: log.id if re.fullmatch("[0-9a-f]{12}", log.id) and not store.has(log.id) else new_id()
@@ -104,6 +108,13 @@ def _family(log: _Exported) -> Iterator[_Exported]:
     yield log
     for child in log.agents:
         yield from _family(child)
+
+
+def _upgrade_from_format_1(root: _Exported) -> None:
+    for log in _family(root):
+        for place, item in enumerate(log.entries):
+            if isinstance(item.entry, Result) and (traits := RESULT_TRAITS_OF_FORMAT_1.get(item.entry.tool)):
+                log.entries[place] = replace(item, entry=replace(item.entry, **traits))
 
 
 def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, str]) -> None:

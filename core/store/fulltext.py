@@ -6,7 +6,7 @@ import re
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]")
 _GAP = "\u200b"
 _WORD = re.compile(r"[A-Za-z0-9\x80-\ud7ff\ue000-\U0010ffff]+")  # Beyond ASCII, FTS5 knows best where a word ends.
-MOST_WORDS = 64
+MAX_WORDS = 64
 SHORTEST_PREFIX = 3  # A shorter one matches most of the index.
 
 
@@ -22,7 +22,7 @@ def match(query: str, *, any_word: bool = False) -> str:
     """The query as an FTS5 expression in which nothing is syntax. Empty if it has no words."""
     if any_word:
         query = _UNSPACED.sub(r" \g<0> ", query)
-    words = [f'"{indexable(word)}"' for word in _WORD.findall(query)[:MOST_WORDS]]
+    words = [f'"{indexable(word)}"' for word in _WORD.findall(query)[:MAX_WORDS]]
     if words and not any_word and len(words[-1].strip('"')) >= SHORTEST_PREFIX:
         words[-1] += "*"  # It may still be being typed.
     return (" OR " if any_word else " ").join(words)

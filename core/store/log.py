@@ -6,36 +6,37 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import msgspec
-from msgspec import Struct
 
+from sluice.core.entries import (
+    Compaction,
+    E,
+    Entry,
+    Logged,
+    Note,
+    Reply,
+    Result,
+    Rewind,
+    State,
+    TurnEnd,
+    UserShell,
+    spoken,
+)
 from sluice.core.errors import StoreError
 from sluice.core.store import fulltext
 from sluice.core.store.database import Database, encode, storable
-from sluice.core.store.entries import Entry, Note, Reply, Result, Rewind, State, TurnEnd, UserShell, spoken
 from sluice.core.text import HARMLESS_CHARS, unfinished_key
 from sluice.providers.secrets import redact
 
-E = TypeVar("E", bound=Entry, covariant=True)
 FLUSH_SECONDS = 0.5
 PARTIAL_CHARS = 256 * 1024  # How much of a running call's latest output survives a crash.
 TEXT, REASONING = "text", "reasoning"  # The channels of a streaming reply. A call's channel is its id.
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
-# Their results repeat other text, which may be protected or local-only.
-_REPEATERS = ("result_read", "memory_search", "memory_read")
 _decode = msgspec.json.Decoder(Entry).decode
-
-
-class Logged(Struct, Generic[E], frozen=True):
-    """An entry in its place. Also the event that tells of a new one."""
-
-    seq: int
-    at: float
-    entry: E
 
 
 class Header(NamedTuple):
@@ -49,7 +50,7 @@ class Header(NamedTuple):
 
 def searchable(entry: Entry) -> str:
     match entry:
-        case Result(protected=False) if entry.tool not in _REPEATERS:
+        case Result(protected=False, indexed=True):
             return entry.text
         case UserShell():
             return entry.command
@@ -154,6 +155,19 @@ class Log:
 
     def last(self, kind: type[E]) -> Logged[E] | None:
         return next(self.backwards(kind), None)
+
+    def at(self, seq: int, *kinds: type[E]) -> Logged[E] | None:
+        item = next(self.backwards(*kinds, before=seq + 1), None)
+        return item if item and item.seq == seq else None
+
+    def standing_compactions(self) -> Iterator[Logged[Compaction]]:
+        """Those that were not undone, newest first."""
+        undone = set()
+        for marker in self.backwards(Compaction):
+            if marker.entry.kind == "undone":
+                undone.add(marker.entry.through)
+            elif marker.seq not in undone:
+                yield marker
 
     def _is_live(self, seq: int) -> bool:
         return not (self._rewound and any(seq in span for span in self._rewound))

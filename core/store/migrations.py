@@ -1,5 +1,6 @@
 """The schema, as the steps that built it. A database's `user_version` counts the steps that it has had."""
 
+import json
 import sqlite3
 from collections.abc import Callable
 
@@ -34,4 +35,23 @@ def first_schema(db: sqlite3.Connection) -> None:
         db.execute(f"CREATE {statement}")
 
 
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [first_schema]
+# Format 1 told these results apart by the name of their tool.
+RESULT_TRAITS_OF_FORMAT_1 = {
+    "result_read": {"indexed": False},
+    "memory_read": {"indexed": False, "recalled": True},
+    "memory_search": {"indexed": False, "recalled": True},
+}
+
+
+def to_format_2(db: sqlite3.Connection) -> None:
+    for tool, traits in RESULT_TRAITS_OF_FORMAT_1.items():
+        db.execute(
+            "UPDATE entries SET body = json_patch(body, ?) "
+            "WHERE CASE WHEN type = 'result' AND json_valid(body) THEN json_extract(body, '$.tool') END = ?",
+            (json.dumps(traits), tool),
+        )
+    # Disclosure is in the log now. What an epoch advertises stays, and a tool is promoted again when it is next used.
+    db.execute("DELETE FROM facts WHERE name IN ('tools shown', 'tools promoted', 'tools told')")
+
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [first_schema, to_format_2]

@@ -1,6 +1,6 @@
 """Closing a turn that was cut short, whether by Esc, an error or the death of the process."""
 
-from sluice.core.store.entries import Decision, Reply, Result, TurnEnd, User, UserShell
+from sluice.core.entries import Decision, Reply, Result, TurnEnd, User, UserShell
 from sluice.core.store.log import REASONING, TEXT, USER_COMMAND, USER_OUTPUT, Log
 from sluice.providers.messages import AssistantMessage
 from sluice.providers.secrets import redact

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from sluice.core.entries import State, User, UserShell
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.store.database import Database, encode, storable
-from sluice.core.store.entries import State, User, UserShell
 from sluice.core.store.log import END, Header, Log, sound_time
 from sluice.core.store.recovery import recover
 

@@ -1,42 +1,26 @@
 """The three tools through which a model reaches those that are not advertised."""
 
-import json
-from typing import Any, NoReturn
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.text import count, one_line
 from sluice.core.tools import disclosure
-from sluice.core.tools.tool import Effects, Output, Tool, Use
+from sluice.core.tools.catalog import MIN_HITS, Catalog
+from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
 from sluice.providers.messages import Json
 
+if TYPE_CHECKING:
+    from sluice.core.tools.toolbox import Toolbox
+
 NO_NESTING = "A bridge cannot call a bridge."
-FEWEST_HITS = 5
-MOST_HITS = 8
 SCHEMAS_SHOWN = 3
 SUMMARY_CHARS = 160
 RUNNER_UP_BYTES = 6_000  # The second and third schemas are shown only while the result stays this small.
 _NO_MATCH = "No tool matches these words. Try others. Some tools:"
 _NAME_KEYS = "name", "tool", "tool_name"
 _ARGUMENT_KEYS = "arguments", "args", "parameters", "params", "input"
-
-
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON value")
-
-
-def as_object(arguments: object) -> Json:
-    """Arguments as an object, as JSON text, or as JSON text that was encoded once more."""
-    try:
-        for _ in range(2):
-            if isinstance(arguments, str):
-                arguments = json.loads(arguments.strip() or "{}", strict=False, parse_constant=_not_json)
-    except RecursionError:
-        raise InvalidArguments("The arguments are nested too deeply.") from None
-    except ValueError as error:
-        raise InvalidArguments(f"The arguments are not valid JSON: {error}.") from error
-    if arguments is not None and not isinstance(arguments, dict):
-        raise InvalidArguments("The arguments must be a JSON object.")
-    return arguments or {}
 
 
 def _text(arguments: Json, keys: tuple[str, ...], example: str) -> tuple[str, str]:
@@ -60,23 +44,28 @@ def unwrap(arguments: Json) -> tuple[str, object]:
     return name, beside
 
 
-class _Bridge(Tool[str]):
+class Bridge(Tool[str]):
     concurrent = True
+    is_bridge = True
 
-    def effects(self, args: str, use: Use) -> Effects:
+    def __init__(self, toolbox: Toolbox, catalog: Catalog) -> None:
+        self._toolbox = toolbox
+        self._catalog = catalog
+
+    def effects(self, args: str, ctx: ToolContext) -> Effects:
         return Effects(self.spec.name, args, read_only=True, internal=True)
 
 
-class Search(_Bridge):
+class ToolSearch(Bridge):
     spec = disclosure.SEARCH
 
     def validate(self, arguments: Json) -> str:
         return _text(arguments, ("query",), '{"query": "create an issue"}')[1]
 
-    async def run(self, args: str, use: Use) -> Output:
-        toolbox, catalog = use.agent.toolbox, use.agent.runtime.catalog
+    async def run(self, args: str, ctx: ToolContext) -> Output:
+        toolbox, catalog = self._toolbox, self._catalog
         found, padding = await catalog.search(args, toolbox.permits)
-        budget = use.agent.context.result_budget
+        budget = ctx.result_budget
         start = "Call one by its name, or with tool_call." if found else _NO_MATCH
         entries = [catalog.summary(tool, min(SUMMARY_CHARS, budget // 32)) for tool in found + padding]
 
@@ -90,27 +79,27 @@ class Search(_Bridge):
             described = catalog.describe(tool, room if is_best else None)
             if len(described.encode()) <= room:
                 entries[place] = described
-                toolbox.shown(tool)
-        while len(result().encode()) > budget and len(entries) > FEWEST_HITS:
+                toolbox.mark_shown(tool)
+        while len(result().encode()) > budget and len(entries) > MIN_HITS:
             entries.pop()
         return Output(result(), count(len(found), "tool"))
 
 
-class Describe(_Bridge):
+class ToolDescribe(Bridge):
     spec = disclosure.DESCRIBE
 
     def validate(self, arguments: Json) -> str:
         return _text(arguments, _NAME_KEYS, '{"name": "SERVER__TOOL"}')[1]
 
-    async def run(self, args: str, use: Use) -> Output:
-        tool = use.agent.toolbox.find(args)
-        if why := use.agent.excludes(tool):
+    async def run(self, args: str, ctx: ToolContext) -> Output:
+        tool = self._toolbox.find(args)
+        if why := self._toolbox.excludes(tool):
             raise ToolError(why)
-        use.agent.toolbox.shown(tool)
-        return Output(use.agent.runtime.catalog.describe(tool), one_line(tool.spec.name))
+        self._toolbox.mark_shown(tool)
+        return Output(self._catalog.describe(tool), one_line(tool.spec.name))
 
 
-class Call(_Bridge):
+class CallByName(Bridge):
     """It has a name to be found by, but never reaches the gate: the call inside it does."""
 
     spec = disclosure.CALL
@@ -118,8 +107,5 @@ class Call(_Bridge):
     def validate(self, arguments: Json) -> str:
         raise InvalidArguments(NO_NESTING)
 
-    async def run(self, args: str, use: Use) -> Output:
+    async def run(self, args: str, ctx: ToolContext) -> Output:
         raise ToolError(NO_NESTING)
-
-
-BRIDGE_TOOLS: tuple[Tool[Any], ...] = Search(), Describe(), Call()

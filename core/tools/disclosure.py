@@ -10,13 +10,11 @@ from sluice.core.tools.names import bare
 from sluice.core.tools.schemas import tokens, total_tokens
 from sluice.providers.messages import Json, ToolSpec
 
-CORE = "read_file", "list_dir", "grep", "edit_file", "write_file", "shell"
-ROOMY_CORE = "result_read", "spawn_subagent"
-ROOMY_WINDOW = 16_000
-MOST_TOOLS = 32  # Beyond either of these, `auto` defers.
-MOST_TOKENS = 12_000
+ROOMY_WINDOW = 16_000  # From here on, a few more built-in tools are worth their schemas.
+MAX_TOOLS = 32  # Beyond either of these, `auto` defers.
+MAX_TOKENS = 12_000
 LISTING_TOKENS = 2_500
-MOST_PROMOTED = 12
+MAX_PROMOTED = 12
 PROMOTED_TOKENS = 6_000
 TOOLKIT_TOOLS = 25
 HEAVY_TOOLKIT_TOOLS = 12  # If the first TOOLKIT_TOOLS would cost more than HEAVY_TOKENS.
@@ -38,11 +36,7 @@ BRIDGES = SEARCH.name, DESCRIBE.name, CALL.name
 def defers(mode: Disclosure, specs: Sequence[ToolSpec], window: int) -> bool:
     if mode != "auto":
         return mode == "bridged"
-    return len(specs) > MOST_TOOLS or total_tokens(specs) > min(MOST_TOKENS, window // 10)
-
-
-def core(window: int) -> tuple[str, ...]:
-    return CORE + ROOMY_CORE if window >= ROOMY_WINDOW else CORE
+    return len(specs) > MAX_TOOLS or total_tokens(specs) > min(MAX_TOKENS, window // 10)
 
 
 def bridges(deferred: Sequence[str], locked: Collection[str], window: int) -> tuple[ToolSpec, ...]:
@@ -59,8 +53,8 @@ def _fitting(specs: Iterable[ToolSpec], budget: int) -> list[ToolSpec]:
     return kept
 
 
-def promotable(earned: Iterable[ToolSpec], window: int) -> list[ToolSpec]:
-    return _fitting(earned, min(PROMOTED_TOKENS, window // 10))
+def promotable(used: Iterable[ToolSpec], window: int) -> list[ToolSpec]:
+    return _fitting(used, min(PROMOTED_TOKENS, window // 10))
 
 
 def starter_kit(ranked: Sequence[ToolSpec], window: int) -> list[ToolSpec]:

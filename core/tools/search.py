@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from sluice.core.store.fulltext import MOST_WORDS, indexable
+from sluice.core.store.fulltext import MAX_WORDS, indexable
 from sluice.core.tools.names import bare
 from sluice.core.tools.vocabulary import ABBREVIATIONS, STOP_WORDS, meaning
 from sluice.providers.messages import ToolSpec
@@ -118,7 +118,7 @@ class Index:
     def _terms(self, query: str) -> list[str]:
         """Those of its words and their meanings that some tool has, the rarest first."""
         spelled_out = (ABBREVIATIONS.get(token.lower(), token) for token in _WORD.findall(query[:QUERY_CHARS]))
-        words = list(dict.fromkeys(_words(" ".join(spelled_out))))[:MOST_WORDS]
+        words = list(dict.fromkeys(_words(" ".join(spelled_out))))[:MAX_WORDS]
         if len(words) <= KEYWORDS:
             words = list(map(self._respelled, words))
         return sorted(filter(self._count, dict.fromkeys(_with_meanings(words))), key=self._count)

@@ -1,18 +1,16 @@
 """What a tool is. It describes a call before it runs one, and only the gate runs it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from sluice.core.events import CallOutput
+from sluice.core.process.shell import Ran, run_command
+from sluice.core.protocol import Card, Choice
+from sluice.core.store.log import Log
+from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.messages import Image, Json, ToolSpec
-
-if TYPE_CHECKING:
-    from sluice.core.agent import Agent
 
 Args = TypeVar("Args")
 
@@ -32,57 +30,86 @@ class Effects(NamedTuple):
     arguments: Json | None = None  # A connection tool's arguments, in which the policy looks for paths, URLs and verbs.
     refusal: str = ""  # Why it cannot run at all, such as a scope that is off.
     must_ask: str = ""  # Why no rule covers it, such as local-only history going to a remote provider.
-    inner: tuple[Effects, ...] = ()  # Actions within the call. The strictest verdict decides.
+    inner: tuple["Effects", ...] = ()  # Actions within the call. The strictest verdict decides.
 
 
 class Output(NamedTuple):
+    """What a call returns."""
+
     text: str
     summary: str = ""
     is_error: bool = False
     diff: str = ""
     images: tuple[Image, ...] = ()
-    child: str = ""
+    child: str = ""  # The log of the sub-agent that did the work.
+
+
+class Caller(NamedTuple):
+    """The agent that makes a call."""
+
+    name: str  # Empty for the main agent.
+    model: str
+    is_local: bool  # Its model is.
+    stays_local: bool  # So are the models of all the agents that it answers to.
+    is_archivist: bool = False
 
 
 @dataclass
-class Use:
-    """One call's way through the gate. The gate fills in the last three fields before it runs the call."""
+class ToolContext:
+    """What a tool is given for one call. A tool that needs more gets it when it is constructed."""
 
-    agent: Agent
+    workspace: Path
     call_id: str
+    caller: Caller
+    log: Log  # The calling agent's.
+    conversation_log: Log  # The main agent's. It holds the state, and the checkpoints of every agent.
+    files: SeenFiles
+    result_budget: int  # The most UTF-8 bytes of a result that the model is shown.
+    progress: Callable[[str], None]  # Shows output while the call runs.
+    ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
+    environment: Callable[[], Mapping[str, str]]  # For commands.
+
+    # The gate fills in the rest.
     previewed: str | None = None  # The digest of the file that the card's diff was made from.
     approved: bool = False  # The user allowed it once, on a card.
     is_hidden: Callable[[Path], bool] = lambda _: False  # Files whose contents a search must leave out.
     confine: Callable[[Sequence[str]], Sequence[str]] = lambda argv: argv  # Puts a command in the sandbox, if due.
 
-    @property
-    def workspace(self) -> Path:
-        return self.agent.runtime.workspace
-
-    def output(self, text: str) -> None:
-        """Show progress while the call runs."""
-        self.agent.log.stream(self.call_id, text)
-        self.agent.emit(CallOutput(self.call_id, text))
+    async def run_process(self, command: str, timeout: float, *, quiet: bool = False) -> Ran:
+        """Run a shell command in the workspace, confined as the gate has decided."""
+        show = (lambda _: None) if quiet else self.progress
+        return await run_command(command, self.workspace, self.environment(), show, timeout, self.confine)
 
 
 class Tool(ABC, Generic[Args]):
-    """Each method may raise `ToolError`."""
+    """Something that a model can call. Each method may raise `ToolError`."""
 
     spec: ToolSpec
     connection = ""  # The server that it comes from.
+    action = ""  # That server's own name for it.
+    lock = ""  # If its scope is off: all that the model is told of it.
+
+    # Its traits. No other module knows a tool by its name.
     concurrent = False  # It may run beside other calls of the same reply.
+    writes = False  # Its purpose is to change things, so a read-only agent does not get it.
+    delegates = False  # It starts a sub-agent.
+    is_bridge = False  # It leads to the tools that are not advertised.
+    is_plumbing = False  # It reaches nothing that an agent lacks, so a definition need not list it.
+    indexed = True  # Search finds its results. Not so if they repeat other stored text.
+    recalls = False  # Its results may hold local-only memory.
+    advertised_from: int | None = None  # The smallest window in which it keeps its schema when others are deferred.
 
     @abstractmethod
     def validate(self, arguments: Json) -> Args:
         """Raises `InvalidArguments`."""
 
     @abstractmethod
-    def effects(self, args: Args, use: Use) -> Effects:
+    def effects(self, args: Args, ctx: ToolContext) -> Effects:
         """Changes nothing and reads no file's contents."""
 
-    def preview(self, args: Args, use: Use) -> str:
+    def preview(self, args: Args, ctx: ToolContext) -> str:
         """A unified diff for the card. Called only for a card, and in a thread, so it may not use the store."""
         return ""
 
     @abstractmethod
-    async def run(self, args: Args, use: Use) -> Output: ...
+    async def run(self, args: Args, ctx: ToolContext) -> Output: ...

@@ -9,8 +9,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
 from support.calls import approve_everything, caller
 from support.server import ScriptedServer
 from support.user import ScriptedUser

@@ -9,9 +9,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Compaction, Reply, Result, TurnEnd, User
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Compaction, Reply, Result, TurnEnd, User
 from sluice.providers.messages import AssistantMessage, ToolCall
 from support.server import ScriptedServer
 from support.window import SUMMARY, prose
@@ -54,6 +54,7 @@ async def resumed(runtime, messages):
     chat.log.append(User("And now?"))
     never_compacted = await milliseconds(chat)
     del chat.agent
+    vars(chat).pop("idle_tasks", None)
     print(
         f"{messages:>6,} messages: {await milliseconds(chat):.1f} ms on resuming, {never_compacted:.0f} ms if imported"
     )

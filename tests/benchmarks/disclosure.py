@@ -17,9 +17,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from sluice.core.gate import deny
+from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
+from sluice.core.patterns import deny
 from sluice.core.tools.schemas import compact
 from sluice.core.tools.vocabulary import STOP_WORDS
 from support.calls import approve_everything, caller
@@ -43,7 +43,7 @@ async def sluice(catalogs, window=200_000, disclosure="auto", **settings):
             + "".join(connect(name, tools, **settings) for name, tools in catalogs.items())
         )
         async with Runtime(workspace, home) as runtime:
-            await runtime.catalog.ready()
+            await runtime.connections.ready()
             yield runtime, server
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from sluice.core.entries import Compaction, Decision, Reply, Result, State, TurnEnd, User
 from sluice.core.home import Home
-from sluice.core.store.entries import Compaction, Decision, Reply, Result, State, TurnEnd, User
 from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage, ToolCall
 from support.server import Say, ScriptedServer, call

@@ -15,9 +15,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from sluice.core.engine.runtime import Runtime
 from sluice.core.gate.judge import Judge
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
 from sluice.core.tools.tool import Effects
 from support.policy import furnish, labelled
 
@@ -29,10 +29,10 @@ async def measure(commands, root, show):
         chat = runtime.new()
         chat.update(auto_accept=True)
         decisions, times = collections.Counter(), []
-        Judge(chat.agent, for_commands=True).judge(Effects("shell", command="ls"))
+        Judge(chat.agent.gate.inputs, for_commands=True).judge(Effects("shell", command="ls"))
         for command in commands:
             started = time.process_time()
-            verdict = Judge(chat.agent, for_commands=True).judge(Effects("shell", command=command)).verdict
+            verdict = Judge(chat.agent.gate.inputs, for_commands=True).judge(Effects("shell", command=command)).verdict
             times.append((time.process_time() - started) * 1000)
             decisions[verdict.decision] += 1
             if verdict.decision == show:

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import User
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import User
 from support import engines
 
 # A request, the right tool, and what its arguments must hold.
@@ -65,7 +65,7 @@ async def reply(runtime, prompt, *, tools):
     chat.log.append(User(prompt))
     request = replace(await chat.agent.context.request(), max_tokens=64)
     request = request if tools else replace(request, tools=(), other_tools=())
-    return [delta async for delta in chat.agent.model.stream(request)][-1].message
+    return [delta async for delta in chat.agent.model().stream(request)][-1].message
 
 
 async def measure(folder, verbose):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from sluice.core.entries import Reply, State, TurnEnd, User
 from sluice.core.home import Home
-from sluice.core.store.entries import Reply, State, TurnEnd, User
 from sluice.core.store.search import search_conversations
 from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage

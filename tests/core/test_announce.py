@@ -1,17 +1,18 @@
 import re
 import unicodedata
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.announce import Announcer
+from sluice.core.engine.announcer import Announcer
 from sluice.core.text import printable, revealed
 from support.server import Say
 from support.user import until
 
 
 async def test_a_burst_is_merged_and_an_assertive_one_never_waits():
-    announcer, heard = Announcer(), []
+    announcer, heard = Announcer(pytest.fail), []
     announcer.subscribe(heard.append)
     for n in range(6):
         announcer.say(f"read {n}")

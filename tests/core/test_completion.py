@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.commands.completion import Files, Word, _chunked, _fuzzy, suggest_commands, word_before
 from sluice.core.commands.compose import compose
-from sluice.core.completion import Files, Word, _chunked, _fuzzy, suggest_commands, word_before
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from sluice.core.store.entries import Reply, TurnEnd, User
+from sluice.core.entries import Reply, TurnEnd, User
 from support.server import Say
 from support.user import entries, until
 

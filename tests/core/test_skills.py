@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.skills import find_skills, parse_skill, skill_problems
+from sluice.core.instructions.skills import find_skills, parse_skill, skill_problems
 from support.calls import caller
 from support.server import call
 
@@ -51,7 +51,7 @@ async def test_a_skill_is_a_slash_command_and_grants_nothing(skills, user, chat,
 )
 async def test_skills_as_people_write_them(runtime, workspace, text):
     path = add_skill(workspace, "folder", text, "skill.md")
-    assert find_skills(runtime) == {"my-skill": ("my-skill", "Use when: 日本語", path, "Body")}
+    assert find_skills(runtime.workspace) == {"my-skill": ("my-skill", "Use when: 日本語", path, "Body")}
 
 
 async def test_a_skill_may_not_lead_out_of_its_tree_or_to_credentials(runtime, workspace, tmp_path):
@@ -60,8 +60,8 @@ async def test_a_skill_may_not_lead_out_of_its_tree_or_to_credentials(runtime, w
         link = add_skill(workspace, name, "")
         link.unlink()
         link.symlink_to(target)
-    assert not find_skills(runtime)
-    assert len(skill_problems(runtime)) == 2
+    assert not find_skills(runtime.workspace)
+    assert len(skill_problems(runtime.workspace)) == 2
 
 
 @given(st.text(":-[]{}&*!|>'\"#\n\t ab\x00", max_size=40))

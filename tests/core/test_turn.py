@@ -1,5 +1,5 @@
+from sluice.core.entries import Result, TurnEnd, User
 from sluice.core.errors import StoreError
-from sluice.core.store.entries import Result, TurnEnd, User
 from support.server import Fail, Say, call
 from support.user import entries, until
 from support.window import is_paired
@@ -16,7 +16,7 @@ async def test_a_call_in_a_reply_that_was_cut_short_is_never_run(user, chat, ser
 
 async def test_the_step_limit_ends_a_turn(configure, runtime, user, chat, server):
     configure("max_steps = 3")
-    runtime.reload_settings()
+    runtime.config.reload()
     server.respond = lambda _: call("result_read", id="r1")
     await user.say("Go.")
     assert (len(server.requests), entries(chat, TurnEnd)) == (3, [TurnEnd("step_limit")])

@@ -2,9 +2,9 @@ import zlib
 
 import pytest
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Checkpoint, Rewind, User
 from sluice.core.errors import UsageError
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Checkpoint, Rewind, User
 from sluice.providers.secrets import guard
 from support.calls import approve_everything, caller
 from support.server import Say, call
@@ -137,7 +137,7 @@ async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(
     configure, runtime, user, server, workspace
 ):
     configure('[policy]\nallow = ["spawn_subagent", "edit_file"]')
-    runtime.reload_settings()
+    runtime.config.reload()
     (file := workspace / "shared").write_text(before := "a b c d\n" + "0\n" * 500_000)
 
     def respond(request):

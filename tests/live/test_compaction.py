@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Compaction, Epoch, Reply, TurnEnd
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Compaction, Epoch, Reply, TurnEnd
 from support.user import ScriptedUser, entries
 from support.window import at_rest
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sluice.core.gate.gate import run_calls
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Reply, Result
+from sluice.core.engine.dispatch import run_calls
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Reply, Result
 from sluice.providers.messages import AssistantMessage, ToolCall
 from support.calls import approve_everything
 from support.user import ScriptedUser

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Decision, Reply, Result, TurnEnd, User
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Decision, Reply, Result, TurnEnd, User
 from sluice.providers.errors import ContextOverflow
 from sluice.providers.messages import AssistantMessage, Request, Text, ToolCall, UserMessage, Waiting
 from support.terminal import sluice

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sluice.core.events import CallOutput
+from sluice.core.protocol import CallOutput
 from support.calls import approve_everything, caller, finished
 from support.mcp import listening
 from support.server import call
@@ -67,7 +67,7 @@ def everything(request, programs):
 
 async def test_everything(everything, configure, runtime, chat, user, server):
     configure(f'[policy]\nallow = ["all__*"]\n[mcp.all]\n{everything}')
-    runtime.reload_settings()
+    runtime.config.reload()
     run, progress = caller(user, server), []
     chat.subscribe(lambda event: isinstance(event, CallOutput) and progress.append(event.text))
     assert "5" in (await run("get-sum", a=2, b=3)).text
@@ -82,7 +82,7 @@ async def test_everything(everything, configure, runtime, chat, user, server):
     await user.press("n")
     assert "declined" in (await finished(chat)).text
 
-    sync = runtime.catalog.connections["all"].sync
+    sync = runtime.connections.by_name["all"].sync
     await sync.start()
     assert (await sync.watch(lambda *_: None)).state == "finished"
     approve_everything(user)

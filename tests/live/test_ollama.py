@@ -5,7 +5,7 @@ import subprocess
 import httpx
 import pytest
 
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
 from sluice.providers.errors import ContextOverflow
 from sluice.providers.local.modelfile import write_modelfile
 from sluice.providers.local.starters import starter_named

@@ -2,8 +2,9 @@
 
 import asyncio
 
-from sluice.core.events import CardOpened
-from sluice.core.store.entries import Result
+from sluice.core.commands.answers import answer_card
+from sluice.core.entries import Result
+from sluice.core.protocol import ApprovalRequested
 from support.server import call
 
 
@@ -12,9 +13,9 @@ def approve_everything(user):
     cards = []
 
     def answer(event):
-        if isinstance(event, CardOpened):
+        if isinstance(event, ApprovalRequested):
             cards.append(event.card)
-            user.chat.runtime.background(user.chat.cards.answer(event.card, "y", user))
+            user.chat.runtime.background(answer_card(user.chat, user, event.card, "y"))
 
     user.chat.subscribe(answer)
     return cards

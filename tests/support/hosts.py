@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from msgspec.structs import replace
 
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
 from sluice.providers.services import PRESETS
 from support.server import Fail, ScriptedServer, _Handler
 

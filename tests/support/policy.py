@@ -4,9 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from sluice.core.agent import Agent
-from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import Judge
+from sluice.core.instructions.role import Role
 from sluice.core.tools.tool import Effects, Output, Tool
 from sluice.providers.messages import ToolCall, ToolSpec
 
@@ -73,20 +72,22 @@ class Declared(Tool):
 
 
 def offer(chat, tool):
+    """In place of any earlier tool of that name."""
     catalog = chat.runtime.catalog
-    catalog._ours = (*catalog._ours, tool)
+    catalog._own = [each for each in catalog._own if each.spec.name != tool.spec.name]
     catalog._rebuild()
+    catalog.add(tool)
     return tool
 
 
 def confine(monkeypatch, confinement):
-    monkeypatch.setattr(Agent, "confinement", confinement)
+    monkeypatch.setattr(Role, "confinement", confinement)
 
 
 async def judged(chat, tool, /, **arguments):
-    call = Call(chat.agent, ToolCall("id", tool, json.dumps(arguments)))
+    call = chat.agent.gate.resolve(ToolCall("id", tool, json.dumps(arguments)), chat.agent.tool_context("id"))
     call.describe()
-    await call.weigh(Judge(chat.agent, for_commands=True))
+    await call.weigh(Judge(chat.agent.gate.inputs, for_commands=True))
     return call
 
 

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from sluice.core.cards import Card, Option
-from sluice.core.frontend import Action, Menu, Report, Row
-from sluice.core.store.entries import Reply, Result, TurnEnd, User
+from sluice.core.dialogs import Action, Menu, Report, Row
+from sluice.core.entries import Reply, Result, TurnEnd, User
+from sluice.core.protocol import Card, Deny, Option
 from sluice.providers.messages import AssistantMessage, ToolCall, Usage
 from support.screen import DOWN, TAB, on_screen
 
@@ -25,16 +25,10 @@ DIFF = """--- ledger/parse.py
 
 
 def card(title="edit_file ledger/parse.py", body=DIFF, reason="It changes a file.", syntax="diff", extra=(), **more):
-    """Its answer is the key that was pressed."""
-
-    def option(key, label):
-        async def pick(ui):
-            return key
-
-        return Option(key, label, pick)
-
+    """Its answer is a `Deny`, with the key that was pressed as the reason."""
     labels = {"y": "allow once", "a": "allow by a rule", "n": "deny", "r": "deny with a reason", "e": "edit"}
-    return Card(title, body, reason, [option(*each) for each in (labels | dict(extra)).items()], syntax, **more)
+    options = tuple(Option(key, label, Deny(key)) for key, label in (labels | dict(extra)).items())
+    return Card(title, body, reason, options, syntax, **more)
 
 
 def converse(chat):

@@ -6,8 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
 from support.scenes import SCENES, staged
 
 

@@ -6,7 +6,7 @@ import contextlib
 from textual.app import App
 from textual.geometry import Region
 
-from sluice.core.store.entries import Reply
+from sluice.core.entries import Reply
 from sluice.providers.messages import AssistantMessage
 from sluice.tui.transcript.view import Transcript
 

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 from collections import deque
 
+from sluice.core.commands.answers import answer_card
 from sluice.core.commands.submit import submit
-from sluice.core.frontend import Picked
+from sluice.core.dialogs import Picked
 
 
 async def until(condition, seconds=20):
@@ -45,7 +46,7 @@ class ScriptedUser:
         """Answer the first card, waiting for one if need be."""
         card = await self.card()
         self.answers.extend(answers)
-        await self.chat.cards.answer(card, key, self)
+        await answer_card(self.chat, self, card, key)
         return card
 
     def _answer(self, dialog):

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.store.entries import Reply, TurnEnd
-from sluice.core.store.log import Logged
+from sluice.core.entries import Logged, Reply, TurnEnd
 from sluice.providers.messages import AssistantMessage, Text
 from sluice.tui.plain.frontend import Plain
 from sluice.tui.plain.narrator import Narrator

@@ -9,15 +9,23 @@ import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from sluice.core.announce import Announcement
-from sluice.core.cards import Card
-from sluice.core.commands.submit import before_draft, farewell, is_command, submit, take_queue, welcome
-from sluice.core.conversation import Conversation
-from sluice.core.crash import explain
-from sluice.core.events import CardClosed, CardOpened, Event, StateChanged
-from sluice.core.frontend import Report
-from sluice.core.store.entries import Entry, Reply, Result, TurnEnd, User, UserShell
-from sluice.core.store.log import REASONING, TEXT, Log, Logged, searchable
+from sluice.core.api import Conversation
+from sluice.core.entries import Entry, Logged, Reply, Result, TurnEnd, User, UserShell
+from sluice.core.frontend import (
+    REASONING,
+    TEXT,
+    Log,
+    Report,
+    answer_card,
+    before_draft,
+    explain,
+    farewell,
+    is_command,
+    searchable,
+    submit,
+    welcome,
+)
+from sluice.core.protocol import Announcement, ApprovalRequested, ApprovalResolved, Card, Event, StateChanged
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Reasoning, Text
 from sluice.tui import clipboard
@@ -51,7 +59,7 @@ class Plain(Console):
         self._runtime = chat.runtime
         self._interactive = sys.stdin.isatty()  # Otherwise a script writes the lines, and each waits its turn.
         self._unsubscribe: Callable[[], None] = lambda: None
-        self._card: Card[Any] | None = None  # The one that was read out last, and that a number answers.
+        self._card: Card | None = None  # The one that was read out last, and that a number answers.
         self._command: asyncio.Task[None] | None = None
         self._narrator = Narrator(self.write)
         self._changed = asyncio.Event()
@@ -132,13 +140,13 @@ class Plain(Console):
             reminder = " A card still waits for a number." if self._card else ""
             self.write(f"Notice: Queued for the model's next step.{reminder}")
 
-    async def _answer(self, card: Card[Any], number: str) -> None:
+    async def _answer(self, card: Card, number: str) -> None:
         if self._interactive and time.monotonic() - self._answered_at < DOUBLE_PRESS_SECONDS:
             self.write("Notice: This is another card, and that answer came too soon to be meant for it.")
         elif len(number) > 2 or not 0 < int(number) <= len(card.options):
             self.write(f"Notice: Choose from 1 to {len(card.options)}.")
         else:
-            await self._do(self._chat.cards.answer(card, card.options[int(number) - 1].key, self))
+            await self._do(answer_card(self._chat, self, card, card.options[int(number) - 1].key))
             self._answered_at = time.monotonic()
             if self._card is card:
                 self.write("Notice: The card still waits for a number.")
@@ -176,9 +184,9 @@ class Plain(Console):
             self.write(labelled(said.label, said.text))
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, CardClosed) and event.card is self._card:
-            self._card = None
-        if isinstance(event, CardOpened | CardClosed | StateChanged):
+        if isinstance(event, ApprovalRequested | ApprovalResolved | StateChanged):
+            if self._card not in self._chat.cards.waiting[:1]:
+                self._card = None
             self._changed.set()
             asyncio.get_running_loop().call_soon(self._catch_up)  # Later, as several cards may close together.
         elif isinstance(event.entry if isinstance(event, Logged) else event, Text | TurnEnd):
@@ -186,8 +194,8 @@ class Plain(Console):
         self._narrator.hear(event)
 
     def _catch_up(self) -> None:
-        if self._chat.queue and not self._chat.busy and not self._done.is_set():  # The turn was interrupted.
-            self.set_draft(take_queue(self._chat))
+        if not self._done.is_set() and (undelivered := self._chat.take_undelivered()):
+            self.set_draft(undelivered)
         self._show_card()
 
     def _show_card(self) -> bool:

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
 
-from sluice.core.announce import describe_compaction, describe_stop
-from sluice.core.cards import Card
-from sluice.core.conversation import Conversation
-from sluice.core.events import Event, FromAgent
-from sluice.core.store.entries import Compaction, Entry, Reply, Result, TurnEnd, User, UserShell
-from sluice.core.store.log import Logged
+from sluice.core.api import Conversation
+from sluice.core.entries import Compaction, Entry, Logged, Reply, Result, TurnEnd, User, UserShell
+from sluice.core.frontend import describe_compaction, describe_stop
+from sluice.core.protocol import Card, Event, FromAgent
 from sluice.core.text import one_line
 from sluice.providers.messages import Reasoning, Retrying, Text, Waiting
 from sluice.tui.console import labelled
@@ -36,7 +33,7 @@ def introduce(chat: Conversation) -> str:
     return " ".join([*sentences, "Plan mode on."] if state.plan else sentences)
 
 
-def tell_card(card: Card[Any], waiting: int) -> str:
+def tell_card(card: Card, waiting: int) -> str:
     label = f"Approval from {card.agent}" if card.agent else "Approval"
     if waiting > 1:
         label += f", 1 of {waiting}"

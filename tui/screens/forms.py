@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from textual.events import Key
 from textual.strip import Strip
 
-from sluice.core.frontend import Report
-from sluice.core.store.log import Log
+from sluice.core.frontend import Log, Report
 from sluice.tui.drawing.pen import CHARS_PER_CELL, MARGIN, Pen, wrap_text
 from sluice.tui.drawing.rows import width_of
 from sluice.tui.keys import Keymap

@@ -5,7 +5,7 @@ from textual.geometry import Offset
 from textual.screen import Screen
 from textual.widget import Widget
 
-from sluice.core.conversation import Conversation
+from sluice.core.api import Conversation
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.keys import Keymap
 from sluice.tui.screens.dialog import DialogView

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
+from sluice.core.api import Runtime
 from sluice.core.errors import UsageError
-from sluice.core.runtime import Runtime
 from sluice.core.text import printable
 from sluice.providers.credentials import KEYRING, Credentials, NoKeyring
 from sluice.providers.errors import ProviderError

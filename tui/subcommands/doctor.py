@@ -10,10 +10,10 @@ import textwrap
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from sluice.core.admin import bubblewrap as sandbox
+from sluice.core.admin import chosen_models, facts, in_use, survey, worth_telling
+from sluice.core.api import Runtime
 from sluice.core.errors import EXPECTED
-from sluice.core.gate import sandbox
-from sluice.core.models import chosen_models, facts, in_use, survey, worth_telling
-from sluice.core.runtime import Runtime
 from sluice.core.text import count, printable
 from sluice.providers.credentials import NoKeyring
 from sluice.providers.discovery import DEFAULT, Found

@@ -3,8 +3,7 @@
 import argparse
 import sys
 
-from sluice.core.runtime import Runtime
-from sluice.core.store.exchange import open_whole, to_json, to_markdown
+from sluice.core.api import Runtime
 from sluice.tui.console import Console
 
 
@@ -14,6 +13,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    write = to_json if args.format == "json" else to_markdown
-    sys.stdout.buffer.write(write(runtime.store, open_whole(runtime.store, args.id)).encode())
+    sys.stdout.buffer.write(runtime.export(args.id, args.format).encode())
     return 0

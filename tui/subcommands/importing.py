@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from sluice.core.runtime import Runtime
-from sluice.core.store.exchange import from_json
+from sluice.core.api import Runtime
 from sluice.tui.console import Console
 
 
@@ -13,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    log_id = from_json(runtime.store, args.file)
+    log_id = runtime.import_file(args.file)
     print(log_id)
     ui.write(f"Imported. Open it with: sluice --resume {log_id}")
     return 0

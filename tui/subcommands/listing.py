@@ -4,8 +4,7 @@ import argparse
 import json
 from datetime import datetime
 
-from sluice.core.runtime import Runtime
-from sluice.core.store.search import Hit, search_conversations
+from sluice.core.api import Runtime
 from sluice.core.text import one_line
 from sluice.tui.console import Console
 
@@ -19,11 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    if query := " ".join(args.query):
-        hits = search_conversations(runtime.store.db, query, -1 if args.all else MOST_FOUND + 1)
-    else:
-        hits = [Hit(header, 0, "") for header in runtime.store.headers()]
-    shown = hits[:MOST_FOUND] if query and not args.all else hits
+    query = " ".join(args.query)
+    is_limited = query and not args.all
+    hits = runtime.search(query, MOST_FOUND + 1 if is_limited else -1)
+    shown = hits[:MOST_FOUND] if is_limited else hits
     for header, _, snippet in shown:
         updated, state = datetime.fromtimestamp(header.updated).astimezone(), header.state
         if args.json:

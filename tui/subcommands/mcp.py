@@ -6,15 +6,26 @@ import shlex
 import sys
 from pathlib import Path
 
-from sluice.core.connections.connection import Connection
-from sluice.core.connections.manage import add_server, facts, import_servers, remove, settings_for, sign_in, sign_out
-from sluice.core.connections.mcp_json import MOST_BYTES, parse_servers, read_servers
+from sluice.core.admin import (
+    MAX_BYTES,
+    Connection,
+    Scope,
+    add_server,
+    as_object,
+    choice,
+    connection_facts,
+    import_servers,
+    parse_servers,
+    read_servers,
+    remove,
+    settings_for,
+    sign_in,
+    sign_out,
+    total_tokens,
+)
+from sluice.core.api import Runtime
 from sluice.core.errors import InvalidArguments, ToolError, UsageError
-from sluice.core.runtime import Runtime
-from sluice.core.settings import Scope, choice
 from sluice.core.text import printable
-from sluice.core.tools.bridges import as_object
-from sluice.core.tools.schemas import total_tokens
 from sluice.tui.console import Console
 
 _ADD_USAGE = "sluice mcp add [OPTIONS] NAME URL\n       sluice mcp add [OPTIONS] NAME -- COMMAND [ARGUMENT ...]"
@@ -66,7 +77,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
 
 def _named(args: argparse.Namespace, runtime: Runtime) -> Connection:
     try:
-        return runtime.catalog.connection(args.name)
+        return runtime.connections.named(args.name)
     except ToolError as error:
         raise UsageError(str(error)) from error
 
@@ -95,7 +106,7 @@ async def _add(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         headers=_pairs(args.header, ":", "--header"),
         scopes=[choice(scope, Scope, "--scopes") for scope in args.scopes.split(",")],
     )
-    add_server(runtime, args.name.strip(), settings)
+    add_server(runtime.connections, args.name.strip(), settings)
     print(printable(f"Added {args.name}. `sluice mcp list` shows whether it connects."))
     return 0
 
@@ -114,18 +125,18 @@ def _as_json(connection: Connection) -> dict[str, object]:
 
 
 async def _list(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    runtime.catalog.follow_settings()
+    runtime.connections.refresh()
     for said in runtime.announcer.history:  # What is wrong with the workspace's own file.
         ui.write(said.text)
-    connections = runtime.catalog.connections.values()
+    connections = runtime.connections.by_name.values()
     for each in connections:  # Wait in full, so that the user can find out whether a slow server works at all.
         each.cache.mark("late", on=False)
-    await runtime.catalog.ready()
+    await runtime.connections.ready()
     if args.json:
         print(json.dumps(list(map(_as_json, connections))))
         return 0
     for each in connections:
-        print(printable(f"{each.name} ({each.server.target}): {'; '.join(facts(each))}"))
+        print(printable(f"{each.name} ({each.server.target}): {'; '.join(connection_facts(each))}"))
         if each.problem:
             print(printable(f"  {each.problem}"))
     if not connections:
@@ -139,8 +150,8 @@ async def _import(args: argparse.Namespace, runtime: Runtime, ui: Console) -> in
     else:
         if sys.stdin.isatty():
             ui.write("Paste the JSON, then press Ctrl+D.")
-        found = parse_servers(await ui.read_all(MOST_BYTES), "The input", runtime.workspace)
-    done, problems = import_servers(runtime, found)
+        found = parse_servers(await ui.read_all(MAX_BYTES), "The input", runtime.workspace)
+    done, problems = import_servers(runtime.connections, found)
     for line in done:
         print(printable(line))
     for problem in problems:
@@ -149,7 +160,7 @@ async def _import(args: argparse.Namespace, runtime: Runtime, ui: Console) -> in
 
 
 async def _remove(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    await remove(connection := _named(args, runtime))
+    await remove(runtime.connections, connection := _named(args, runtime))
     print(printable(f"Removed {connection.name}."))
     return 0
 

@@ -6,10 +6,21 @@ import json
 import os
 import sys
 
+from sluice.core.admin import (
+    facts,
+    in_use,
+    install_starter,
+    key_source,
+    load,
+    parse_window,
+    starter_row,
+    survey,
+    unload,
+    worth_telling,
+)
+from sluice.core.api import Runtime
 from sluice.core.errors import UsageError
 from sluice.core.frontend import Menu
-from sluice.core.models import facts, in_use, key_source, load, parse_window, survey, unload, worth_telling
-from sluice.core.runtime import Runtime
 from sluice.core.text import one_line, printable
 from sluice.providers.discovery import Found
 from sluice.providers.local.starters import STARTERS, recommended, starter_named
@@ -102,8 +113,6 @@ async def _unload(args: argparse.Namespace, runtime: Runtime, ui: Console) -> in
 
 
 async def _setup(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    from sluice.core.commands.setup import install_starter, starter_row
-
     starter = starter_named(args.name) if args.name else recommended()
     if not args.name and sys.stdin.isatty():
         picked = await ui.choose(Menu("Starter models", [starter_row(each) for each in STARTERS if each.fits]))
@@ -113,7 +122,7 @@ async def _setup(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int
     if not starter.fits:
         ui.write(f"{starter.name} may not fit this machine's memory. {recommended().name} does.")
     ref = await install_starter(runtime, ui, starter)
-    runtime.save_setting(["model"], ref)
+    runtime.config.save(["model"], ref)
     print(f"{ref} is installed, and is now the default. Run `sluice` to chat.")
     if runtime.settings.model != ref:
         ui.write(f"SLUICE_MODEL outranks the default, and is set to {os.environ['SLUICE_MODEL']}.")

@@ -3,12 +3,8 @@
 import argparse
 import json
 
-from sluice.core.agent import Agent
-from sluice.core.errors import ToolError
-from sluice.core.gate.calls import Call
-from sluice.core.gate.judge import Judge
-from sluice.core.gate.patterns import source
-from sluice.core.runtime import Runtime
+from sluice.core.admin import PolicyCheck, source
+from sluice.core.api import Runtime
 from sluice.providers.messages import ToolCall
 from sluice.tui.console import Console
 
@@ -32,8 +28,8 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         return FINISHED
     chat = runtime.new()
     chat.update(auto_accept=args.auto_accept or chat.state.auto_accept, plan=args.plan)
-    await runtime.catalog.load()
-    judge, status = Judge(chat.agent, for_commands=True), FINISHED
+    await runtime.connections.load()
+    check, status = PolicyCheck(chat), FINISHED
     number = 0
     while (line := await ui.read_line()) is not None:
         number += 1
@@ -44,7 +40,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         except (ValueError, KeyError, AttributeError, RecursionError):
             decision, reason, status = "refuse", f"Line {number} is not a call. {_SHAPE}", BAD_INPUT
         else:
-            decision, reason = await _explain(chat.agent, request, judge)
+            decision, reason = await check.explain(request)
         print(json.dumps({"decision": decision, "reason": reason}), flush=True)
     return status
 
@@ -53,13 +49,3 @@ def _request(line: str) -> ToolCall:
     fields = json.loads(line.removeprefix("\ufeff"))
     arguments = fields.get("arguments", {})
     return ToolCall("", fields["tool"].strip(), arguments if isinstance(arguments, str) else json.dumps(arguments))
-
-
-async def _explain(agent: Agent, request: ToolCall, judge: Judge) -> tuple[str, str]:
-    try:
-        call = Call(agent, request)
-        call.describe()
-    except ToolError as error:
-        return "refuse", str(error)
-    verdict = await call.weigh(judge)
-    return verdict.decision, verdict.reason

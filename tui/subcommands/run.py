@@ -7,14 +7,11 @@ import sys
 
 import msgspec
 
-from sluice.core.announce import Announcement
-from sluice.core.commands.compose import compose
-from sluice.core.conversation import MESSAGE_CHARS
+from sluice.core.api import UNATTENDED, Runtime
+from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd
 from sluice.core.errors import UsageError
-from sluice.core.events import CallStarted, Event, Spent, innermost
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Compaction, Decision, Reply, Result, TurnEnd
-from sluice.core.store.log import Logged
+from sluice.core.frontend import MESSAGE_CHARS, send_message
+from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
 from sluice.core.text import one_line, printable
 from sluice.providers.messages import Json, Reasoning, Retrying, Text
 from sluice.tui.cli import add_chat_options, open_chat
@@ -26,6 +23,8 @@ FINISHED, FAILED, DENIED = 0, 1, 3
 def configure(parser: argparse.ArgumentParser) -> None:
     add_chat_options(parser)
     parser.add_argument("--json", action="store_true", help="print events, one JSON object per line")
+    # Whoever joins the text events of --json cannot take any back.
+    parser.set_defaults(capabilities=lambda args: msgspec.structs.replace(UNATTENDED, can_retract=not args.json))
 
 
 def _as_json(event: Event) -> Json | None:
@@ -108,14 +107,11 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     chat = open_chat(args, runtime)
     if not chat.state.model:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
-    message = compose(prompt, runtime, piped)
     printer = _Printer(ui, args.json)
     chat.subscribe(printer.event)
-    runtime.announcer.headless = True
     runtime.announcer.subscribe(printer.announcement)
-    runtime.providers.restarts_replies = not args.json  # Whoever joins the text events cannot take any back.
-    await runtime.catalog.start()
-    chat.send(message)
+    await runtime.connections.start()
+    send_message(chat, prompt, piped)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
     try:

@@ -3,8 +3,8 @@
 import argparse
 import json
 
+from sluice.core.api import Runtime
 from sluice.core.errors import UsageError
-from sluice.core.runtime import Runtime
 from sluice.core.text import printable
 from sluice.tui.console import Console
 
@@ -20,7 +20,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     if args.query and not query.strip():
         raise UsageError("The query is blank. Say what the tool should do, or give its name.")
     runtime.announcer.subscribe(lambda said: ui.write(said.text))
-    await catalog.load()
+    await runtime.connections.load()
     if absences := catalog.absences():
         ui.write(absences)
 

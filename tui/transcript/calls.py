@@ -6,9 +6,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sluice.core.events import CallStarted, Event, FromAgent, Spent, innermost
-from sluice.core.store.entries import Decision, Result, UserShell
-from sluice.core.store.log import Logged
+from sluice.core.entries import Decision, Logged, Result, UserShell
+from sluice.core.protocol import CallStarted, Event, FromAgent, Spent, innermost
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Json, Reasoning, Text
 from sluice.tui.drawing.figures import duration, extent

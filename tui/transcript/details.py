@@ -2,8 +2,8 @@
 
 import json
 
-from sluice.core.store.entries import Decision, Reply, Result
-from sluice.core.store.log import Log
+from sluice.core.entries import Decision, Reply, Result
+from sluice.core.frontend import Log
 from sluice.providers.messages import Json
 
 WHOLE_BYTES = 4_000_000  # Of a longer result, what the model was given is shown.

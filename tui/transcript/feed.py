@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from sluice.core.announce import describe_stop
-from sluice.core.store.entries import Compaction, Entry, Note, Reply, Result, Rewind, TurnEnd, User, UserShell
-from sluice.core.store.log import END, Log, Logged
+from sluice.core.entries import Compaction, Entry, Logged, Note, Reply, Result, Rewind, TurnEnd, User, UserShell
+from sluice.core.frontend import END, Log, describe_stop
 from sluice.tui.transcript.calls import Call, Command
 from sluice.tui.transcript.details import CallDetails
 from sluice.tui.transcript.items import Answer, Attached, Item, Marker, Prompt, Remark, Thought

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from sluice.core.conversation import Conversation
-from sluice.core.events import (
+from sluice.core.api import Conversation
+from sluice.core.entries import Decision, Entry, Logged, Reply, Result, Rewind, TurnEnd, User, UserShell
+from sluice.core.frontend import END, REASONING, TEXT
+from sluice.core.protocol import (
+    ApprovalRequested,
+    ApprovalResolved,
     CallOutput,
     CallStarted,
-    CardClosed,
-    CardOpened,
     Event,
     FromAgent,
     StateChanged,
     TurnStarted,
 )
-from sluice.core.store.entries import Decision, Entry, Reply, Result, Rewind, TurnEnd, User, UserShell
-from sluice.core.store.log import END, REASONING, TEXT, Logged
 from sluice.providers.messages import Reasoning, Retrying, Text
 from sluice.tui.transcript.calls import USER_SHELL, Call, Command
 from sluice.tui.transcript.feed import Feed, items_of
@@ -62,7 +62,7 @@ class Follower:
         self._note_cards()
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, CardOpened | CardClosed):
+        if isinstance(event, ApprovalRequested | ApprovalResolved):
             self._note_cards()
         elif isinstance(event, StateChanged):
             if not self.conversation.busy:

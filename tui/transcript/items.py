@@ -3,9 +3,8 @@
 import re
 from functools import cached_property
 
-from sluice.core.announce import describe_compaction
-from sluice.core.store.entries import Attachment, Compaction, User
-from sluice.core.store.log import END, Logged
+from sluice.core.entries import Attachment, Compaction, Logged, User
+from sluice.core.frontend import END, describe_compaction
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Stop
 from sluice.tui.drawing.figures import extent

@@ -4,8 +4,8 @@ import asyncio
 from functools import partial
 from itertools import chain
 
-from sluice.core.conversation import Conversation
-from sluice.core.store.log import Log
+from sluice.core.api import Conversation
+from sluice.core.frontend import Log
 from sluice.tui.drawing.palette import Mark
 from sluice.tui.drawing.rows import Row, Spans, clip
 from sluice.tui.transcript.canvas import Canvas, Drawn

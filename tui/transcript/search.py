@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from sluice.core.store.log import END
+from sluice.core.frontend import END
 from sluice.core.text import printable
 from sluice.tui.drawing.palette import Mark
 from sluice.tui.drawing.pen import flat

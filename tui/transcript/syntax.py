@@ -8,7 +8,7 @@ from typing import overload
 
 from textual.strip import Strip
 
-from sluice.core.frontend import Syntax
+from sluice.core.protocol import Syntax
 from sluice.core.text import printable
 from sluice.tui.drawing.palette import flatten, palette_of
 from sluice.tui.drawing.rows import Spans, width_of

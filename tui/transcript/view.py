@@ -6,9 +6,8 @@ from textual import events
 from textual.binding import Binding
 from textual.message import Message
 
-from sluice.core.conversation import Conversation
-from sluice.core.store.entries import User
-from sluice.core.store.log import Logged
+from sluice.core.api import Conversation
+from sluice.core.entries import Logged, User
 from sluice.tui.drawing.figures import WHEEL_ROWS, clamp
 from sluice.tui.drawing.rows import Spans
 from sluice.tui.transcript.blocks import CodeLine

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from sluice.core.store.log import END
+from sluice.core.frontend import END
 from sluice.tui.drawing.rows import Row, text_of
 from sluice.tui.transcript.feed import Feed
 from sluice.tui.transcript.items import Item

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sluice.core.conversation import Conversation
-from sluice.core.events import CallStarted, Event, FromAgent, StateChanged, TurnStarted
+from sluice.core.api import Conversation
+from sluice.core.entries import Logged, Result
 from sluice.core.frontend import Progress
-from sluice.core.store.entries import Result
-from sluice.core.store.log import Logged
+from sluice.core.protocol import CallStarted, Event, FromAgent, StateChanged, TurnStarted
 from sluice.providers.messages import Reasoning, Retrying, Text, Waiting
 from sluice.tui.drawing.figures import duration, short
 from sluice.tui.drawing.pen import Pen

@@ -1,12 +1,11 @@
 """The oldest card that waits in the conversation on screen."""
 
 import time
-from typing import Any
 
 from textual.strip import Strip
 
-from sluice.core.announce import describe_asker
-from sluice.core.cards import Card
+from sluice.core.frontend import describe_asker
+from sluice.core.protocol import Card
 from sluice.tui.drawing.figures import WHEEL_ROWS, clamp
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.drawing.rows import Span, width_of
@@ -24,18 +23,18 @@ MOST_PROSE = 4  # Rows for the title, and for the reason.
 class CardView(Panel):
     def __init__(self, keys: Keymap) -> None:
         super().__init__()
-        self.card: Card[Any] | None = None
+        self.card: Card | None = None
         self.pager = Pager("", "text")
         self._keys = keys
         self._shown_at = 0.0
         self._moved = ""  # What the heading and the reason had no room for. It starts the body.
         self._focused = self._covered = False
 
-    def answerable(self, pressed_at: float) -> Card[Any] | None:
+    def answerable(self, pressed_at: float) -> Card | None:
         """The card, if the key came late enough to be meant for it."""
         return self.card if pressed_at - self._shown_at >= DEAF_SECONDS else None
 
-    def draw(self, pen: Pen, most: int, waiting: list[Card[Any]], *, focused: bool, covered: bool) -> None:
+    def draw(self, pen: Pen, most: int, waiting: list[Card], *, focused: bool, covered: bool) -> None:
         """`covered` means that a dialog has the keys, so the card names none."""
         self._focused, self._covered = focused, covered
         card = waiting[0] if waiting else None
@@ -50,7 +49,7 @@ class CardView(Panel):
     def _bar(self) -> Span:
         return ("▌ ", "accent") if self._focused else ("▎ ", "warning")
 
-    def _lines(self, card: Card[Any], pen: Pen, most: int, waiting: int) -> list[Strip]:
+    def _lines(self, card: Card, pen: Pen, most: int, waiting: int) -> list[Strip]:
         bar, asker, roomy = self._bar, describe_asker(card), most >= ROOMY
         place = [(f" 1 of {waiting} ", "text bold")] if waiting > 1 else []
         title = card.title.removesuffix(f" {card.body}") if roomy else card.title  # A command is shown once.
@@ -69,7 +68,7 @@ class CardView(Panel):
         self._move_to_body(card, [text for text in prose if len(pen.paragraph(text, "text", bar, rows + 1)) > rows])
         return head + self._body(pen, most - len(head + foot)) + foot
 
-    def _move_to_body(self, card: Card[Any], cut: list[str]) -> None:
+    def _move_to_body(self, card: Card, cut: list[str]) -> None:
         """So that all of a card can be read."""
         if (moved := "".join(f"{text}\n" for text in cut)) != self._moved:
             self._moved = moved
@@ -83,7 +82,7 @@ class CardView(Panel):
         body = self.pager.draw(pen, room - 2 * len(gap), self._bar, "" if self._covered else how)
         return gap + body + gap if body else gap
 
-    def _hints(self, card: Card[Any], pen: Pen, *, roomy: bool) -> list[Strip]:
+    def _hints(self, card: Card, pen: Pen, *, roomy: bool) -> list[Strip]:
         if self._covered:
             return []
         answers = [(option.key, option.label) for option in card.options]

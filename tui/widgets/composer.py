@@ -4,8 +4,8 @@ import asyncio
 
 from textual.events import Click
 
-from sluice.core.commands.submit import before_draft
-from sluice.core.conversation import Conversation
+from sluice.core.api import Conversation
+from sluice.core.frontend import before_draft
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.keys import Keymap
 from sluice.tui.widgets.field import Field

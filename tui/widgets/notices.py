@@ -2,15 +2,12 @@
 
 import re
 import time
-from typing import Any
 
 from textual.strip import Strip
 
-from sluice.core.announce import Announcement, describe_stop
-from sluice.core.cards import Card
-from sluice.core.events import Event
-from sluice.core.store.entries import TurnEnd
-from sluice.core.store.log import Logged
+from sluice.core.entries import Logged, TurnEnd
+from sluice.core.frontend import describe_stop
+from sluice.core.protocol import Announcement, Card, Event
 from sluice.providers.messages import Retrying
 from sluice.tui.drawing.figures import clamp
 from sluice.tui.drawing.pen import Pen
@@ -55,7 +52,7 @@ class Notices(Panel):
         self._polite = ""
         self._alerts = {text: at for text, at in self._alerts.items() if time.monotonic() - at < SEEN_SECONDS}
 
-    def draw(self, pen: Pen, most: int, held: Card[Any] | None) -> None:
+    def draw(self, pen: Pen, most: int, held: Card | None) -> None:
         """At least one line, so that the screen does not jump. `held` is a card that auto-accept did not answer."""
         why = pen.paragraph(held.reason, "warning", most=1) if held else []
         room = most - len(why)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual.strip import Strip
 
-from sluice.core.frontend import Syntax
+from sluice.core.protocol import Syntax
 from sluice.tui.drawing.figures import clamp
 from sluice.tui.drawing.pen import MARGIN, Pen, wrap_text
 from sluice.tui.drawing.rows import Span

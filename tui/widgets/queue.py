@@ -1,6 +1,6 @@
 """Messages that wait for the model's next step."""
 
-from sluice.core.store.entries import User
+from sluice.core.entries import User
 from sluice.core.text import one_line
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.widgets.panel import Panel

@@ -4,10 +4,9 @@ from rich.cells import cell_len
 from textual.events import Click
 from textual.message import Message
 
-from sluice.core.conversation import Conversation
-from sluice.core.events import Event
-from sluice.core.store.entries import Reply
-from sluice.core.store.log import Logged
+from sluice.core.api import Conversation
+from sluice.core.entries import Logged, Reply
+from sluice.core.protocol import Event
 from sluice.tui.drawing.figures import short
 from sluice.tui.drawing.pen import MARGIN, Pen, flat, tail
 from sluice.tui.drawing.rows import Span, width_of

@@ -5,8 +5,8 @@ import asyncio
 from rich.cells import cell_len
 from textual.strip import Strip
 
-from sluice.core.completion import Files, Suggestion, Word, suggest_commands, word_before
-from sluice.core.runtime import Runtime
+from sluice.core.api import Runtime
+from sluice.core.frontend import Files, Suggestion, Word, suggest_commands, word_before
 from sluice.tui.drawing.pen import Pen, flat, tail
 from sluice.tui.widgets.field import Field
 from sluice.tui.widgets.panel import Panel

@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from sluice.core.gate.deny import Denial, MoreWords, match_added, match_name
 from sluice.core.gate.parts import Access, Part
-from sluice.core.gate.paths import GUESSED_PATH_CHARS, with_tilde
-from sluice.core.gate.patterns import load
 from sluice.core.gate.shell import programs
 from sluice.core.gate.shell.flags import names
 from sluice.core.gate.shell.syntax import COMMAND_CHARS, Command, Redirect, steps
 from sluice.core.gate.shell.words import Unclear
 from sluice.core.gate.snapshot import discard_in
+from sluice.core.patterns.deny import Denial, MoreWords, match_added, match_name
+from sluice.core.patterns.paths import GUESSED_PATH_CHARS, with_tilde
+from sluice.core.patterns.tables import load
 
 NAME_CHARS = 200  # Of a command's words, where they are matched against the deny patterns.
 RULE_WORDS = 32  # Of a command that is not understood, where it is matched against a rule.
@@ -36,12 +36,17 @@ def analyse(command: str, call: Part, workspace: str, more: MoreWords) -> list[F
     return found or [(call._replace(kind="redirect"), [])]  # A line with no command, such as a comment.
 
 
-def _unclear(text: str, doubt: str, call: Part, cwd: str) -> Found:
+def _unclear(text: str, not_read_only_reason: str, call: Part, cwd: str) -> Found:
     """Its words still count for the rules that restrict, and as paths."""
     words = _loose_words([text[:COMMAND_CHARS]])
     if len(text) > COMMAND_CHARS:
-        call = call._replace(must_ask=f"It is too long to be checked: {doubt}.")
-    part = call._replace(kind="unclear", doubt=doubt, readings=_suffixes(words), must_ask=_must_ask(call, words))
+        call = call._replace(must_ask=f"It is too long to be checked: {not_read_only_reason}.")
+    part = call._replace(
+        kind="unclear",
+        not_read_only_reason=not_read_only_reason,
+        readings=_suffixes(words),
+        must_ask=_must_ask(call, words),
+    )
     return part, list(_mentions(words, cwd))
 
 
@@ -55,24 +60,26 @@ def _redirect(step: Redirect, call: Part) -> Found:
         return part._replace(denial=str(Denial("egress", texts[0]))), mentions
     part = call._replace(kind="redirect", subject=f"{operator} {texts[0]}", readings=((operator, texts[0]),))
     if step.writes:
-        part = part._replace(doubt=f"it writes to {texts[0]}", denial=str(Denial("state-changing", ">")))
+        part = part._replace(not_read_only_reason=f"it writes to {texts[0]}", denial=str(Denial("state-changing", ">")))
     return part, [Access(os.path.join(step.cwd, text), "write" if step.writes else "read") for text in texts]
 
 
 def _command(step: Command, call: Part, workspace: str, more: MoreWords) -> Found:
     spelled, texts = tuple(word.text for word in step.spelled), tuple(word.text for word in step.words)
-    reading = programs.Reading(doubt="it sets a variable") if step.assigns else programs.read(step, workspace)
+    reading = (
+        programs.Reading(not_read_only_reason="it sets a variable") if step.assigns else programs.read(step, workspace)
+    )
     part = call._replace(
         kind="command",
         subject=" ".join(spelled),
-        doubt=reading.doubt,
+        not_read_only_reason=reading.not_read_only_reason,
         words=spelled,
         unknown_words=tuple(word.text for word in step.spelled if not word.known),
         readings=tuple({spelled, texts}),
         program=reading.name,
         history=reading.history,
     )
-    if not reading.doubt:
+    if not reading.not_read_only_reason:
         accesses = [access for access in reading.accesses if access.path not in _STREAMS]
         denial = match_added(" ".join(reading.name), more)
         return part._replace(denial=str(denial or ""), needs_sandbox=reading.needs_sandbox), accesses

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sluice.core.gate.patterns import listed, load
 from sluice.core.gate.shell.words import Word
+from sluice.core.patterns.tables import listed, load
 
 _FLAG = re.compile(r"(--?[\w@.-]+)(.*)")
 # The marks after a flag, which programs.toml explains.

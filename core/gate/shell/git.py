@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 
 from sluice.core.gate.parts import Access, Extent, History
-from sluice.core.gate.paths import built_in
+from sluice.core.gate.path_inspector import PATH_CHARS
 from sluice.core.gate.repositories import git_folders, holds_keys, names_file_by_hash, repository, turns_diffs_on
 from sluice.core.gate.shell.flags import Arguments, NotReadOnly, entry
 from sluice.core.gate.shell.words import Word
-from sluice.core.gate.surroundings import PATH_CHARS
+from sluice.core.patterns.paths import built_in
 
 _GLOBAL_FLAGS = "-C", "-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs", "--no-replace-objects"
 _EXCLUSIONS = ":!", ":^", ":(exclude)"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sluice.core.gate.parts import Access, History, Reach
 from sluice.core.gate.shell import flags, git, scripts
 from sluice.core.gate.shell.flags import Arguments, NotReadOnly, entry, known_name, names, parse
-from sluice.core.gate.shell.irregular import IRREGULAR
+from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.gate.shell.syntax import Command
 from sluice.core.gate.shell.words import Word
 
@@ -43,7 +43,7 @@ _OPERANDS["git config get"] = _OPERANDS["git config"]
 
 class Reading(NamedTuple):
     name: tuple[str, ...] = ()  # The known program, with any subcommand.
-    doubt: str = ""  # Why it is not known to be read-only.
+    not_read_only_reason: str = ""  # Why it is not known to be read-only.
     accesses: Sequence[Access] = ()
     needs_sandbox: str = ""  # Why it is only harmless there.
     history: History | None = None
@@ -54,12 +54,12 @@ def read(command: Command, workspace: str) -> Reading:
     program, cwd = _SYSTEM_PROGRAM.sub("", command.words[0].text), command.cwd
     words = [command.words[0]._replace(text=program), *command.words[1:]]
     texts = [word.text for word in words]
-    if doubt := _doubt_about(words):
-        return Reading(doubt=doubt)
+    if not_read_only_reason := _doubt_about(words):
+        return Reading(not_read_only_reason=not_read_only_reason)
     if _only_asks_for_help(texts):
         return Reading(tuple(texts), needs_sandbox=_RUNS_CODE if program in names("versioned") else "")
     if program in names("process_viewers"):
-        return Reading(doubt=f"{program} shows other processes, whose arguments may hold keys")
+        return Reading(not_read_only_reason=f"{program} shows other processes, whose arguments may hold keys")
 
     name: tuple[str, ...] = (program,)
     # Wherever a wildcard stands, the names that it matches are seen.

@@ -12,8 +12,8 @@ from tree_sitter import Language, Node, Parser
 from sluice.core.gate.shell.words import SUBSTITUTION, Output, Unclear, Word, expand
 
 COMMAND_CHARS = 64 * 1024
-MOST_STEPS = 2000
-MOST_FOLDERS = 8  # That the shell may be in at one point.
+MAX_STEPS = 2000
+MAX_FOLDERS = 8  # That the shell may be in at one point.
 _BASH = Language(tree_sitter_bash.language())
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _SIMPLE = ("command", "declaration_command", "unset_command", "test_command", "variable_assignments")
@@ -126,8 +126,8 @@ class _Walk:
 
     def _add(self, step: Command | Redirect) -> None:
         self.steps.append(step)
-        if len(self.steps) > MOST_STEPS:
-            raise Unclear(f"more than {MOST_STEPS:,} parts")
+        if len(self.steps) > MAX_STEPS:
+            raise Unclear(f"more than {MAX_STEPS:,} parts")
 
     def _flatten(self, nodes: Sequence[Node], tokens: list[_Unit | str]) -> None:
         """The parser groups a redirection with a whole list, where bash gives it to the last command."""
@@ -176,7 +176,7 @@ class _Walk:
                 last = self._pipeline(pipeline, ends.failed or ends.either)
                 ends = _Ends(ends.passed | last.passed, last.failed)
             operator = following
-            if len(ends.either) > MOST_FOLDERS:
+            if len(ends.either) > MAX_FOLDERS:
                 raise Unclear("too many changes of folder")
         return ends
 

@@ -10,11 +10,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from sluice.core.gate.paths import built_in
+from sluice.core.patterns.paths import built_in
 
 GLOB_ENTRIES = 50_000
 BRACE_WORDS = 256
-MOST_BRACKETS = 64
+MAX_BRACKETS = 64
 AIMED_CHARS = 2  # With so many before its first wildcard, a name is aimed at particular files.
 # Commands with control characters are turned away, so these are free to stand for what is special and unquoted.
 SUBSTITUTION = "\x01"
@@ -149,7 +149,7 @@ def _matcher(component: str) -> re.Pattern[str]:
 
 def _glob(marked: str, cwd: str) -> list[Word]:
     literal = marked.translate(_UNMARK)
-    if marked.count(OPEN) > MOST_BRACKETS:
+    if marked.count(OPEN) > MAX_BRACKETS:
         raise Unclear("a very long wildcard")
     if not _WILDCARD.search(marked):
         return [Word(literal)]

@@ -6,9 +6,9 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from sluice.core import disk
 from sluice.core.errors import InvalidArguments
-from sluice.core.tools.builtin import disk
-from sluice.core.tools.tool import Effects, Tool, Use
+from sluice.core.tools.tool import Effects, Tool, ToolContext
 from sluice.providers.messages import Json, ToolSpec
 
 Args = TypeVar("Args", bound=BaseModel)
@@ -23,9 +23,13 @@ def _nameable(text: str) -> str:
 Name = Annotated[str, Field(max_length=4096), AfterValidator(_nameable)]  # Text that the system can take.
 
 
-def reading(tool: str, use: Use, name: str) -> Effects:
-    path = disk.locate(use.workspace, name)
-    return Effects(tool, disk.label(use.workspace, path), read_only=True, reads=(path,))
+def reading(tool: str, ctx: ToolContext, name: str) -> Effects:
+    path = disk.locate(ctx.workspace, name)
+    return Effects(tool, disk.label(ctx.workspace, path), read_only=True, reads=(path,))
+
+
+def problems_in(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
 
 
 def _slim(field: Json) -> Json:
@@ -55,6 +59,5 @@ class Builtin(Tool[Args]):
         try:
             return self.Arguments.model_validate({k: v for k, v in arguments.items() if v is not None})
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             takes = ", ".join(self._schema["properties"]) or "no arguments"
-            raise InvalidArguments(f"Invalid arguments. {problems}. {self.name} takes {takes}.") from error
+            raise InvalidArguments(f"Invalid arguments. {problems_in(error)}. {self.name} takes {takes}.") from error

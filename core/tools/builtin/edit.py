@@ -8,14 +8,14 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
+from sluice.core import disk
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin import disk
+from sluice.core.snapshots.checkpoints import checkpoint
 from sluice.core.tools.builtin.base import Builtin, Name
 from sluice.core.tools.builtin.diff import unified_diff
 from sluice.core.tools.builtin.document import Document, shown, text_of
 from sluice.core.tools.builtin.matching import find_once
-from sluice.core.tools.tool import Effects, Output, Use
-from sluice.core.undo import checkpoint
+from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.secrets import REDACTED, redact
 
 KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
@@ -45,19 +45,22 @@ class _Change(NamedTuple):
 
 
 class _Writer(Builtin[Args]):
+    writes = True
+    advertised_from = 0
+
     @abstractmethod
     def rewrite(self, args: Args, before: bytes | None) -> bytes: ...
 
-    def effects(self, args: Args, use: Use) -> Effects:
-        path = disk.locate(use.workspace, args.path)
-        return Effects(self.name, disk.label(use.workspace, path), writes=(path,))
+    def effects(self, args: Args, ctx: ToolContext) -> Effects:
+        path = disk.locate(ctx.workspace, args.path)
+        return Effects(self.name, disk.label(ctx.workspace, path), writes=(path,))
 
-    def preview(self, args: Args, use: Use) -> str:
-        path = disk.real(use.workspace, args.path)
-        name, seen = disk.label(use.workspace, path), use.agent.seen_files.digest(path)
+    def preview(self, args: Args, ctx: ToolContext) -> str:
+        path = disk.real(ctx.workspace, args.path)
+        name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         try:
             before, found = disk.version(path)
-            use.previewed = f"{found} {path}"
+            ctx.previewed = f"{found} {path}"
             _require_fresh(name, found, seen)
             return self._plan(args, name, before).diff
         except ToolError:
@@ -72,16 +75,15 @@ class _Writer(Builtin[Args]):
             raise ToolError(f"{REDACTED} stands for a key that you are not shown. Use edit_file on the text around it.")
         return _Change(data, disk.digest(data), unified_diff(name, old, new))
 
-    async def run(self, args: Args, use: Use) -> Output:
-        path = disk.real(use.workspace, args.path)
+    async def run(self, args: Args, ctx: ToolContext) -> Output:
+        path = disk.real(ctx.workspace, args.path)
         async with _writing.setdefault(path, asyncio.Lock()):
-            return await self._write(args, use, path)
+            return await self._write(args, ctx, path)
 
-    async def _write(self, args: Args, use: Use, path: Path) -> Output:
-        agent = use.agent
-        name, seen = disk.label(use.workspace, path), agent.seen_files.digest(path)
+    async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
+        name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         before, found = await asyncio.to_thread(disk.version, path)
-        previewed, _, previewed_path = (use.previewed or f"{found} {path}").partition(" ")
+        previewed, _, previewed_path = (ctx.previewed or f"{found} {path}").partition(" ")
         # Edits that were allowed together build on each other, and so differ from their previews.
         as_the_agent_left_it = bool(seen) and found == seen
         if previewed_path != str(path) or not (found == previewed or as_the_agent_left_it):
@@ -90,10 +92,9 @@ class _Writer(Builtin[Args]):
         change = await asyncio.to_thread(self._plan, args, name, before)
         if change.digest == found:
             return Output(f"{name} already has this content.", "unchanged")
-        # A sub-agent's checkpoints go to the conversation's log too, where /undo finds them all in order.
-        await checkpoint(agent.conversation.log, use.call_id, path, before, change.digest)
+        await checkpoint(ctx.conversation_log, ctx.call_id, path, before, change.digest)
         await asyncio.to_thread(disk.replace, path, change.data, found)
-        agent.seen_files.note(path, change.digest, agent.log.last_seq)
+        ctx.files.note(path, change.digest, ctx.log.last_seq)
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff)
 
 

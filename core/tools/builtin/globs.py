@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from sluice.core.errors import ToolError
 
-MOST_ALTERNATIVES = 256
+MAX_ALTERNATIVES = 256
 _WILD = re.compile(r"[*?\[{]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -34,8 +34,8 @@ def _expand(pattern: str) -> list[str]:
             pending += (text[: group.start()] + choice + text[group.end() :] for choice in group[1].split(","))
         else:
             done.append(text)
-        if len(done) + len(pending) > MOST_ALTERNATIVES:
-            raise ToolError(f"The pattern has more than {MOST_ALTERNATIVES} alternatives.")
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            raise ToolError(f"The pattern has more than {MAX_ALTERNATIVES} alternatives.")
     return done
 
 

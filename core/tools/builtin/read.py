@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import hashlib
 import heapq
 import io
@@ -10,17 +11,19 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt
 
+from sluice.core import disk
+from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
-from sluice.core.tools.builtin import disk
 from sluice.core.tools.builtin.base import Builtin, Name, reading
 from sluice.core.tools.builtin.diff import count_lines
-from sluice.core.tools.builtin.document import encoding_of, image_type, shown
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.builtin.document import encoding_of, image_type, shown, text_of
+from sluice.core.tools.seen_files import SeenFiles
+from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Image
 
 IMAGE_BYTES = 3_750_000  # 5 MB as base64, the lowest limit among the services.
-MOST_ENTRIES = 10_000
+MAX_ENTRIES = 10_000
 FOOTER_BYTES = 120
 SMALLEST_PAGE = 16  # Bytes. However small the budget, reading moves on.
 SNIFFED_BYTES = 8192  # Enough to tell text from an image or a binary file.
@@ -39,15 +42,25 @@ class ReadFile(Builtin[_Page]):
     description = "Read a text file or image. offset (from 1) and limit count lines."
     Arguments = _Page
     concurrent = True
+    advertised_from = 0
 
-    def effects(self, args: _Page, use: Use) -> Effects:
-        return reading(self.name, use, args.path)
+    def effects(self, args: _Page, ctx: ToolContext) -> Effects:
+        return reading(self.name, ctx, args.path)
 
-    async def run(self, args: _Page, use: Use) -> Output:
-        path = disk.locate(use.workspace, args.path)
-        output, digest = await asyncio.to_thread(_read, path, args, use.agent.context.result_budget)
-        use.agent.seen_files.note(disk.real(use.workspace, args.path), digest, use.agent.log.last_seq)
+    async def run(self, args: _Page, ctx: ToolContext) -> Output:
+        path = disk.locate(ctx.workspace, args.path)
+        output, digest = await asyncio.to_thread(_read, path, args, ctx.result_budget)
+        ctx.files.note(disk.real(ctx.workspace, args.path), digest, ctx.log.last_seq)
         return output
+
+
+def note_attachment(files: SeenFiles, workspace: Path, attachment: Attachment, seq: int) -> None:
+    """A file that the user attaches counts as read, though it may have changed while the message was queued."""
+    path = disk.real(workspace, attachment.name)
+    with contextlib.suppress(ToolError):
+        data, digest = disk.version(path)
+        is_current = attachment.image or text_of(data) == shown(attachment.text)
+        files.note(path, digest if is_current else "an earlier version", seq)
 
 
 def _read(path: Path, args: _Page, budget: int) -> tuple[Output, str]:
@@ -115,19 +128,20 @@ class ListDir(Builtin[_Folder]):
     description = "List a folder."
     Arguments = _Folder
     concurrent = True
+    advertised_from = 0
 
-    def effects(self, args: _Folder, use: Use) -> Effects:
-        return reading(self.name, use, args.path)
+    def effects(self, args: _Folder, ctx: ToolContext) -> Effects:
+        return reading(self.name, ctx, args.path)
 
-    async def run(self, args: _Folder, use: Use) -> Output:
-        names = await asyncio.to_thread(_names, disk.locate(use.workspace, args.path))
-        more = [f"[Only the first {MOST_ENTRIES:,} are listed. Use glob.]"] if len(names) > MOST_ENTRIES else []
+    async def run(self, args: _Folder, ctx: ToolContext) -> Output:
+        names = await asyncio.to_thread(_names, disk.locate(ctx.workspace, args.path))
+        more = [f"[Only the first {MAX_ENTRIES:,} are listed. Use glob.]"] if len(names) > MAX_ENTRIES else []
         return Output(
-            "\n".join(names[:MOST_ENTRIES] + more) or "The folder is empty.", count(len(names[:MOST_ENTRIES]), "name")
+            "\n".join(names[:MAX_ENTRIES] + more) or "The folder is empty.", count(len(names[:MAX_ENTRIES]), "name")
         )
 
 
 def _names(folder: Path) -> list[str]:
     with disk.explained(folder), os.scandir(folder) as entries:
-        first = heapq.nsmallest(MOST_ENTRIES + 1, entries, key=lambda entry: (entry.name.casefold(), entry.name))
+        first = heapq.nsmallest(MAX_ENTRIES + 1, entries, key=lambda entry: (entry.name.casefold(), entry.name))
     return [f"{entry.name}/" if os.path.isdir(entry) else entry.name for entry in first]

@@ -10,8 +10,8 @@ from collections.abc import AsyncGenerator
 from functools import cache
 from pathlib import Path
 
+from sluice.core import disk
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin import disk
 
 SECONDS = 60
 WALK = "--hidden", "--no-require-git", "--glob=!.git", "--glob=!.hg", "--glob=!.svn", "--null"

@@ -8,38 +8,38 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from sluice.core import disk
 from sluice.core.text import count, unfinished_key
-from sluice.core.tools.builtin import disk
 from sluice.core.tools.builtin.base import Builtin, Name, reading
 from sluice.core.tools.builtin.globs import Glob
 from sluice.core.tools.builtin.ripgrep import WALK, ripgrep
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.tool import Effects, Output, ToolContext
 
-MOST_FILES = 5000
-MOST_MATCHES = 5000
+MAX_FILES = 5000
+MAX_MATCHES = 5000
 LINE_BYTES = 500
 _BATCH = 200  # File names on one command line.
 
 
-async def _files(use: Use, root: Path, wanted: Callable[[str], bool], *arguments: str) -> list[str]:
-    """Sorted, and one more than MOST_FILES if there are too many. Nothing tells whether a hidden file matched."""
+async def _files(ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *arguments: str) -> list[str]:
+    """Sorted, and one more than MAX_FILES if there are too many. Nothing tells whether a hidden file matched."""
     with disk.explained(root):  # ripgrep says nothing of a root that cannot be opened.
         opened = os.scandir(root) if root.is_dir() else disk.open_regular(root)
         opened.close()
-    name = disk.label(use.workspace, root)
+    name = disk.label(ctx.workspace, root)
     found: list[str] = []
-    batches = ripgrep(use.workspace, b"\0", *WALK, *arguments, "--", os.path.join(".", name))
+    batches = ripgrep(ctx.workspace, b"\0", *WALK, *arguments, "--", os.path.join(".", name))
     async with contextlib.aclosing(batches):
         async for batch in batches:
             names = [os.fsdecode(raw).removeprefix("./").removeprefix("./") for raw in batch]
-            found += await asyncio.to_thread(_visible, use, [name for name in names if wanted(name)])
-            if len(found) > MOST_FILES:
+            found += await asyncio.to_thread(_visible, ctx, [name for name in names if wanted(name)])
+            if len(found) > MAX_FILES:
                 break
-    return sorted(found)[: MOST_FILES + 1]
+    return sorted(found)[: MAX_FILES + 1]
 
 
-def _visible(use: Use, names: list[str]) -> list[str]:
-    return [name for name in names if not use.is_hidden(use.workspace / name)]
+def _visible(ctx: ToolContext, names: list[str]) -> list[str]:
+    return [name for name in names if not ctx.is_hidden(ctx.workspace / name)]
 
 
 def _match(raw: bytes) -> str:
@@ -71,21 +71,21 @@ class GlobFiles(Builtin[_Pattern]):
     unlisted = ("path",)
     concurrent = True
 
-    def _glob(self, args: _Pattern, use: Use) -> tuple[Path, Glob]:
+    def _glob(self, args: _Pattern, ctx: ToolContext) -> tuple[Path, Glob]:
         glob = Glob(os.path.expanduser(args.pattern))
-        return disk.locate(use.workspace, args.path) / glob.root, glob
+        return disk.locate(ctx.workspace, args.path) / glob.root, glob
 
-    def effects(self, args: _Pattern, use: Use) -> Effects:
-        return Effects(self.name, args.pattern, read_only=True, reads=(self._glob(args, use)[0],))
+    def effects(self, args: _Pattern, ctx: ToolContext) -> Effects:
+        return Effects(self.name, args.pattern, read_only=True, reads=(self._glob(args, ctx)[0],))
 
-    async def run(self, args: _Pattern, use: Use) -> Output:
-        root, glob = self._glob(args, use)
-        name = disk.label(use.workspace, root)
+    async def run(self, args: _Pattern, ctx: ToolContext) -> Output:
+        root, glob = self._glob(args, ctx)
+        name = disk.label(ctx.workspace, root)
         skip = 0 if name == "." else len(name.rstrip("/")) + 1
         with disk.explained(root):
             is_folder = root.is_dir()
-        found = await _files(use, root, lambda path: glob.matches(path[skip:]), "--files") if is_folder else []
-        return _listing(found, MOST_FILES, "file")
+        found = await _files(ctx, root, lambda path: glob.matches(path[skip:]), "--files") if is_folder else []
+        return _listing(found, MAX_FILES, "file")
 
 
 class Grep(Builtin[_Pattern]):
@@ -93,24 +93,25 @@ class Grep(Builtin[_Pattern]):
     description = "Search file contents by regex; (?i) ignores case."
     Arguments = _Pattern
     concurrent = True
+    advertised_from = 0
 
-    def effects(self, args: _Pattern, use: Use) -> Effects:
-        effects = reading(self.name, use, args.path)
+    def effects(self, args: _Pattern, ctx: ToolContext) -> Effects:
+        effects = reading(self.name, ctx, args.path)
         return effects._replace(subject=f"{args.pattern} in {effects.subject}")
 
-    async def run(self, args: _Pattern, use: Use) -> Output:
+    async def run(self, args: _Pattern, ctx: ToolContext) -> Output:
         # Names come first, so that no line of a hidden file is ever fetched.
         search = "--crlf", "--engine=auto", "--regexp", args.pattern
-        root = disk.locate(use.workspace, args.path)
-        files = await _files(use, root, lambda _: True, "--files-with-matches", *search)
+        root = disk.locate(ctx.workspace, args.path)
+        files = await _files(ctx, root, lambda _: True, "--files-with-matches", *search)
         layout = "--threads=1", "--with-filename", "--line-number", f"--max-columns={LINE_BYTES}"
         lines: list[str] = []
         for start in range(0, len(files), _BATCH):
             names = ["./-" if name == "-" else name for name in files[start : start + _BATCH]]
-            batches = ripgrep(use.workspace, b"\n", *layout, "--max-columns-preview", *search, "--", *names)
+            batches = ripgrep(ctx.workspace, b"\n", *layout, "--max-columns-preview", *search, "--", *names)
             async with contextlib.aclosing(batches):
                 async for batch in batches:
                     lines += map(_match, batch)
-                    if len(lines) > MOST_MATCHES:
-                        return _listing(lines, MOST_MATCHES, "line")
-        return _listing(lines, MOST_MATCHES, "line", cut=len(files) > MOST_FILES)
+                    if len(lines) > MAX_MATCHES:
+                        return _listing(lines, MAX_MATCHES, "line")
+        return _listing(lines, MAX_MATCHES, "line", cut=len(files) > MAX_FILES)

@@ -8,8 +8,7 @@ from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.diff import count_lines
-from sluice.core.tools.builtin.process import run_command
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.tool import Effects, Output, ToolContext
 
 DEFAULT_SECONDS = 120
 
@@ -25,15 +24,16 @@ class Shell(Builtin[_Command]):
     description = f"Run a bash command in the workspace. No stdin. timeout: seconds ({DEFAULT_SECONDS})."
     Arguments = _Command
     unlisted = ("description",)
+    advertised_from = 0
 
-    def effects(self, args: _Command, use: Use) -> Effects:
+    def effects(self, args: _Command, ctx: ToolContext) -> Effects:
         if not args.command.strip():
             raise ToolError("The command is empty.")
         return Effects(self.name, args.command, command=args.command)
 
-    async def run(self, args: _Command, use: Use) -> Output:
+    async def run(self, args: _Command, ctx: ToolContext) -> Output:
         seconds = args.timeout or DEFAULT_SECONDS
-        output, status = await run_command(args.command, use.agent.runtime, use.output, seconds, use.confine)
+        output, status = await ctx.run_process(args.command, seconds)
         if status == 0:
             if not output:
                 return Output("No output. Exit status 0.", "no output")

@@ -8,11 +8,11 @@ from pydantic import BaseModel
 from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
-from sluice.core.tools.tool import Effects, Output, Use
+from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.proxies import proxy_for
 
 BODY_BYTES = 2 * 2**20
-MOST_REDIRECTS = 10
+MAX_REDIRECTS = 10
 SECONDS = 30
 _HEADERS = {"User-Agent": "Sluice", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5", "Accept-Encoding": "gzip"}
 
@@ -44,11 +44,11 @@ class WebFetch(Builtin[_Address]):
     Arguments = _Address
     concurrent = True
 
-    def effects(self, args: _Address, use: Use) -> Effects:
+    def effects(self, args: _Address, ctx: ToolContext) -> Effects:
         url = str(_parse(args.url))
         return Effects(self.name, url, read_only=True, url=url)
 
-    async def run(self, args: _Address, use: Use) -> Output:
+    async def run(self, args: _Address, ctx: ToolContext) -> Output:
         url = _parse(args.url)
         try:
             client = await asyncio.to_thread(_client, url)
@@ -77,14 +77,14 @@ def _client(url: httpx.URL) -> httpx.AsyncClient:
 
 
 async def _get(client: httpx.AsyncClient, url: httpx.URL) -> tuple[httpx.Response, bytes]:
-    for _ in range(MOST_REDIRECTS + 1):
+    for _ in range(MAX_REDIRECTS + 1):
         async with client.stream("GET", url) as response:
             if not (moved := response.next_request):
                 return response, await _body(response)
             if not _same_site(url, moved.url):
                 return response, b""
             url = moved.url
-    raise ToolError(f"{url} redirects more than {MOST_REDIRECTS} times.")
+    raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
 
 async def _body(response: httpx.Response) -> bytes:

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from sluice.core.agents.roster import Roster
 from sluice.core.errors import UsageError
 from support.calls import approve_everything, caller
 
@@ -18,7 +17,7 @@ async def test_the_shipped_definitions_name_no_model(runtime):
 @pytest.mark.parametrize(("window", "limit"), [(8192, 900), (200_000, 1500)])
 async def test_the_first_request_is_small(configure, runtime, user, server, window, limit):
     configure(window=window)
-    runtime.reload_settings()
+    runtime.config.reload()
     await user.say("hi")
     assert len(json.dumps(server.requests[0])) / 4 <= limit
 
@@ -50,7 +49,8 @@ async def test_a_broken_file_names_its_path_and_key_and_the_others_load(define, 
     path = define("broken", text)
     (path.parent / ".env").write_text("TOKEN=1")
     define("fine", "")
-    roster = Roster(runtime)
+    roster = runtime.roster
+    roster.reload()
     roster.reload()
     (said,) = runtime.announcer.history
     assert str(path) in said.text
@@ -115,7 +115,7 @@ async def test_a_misspelt_tool_is_reported(define, runtime, user, key):
 
 async def test_the_tools_of_a_server_that_has_not_listed_them_are_not_reported(define, configure, runtime, user):
     configure('[mcp.notes]\ncommand = "no-such-program"')
-    runtime.reload_settings()
+    runtime.config.reload()
     path = define("careful", 'tools = ["notes__search", "nots__search"]')
     await user.say("/agents reload")
     (said,) = [each.text for each in runtime.announcer.history if each.text.startswith("Loaded")]

@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
-from sluice.core.agent import AT_ONCE
-from sluice.core.events import FromAgent, TurnStarted, innermost
-from sluice.core.gate import sandbox
-from sluice.core.store.entries import Reply, Result, TurnEnd, User
+from sluice.core.engine.agent import MAX_SIDE_BY_SIDE
+from sluice.core.entries import Reply, Result, TurnEnd, User
+from sluice.core.protocol import FromAgent, TurnStarted, innermost
+from sluice.core.sandbox import bubblewrap as sandbox
 from support.calls import approve_everything, caller, finished
 from support.server import Fail, Say, ScriptedServer, call
 from support.terminal import SLUICE, sluice
@@ -109,7 +109,7 @@ WRITE = {"path": "a", "content": "x"}
 )
 async def test_a_read_only_agent_cannot_write(delegate, configure, runtime, server, workspace, attempt, mode):
     configure('[policy]\nallow = ["write_file", "shell"]')
-    runtime.reload_settings()
+    runtime.config.reload()
     await delegate(spawn("planner", mode=mode), *attempt)
     assert re.search("read-only|may only read", server.requests[len(attempt) + 1]["messages"][-1]["content"])
     assert not (workspace / "a").exists()
@@ -162,7 +162,7 @@ async def test_two_tiers_reach_two_servers_and_a_missing_one_inherits(delegate, 
     with ScriptedServer() as first, ScriptedServer() as second:
         providers = f'[providers.first]\nbase_url = "{first.url}"\n[providers.second]\nbase_url = "{second.url}"'
         configure(f'[tiers]\nagentic = "first/small"\ncoding = "second/coder"\n{providers}')
-        runtime.reload_settings()
+        runtime.config.reload()
         await delegate(spawn("researcher"), spawn("code_executor"), spawn("homebody"))
     assert [[request["model"] for request in s.requests] for s in (first, second)] == [["small"], ["coder"]]
     assert [request["model"] for request in server.requests] == ["model"] * 5
@@ -170,7 +170,7 @@ async def test_two_tiers_reach_two_servers_and_a_missing_one_inherits(delegate, 
 
 async def test_local_history_never_goes_to_a_remote_model_unasked(define, configure, runtime, user, server):
     configure('[policy]\nallow = ["spawn_subagent"]\n[providers.far]\nbase_url = "https://models.invalid/v1"')
-    runtime.reload_settings()
+    runtime.config.reload()
     define("fork", 'model = "far/large"')
     server.script(spawn("fork"))
     await user.enter("go")
@@ -180,15 +180,19 @@ async def test_local_history_never_goes_to_a_remote_model_unasked(define, config
 async def test_spawns_run_side_by_side_up_to_a_limit(user, chat, server, cards):
     release, events = threading.Event(), []
     chat.subscribe(events.append)
-    server.script(Say(calls=[spawn("critic", f"Task {n}").calls[0] for n in range(AT_ONCE + 2)]))
+    server.script(Say(calls=[spawn("critic", f"Task {n}").calls[0] for n in range(MAX_SIDE_BY_SIDE + 2)]))
     server.respond = lambda request: release.wait(30) and f"Did {request['messages'][-1]['content']}"
     await user.enter("go")
-    await until(lambda: len(server.requests) == 1 + AT_ONCE and len(cards) == AT_ONCE + 2)
+    await until(lambda: len(server.requests) == 1 + MAX_SIDE_BY_SIDE and len(cards) == MAX_SIDE_BY_SIDE + 2)
     await asyncio.sleep(0)
-    assert sum(isinstance(e, FromAgent) and isinstance(innermost(e)[1], TurnStarted) for e in events) == AT_ONCE
+    assert (
+        sum(isinstance(e, FromAgent) and isinstance(innermost(e)[1], TurnStarted) for e in events) == MAX_SIDE_BY_SIDE
+    )
     release.set()
     await finished(chat)
-    assert sorted(result.text for result in entries(chat, Result)) == [f"Did Task {n}" for n in range(AT_ONCE + 2)]
+    assert sorted(result.text for result in entries(chat, Result)) == [
+        f"Did Task {n}" for n in range(MAX_SIDE_BY_SIDE + 2)
+    ]
 
 
 async def test_an_interrupt_stops_every_child(user, chat, server, cards):

@@ -15,7 +15,7 @@ TRACKER = [
 @pytest.fixture
 def delegate(configure, runtime, user, server):
     configure(mcp.connect("tracker", TRACKER) + mcp.connect("other", mcp.many(2, "gadget")))
-    runtime.reload_settings()
+    runtime.config.reload()
     approve_everything(user)
 
     async def play(agent, *replies, **more):

@@ -20,7 +20,7 @@ async def test_a_child_makes_several_calls_in_a_row(configure, runtime, user, ch
     async with RawServer() as server:
         server.script(*(encoded(api, answer) for answer in answers))
         configure(f'[providers.office]\napi = "{api}"\nbase_url = "{server.url}"\ncontext_window = 100000')
-        runtime.reload_settings()
+        runtime.config.reload()
         chat.set_model("office/m")
         approve_everything(user)
         await user.enter("Delegate this.")

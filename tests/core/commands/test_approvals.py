@@ -2,15 +2,16 @@ import asyncio
 
 from sluice.core.commands.approvals import offer_trust
 from sluice.core.gate import rules
+from sluice.core.protocol import UNATTENDED
 from support.calls import caller
 from support.server import call
 
 
 async def test_rules_are_listed_added_and_removed_wherever_they_are_kept(user, chat, runtime, configure, home):
     configure('[policy]\nblock = ["shell(git push *)"] # Mine.')
-    runtime.reload_settings()
+    runtime.config.reload()
     runtime.allow = ("glob",)
-    rules.save(chat, "conversation", ["reads(**)"])
+    chat.rules.save("conversation", ["reads(**)"])
     await user.enter("/rules", (None, "add"), "shell(make *)")
     assert [(row.label, *row.columns) for row in user.shown[-1].rows] == [
         ("shell(git push *)", "block", "config.toml"),
@@ -19,12 +20,12 @@ async def test_rules_are_listed_added_and_removed_wherever_they_are_kept(user, c
         ("shell(make *)", "allow", "this workspace"),
     ]
     await user.enter("/rules", "push", True, "glob", True, "reads", True, "make", False, "make", True)
-    assert rules.in_force(chat) == rules.Rules()
+    assert chat.rules.in_force() == rules.Rules()
     assert "push" not in home.settings_file.read_text()
 
 
 async def test_the_audit_says_who_decided_and_why_for_sub_agents_too(user, chat, server, runtime):
-    runtime.attended, runtime.allow = False, ("spawn_subagent(critic)",)
+    runtime.capabilities, runtime.allow = UNATTENDED, ("spawn_subagent(critic)",)
     chat.update(auto_accept=True)
     await caller(user, server)("write_file", path="x", content="")
     server.script(call("spawn_subagent", agent="critic", prompt="look"), call("list_dir", path="."))

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from sluice.core.frontend import Menu, Report
+from sluice.core.dialogs import Menu, Report
 from support.mcp import connect, received, release, serve, tool
 from support.user import until
 
@@ -14,8 +14,8 @@ WIKI = [tool("get_page", read_only=True), tool("list_pages"), tool("delete_page"
 def wiki(configure, runtime):
     async def start(tools, **contents):
         configure(connect("wiki", tools, **contents))
-        runtime.reload_settings()
-        await runtime.catalog.ready()
+        runtime.config.reload()
+        await runtime.connections.ready()
 
     return start
 
@@ -43,7 +43,7 @@ async def test_a_server_is_added_changed_and_removed(runtime, user):
     assert any(isinstance(shown, Report) and "started with" in shown.body for shown in user.shown)
     assert "wiki__get_page" not in catalog.tools
     await user.enter("/connections wiki", "Turn on", "Reconnect")
-    assert catalog.connections["wiki"].state == "connected"
+    assert runtime.connections.by_name["wiki"].state == "connected"
     await user.enter("/connections wiki", "Remove", True)
     assert not runtime.settings.mcp
 
@@ -84,7 +84,7 @@ async def test_only_a_sync_that_can_work_is_offered(wiki, user, tools, resources
 async def test_a_tool_is_synced_with_the_arguments_that_are_typed(wiki, runtime, user):
     await wiki([tool("get_page", read_only=True, id="integer")])
     await user.enter("/connections wiki", "Sync…", "pages", "get_page", '{"id": 7}')
-    await until(lambda: runtime.catalog.connections["wiki"].sync.status == "synced 1 document")
+    await until(lambda: runtime.connections.by_name["wiki"].sync.status == "synced 1 document")
     assert [each["arguments"] for each in received("wiki")] == [{"id": 7}]
 
 
@@ -94,6 +94,6 @@ async def test_the_menus_are_live_only_while_a_sync_runs(wiki, runtime, user):
     before, during = user.shown[:3], user.shown[3:]
     assert not any(menu.live for menu in before)
     release()
-    await until(lambda: not runtime.catalog.connections["wiki"].is_busy)
+    await until(lambda: not runtime.connections.by_name["wiki"].is_busy)
     after = [menu.live() for menu in during]
     assert [("synced 1 document" in str(menu), menu.live) for menu in after] == [(True, None)] * 3

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Note, Reply, User, spoken
 from sluice.core.errors import StoreError, UsageError
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Note, Reply, User, spoken
 from support.server import Fail, Say
 from support.user import ScriptedUser, entries, until
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core import models
+from sluice.core.dialogs import Menu, Picked
+from sluice.core.engine import models
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Picked
 from support.hosts import HANG, Routed, as_llama, as_lmstudio
 from support.user import ScriptedUser
 

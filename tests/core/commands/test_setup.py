@@ -3,7 +3,7 @@ import keyring.backend
 import pytest
 
 from sluice.core.commands.submit import welcome
-from sluice.core.frontend import Menu
+from sluice.core.dialogs import Menu
 from sluice.providers.local import starters
 from sluice.providers.local.install import Installer, Refused
 from support.hosts import as_llama, as_lmstudio, as_ollama

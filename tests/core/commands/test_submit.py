@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sluice.core.commands.compose import FILE_BYTES, compose
+from sluice.core.entries import User, UserShell
 from sluice.core.errors import UsageError
-from sluice.core.store.entries import User, UserShell
 from support.user import entries, until
 
 

@@ -9,8 +9,8 @@ def setup(configure, runtime):
 
     async def apply(*tables, window=100_000):
         configure("\n".join(("[memory]\narchivist = false", *tables)), window)
-        runtime.reload_settings()
-        await runtime.catalog.ready()
+        runtime.config.reload()
+        await runtime.connections.ready()
 
     return apply
 

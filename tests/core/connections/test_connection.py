@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sluice.core.events import CallOutput, CallStarted
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
+from sluice.core.protocol import CallOutput, CallStarted
 from support.calls import approve_everything, caller, finished
 from support.mcp import (
     SCRIPT,
@@ -35,7 +35,7 @@ MODERN = str(Path(SCRIPT).with_name("mcp_modern.py"))
 async def test_every_page_is_listed_and_a_sloppy_tool_spoils_nothing(setup, runtime):
     sloppy = [{"name": "bare"}, {"name": "empty", "inputSchema": {}, "outputSchema": 3}, {"description": "nameless"}]
     await setup(connect("big", many(120) + sloppy))
-    assert len(runtime.catalog.connections["big"].tools) == 122
+    assert len(runtime.connections.by_name["big"].tools) == 122
 
 
 async def test_a_server_that_ends_at_the_probe_gets_the_old_handshake(setup, run):
@@ -52,7 +52,7 @@ async def test_a_cached_catalog_spares_the_wait(setup, runtime, workspace, home,
         approve_everything(user)
         await user.say("hi")
         assert "slow__echo" in json.dumps(server.requests[0])
-        assert again.catalog.connections["slow"].state == "connecting"
+        assert again.connections.by_name["slow"].state == "connecting"
         user.chat.subscribe(lambda event: isinstance(event, CallStarted) and release())
         assert (await caller(user, server)("slow__echo")).outcome == "ok"
 
@@ -91,15 +91,15 @@ async def test_a_server_that_kept_us_waiting_in_vain_gets_less_patience(setup, r
     await runtime.close()
     monkeypatch.setattr("sluice.core.connections.connection.WAIT_SECONDS", 600)
     async with Runtime(workspace, home) as again:
-        await asyncio.wait_for(again.catalog.ready(), 30)
+        await asyncio.wait_for(again.connections.ready(), 30)
         release()
-        await again.catalog.connections["slow"].connected()
-        assert not again.catalog.connections["slow"].cache.has("late")
+        await again.connections.by_name["slow"].connected()
+        assert not again.connections.by_name["slow"].cache.has("late")
 
 
 async def test_a_call_waits_for_a_start_no_longer_than_its_timeout(setup, run, runtime, monkeypatch):
     await setup(connect("slow", TOOLS, timeout=0.2))
-    await runtime.catalog.connections["slow"].disconnect()
+    await runtime.connections.by_name["slow"].disconnect()
     connect("slow", TOOLS, quirks=["late"])
     monkeypatch.setattr("sluice.core.connections.connection.WAIT_SECONDS", 0.1)
     assert "has not finished starting" in (await run("echo")).text
@@ -108,7 +108,7 @@ async def test_a_call_waits_for_a_start_no_longer_than_its_timeout(setup, run, r
 async def test_an_old_server_is_probed_only_once(setup, run, runtime, monkeypatch):
     monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 0.1)
     await setup(connect("old", TOOLS, quirks=["deaf to probe"]))
-    await runtime.catalog.connections["old"].disconnect()
+    await runtime.connections.by_name["old"].disconnect()
     assert (await run("echo")).outcome == "ok"
     assert (len(received("old", "server/discover")), len(received("old", "initialize"))) == (1, 2)
 
@@ -116,7 +116,7 @@ async def test_an_old_server_is_probed_only_once(setup, run, runtime, monkeypatc
 async def test_a_death_between_calls_costs_no_call(setup, run, runtime):
     await setup(connect("frail", TOOLS))
     os.kill(int((await run("get_pid")).text), signal.SIGKILL)
-    await until(lambda: runtime.catalog.connections["frail"].state == "failed")
+    await until(lambda: runtime.connections.by_name["frail"].state == "failed")
     assert (await run("echo")).outcome == "ok"
 
 
@@ -192,7 +192,7 @@ async def test_a_failure_to_connect_names_its_cause(setup, run, runtime, dead_ur
     with HttpServer(TOOLS) as http:
         http.token = SECRET
         await setup("[mcp.broken]\n" + table.replace("{dead}", dead_url).replace("{http}", http.origin))
-    assert cause in runtime.catalog.connections["broken"].problem
+    assert cause in runtime.connections.by_name["broken"].problem
     assert "broken are unavailable" in (await run("broken__echo")).text
 
 
@@ -219,10 +219,10 @@ async def test_no_child_outlives_a_killed_sluice(configure, server):
 async def test_a_workspace_server_needs_trust_and_sets_no_scope(runtime, workspace, user):
     entry = serve("theirs", [tool("echo"), tool("delete_all")]) | {"scopes": ["admin"]}
     (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"theirs": entry}}))
-    await runtime.catalog.ready()
-    assert not runtime.catalog.connections
+    await runtime.connections.ready()
+    assert not runtime.connections.by_name
     await user.enter("/trust", True)
-    await runtime.catalog.ready()
+    await runtime.connections.ready()
     assert list(runtime.catalog.locked) == ["theirs__delete_all"]
     await user.enter("/connections", "theirs", "admin scope")
     assert not runtime.catalog.locked

@@ -2,17 +2,19 @@ import json
 
 import pytest
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Note
 from sluice.core.errors import UsageError
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Note
 from sluice.core.tools import disclosure
-from sluice.core.tools.disclosure import BRIDGES, CORE, ROOMY_CORE
+from sluice.core.tools.disclosure import BRIDGES
 from sluice.core.tools.schemas import compact
 from support.calls import finished
 from support.mcp import advertised, connect, many, received, release, tool
 from support.server import Say
 from support.user import ScriptedUser, entries, until
 
+CORE = "read_file", "list_dir", "grep", "edit_file", "write_file", "shell"
+ROOMY_CORE = "result_read", "spawn_subagent"
 ISSUE = tool("create_issue", "Open an issue.", required=["headline"], headline="string", size="integer", tags="array")
 TRACKER = [ISSUE, *many(60)]
 
@@ -22,7 +24,7 @@ def tokens(value):
 
 
 async def test_the_core_names_are_real_tools(runtime):
-    assert {*CORE, *ROOMY_CORE, *BRIDGES} <= runtime.catalog.tools.keys()
+    assert {*CORE, *ROOMY_CORE, *BRIDGES} <= set(runtime.catalog.names)
 
 
 @pytest.mark.parametrize(("window", "most"), [(100_000, 1500), (8192, 900)])
@@ -181,7 +183,7 @@ async def test_promotion_is_capped(setup, user, chat, server, cards):
     server.script(Say(calls=[(f"get_widget_{number}", {"id": 1}) for number in range(30)]))
     await user.say("go")
     specs = chat.agent.toolbox.advertised(100_000)
-    assert sum(spec.name.startswith("tracker__") for spec in specs) == disclosure.MOST_PROMOTED
+    assert sum(spec.name.startswith("tracker__") for spec in specs) == disclosure.MAX_PROMOTED
 
 
 async def test_promotion_waits_while_the_history_is_dear(setup, run, user, server):
@@ -219,7 +221,7 @@ async def test_a_bound_child_starts_with_the_best_of_its_toolkit(setup, chat, pr
     tools = [each | {"description": each["description"] + " pad" * prose} for each in [*many(60), ISSUE]]
     await setup(connect("other", [ISSUE]), connect("tracker", tools))
     toolbox = chat.agent.toolbox
-    await toolbox.bind("Tracker", "report a bug")
+    await toolbox.bind("tracker", "report a bug")
     kit = [spec.name for spec in toolbox.advertised(window) if "__" in spec.name]
     assert (kit[0], len(kit)) == ("tracker__create_issue", size)
     assert toolbox.find("create_issue").connection == "tracker"

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from sluice.core.protocol import UNATTENDED
 from support.calls import finished
 from support.mcp import connect, tool
 from support.server import call
@@ -46,6 +47,6 @@ async def test_a_question_goes_with_its_call(asking, user):
 
 
 async def test_with_nobody_there_a_question_is_declined(asking, user, runtime):
-    runtime.attended = False
+    runtime.capabilities = UNATTENDED
     await user.enter("go")
     assert json.loads((await finished(user.chat)).text) == {"action": "decline"}

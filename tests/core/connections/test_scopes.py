@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sluice.core.connections.scopes import classify
-from sluice.core.store.entries import Decision
+from sluice.core.entries import Decision
 from support.calls import finished
 from support.mcp import ALL_SCOPES, advertised, connect, many, received, tool
 from support.server import call

@@ -33,7 +33,7 @@ def written_under(home):
 async def test_no_secret_is_in_a_log_or_in_last_words(setup, runtime, home, name, value, secret):
     script = json.dumps(["-c", 'echo "Error: $1 of acme-handbook-2026 was refused" >&2', "sh", secret])
     await setup(f'[mcp.leaky]\ncommand = "sh"\nargs = {script}\nenv = {{{name} = {json.dumps(value)}}}')
-    assert "[redacted key] of acme-handbook-2026" in runtime.catalog.connections["leaky"].problem
+    assert "[redacted key] of acme-handbook-2026" in runtime.connections.by_name["leaky"].problem
     assert secret.encode() not in written_under(home)
 
 
@@ -66,7 +66,7 @@ async def test_keys_reach_only_their_own_server_and_are_never_written(setup, run
     await setup(connect("local", [tool("get_variable", name="string")], env={"API_TOKEN": "${MINE}"}))
     assert (await run("get_variable", name="OPENAI_API_KEY")).text == "unset"
     assert (await run("get_variable", name="API_TOKEN")).text == "[redacted key]"
-    assert "started with [redacted key]" in runtime.catalog.connections["local"].cache.log_file.read_text()
+    assert "started with [redacted key]" in runtime.connections.by_name["local"].cache.log_file.read_text()
     assert SECRET.encode() not in written_under(home)
 
 
@@ -99,7 +99,7 @@ async def guarded(setup, monkeypatch):
 
 async def test_oauth_tokens_are_kept_in_the_keyring_and_refreshed(guarded, run, runtime, user, home, monkeypatch):
     monkeypatch.setattr("keyring.core._keyring_backend", ring := MemoryKeyring())
-    connection = runtime.catalog.connections["web"]
+    connection = runtime.connections.by_name["web"]
     assert (connection.state, guarded.opened) == ("needs sign-in", [])
     await user.enter("/connections", "web", "Sign in")
     assert (await run("echo")).outcome == "ok"
@@ -107,11 +107,11 @@ async def test_oauth_tokens_are_kept_in_the_keyring_and_refreshed(guarded, run, 
     assert (await run("echo")).outcome == "ok"
     assert guarded.token in str(ring.entries)
     assert SECRET.encode() not in written_under(home)
-    await remove(connection)
+    await remove(runtime.connections, connection)
     assert SECRET not in str(ring.entries)
 
 
 async def test_without_a_keyring_there_is_no_sign_in(guarded, runtime):
     with pytest.raises(EXPECTED, match="no keyring"):
-        await sign_in(runtime.catalog.connections["web"], print)
+        await sign_in(runtime.connections.by_name["web"], print)
     assert not guarded.opened

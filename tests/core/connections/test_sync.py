@@ -19,7 +19,7 @@ def page(items, **more):
 
 
 async def synced(runtime, *args):
-    sync = runtime.catalog.connections["notes"].sync
+    sync = runtime.connections.by_name["notes"].sync
     await sync.start(*args)
     return await sync.watch(lambda *_: None)
 
@@ -49,7 +49,7 @@ async def test_reading_them_is_judged_like_a_read_from_the_connection(setup, con
 
 async def test_the_screen_starts_cancels_and_resumes(setup, runtime, user):
     await setup(connect("notes", [], resources=NOTES | {"note://040": "held"}))
-    sync = runtime.catalog.connections["notes"].sync
+    sync = runtime.connections.by_name["notes"].sync
     await user.enter("/connections", "notes", "Sync…", "Sync its resources")
     assert "Sync of notes started." in [said.text for said in runtime.announcer.history]
     await until(lambda: sync.status == "syncing, 40 of 71")
@@ -86,7 +86,7 @@ async def test_a_tool_is_paged_and_resumed_after_a_failure(setup, runtime):
 async def test_it_validates_at_once(setup, runtime, settings, args, cause):
     await setup(connect("notes", [LIST, tool("add_item")], **settings))
     with pytest.raises(SluiceError, match=cause):
-        await runtime.catalog.connections["notes"].sync.start(*args)
+        await runtime.connections.by_name["notes"].sync.start(*args)
     assert not received("notes")
 
 

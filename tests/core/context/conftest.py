@@ -9,7 +9,7 @@ def sized(configure, runtime, server, chat):
 
     def resize(size, claimed=None, density=1.0):
         configure("[memory]\narchivist = false", window=claimed or size)
-        runtime.reload_settings()
+        runtime.config.reload()
         chat.update(auto_accept=True)
         return Window(server, size, density)
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sluice.core.context.cutting import cut, cut_to_tokens, latest_batches, page
-from sluice.core.context.tokens import MOST_TOKENS_PER_CHARACTER, Gauge, estimate
-from sluice.core.store.entries import Attachment, Compaction, Decision, Reply, Result, TurnEnd, User, UserShell
+from sluice.core.context.tokens import MAX_TOKENS_PER_CHARACTER, Gauge, estimate
+from sluice.core.entries import Attachment, Compaction, Decision, Reply, Result, TurnEnd, User, UserShell
 from sluice.providers.messages import AssistantMessage, Image, ToolCall
 from sluice.providers.secrets import guard
 from support.calls import approve_everything
@@ -59,7 +59,7 @@ def test_batches_hold_the_latest_texts_in_order(texts, tokens, most):
 
 @given(st.text() | st.text("aA0 .🎉"))
 def test_no_character_is_dearer_than_short_texts_are_assumed_to_be(text):
-    assert estimate(text) <= len(text) * MOST_TOKENS_PER_CHARACTER
+    assert estimate(text) <= len(text) * MAX_TOKENS_PER_CHARACTER
 
 
 def test_dense_text_is_estimated_as_dense():

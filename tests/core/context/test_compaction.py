@@ -3,10 +3,10 @@ import re
 import pytest
 
 from sluice.core.context.tokens import FRAME_TOKENS, estimate
-from sluice.core.events import Spent
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Compaction, Epoch, Reply, Result, Rewind, TurnEnd, User
+from sluice.core.protocol import Spent
 from sluice.core.store import log as log_module
-from sluice.core.store.entries import Compaction, Epoch, Reply, Result, Rewind, TurnEnd, User
 from sluice.providers.messages import AssistantMessage, ModelInfo, Replay, Waiting
 from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries, until
@@ -212,7 +212,7 @@ async def test_a_fixed_part_that_is_too_large_is_named_and_nothing_is_sent(sized
 
 async def test_an_unknown_window_is_guarded(user, chat, runtime, server, home):
     home.settings_file.write_text(f'[providers.mock]\nbase_url = "{server.url}"\n')
-    runtime.reload_settings()
+    runtime.config.reload()
     fill(chat, 60)
     await user.say("And now?")
     assert (chat.state.window, kinds(chat)) == (8192, ["summary"])
@@ -221,7 +221,7 @@ async def test_an_unknown_window_is_guarded(user, chat, runtime, server, home):
 
 async def test_silent_truncation_is_noticed_and_an_unknown_window_learned_from_it(user, chat, runtime, server, home):
     home.settings_file.write_text(f'[providers.mock]\nbase_url = "{server.url}"\n')
-    runtime.reload_settings()
+    runtime.config.reload()
     server.respond = lambda request: Say(
         prose(400), usage={"prompt_tokens": min(4096, 800 + len(text_of(request)) // 4), "completion_tokens": 1}
     )
@@ -367,7 +367,7 @@ async def test_tools_that_are_described_in_the_prompt_are_counted_as_such(user, 
     async def without_tools(name):
         return ModelInfo(name, window=4096, tools=False)
 
-    monkeypatch.setattr(chat.agent.model._host, "describe", without_tools)
+    monkeypatch.setattr(chat.agent.model()._host, "describe", without_tools)
     server.script(Fail(400))
     await user.say("Hello.")
     sent = sum(FRAME_TOKENS + estimate(message["content"]) for message in server.requests[0]["messages"])

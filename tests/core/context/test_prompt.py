@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from sluice.core.store.entries import Epoch, Result
+from sluice.core.entries import Epoch, Result
 from support.server import Fail, call
 from support.user import entries
 from support.window import extends, prose

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Compaction, Epoch, Reply, Result, TurnEnd, User
 from sluice.core.home import Home
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Compaction, Epoch, Reply, Result, TurnEnd, User
 from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries
 from support.window import SUMMARY, Window, at_rest, extends, is_paired, is_summary, prose, text_of

@@ -1,6 +1,6 @@
 import pytest
 
-from sluice.core.gate import sandbox
+from sluice.core.sandbox import bubblewrap as sandbox
 from support.policy import furnish
 
 
@@ -26,6 +26,6 @@ def no_sandbox(auto, monkeypatch):
 def policy(configure, runtime):
     def write(**lists):
         configure("[policy]\n" + "".join(f"{kind} = {texts!r}\n" for kind, texts in lists.items()))
-        runtime.reload_settings()
+        runtime.config.reload()
 
     return write

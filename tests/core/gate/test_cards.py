@@ -6,10 +6,9 @@ import subprocess
 
 import pytest
 
+from sluice.core.entries import Decision, Result
 from sluice.core.errors import ToolError
-from sluice.core.events import CallStarted
-from sluice.core.gate import rules
-from sluice.core.store.entries import Decision, Result
+from sluice.core.protocol import UNATTENDED, CallStarted
 from sluice.core.tools.builtin.shell import Shell
 from sluice.core.tools.tool import Effects, Output
 from support.calls import caller, finished
@@ -85,7 +84,7 @@ async def test_a_rule_is_shown_first_and_covers_more_than_one_string(request_cal
     assert "is not a rule" in user.shown[1][0]
     assert (await finished(chat)).text == "bar\n"
     assert decisions(chat) == [("run", "rule")] * 2
-    assert rules.saved(runtime.new(), "workspace") == ["shell(grep *)"]
+    assert runtime.new().rules.saved("workspace") == ["shell(grep *)"]
 
 
 async def test_only_the_uncovered_part_of_a_chain_is_asked_about(request_calls, user, chat, policy):
@@ -104,10 +103,10 @@ async def test_one_key_allows_reads_and_another_edits(request_calls, user, chat,
     assert keys(await user.press("n")) == "ynre"
     await finished(chat)
     assert decisions(chat) == [("run", "rule")] * 5 + [("deny", "user")]
-    assert rules.in_force(runtime.new()).allow == ()
+    assert runtime.new().rules.in_force().allow == ()
 
 
-async def test_edited_arguments_are_judged_afresh(request_calls, user, chat, policy, workspace):
+async def test_edited_arguments_are_judged_afresh(request_calls, user, chat, policy, workspace, server):
     policy(block=["write_file(vendor/**)"])
     await request_calls(write("x"), write("y"))
     await user.press("e", "{", '{"path": 1}', json.dumps({"path": "z", "content": "mine"}))
@@ -117,7 +116,8 @@ async def test_edited_arguments_are_judged_afresh(request_calls, user, chat, pol
     assert (workspace / "z").read_text() == "mine" and not (workspace / "x").exists()
     assert decisions(chat) == [("run", "user"), ("refuse", "policy")]
     assert entries(chat, Decision)[0].arguments == {"path": "z", "content": "mine"}
-    assert "The user changed the arguments" in entries(chat, Result)[0].text
+    told = [message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool"]
+    assert [text.count("The user changed the arguments") for text in told] == [1, 1]
 
 
 async def test_a_command_is_edited_as_plain_text(request_calls, user, chat):
@@ -129,9 +129,12 @@ async def test_a_command_is_edited_as_plain_text(request_calls, user, chat):
 
 async def test_like_calls_are_shown_and_answered_together(request_calls, user, chat, workspace):
     await request_calls(write("x", "one"), write(".env"), write("y", "two"), call("shell", command="touch z"))
-    await user.press("t", "Allow all", True)
-    question, report = user.shown[-1]
-    assert question == "Allow 2 write_file calls?" and "+one" in report.body and "+two" in report.body
+    await user.press("t")
+    assert (await user.press("t")).title == "2 write_file calls"
+    assert (await user.press("t")).title == "write_file x"
+    card = await user.press("y")
+    assert card.title == "2 write_file calls" and "+one" in card.body and "+two" in card.body
+    await until(lambda: chat.cards.waiting and chat.cards.waiting[0].title != "write_file x")
     assert (await user.press("n")).title == "write_file .env"
     assert (await user.press("n")).title == "shell touch z"
     await finished(chat)
@@ -141,7 +144,8 @@ async def test_like_calls_are_shown_and_answered_together(request_calls, user, c
 async def test_reads_wait_side_by_side_and_can_be_denied_together(request_calls, user, chat):
     await request_calls(*(call("read_file", path=name) for name in ("a.txt", "b.txt", "README.md")))
     await until(lambda: len(chat.cards.waiting) == 3)
-    await user.press("t", "Deny all")
+    await user.press("t")
+    await user.press("n")
     await finished(chat)
     assert decisions(chat) == [("deny", "user")] * 3
 
@@ -182,7 +186,7 @@ async def test_an_edit_made_while_the_card_waits_is_kept(request_calls, user, ch
     ],
 )
 async def test_with_nobody_to_ask_the_flag_is_named(request_calls, chat, asked, remedy):
-    chat.runtime.attended = False
+    chat.runtime.capabilities = UNATTENDED
     await request_calls(asked)
     await finished(chat)
     (made,) = entries(chat, Decision)

@@ -6,14 +6,13 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sluice.core.entries import Decision, Logged
 from sluice.core.errors import ToolError, UsageError
-from sluice.core.events import innermost
 from sluice.core.gate.proposals import propose
 from sluice.core.gate.rules import parse_rule
 from sluice.core.gate.shell.syntax import steps
 from sluice.core.gate.shell.words import Unclear
-from sluice.core.store.entries import Decision
-from sluice.core.store.log import Logged
+from sluice.core.protocol import UNATTENDED, innermost
 from support.policy import Declared, decision, judged, labelled, offer
 from support.server import call
 
@@ -89,7 +88,7 @@ async def test_a_proposed_rule_matches_its_call(auto, name):
 async def test_every_route_gets_the_same_decision(chat, furnished, server, user, policy, command):
     policy(allow=["spawn_subagent"], block=["shell(mkdir *)"])
     chat.update(auto_accept=True)
-    chat.runtime.attended = False
+    chat.runtime.capabilities = UNATTENDED
     made = []
 
     def note(event):

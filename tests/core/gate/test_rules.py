@@ -2,9 +2,9 @@ import pytest
 
 from sluice.core.errors import UsageError
 from sluice.core.gate.arguments import inspect
-from sluice.core.gate.deny import match_name
 from sluice.core.gate.proposals import propose
 from sluice.core.gate.rules import check_rules
+from sluice.core.patterns.deny import match_name
 from sluice.core.settings import PolicySettings
 from sluice.core.tools.tool import Effects
 from support.policy import Declared, confine, decision, judged, offer
@@ -217,7 +217,7 @@ async def test_the_strictest_inner_action_decides(auto, policy):
 
 async def test_the_users_deny_patterns_count_and_a_servers_name_does_not(auto, configure):
     configure('[policy]\ncredentials = ["*.vault"]\n[policy.deny_words]\npayroll = ["Salary", "uptime"]')
-    auto.runtime.reload_settings()
+    auto.runtime.config.reload()
     offer(auto, Declared("list_things", server="deploy-shell"))
     offer(auto, Declared("getSalary"))
     assert await decision(auto, "deploy-shell__list_things") == "run"

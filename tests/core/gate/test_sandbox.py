@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from sluice.core.gate import sandbox
+from sluice.core.sandbox import bubblewrap as sandbox
 from support.calls import approve_everything, caller
 from support.policy import SECRET, Declared, confine, decision, git, offer
 

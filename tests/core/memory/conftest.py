@@ -1,12 +1,11 @@
 import pytest
 
-from sluice.core.memory.file import Memory
 from support.server import ScriptedServer
 
 
 @pytest.fixture
 def memory(runtime):
-    return Memory(runtime)
+    return runtime.memory
 
 
 @pytest.fixture
@@ -16,5 +15,5 @@ def remote(home, runtime):
         table = f'base_url = "{server.url}"\ncontext_window = 32768\n'
         with home.settings_file.open("a") as settings:
             settings.write(f"[providers.hosted]\n{table}local = false\n[providers.spare]\n{table}")
-        runtime.reload_settings()
+        runtime.config.reload()
         yield server

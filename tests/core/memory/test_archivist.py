@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from sluice.core.store.entries import Result, TurnEnd
+from sluice.core.entries import Result, TurnEnd
+from sluice.core.protocol import UNATTENDED
 from support.server import Fail, Say, call
 from support.terminal import sluice
 from support.user import ScriptedUser, entries, until
@@ -22,7 +23,7 @@ async def work(user, server, turns=4, calls=2, tokens=1100):
 
 @pytest.fixture
 def spare(remote, runtime):
-    runtime.save_setting(["tiers", "local"], "spare/model")
+    runtime.config.save(["tiers", "local"], "spare/model")
     return remote
 
 
@@ -51,7 +52,7 @@ async def test_it_waits_for_all_three_thresholds(user, chat, server, spare, shor
 
 
 async def test_it_can_be_turned_off(user, chat, runtime, server, spare):
-    runtime.save_setting(["memory", "archivist"], False)
+    runtime.config.save(["memory", "archivist"], False)
     await work(user, server)
     await at_rest(chat)
     assert not spare.requests
@@ -114,7 +115,7 @@ async def test_after_a_failure_it_reads_it_all_again_at_the_next_threshold(user,
 
 
 async def test_nothing_of_a_local_only_conversation_reaches_a_remote_model_unasked(user, chat, runtime, server, remote):
-    runtime.save_setting(["tiers", "local"], "hosted/model")
+    runtime.config.save(["tiers", "local"], "hosted/model")
     await work(user, server)
     server.script("A summary.", SAVE)
     await user.say("/compact")
@@ -140,7 +141,7 @@ async def test_choosing_a_remote_model_does_not_hand_it_the_conversation(user, c
 
 
 async def test_an_unattended_run_waits_for_it(user, runtime, server, spare, memory):
-    runtime.attended = False
+    runtime.capabilities = UNATTENDED
     spare.script(SAVE)
     await work(user, server)
     assert memory.read() == "Prefers tabs."
@@ -149,8 +150,8 @@ async def test_an_unattended_run_waits_for_it(user, runtime, server, spare, memo
 async def test_an_unattended_run_waits_only_so_long_and_not_on_every_turn(
     user, chat, runtime, server, spare, monkeypatch
 ):
-    monkeypatch.setattr("sluice.core.context.rest.LINGER_SECONDS", 0.2)
-    runtime.attended = False
+    monkeypatch.setattr("sluice.core.engine.idle_tasks.DRAIN_SECONDS", 0.2)
+    runtime.capabilities = UNATTENDED
     spare.respond = lambda _: Say(hang=True)
     await work(user, server, turns=6)
     assert said(chat).count("The archivist failed") == 1

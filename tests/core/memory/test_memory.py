@@ -1,8 +1,8 @@
 import pytest
 
+from sluice.core.entries import Decision, Result, State, User
 from sluice.core.errors import UsageError
-from sluice.core.memory.file import HISTORICAL, MOST_BYTES
-from sluice.core.store.entries import Decision, Result, State, User
+from sluice.core.memory.file import HISTORICAL, MAX_BYTES
 from support.calls import approve_everything, caller
 from support.server import call
 from support.user import ScriptedUser, entries
@@ -28,7 +28,7 @@ async def test_writes_add_replace_and_stop_at_the_cap(user, chat, server, memory
     await run("memory_write", text="likes tea.\nOwns a cat.")
     await run("memory_write", text="Uses spaces.", old="Uses tabs.")
     assert (await run("memory_write", text="x", old="dogs")).is_error
-    assert "Memory holds 8,192 bytes" in (await run("memory_write", text="é" * (MOST_BYTES // 2))).text
+    assert "Memory holds 8,192 bytes" in (await run("memory_write", text="é" * (MAX_BYTES // 2))).text
     assert (await run("memory_read")).text == f"{HISTORICAL}\n- Uses spaces.\n- Likes tea.\nOwns a cat."
 
 

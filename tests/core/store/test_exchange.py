@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sluice.core.store.entries import Reply, Result, Rewind, State, TurnEnd, User
+from sluice.core.entries import Reply, Result, Rewind, State, TurnEnd, User
 from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage, ToolCall
 from support.terminal import sluice
@@ -57,7 +57,7 @@ def test_markdown_has_the_whole_log_and_no_control_sequence(exported):
     [
         (lambda text: text[: len(text) // 2], "not a conversation"),
         (lambda text: "[" * 100_000, "not a conversation"),
-        (lambda text: text.replace('"sluice": 1', '"sluice": 2'), "newer Sluice"),
+        (lambda text: text.replace('"sluice": ', '"sluice": 9'), "newer Sluice"),
         (lambda text: text.replace('"seq": 5', '"seq": 2'), "out of order"),
     ],
 )

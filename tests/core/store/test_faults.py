@@ -8,11 +8,10 @@ import subprocess
 
 import pytest
 
+from sluice.core.entries import Logged, Reply, Result, State, TurnEnd, User
 from sluice.core.errors import SluiceError, StoreError
-from sluice.core.events import CallOutput
-from sluice.core.store.entries import Reply, Result, State, TurnEnd, User
+from sluice.core.protocol import CallOutput
 from sluice.core.store.exchange import open_whole, to_json, to_markdown
-from sluice.core.store.log import Logged
 from sluice.core.store.search import search_conversations
 from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage, Text
@@ -77,7 +76,7 @@ async def test_a_draft_a_switch_and_a_queue_outlast_a_full_disk(chat, runtime, d
     chat.set_auto_accept(True)
     chat.occupy(asyncio.Event().wait)
     chat.send(User("queued"))
-    assert chat.take_queued() == [User("queued")]
+    assert chat.take_queued() == "queued"
     assert sum("not saved" in said.text for said in runtime.announcer.history) == 1
     disk.free()
     await chat.close()

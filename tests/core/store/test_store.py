@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.entries import Decision, Note, Reply, Result, Rewind, State, TurnEnd, User
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.store import database, migrations
-from sluice.core.store.entries import Decision, Note, Reply, Result, Rewind, State, TurnEnd, User
 from sluice.core.store.recovery import recover
 from sluice.core.store.search import Document, put_document, recall, search_conversations, search_documents
 from sluice.core.store.store import Store

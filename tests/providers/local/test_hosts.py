@@ -1,6 +1,6 @@
 import pytest
 
-from sluice.core.store.entries import Reply, TurnEnd
+from sluice.core.entries import Reply, TurnEnd
 from sluice.providers.errors import ProviderError
 from sluice.providers.local import machine
 from support.hosts import HANG, Routed, as_llama, as_lmstudio, as_ollama, as_router, props

@@ -48,7 +48,7 @@ async def test_assertive_announcements_outlast_polite_ones_and_typing(chat, monk
 @pytest.mark.parametrize("still", [False, True])
 async def test_the_activity_line(chat, configure, still):
     configure(f"reduced_motion = {str(still).lower()}")
-    chat.runtime.reload_settings()
+    chat.runtime.config.reload()
     async with on_screen(chat, greeted=False) as screen:
         chat.occupy(lambda: asyncio.sleep(60))
         chat.emit(Waiting("Reading the prompt, 40%"))
@@ -85,7 +85,7 @@ async def test_conversations_keep_their_own_draft_and_one_that_waits_shows_a_bad
 async def test_a_finished_turn_calls_a_user_who_is_away(chat, user, configure, monkeypatch, notify, focus, calls):
     monkeypatch.setenv("TERM", "xterm")
     configure(f'notify = "{notify}"')
-    chat.runtime.reload_settings()
+    chat.runtime.config.reload()
     async with on_screen(chat, greeted=False) as screen:
         await screen.press(focus)
         await user.say("hi")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sluice.core.cards import Card, Option
+from sluice.core.protocol import Allow, Card, Option
 from sluice.tui.widgets import card as card_module
 from support.scenes import card
 from support.screen import END, ENTER, ESC, SHIFT_TAB, TAB, ctrl, on_screen, pasted
@@ -17,7 +17,10 @@ def patient(monkeypatch):
 
 
 def ask(chat, title="shell make", **more):
-    return chat.runtime.background(chat.cards.ask(card(title, **more)))
+    async def key_pressed():
+        return (await chat.cards.ask(card(title, **more))).reason
+
+    return chat.runtime.background(key_pressed())
 
 
 async def test_typing_and_pasting_never_answer(chat, patient):
@@ -129,7 +132,7 @@ async def test_the_announcement_line_says_why_auto_accept_held_a_call(chat, serv
 
 
 async def test_the_allow_key_is_named_for_what_it_does(chat):
-    card = Card("Trust this workspace?", "", "It has settings of its own.", [Option("y", "trust", None)])
+    card = Card("Trust this workspace?", "", "It has settings of its own.", [Option("y", "trust", Allow())])
     async with on_screen(chat, greeted=False) as screen:
         chat.occupy(lambda: chat.cards.ask(card))
         await screen.expect("Ctrl+Y trust")

@@ -1,6 +1,6 @@
 import pytest
 
-from sluice.core.store.entries import User
+from sluice.core.entries import User
 from support.screen import BACKSPACE, DOWN, ENTER, ESC, TAB, UP, ctrl, on_screen, pasted
 from support.server import Say
 from support.user import entries, until

@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import pytest
 
+from sluice.core.dialogs import Action, Menu, Picked, Report, Row
+from sluice.core.entries import User
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Action, Menu, Picked, Report, Row
-from sluice.core.store.entries import User
 from sluice.tui.screens import dialog
 from support.screen import BACKSPACE, DOWN, END, ENTER, ESC, LEFT, TAB, ctrl, on_screen, pasted
 

@@ -50,7 +50,7 @@ def test_any_text_is_a_binding_or_a_clear_error(written):
 
 async def test_rebound_keys_work_and_help_lists_them(chat, configure, server):
     configure('[keys]\nsend = "ctrl+s"\nnewline = "enter"\ntranscript_copy = "y"')
-    chat.runtime.reload_settings()
+    chat.runtime.config.reload()
     async with on_screen(chat, size=(100, 100)) as screen:
         await screen.press("one", ENTER, "two", ctrl("s"))
         await screen.expect("Done.")

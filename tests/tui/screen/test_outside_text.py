@@ -6,9 +6,9 @@ import re
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from sluice.core.frontend import Action, Menu, Report, Row
-from sluice.core.runtime import Runtime
-from sluice.core.store.entries import Reply, Result, TurnEnd, User
+from sluice.core.dialogs import Action, Menu, Report, Row
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Reply, Result, TurnEnd, User
 from sluice.providers.messages import AssistantMessage, ToolCall, Waiting
 from support.scenes import card
 from support.screen import ENTER, ESC, FOCUS_OUT, ctrl, on_screen, pasted

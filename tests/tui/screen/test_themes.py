@@ -58,7 +58,7 @@ def test_a_user_theme_as_people_save_it(home, themes):
 async def test_a_broken_theme_is_named_and_leaves_the_others(chat, configure, themes, text, key):
     (themes / "mine.toml").write_text(text)
     configure('theme = "mine"')
-    chat.runtime.reload_settings()
+    chat.runtime.config.reload()
     async with on_screen(chat, size=(200, 24), greeted=False) as screen:
         await screen.expect("mine.toml")
         assert key in screen.text.partition("mine.toml")[2]

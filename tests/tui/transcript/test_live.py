@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from textual import events
 
-from sluice.core.cards import Card
-from sluice.core.events import CallOutput, CallStarted, FromAgent, Spent, TurnStarted
-from sluice.core.store.entries import (
+from sluice.core.entries import (
     Attachment,
     Compaction,
     Decision,
+    Logged,
     Result,
     Rewind,
     State,
@@ -19,7 +18,7 @@ from sluice.core.store.entries import (
     User,
     UserShell,
 )
-from sluice.core.store.log import Logged
+from sluice.core.protocol import Allow, Answer, CallOutput, CallStarted, Card, FromAgent, Option, Spent, TurnStarted
 from sluice.core.text import printable
 from sluice.providers.messages import Reasoning, Retrying, Text, ToolCall, Usage
 from support.calls import approve_everything
@@ -119,11 +118,11 @@ async def test_text_that_could_not_be_stored_stays_on_the_screen(chat):
 async def test_a_call_waits_runs_and_folds(chat):
     async with reading(chat) as app:
         chat.emit(CallStarted("1", "shell", {"command": "make"}, "make"))
-        card = Card("shell", "make", "It writes.", (), call_id="1")
+        card = Card("shell", "make", "It writes.", (Option("y", "allow once", Allow()),), call_id="1")
         asked = asyncio.create_task(chat.cards.ask(card))
         await app.shows("waiting for you")
         assert not app.transcript._follower.timing
-        chat.cards.settle(card, True)
+        chat.apply(Answer(chat.cards.waiting[0].id, Allow()))
         await asked
         chat.emit(CallOutput("1", "".join(f"step {n}\n" for n in range(50_000)) + "10%\r90%"))
         await app.shows("│ 90%")

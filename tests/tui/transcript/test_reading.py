@@ -1,6 +1,6 @@
 import pytest
 
-from sluice.core.store.entries import Attachment, Compaction, Decision, Result, User
+from sluice.core.entries import Attachment, Compaction, Decision, Result, User
 from sluice.providers.messages import Text, ToolCall
 from sluice.tui.theme import COLOURLESS
 from sluice.tui.transcript.feed import MOST_LOADED

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.runtime import Runtime
+from sluice.core.engine.runtime import Runtime
 from sluice.core.tools.builtin.diff import changes, unified_diff
 from sluice.core.tools.builtin.document import Document, shown
 from support.calls import approve_everything, caller, finished
@@ -171,14 +171,10 @@ async def test_writes_allowed_together_build_on_each_other_but_not_on_the_users_
     other.write_text("one\n")
     edits = [("a.txt", "one", "1"), ("a.txt", "two", "2"), ("b.txt", "one", "1")]
     server.script(Say(calls=[("edit_file", {"path": path, "old": old, "new": new}) for path, old, new in edits]))
-
-    async def confirm(*_):
-        other.write_text("one, and mine\n")
-        return True
-
-    user.confirm = confirm
     await user.enter("edit")
-    await user.press("t", "Allow all")
+    await user.press("t")
+    other.write_text("one, and mine\n")
+    await user.press("y")
     assert "changed while" in (await finished(user.chat)).text
     assert (file.read_text(), other.read_text()) == ("1\n2\nthree\n", "one, and mine\n")
 

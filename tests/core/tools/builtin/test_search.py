@@ -61,7 +61,7 @@ async def test_bad_searches_say_why(run, workspace):
 
 
 async def test_many_matches_and_long_lines_are_cut(run, workspace, monkeypatch):
-    monkeypatch.setattr(search, "MOST_MATCHES", 5)
+    monkeypatch.setattr(search, "MAX_MATCHES", 5)
     (workspace / "big").write_text("hay" * 500_000 + "\n" + "hay\n" * 500_000)
     result = await run("grep", pattern="hay")
     assert len(result.text) < 1000

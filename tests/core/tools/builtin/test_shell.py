@@ -1,11 +1,12 @@
+import os
 import subprocess
 import sys
 import tracemalloc
 
 import pytest
 
-from sluice.core.events import CallOutput
-from sluice.core.tools.builtin import process
+from sluice.core.process import shell as process
+from sluice.core.protocol import CallOutput
 from support.calls import finished
 from support.server import call
 from support.user import until
@@ -77,11 +78,9 @@ async def test_a_background_job_neither_holds_up_the_call_nor_dies_with_it(run, 
 @pytest.mark.parametrize("ending", ["wait", "true"])
 async def test_nothing_outlives_a_killed_sluice(workspace, ending):
     program = (
-        "import asyncio, pathlib, sys\n"
-        "from sluice.core.home import Home\n"
-        "from sluice.core.runtime import Runtime\n"
-        "from sluice.core.tools.builtin.process import run_command\n"
-        "asyncio.run(run_command(sys.argv[1], Runtime(pathlib.Path(), Home.find()), len))\n"
+        "import asyncio, os, pathlib, sys\n"
+        "from sluice.core.process.shell import run_command\n"
+        "asyncio.run(run_command(sys.argv[1], pathlib.Path(), os.environ, len))\n"
         "print(flush=True)\n"
         "input()"
     )
@@ -95,11 +94,13 @@ async def test_nothing_outlives_a_killed_sluice(workspace, ending):
     await until(lambda: not alive(workspace))
 
 
-async def test_a_flood_of_output_keeps_both_ends_in_bounded_memory(runtime):
+async def test_a_flood_of_output_keeps_both_ends_in_bounded_memory(workspace):
     shown = []
     tracemalloc.start()
     try:
-        ran = await process.run_command("echo start; yes | head -c 300000000; echo end", runtime, shown.append)
+        ran = await process.run_command(
+            "echo start; yes | head -c 300000000; echo end", workspace, os.environ, shown.append
+        )
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

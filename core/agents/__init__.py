@@ -1,1 +1,0 @@
-"""Sub-agents: what defines one, and how one is run."""

@@ -1,0 +1,38 @@
+"""Putting another conversation on screen."""
+
+from sluice.core.commands.frontend import Frontend
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import User
+
+
+def go_to(chat: Conversation, ui: Frontend) -> None:
+    left = chat.runtime.current
+    ui.switch(chat)
+    if left:
+        chat.runtime.background(let_go(left))
+
+
+async def let_go(chat: Conversation) -> None:
+    """Once a conversation that is off screen has come to rest, free it for another Sluice to open."""
+    runtime = chat.runtime
+
+    def is_unused() -> bool:
+        is_held = runtime.conversations.get(chat.id) is chat
+        return is_held and not (chat is runtime.current or chat.busy or chat.cards.waiting)
+
+    await chat.wait()
+    await runtime.archivist.wait()
+    if is_unused():
+        await chat.close()
+    if is_unused():  # The user may have come back meanwhile.
+        del runtime.conversations[chat.id]
+        runtime.store.release(chat.id)
+
+
+def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
+    """Open a fork that ends just before the user's message at or before `seq`, with that message as its draft."""
+    if message := next(chat.log.backwards(User, before=seq + 1), None):
+        fork = chat.runtime.fork(chat, before=message.seq)
+        fork.update(draft=message.entry.text, context_tokens=0)
+        go_to(fork, ui)
+        chat.runtime.announcer.say("You are now in a fork, with that message as the draft.")

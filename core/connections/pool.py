@@ -1,0 +1,124 @@
+"""All the connections, kept in line with the settings."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from sluice.core.connections.configured import configured_servers
+from sluice.core.connections.connection import Connection
+from sluice.core.connections.environment import Environment
+from sluice.core.connections.sync import reading_effects
+from sluice.core.connections.tool import ServerTool
+from sluice.core.errors import ToolError
+from sluice.core.settings import Settings
+from sluice.core.store.search import document_counts
+from sluice.core.text import one_line
+from sluice.core.tools.names import prefixes
+from sluice.core.tools.tool import Effects
+
+HEAD_START = 0.5  # Seconds that the screen has to itself before the SDK's slow import begins.
+
+
+class Connections:
+    def __init__(self, env: Environment, on_tools: Callable[[Sequence[ServerTool]], None]) -> None:
+        """`on_tools` is given the tools of all servers whenever they or their scopes change."""
+        self.env = env
+        self.by_name: dict[str, Connection] = {}
+        self._on_tools = on_tools
+        self._applied_settings: Settings | None = None
+        self._head_start: asyncio.TimerHandle | None = None
+        self._connecting_began = False
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def _publish(self) -> None:
+        self._on_tools([tool for connection in self.by_name.values() for tool in connection.tools])
+
+    def refresh(self) -> None:
+        """Apply what has changed in config.toml, by whatever hand."""
+        self.env.config.refresh()
+        if self._applied_settings is not self.env.config.settings:
+            self.reconcile()
+
+    def reconcile(self) -> None:
+        """Bring the connections in line with the settings and the workspace's trust."""
+        self._applied_settings = self.env.config.settings
+        servers = configured_servers(self.env)
+        old, self.by_name = self.by_name, {}
+        for name, prefix in prefixes(servers).items():
+            keeps = name in old and old[name].server.identity == servers[name].identity
+            connection = old.pop(name) if keeps else Connection(self.env, servers[name], self._publish, self.refresh)
+            connection.configure(servers[name], prefix)
+            self.by_name[name] = connection
+        for connection in old.values():
+            closing = asyncio.create_task(connection.close())
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
+        self._publish()
+        if self._connecting_began:
+            self._connect()
+
+    def _connect(self) -> None:
+        self._connecting_began = True
+        for connection in self.by_name.values():
+            connection.start_if_due()
+
+    async def start(self) -> None:
+        """Reconcile, and connect in the background."""
+        self._applied_settings = None
+        self.refresh()
+        if not (self.env.attended and self.by_name):
+            self._connect()
+        elif not self._head_start:
+            self._head_start = asyncio.get_running_loop().call_later(HEAD_START, self._connect)
+
+    async def load(self) -> None:
+        """Know every tool, starting only the servers that have no cached catalog."""
+        self.refresh()
+        unknown = [connection for connection in self.by_name.values() if not connection.known]
+        for connection in unknown:
+            connection.start_if_due()
+        await asyncio.gather(*(connection.settled() for connection in unknown))
+
+    async def ready(self, on_wait: Callable[[list[str]], None] = lambda _: None) -> None:
+        """Wait, with a limit, for servers with no cached catalog. With nobody there, wait for them all."""
+        self.refresh()
+        self._connect()
+        awaited = list(filter(self._is_worth_waiting_for, self.by_name.values()))
+        if awaited:
+            on_wait([connection.name for connection in awaited])
+            await asyncio.gather(*(connection.settled() for connection in awaited))
+        if late := ", ".join(connection.name for connection in awaited if connection.state == "connecting"):
+            self.env.notify(f"Going on while still connecting to {late}.")
+
+    def _is_worth_waiting_for(self, connection: Connection) -> bool:
+        has_changed_its_tools = connection.state == "connected"
+        cache_will_do = connection.known and self.env.attended and not has_changed_its_tools
+        return connection.expected and not cache_will_do
+
+    async def close(self) -> None:
+        if self._head_start:
+            self._head_start.cancel()
+        self._connecting_began = False
+        await asyncio.gather(*(connection.close() for connection in self.by_name.values()), *self._closing)
+
+    def named(self, name: str) -> Connection:
+        """By its name, case and spaces aside."""
+        self.refresh()
+        if name in self.by_name:
+            return self.by_name[name]
+        for each in self.by_name.values():
+            if name.strip().lower() in (each.name.lower(), each.prefix.lower()):
+                return each
+        known = f"The connections are: {', '.join(self.by_name)}." if self.by_name else "There are none."
+        raise ToolError(f"There is no connection named {one_line(name)}. {known}")
+
+    def missing(self) -> dict[str, str]:
+        """The state of each connection whose tools are not known."""
+        return {name: each.state for name, each in self.by_name.items() if not each.known}
+
+    def synced(self) -> dict[str, tuple[Effects, ...]]:
+        """The sources of synced documents that may be read, each with what reading it amounts to."""
+        self.refresh()
+        counts = document_counts(self.env.store.db) if self.by_name else {}
+        sources = {each.server.source: each for each in self.by_name.values() if each.server.source in counts}
+        effects = {source: reading_effects(connection) for source, connection in sources.items()}
+        return {source: reads for source, reads in effects.items() if not any(read.refusal for read in reads)}

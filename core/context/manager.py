@@ -1,0 +1,205 @@
+"""An agent's next request, made to fit the window, and room for what goes into it."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sluice.core.context.budget import MIN_FREE, Budget
+from sluice.core.context.compactor import Compactor
+from sluice.core.context.cutting import cut
+from sluice.core.context.epochs import Epochs
+from sluice.core.context.history import History
+from sluice.core.context.prompt import PAGEABLE, Prompt
+from sluice.core.context.repeats import Repeats
+from sluice.core.context.sizing import Sizing
+from sluice.core.context.tokens import weigh
+from sluice.core.context.view import View
+from sluice.core.entries import Logged, Reply, Result
+from sluice.core.errors import SluiceError
+from sluice.core.protocol import Emit, Notify, Spent
+from sluice.core.store.database import storable
+from sluice.core.store.log import Log
+from sluice.core.tools.toolbox import Toolbox
+from sluice.providers.messages import Finished, Request
+from sluice.providers.model import Model
+
+FULL = 0.98  # Of the window. Servers stop a reply a little short of its end.
+
+
+class Observers(NamedTuple):
+    """Whom a context tells what it does."""
+
+    emit: Emit
+    notify: Notify
+    on_size: Callable[[int, int], None]  # The prompt's tokens, and the window.
+    on_send: Callable[[Model], None]  # The history is about to go to this model.
+
+
+class ContextManager:
+    def __init__(
+        self,
+        log: Log,
+        model: Callable[[], Model],
+        toolbox: Toolbox,
+        prompt: Prompt,
+        sizing: Sizing,
+        observers: Observers,
+        cache_key: str,
+    ) -> None:
+        self._log = log
+        self._model = model
+        self._toolbox = toolbox
+        self._observers = observers
+        self._cache_key = cache_key
+        self._may_change_tools = False
+        self.prompt = prompt
+        self.sizing = sizing
+        self.history = history = History(log, sizing)
+        self.epochs = Epochs(log, history, sizing, toolbox, prompt, model)
+        self.compactor = Compactor(log, history, sizing, self._complete, observers.emit, observers.notify, self.publish)
+        self.repeats = Repeats(toolbox.get)
+
+    @property
+    def view(self) -> View:
+        return self.history.view
+
+    @property
+    def window(self) -> int:
+        return self.sizing.window
+
+    @property
+    def budget(self) -> Budget:
+        return self.history.budget
+
+    def view_start(self) -> int:
+        """The entries after this one are all that the next request is built from."""
+        view = self.view
+        kept = view.summary.entry.kept if view.summary else ()
+        return max(0, min(view.through + 1, view.epoch.seq, *kept) - 1)
+
+    @property
+    def at_boundary(self) -> bool:
+        """The next request starts an epoch, so the server's cache is of no more use."""
+        return bool(self.epochs.reason_to_start())
+
+    @property
+    def result_budget(self) -> int:
+        """The most UTF-8 bytes that one tool result may put into the history."""
+        return self.budget.bytes_per_result(len(self.view.calls), self.view.gauge.cautious)
+
+    def admit(self, result: Result) -> Result:
+        """The result as it enters the history: cut to the budget, with the whole stored."""
+        result = replace(result, text=storable(result.text))  # Before the cut: half a key would not be recognised.
+        size = self.result_budget
+        warning = self.repeats.notice(result, self.view, size)
+        if not warning and len(result.text.encode()) <= size:
+            return result
+        whole = self._log.put_text(result.text)
+        return replace(result, text=warning or cut(result.text, size, whole), whole=whole)
+
+    def begin_turn(self, *, may_change_tools: bool) -> None:
+        self.repeats.reset()
+        self._may_change_tools = may_change_tools
+
+    async def request(self, *, overflowed: bool = False) -> Request:
+        """The next request, made to fit. `overflowed` if the last one did not, or left no room for its reply."""
+        await self._prepare()
+        await self._fit_window(overflowed=overflowed)
+        self.publish()
+        self._observers.on_send(self._model())
+        view, epoch = self.view, self.view.epoch.entry
+        left = self.window - view.tokens
+        return Request(
+            epoch.system,
+            view.messages,
+            epoch.tools,
+            max_tokens=left if left < (self.sizing.max_output or 0) else None,
+            cache_key=self._cache_key,
+            other_tools=self._toolbox.unadvertised(epoch.tools),
+        )
+
+    async def _prepare(self) -> None:
+        """Learn the model's window, and bring the epoch up to date with it and the tools."""
+        async for waiting in self._model().ready():  # A model that is still loading tells no window.
+            self._observers.emit(waiting)
+        await self.sizing.refresh()
+        await self._toolbox.ready()
+        self.epochs.renew(may_change_tools=self._may_change_tools)
+        self._may_change_tools = False
+
+    async def _fit_window(self, *, overflowed: bool) -> None:
+        """Each measure is taken only if those before it left too little room."""
+        if not self.budget.has_room:
+            self.epochs.refit()  # The user may have mended the cause since.
+        if not self.budget.has_room:
+            self.sizing.warn_if_guessed()
+            raise self._too_large()
+        if await self.compactor.run("overflow" if overflowed else "step"):
+            self.epochs.renew()
+        if self.history.is_over_limit:
+            self.epochs.refit()
+        if self.history.is_over_limit and await self.compactor.run("last resort"):
+            self.epochs.renew()
+        if self.view.tokens > self.window - MIN_FREE:
+            raise self._too_large()
+        self._announce_cuts()
+
+    def _announce_cuts(self) -> None:
+        view = self.view
+        for request in view.open_requests:
+            if request.seq in view.cut_requests and request.progress == "live":
+                size = round(request.weight * view.gauge.cautious)
+                self.prompt.warnings.once(f"Your message was cut to {size:,} tokens. {PAGEABLE}", f"cut {request.seq}")
+                self.sizing.warn_if_guessed()
+
+    def _too_large(self) -> SluiceError:
+        weights, scale = self.prompt.fixed_weights(self.view.epoch.entry), self.view.gauge.scale
+        sizes = "; ".join(f"{name} {round(weight * scale):,}" for name, weight in weights.items() if weight)
+        return SluiceError(
+            f"The fixed part of the prompt is too large for the model's window of {self.window:,} tokens "
+            f"({sizes}). Load the model with a larger window, choose another with /model, "
+            'or advertise fewer tools (`disclosure = "auto"` and fewer pins, under [tools]).'
+        )
+
+    def was_crowded_out(self, reply: Reply) -> bool:
+        """Whether the reply was cut off by the end of the window, in which compaction can make more room."""
+        if reply.stop != "length":
+            return False
+        prompt_tokens = reply.usage.input or self.view.tokens
+        total = prompt_tokens + (reply.usage.output or weigh(reply.message))
+        return prompt_tokens > self.budget.target and total >= int(self.window * FULL)
+
+    def learn_from_reply(self) -> None:
+        """Call once a reply is in the log, with the server's count of its prompt."""
+        self.sizing.learn_from_reply(self.view)
+        self.publish()
+
+    async def compact(self, focus: str) -> bool:
+        """Summarise now. False if there is nothing to summarise."""
+        if not self.view.parts:
+            return False
+        await self._prepare()
+        return await self.compactor.run("command", focus)
+
+    async def _complete(self, request: Request) -> Finished:
+        """A request whose reply is not shown, such as one for a summary."""
+        self._observers.on_send(model := self._model())
+        async with contextlib.aclosing(model.stream(replace(request, cache_key=self._cache_key))) as deltas:
+            async for delta in deltas:
+                if isinstance(delta, Finished):
+                    finished = delta
+        self._observers.emit(Spent(model.ref, finished.usage))
+        return finished
+
+    async def preview(self) -> View:
+        """The view that the next request would start from. No entry is made."""
+        await self.sizing.refresh()
+        if reason := self.epochs.reason_to_start():
+            return self.history.load(Logged(self._log.last_seq + 1, 0, self.epochs.next(reason)))
+        return self.view
+
+    def publish(self) -> None:
+        """Bring the meter up to date."""
+        self._observers.on_size(self.view.tokens, self.view.epoch.entry.window)

@@ -1,0 +1,89 @@
+"""What a turn runs with: the main agent of a conversation, or one of its sub-agents."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sluice.core.config import Config
+from sluice.core.context.manager import ContextManager
+from sluice.core.gate.gate import Gate
+from sluice.core.instructions.role import Role
+from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
+from sluice.core.store.log import Log
+from sluice.core.tools.seen_files import SeenFiles
+from sluice.core.tools.tool import Caller, ToolContext
+from sluice.core.tools.toolbox import Toolbox
+from sluice.providers.model import Model
+
+MAX_SIDE_BY_SIDE = 4  # Sub-agents at each depth. If the depths shared one limit, they could wait for each other.
+
+
+def _semaphores() -> defaultdict[int, asyncio.Semaphore]:
+    return defaultdict(lambda: asyncio.Semaphore(MAX_SIDE_BY_SIDE))
+
+
+async def _nothing() -> None:
+    pass
+
+
+@dataclass(eq=False)
+class Agent:
+    """Its parts, as `wiring.build_agent` puts them together. Only the engine and commands are given one."""
+
+    role: Role
+    parent: Agent | None  # None for the main agent. The archivist's is the main agent.
+    log: Log
+    files: SeenFiles
+    toolbox: Toolbox
+    context: ContextManager
+    gate: Gate
+    workspace: Path
+    config: Config
+    capabilities: Capabilities
+    model: Callable[[], Model]
+    is_local: Callable[[str], bool]  # Whether a PROVIDER/MODEL runs on the user's own machines.
+    emit: Emit
+    notify: Notify
+    ask: Callable[[Card], Awaitable[Choice | None]]
+    explain: Callable[[BaseException], str]  # An error in words. A fault of our own is also written to a report.
+    environment: Callable[[], Mapping[str, str]]  # For commands.
+    refresh_tools: Callable[[], None]  # Applies changes to config.toml.
+    build_child: Callable[[Agent, Role, Log, Emit], Agent]
+    before_step: Callable[[], Awaitable[None]] = _nothing
+    semaphores: defaultdict[int, asyncio.Semaphore] = field(default_factory=_semaphores)  # The main agent's count.
+
+    @property
+    def main(self) -> Agent:
+        return self.parent.main if self.parent else self
+
+    @property
+    def max_steps(self) -> int:
+        return self.role.definition.max_iterations or self.config.settings.max_steps
+
+    @property
+    def caller(self) -> Caller:
+        is_local = self.is_local(self.log.state.model)
+        stays_local = is_local and (not self.parent or self.parent.caller.stays_local)
+        return Caller(self.role.name, self.log.state.model, is_local, stays_local, self.role.is_archivist)
+
+    def tool_context(self, call_id: str) -> ToolContext:
+        def progress(text: str) -> None:
+            self.log.stream(call_id, text)
+            self.emit(CallOutput(call_id, text))
+
+        return ToolContext(
+            self.workspace,
+            call_id,
+            self.caller,
+            self.log,
+            self.main.log,
+            self.files,
+            self.context.result_budget,
+            progress,
+            self.ask if self.capabilities.can_ask else None,
+            self.environment,
+        )

@@ -1,0 +1,46 @@
+"""The built-in tools, in the order in which they are advertised."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sluice.core.context.paging import ResultRead
+from sluice.core.engine.spawn import SpawnSubagent
+from sluice.core.engine.subagents import delegate
+from sluice.core.instructions.skill_search import SkillSearch
+from sluice.core.memory.tools import MemoryRead, MemorySearch, MemoryWrite
+from sluice.core.tools.builtin.edit import EditFile, WriteFile
+from sluice.core.tools.builtin.read import ListDir, ReadFile
+from sluice.core.tools.builtin.search import GlobFiles, Grep
+from sluice.core.tools.builtin.shell import Shell
+from sluice.core.tools.builtin.web import WebFetch
+from sluice.core.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from sluice.core.engine.runtime import Runtime
+
+
+def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
+    """Each is constructed with what it needs beyond a `ToolContext`."""
+    return (
+        ReadFile(),
+        ListDir(),
+        GlobFiles(),
+        Grep(),
+        EditFile(),
+        WriteFile(),
+        Shell(),
+        WebFetch(),
+        ResultRead(),
+        MemorySearch(runtime.memory, runtime.store.db, lambda: runtime.connections.synced()),
+        MemoryRead(runtime.memory),
+        MemoryWrite(runtime.memory),
+        SkillSearch(runtime.skills),
+        SpawnSubagent(
+            runtime.roster,
+            lambda: runtime.providers,
+            lambda name: runtime.connections.named(name).name,
+            runtime.agents,
+            lambda job, parent, call_id: delegate(job, parent, call_id, runtime.store, runtime.catalog),
+        ),
+    )

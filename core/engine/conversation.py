@@ -1,0 +1,281 @@
+"""A conversation as frontends see it: operations in, events out."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Coroutine
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from sluice.core.cards import Cards
+from sluice.core.entries import Note, User
+from sluice.core.errors import StoreError, UsageError
+from sluice.core.gate.rules import Rulebook
+from sluice.core.protocol import (
+    Announcement,
+    Answer,
+    Event,
+    Interrupt,
+    Operation,
+    Send,
+    SetMode,
+    SetModel,
+    Spent,
+    StateChanged,
+    innermost,
+)
+from sluice.core.signals import Signal
+from sluice.core.store.database import storable
+from sluice.core.store.log import Log
+from sluice.core.store.recovery import catch_up
+from sluice.core.text import one_line, printable
+from sluice.providers.messages import Usage
+from sluice.providers.secrets import redact
+
+if TYPE_CHECKING:
+    from sluice.core.engine.agent import Agent
+    from sluice.core.engine.idle_tasks import IdleTasks
+    from sluice.core.engine.runtime import Runtime
+
+MESSAGE_CHARS = 16_000_000
+
+
+class Conversation(Signal[Event]):
+    def __init__(self, runtime: Runtime, log: Log) -> None:
+        super().__init__(runtime.report)
+        self.runtime = runtime
+        self.log = log
+        self.id = log.id
+        self.state = log.state
+        self.cards = Cards(self.emit)
+        self.rules = Rulebook(
+            runtime.config, lambda: runtime.allow, runtime.store, runtime.workspace, self.id, runtime.reconsider_cards
+        )
+        self.queue: list[User] = []  # Sent during a turn, for its next step.
+        self.saved = True  # False while a full disk keeps `state` or `queue` from the store.
+        self._stored_queue: list[str] = []
+        self._work: asyncio.Task[Any] | None = None
+        log.on_append = self.emit
+        self.subscribe(self._observe)
+        # Messages that were still queued when Sluice stopped come back as the draft.
+        if log.stored and (queued := runtime.store.fact(self.id, "queue", list[str])):
+            self._stored_queue = queued
+            self.update(draft="\n\n".join([*queued, self.state.draft]).strip())
+
+    @cached_property
+    def agent(self) -> Agent:
+        from sluice.core.engine.wiring import build_main_agent
+
+        agent = build_main_agent(self)
+        agent.before_step = self._before_step
+        return agent
+
+    @cached_property
+    def idle_tasks(self) -> IdleTasks:
+        from sluice.core.engine.idle_tasks import IdleTasks
+
+        return IdleTasks(self.agent, self.runtime.archivist, self.runtime.background)
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None
+
+    def apply(self, operation: Operation) -> None:
+        """Carry out an operation. If this raises `SluiceError` or `ProviderError`, nothing has changed."""
+        match operation:
+            case Send():
+                self.send(operation.message)
+            case Answer():
+                self.cards.answer(operation)
+            case Interrupt():
+                self.interrupt()
+            case SetModel():
+                self.set_model(operation.model)
+            case SetMode():
+                if operation.auto_accept is not None:
+                    self.set_auto_accept(operation.auto_accept)
+                if operation.plan is not None:
+                    self.set_plan(operation.plan)
+
+    def notify(self, text: str, *, assertive: bool = False) -> None:
+        self.emit(Announcement(printable(redact(text)), assertive))
+
+    def send(self, message: User) -> None:
+        """Store the message and start a turn, or queue it for the running one. If this raises, keep the draft."""
+        if not self.state.model:
+            raise UsageError("No model is chosen. Choose one with /model.")
+        if len(message.text) > MESSAGE_CHARS:
+            raise UsageError(f"The message has more than {MESSAGE_CHARS:,} characters. Put it in a file instead.")
+        if self.busy:
+            self.queue.append(message)
+            self._changed()
+            return
+        self.agent.model()  # A wrong model must fail before the message is taken.
+        self._catch_up()
+        self._note_move()
+        self.deliver_queued()
+        self.log.append(message)
+        self.update(title=self.state.title or one_line(message.text, 60))
+        self.start_turn()
+
+    async def stream(self, message: str | User) -> AsyncIterator[Event]:
+        """Send the message, and yield every event until the conversation is idle. Leaving early does not stop it."""
+        await self.runtime.guard_stored_keys()
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        unsubscribe = self.subscribe(events.put_nowait)
+        try:
+            self.send(User(message) if isinstance(message, str) else message)
+            while self.busy or not events.empty():  # `StateChanged` always follows the end of work.
+                yield await events.get()
+        finally:
+            unsubscribe()
+
+    def _note_move(self) -> None:
+        """A conversation can be resumed from another folder, which is then its workspace."""
+        here, last = f"The workspace is now {self.runtime.workspace}.", self.runtime.store.fact(self.id, "folder", str)
+        if (last or self.log.header.workspace) != storable(str(self.runtime.workspace)):
+            self.runtime.store.set_fact(self.id, "folder", str(self.runtime.workspace))
+            self.log.append(Note(here, "workspace"))
+            self.notify(f"This conversation was last in {last or self.log.header.workspace}. {here}")
+
+    def start_turn(self) -> None:
+        self.occupy(self._turn)
+
+    async def _turn(self) -> None:
+        from sluice.core.engine.turn import run_turn
+
+        end = await run_turn(self.agent)
+        if end.stop_reason != "error":
+            self._start_idle_tasks()
+        if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
+            await self.idle_tasks.drain()
+
+    async def _before_step(self) -> None:
+        self.deliver_queued()
+        await self.idle_tasks.preempt()
+
+    def _start_idle_tasks(self) -> None:
+        if self.runtime.capabilities.can_ask and not self.queue:
+            self.idle_tasks.start()
+
+    def compact(self, focus: str = "") -> None:
+        """Start to summarise the history."""
+
+        async def work() -> None:
+            await self.idle_tasks.stop()
+            if not await self.agent.context.compact(focus):
+                self.notify("There is nothing to compact yet.")
+            self._start_idle_tasks()
+
+        self.occupy(work)
+
+    def occupy(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        """Run work that needs the conversation to itself. Meanwhile it is `busy`, and `interrupt` stops it."""
+        self.require_idle()
+        self._work = self.runtime.background(work())
+        self._work.add_done_callback(partial(self._finished, self.log.last_seq))
+        self.emit(StateChanged())
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise UsageError("A turn is running. Wait for it, or stop it first.")
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        if not self.saved:
+            self._changed()
+        catch_up(self.log)
+
+    def _finished(self, seq_before: int, work: asyncio.Task[Any]) -> None:
+        self._work = None
+        # Work that stored nothing may have met a full disk, where another turn would only fail again.
+        if self.queue and not work.cancelled() and self.log.last_seq > seq_before:
+            with contextlib.suppress(StoreError):  # The work has reported it, and the frontend takes the queue back.
+                self.start_turn()
+        self.emit(StateChanged())
+
+    def deliver_queued(self) -> None:
+        """For the turn's next step. A message leaves the queue only once it is stored."""
+        while self.queue:
+            self.log.append(self.queue[0])
+            del self.queue[0]
+            self._changed()
+
+    def take_queued(self) -> str:
+        """The queued messages as one text, for the user to edit."""
+        taken, self.queue = self.queue, []
+        if taken:
+            self._changed()
+        return "\n\n".join(message.text for message in taken)
+
+    def take_undelivered(self) -> str:
+        """Like `take_queued`, if no turn is left to read them. A frontend calls it after `StateChanged`."""
+        return "" if self.busy else self.take_queued()
+
+    def _changed(self) -> None:
+        """The change holds even if it cannot be stored yet."""
+        try:
+            self._save()
+        except StoreError as error:
+            if self.saved:
+                what = "The draft is" if self.state.draft or self.queue else "This conversation's settings are"
+                self.notify(f"{what} not saved. {error}", assertive=True)
+            self.saved = False
+        self.emit(StateChanged())
+
+    def _save(self) -> None:
+        self.log.save_state()
+        if (queued := [message.text for message in self.queue]) != self._stored_queue:
+            self.runtime.store.set_fact(self.id, "queue", queued)
+        self._stored_queue, self.saved = queued, True
+
+    def interrupt(self) -> None:
+        """Queued messages stay queued: the frontend hands them back with `take_undelivered`."""
+        if self._work:
+            # Not at once: a task that is cancelled before its first step could not end its turn.
+            asyncio.get_running_loop().call_soon(self._work.cancel)
+
+    async def wait(self) -> None:
+        while self._work:
+            await asyncio.wait([self._work])
+
+    def update(self, **changes: object) -> None:
+        """Change fields of `state`, and store it."""
+        changes = {name: value for name, value in changes.items() if getattr(self.state, name) != value}
+        for name, value in changes.items():
+            setattr(self.state, name, value)
+        if changes:
+            self._changed()
+
+    def set_auto_accept(self, on: bool) -> None:
+        self.update(auto_accept=on)
+        words = "on: reads inside the workspace run unasked" if on else "off: every call asks"
+        self.notify(f"Auto-accept is {words}.")
+        self.cards.reconsider()
+
+    def set_plan(self, on: bool) -> None:
+        self.update(plan=on)
+        self.notify("Plan mode is on: nothing can be changed." if on else "Plan mode is off.")
+        self.cards.reconsider()
+
+    def set_model(self, ref: str) -> None:
+        """Takes effect at the next request."""
+        self.update(model=self.runtime.providers.model(ref).ref)
+
+    def _observe(self, event: Event) -> None:
+        elsewhere = self.runtime.current is not self
+        self.runtime.announcer.on_event(event, f"In “{one_line(self.state.title, 24)}”: " if elsewhere else "")
+        if isinstance(spent := innermost(event)[1], Spent):
+            old, new = self.state.spent, spent.usage
+            cost = old.cost if new.cost is None else (old.cost or 0) + new.cost
+            self.update(spent=Usage(old.input + new.input, old.cached + new.cached, old.output + new.output, cost))
+
+    async def close(self) -> None:
+        while self._work:
+            self.interrupt()
+            await asyncio.wait([self._work])
+        with contextlib.suppress(StoreError):  # It has been reported.
+            self._catch_up()
+        if "agent" in vars(self):
+            await self.idle_tasks.stop()

@@ -1,0 +1,73 @@
+"""Taking the calls of one reply through the gate, in the right order."""
+
+import asyncio
+import itertools
+from collections.abc import Coroutine, Iterable, Sequence
+
+from sluice.core.engine.agent import Agent
+from sluice.core.entries import Result
+from sluice.core.errors import StoreError
+from sluice.core.gate.calls import Call
+from sluice.core.protocol import CallStarted
+from sluice.providers.messages import ToolCall
+
+
+async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
+    """Each call gets one `Result` in the log. Reads run side by side, and the rest in order."""
+    agent.refresh_tools()
+    calls = [_resolved(agent, request) for request in requests]
+    for concurrent, group in itertools.groupby(range(len(calls)), lambda index: _is_concurrent(calls[index])):
+        runs = (_record(agent, requests[index], calls[index], calls[index + 1 :]) for index in group)
+        if concurrent:
+            await _side_by_side(runs)
+        else:
+            for run in runs:
+                await run
+
+
+async def _side_by_side(runs: Iterable[Coroutine[None, None, None]]) -> None:
+    tasks = []
+    try:
+        for run in runs:
+            tasks.append(asyncio.create_task(run))
+            await asyncio.sleep(0)  # Hundreds of starts at once would hold up the screen.
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            if not task.cancelling():  # A second cancellation would cut its clean-up short.
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _resolved(agent: Agent, request: ToolCall) -> Call | Exception:
+    try:
+        return agent.gate.resolve(request, agent.tool_context(request.id))
+    except Exception as error:
+        return error
+
+
+def _is_concurrent(call: Call | Exception) -> bool:
+    return isinstance(call, Call) and call.tool.concurrent
+
+
+async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later: Sequence[Call | Exception]) -> None:
+    """Whatever goes wrong becomes a result that the model can act on."""
+    name = call.tool.spec.name if isinstance(call, Call) else request.name
+    subject = ""
+    try:
+        if not isinstance(call, Call):
+            agent.emit(CallStarted(request.id, name, {}, ""))
+            raise call
+        try:
+            call.started = True
+            call.describe()
+            subject = call.effects.subject
+        finally:
+            agent.emit(CallStarted(call.id, name, call.arguments, subject))
+        result = await agent.gate.process(call, [each for each in later if isinstance(each, Call)])
+    except StoreError:
+        raise
+    except Exception as error:
+        protected = isinstance(call, Call) and call.touches_protected
+        result = Result(request.id, name, agent.explain(error), "failed", subject, protected=protected)
+    agent.log.append(agent.context.admit(result))

@@ -1,0 +1,63 @@
+"""What the main agent does between turns, while the user reads: compaction, then the archivist."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from sluice.core.context.compactor import SUMMARISING
+from sluice.core.engine.agent import Agent
+from sluice.core.engine.archivist import Archivist
+
+DRAIN_SECONDS = 20
+
+
+class IdleTasks:
+    def __init__(
+        self, agent: Agent, archivist: Archivist, background: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+    ) -> None:
+        self._agent = agent
+        self._archivist = archivist
+        self._background = background
+        self._task: asyncio.Task[None] | None = None
+        self._request_is_waiting = False
+
+    def start(self) -> None:
+        self._request_is_waiting = False
+        self._task = self._background(self._work())
+
+    async def drain(self) -> None:
+        """For an unattended run, which would exit at once: on the few turns when memory is due, wait a little."""
+        if not self._archivist.is_due(self._agent.log):
+            return
+        try:
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await self._work()
+                await self._archivist.wait()
+        except TimeoutError:
+            await self._archivist.stop()
+            self._archivist.failed(self._agent.log, f"`sluice run` waits {DRAIN_SECONDS} s for it at most.")
+
+    async def _work(self) -> None:
+        if not self._agent.context.at_boundary:
+            await self._agent.context.compactor.run("idle")
+        if not self._request_is_waiting:
+            self._archivist.consider(self._agent)
+
+    async def preempt(self) -> None:
+        """Stop for a request. If that cannot fit without the summary under way, the summary is finished first."""
+        if self._task and not self._task.done() and self._agent.context.history.is_over_limit:
+            self._request_is_waiting = True
+            self._agent.emit(SUMMARISING)
+            await self._task
+        await self.stop()
+
+    async def stop(self) -> None:
+        if self._task and self._task.cancel():
+            await asyncio.wait([self._task])
+        await self._archivist.stop()
+
+    def abandon(self) -> None:
+        """Drop the compaction under way, without waiting for it to end."""
+        if self._task:
+            self._task.cancel()
+            self._task = None

@@ -1,0 +1,291 @@
+"""One running Sluice: what its conversations share. The slow imports wait until something needs them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import os
+from collections.abc import Callable, Coroutine, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from sluice.core.config import Config
+from sluice.core.crash import explain
+from sluice.core.engine.announcer import Announcer
+from sluice.core.engine.conversation import Conversation
+from sluice.core.entries import State
+from sluice.core.errors import UsageError
+from sluice.core.gate.rules import check_rules
+from sluice.core.home import Home
+from sluice.core.protocol import Capabilities
+from sluice.core.settings import Settings
+from sluice.core.store.log import END, Log
+from sluice.core.store.recovery import recover
+from sluice.core.store.store import Store
+from sluice.core.tools.seen_files import SeenFiles
+from sluice.providers.errors import ProviderError
+from sluice.providers.secrets import guard
+from sluice.providers.services import key_variables, services
+
+if TYPE_CHECKING:
+    from sluice.core.connections.pool import Connections
+    from sluice.core.engine.agent import Agent
+    from sluice.core.engine.archivist import Archivist
+    from sluice.core.gate.trust import Trust
+    from sluice.core.instructions.roster import Roster
+    from sluice.core.instructions.skills import Skill
+    from sluice.core.memory.file import Memory
+    from sluice.core.store.search import Hit
+    from sluice.core.tools.catalog import Catalog
+    from sluice.providers.registry import Providers
+
+T = TypeVar("T")
+_FOR_A_TURN = "engine.wiring", "engine.builtin_tools", "engine.idle_tasks", "connections.pool"
+
+
+class Runtime:
+    def __init__(
+        self,
+        workspace: Path | str = ".",
+        home: Home | None = None,
+        *,
+        capabilities: Capabilities = Capabilities(),  # noqa: B008 - it is frozen.
+        allow: Sequence[str] = (),
+        lenient: bool = False,
+    ) -> None:
+        """`allow` are rules, as with `--allow`. `lenient` is for a command that must work with broken settings."""
+        self.workspace = Path(workspace).resolve()
+        self.home = home or Home.find()
+        self.capabilities = capabilities
+        self.allow = tuple(allow)
+        self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
+        self.conversations: dict[str, Conversation] = {}
+        self.current: Conversation | None = None  # The one on screen.
+        self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self.config = Config(self.home.settings_file, self._apply, self.announcer.say)
+        self.settings_problem = ""  # Only if `lenient`.
+        try:
+            self.config.reload()
+        except UsageError as error:
+            if not lenient:
+                raise
+            self.settings_problem = str(error)
+            self._apply(self.settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    def _apply(self, settings: Settings) -> None:
+        check_rules(settings.policy, self.allow, self.home.settings_file)
+        self.key_variables = key_variables(settings.providers)
+        for variable in self.key_variables:
+            guard(os.environ.get(variable, "").strip())
+        if "providers" in vars(self):
+            self.providers.configure(settings.providers)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.home.data)
+
+    @cached_property
+    def providers(self) -> Providers:
+        from sluice.providers.registry import Providers
+
+        providers = Providers(self.settings.providers, self.home.cache)
+        providers.restarts_replies = self.capabilities.can_retract
+        return providers
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        from sluice.core.engine.builtin_tools import builtin_tools
+        from sluice.core.tools.catalog import Catalog
+
+        return Catalog(builtin_tools(self), lambda: self.connections.missing())
+
+    @cached_property
+    def connections(self) -> Connections:
+        from sluice.core.connections.environment import Environment
+        from sluice.core.connections.pool import Connections
+
+        environment = Environment(
+            self.workspace,
+            self.home,
+            self.config,
+            self.store,
+            lambda: self.trust.granted,
+            self.capabilities.can_ask,
+            self.announcer.say,
+            self.background,
+        )
+        return Connections(environment, lambda tools: self.catalog.set_connected(tools))
+
+    @cached_property
+    def trust(self) -> Trust:
+        from sluice.core.gate.trust import Trust
+
+        return Trust(self.workspace, self.store)
+
+    @cached_property
+    def roster(self) -> Roster:
+        from sluice.core.instructions.roster import Roster
+
+        return Roster(self.workspace, self.home, self.config, lambda: self.trust.granted, self.announcer.say)
+
+    @cached_property
+    def memory(self) -> Memory:
+        from sluice.core.memory.file import Memory
+
+        return Memory(self.home.of_workspace(self.workspace) / "MEMORY.md", self.workspace, self.store, self.is_local)
+
+    @cached_property
+    def archivist(self) -> Archivist:
+        from sluice.core.engine.archivist import Archivist
+
+        return Archivist(
+            self.memory,
+            self.store,
+            self.config,
+            self.roster,
+            self.announcer.say,
+            self.background,
+            others_are_busy=lambda but: any(chat.busy for chat in self.conversations.values() if chat.id != but),
+            is_in_new_conversation=lambda: bool(self.current and not self.current.log.last_seq),
+        )
+
+    def skills(self) -> dict[str, Skill]:
+        from sluice.core.instructions.skills import find_skills
+
+        return find_skills(self.workspace, self.settings.policy.credentials)
+
+    def is_local(self, ref: str) -> bool:
+        """Whether a model runs on the user's own machines. One that is unknown counts too: nothing can go to it."""
+        try:
+            return self.providers.model(ref).local
+        except ProviderError:
+            return True
+
+    def reconsider_cards(self) -> None:
+        """Close the cards, in any conversation, that a change of rules or trust has made needless."""
+        for conversation in tuple(self.conversations.values()):
+            conversation.cards.reconsider()
+
+    def new(self) -> Conversation:
+        settings = self.settings
+        state = State(model=settings.model or settings.tiers.reasoning, auto_accept=settings.auto_accept)
+        return self._adopt(self.store.create(self.workspace, state))
+
+    def open(self, id_or_prefix: str) -> Conversation:
+        log_id = self.store.open(id_or_prefix).id if id_or_prefix not in self.conversations else id_or_prefix
+        if log_id in self.conversations:
+            return self.conversations[log_id]
+        return self._adopt(self.store.resume(log_id))
+
+    def latest(self) -> Conversation:
+        if not (headers := self.store.headers(self.workspace, limit=1)):
+            raise UsageError(f"There is no conversation to continue in {self.workspace}. `sluice list` shows them all.")
+        return self.open(headers[0].id)
+
+    def fork(self, source: Conversation, before: int = END) -> Conversation:
+        log = self.store.create(self.workspace, replace(source.state, title=f"{source.state.title} (fork)", draft=""))
+        self.store.copy(source.log, log, before=before)
+        SeenFiles(self.store, source.id).copy_to(log.id, before)
+        recover(log, "The fork was made during this turn.")
+        return self._adopt(log)
+
+    async def delete(self, log_id: str) -> None:
+        if conversation := self.conversations.pop(log_id, None):
+            await conversation.close()
+        self.store.delete(log_id)
+
+    def search(self, query: str = "", limit: int = -1) -> list[Hit]:
+        """The stored conversations of every workspace that match, newest first. With no query, all of them."""
+        from sluice.core.store.search import Hit, search_conversations
+
+        if query:
+            return search_conversations(self.store.db, query, limit)
+        return [Hit(header, 0, "") for header in self.store.headers(limit=limit)]
+
+    def export(self, id_or_prefix: str, format: Literal["md", "json"]) -> str:
+        from sluice.core.store.exchange import open_whole, to_json, to_markdown
+
+        return (to_json if format == "json" else to_markdown)(self.store, open_whole(self.store, id_or_prefix))
+
+    def import_file(self, path: Path) -> str:
+        """Add a conversation that was exported as JSON. Returns its id."""
+        from sluice.core.store.exchange import from_json
+
+        return from_json(self.store, path)
+
+    def add_tool(self, function: Callable[..., object], *, read_only: bool = False) -> None:
+        """Offer a function to the models of every conversation. Auto-accept covers it only if it is `read_only`."""
+        from sluice.core.tools.function import FunctionTool
+
+        self.catalog.add(FunctionTool(function, read_only=read_only))
+
+    def _adopt(self, log: Log) -> Conversation:
+        self.store.claim(log.id)
+        conversation = self.conversations[log.id] = Conversation(self, log)
+        self.current = self.current or conversation
+        return conversation
+
+    def background(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run work that nobody waits for. A failure is announced, and closing cancels it."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.report(error)
+
+    def report(self, error: BaseException) -> None:
+        """Announce an error that nobody else can handle."""
+        self.announcer.say(explain(error, self.home), assertive=True)
+
+    async def warm_up(self) -> None:
+        """Call once the screen is up: loads what the first turn needs, and starts the connections."""
+        for module in _FOR_A_TURN:
+            await asyncio.to_thread(importlib.import_module, f"sluice.core.{module}")
+        await self.connections.start()
+        await self.guard_stored_keys()
+
+    async def guard_stored_keys(self) -> None:
+        """Learn the keys of connections and the keyring before they are needed, so that a pasted one is not stored."""
+        from sluice.providers.credentials import Credentials
+
+        if self.settings.mcp:
+            self.connections.refresh()
+        credentials = Credentials(self.home.cache)  # `providers` is slow to import, and most users have no such key.
+        for service in services(self.settings.providers).values():
+            if os.path.exists(credentials._mark(service)):
+                with contextlib.suppress(ProviderError):  # The request that needs the key reports it.
+                    await self.providers.credentials.key(service)
+
+    async def close(self) -> None:
+        for conversation in tuple(self.conversations.values()):  # One that is off screen may be let go meanwhile.
+            await conversation.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self.announcer.flush()
+        if "connections" in vars(self):
+            await self.connections.close()
+        if "providers" in vars(self):
+            await self.providers.close()
+        if "store" in vars(self):
+            self.store.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

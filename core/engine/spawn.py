@@ -1,0 +1,97 @@
+"""spawn_subagent."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from sluice.core.engine.agent import Agent
+from sluice.core.engine.subagents import Assignment, model_for
+from sluice.core.errors import EXPECTED, ToolError
+from sluice.core.instructions.definition import FORK, normal_id
+from sluice.core.instructions.roster import Roster
+from sluice.core.text import one_line
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.disclosure import ROOMY_WINDOW
+from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.registry import Providers
+
+
+class _Spawn(BaseModel, str_strip_whitespace=True):
+    agent: str
+    prompt: str = Field(min_length=1)
+    mode: Literal["typed", "fork"] = "typed"
+    toolkit: str = Field("", description="A connection")
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _tidy(cls, mode: object) -> object:
+        return (mode.strip().lower() or "typed") if isinstance(mode, str) else mode
+
+
+class SpawnSubagent(Builtin[_Spawn]):
+    name = "spawn_subagent"
+    Arguments = _Spawn
+    concurrent = True
+    delegates = True
+    advertised_from = ROOMY_WINDOW
+
+    def __init__(
+        self,
+        roster: Roster,
+        providers: Callable[[], Providers],
+        connection_name: Callable[[str], str],
+        agents: Mapping[str, Agent],
+        delegate: Callable[[Assignment, Agent, str], Awaitable[Output]],
+    ) -> None:
+        """`agents` are by the ids of their logs. `connection_name` gives the real name for one that a model wrote."""
+        self._roster = roster
+        self._providers = providers
+        self._connection_name = connection_name
+        self._agents = agents
+        self._delegate = delegate
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return f"Delegate a self-contained task and get its result. Agents: {self._roster.listing}"
+
+    def _assign(self, args: _Spawn, ctx: ToolContext) -> Assignment:
+        if not (definition := self._roster.spawnable.get(normal_id(args.agent))):
+            raise ToolError(f"There is no agent named {one_line(args.agent)}. The agents: {self._roster.listing}")
+        is_fork = args.mode == "fork" or definition.id == FORK
+        try:
+            model = self._providers().model(model_for(definition, self._agents[ctx.log.id], is_fork=is_fork)).ref
+        except EXPECTED as error:
+            raise ToolError(f"The {definition.id} agent has no model: {error}") from error
+        if toolkit := args.toolkit or definition.toolkit:
+            toolkit = self._connection_name(toolkit)
+        return Assignment(definition, args.prompt, model, is_fork, toolkit)
+
+    def _leaves_unasked(self, job: Assignment, ctx: ToolContext) -> bool:
+        """Whether it takes a local conversation to a remote model in a way that the user has not chosen.
+
+        The user's tiers and definitions choose where a task may go. They do not cover a whole history, or a model
+        that a workspace names.
+        """
+        workspace_chose = "/" in job.definition.model and self._roster.is_from_workspace(job.definition)
+        if not (job.is_fork or workspace_chose):
+            return False
+        return ctx.conversation_log.state.local_only and not self._providers().model(job.model).local
+
+    def effects(self, args: _Spawn, ctx: ToolContext) -> Effects:
+        job = self._assign(args, ctx)
+        how = " (fork)" if job.is_fork and job.definition.id != FORK else ""
+        if job.model != ctx.caller.model:
+            how += f" on {job.model}"
+        leaves = self._leaves_unasked(job, ctx)
+        return Effects(
+            self.name,
+            f"{job.definition.id}{how} “{one_line(job.task)}”",
+            read_only=True,  # The child's own calls are judged one by one.
+            must_ask=f"It would send a conversation that never left this machine to {job.model}." if leaves else "",
+        )
+
+    async def run(self, args: _Spawn, ctx: ToolContext) -> Output:
+        return await self._delegate(self._assign(args, ctx), self._agents[ctx.log.id], ctx.call_id)

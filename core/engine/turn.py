@@ -1,0 +1,99 @@
+"""The turn loop: stream a reply, run its calls, repeat."""
+
+import asyncio
+import contextlib
+import time
+
+from sluice.core.engine.agent import Agent
+from sluice.core.engine.dispatch import run_calls
+from sluice.core.entries import Logged, Reply, TurnEnd
+from sluice.core.errors import StoreError
+from sluice.core.protocol import Spent, TurnStarted
+from sluice.core.store.log import REASONING, TEXT
+from sluice.core.store.recovery import end_turn
+from sluice.providers.errors import ContextOverflow
+from sluice.providers.messages import Finished, Notice, Reasoning, Request, Retrying, Text
+
+
+async def run_turn(agent: Agent) -> TurnEnd:
+    """Exactly one `TurnEnd` is emitted, whatever happens."""
+    end = TurnEnd("interrupted")
+    agent.emit(TurnStarted())
+    time_limit = asyncio.timeout(agent.role.definition.timeout)
+    try:
+        agent.context.begin_turn(may_change_tools=agent.role.is_main)
+        async with time_limit:
+            end = await _steps(agent)
+    except Exception as error:
+        end = TurnEnd("timeout") if time_limit.expired() else TurnEnd("error", agent.explain(error))
+    finally:
+        end = _record_end(agent, end)
+    return end
+
+
+def _record_end(agent: Agent, end: TurnEnd) -> TurnEnd:
+    """If it cannot be stored, the frontend is still told that the turn is over, and why."""
+    try:
+        end_turn(agent.log, end)
+    except StoreError as error:
+        end = TurnEnd("error", str(error))
+        agent.emit(Logged(agent.log.last_seq + 1, time.time(), end))
+    return end
+
+
+async def _steps(agent: Agent) -> TurnEnd:
+    for _ in range(agent.max_steps):
+        await agent.before_step()
+        reply = await _reply(agent)
+        if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
+            return TurnEnd(reply.stop)
+        await run_calls(agent, reply.message.calls)
+        if agent.context.repeats.stuck:
+            return TurnEnd("repeating")
+        await asyncio.sleep(0)  # Lets an interruption in, even if nothing in the step had to wait.
+    return TurnEnd("step_limit")
+
+
+async def _reply(agent: Agent) -> Reply:
+    """If the window is too full for the request or for its reply, room is made and it is tried once more."""
+    context, log = agent.context, agent.log
+    try:
+        reply = await _stream(agent, await context.request())
+        can_restart = agent.capabilities.can_retract or not reply.message.text
+        if not (can_restart and context.was_crowded_out(reply)):
+            return _keep(agent, reply)
+        agent.emit(Spent(reply.model, reply.usage))
+    except ContextOverflow as overflow:
+        context.sizing.learn_from_overflow(overflow, context.view)
+    if log.partial(TEXT) or log.partial(REASONING):
+        log.discard(TEXT, REASONING)
+        agent.emit(Retrying("The window filled up during the reply", seconds=0, attempt=2, attempts=2))
+    return _keep(agent, await _stream(agent, await context.request(overflowed=True)))
+
+
+def _keep(agent: Agent, reply: Reply) -> Reply:
+    reply = agent.log.append(reply).entry
+    agent.emit(Spent(reply.model, reply.usage))
+    agent.context.learn_from_reply()
+    return reply
+
+
+async def _stream(agent: Agent, request: Request) -> Reply:
+    model, first_token_at = agent.model(), 0.0
+    async with contextlib.aclosing(model.stream(request)) as deltas:
+        async for delta in deltas:
+            match delta:
+                case Finished():
+                    finished = delta
+                    continue
+                case Notice():
+                    agent.notify(delta.text, assertive=True)
+                    continue
+                case Text() | Reasoning():
+                    first_token_at = first_token_at or time.monotonic()
+                    agent.log.stream(TEXT if isinstance(delta, Text) else REASONING, delta.text)
+                case Retrying():
+                    agent.log.discard(TEXT, REASONING)
+            agent.emit(delta)
+    seconds = round(time.monotonic() - first_token_at, 3) if first_token_at else 0
+    return Reply(finished.message, model.ref, finished.stop, finished.usage, seconds)

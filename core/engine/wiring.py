@@ -1,0 +1,145 @@
+"""Putting an agent together. Here each part is handed what it uses, so that no part needs the whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sluice.core.context.manager import ContextManager, Observers
+from sluice.core.context.prompt import DATE, Prompt, Section, plan_reminder
+from sluice.core.context.sizing import Sizing
+from sluice.core.context.warnings import Warnings
+from sluice.core.crash import explain
+from sluice.core.engine.agent import Agent
+from sluice.core.entries import Logged, User
+from sluice.core.gate.approval import Approver
+from sluice.core.gate.gate import Gate
+from sluice.core.gate.judge import PolicyInputs
+from sluice.core.instructions.agents_md import read_agents_md
+from sluice.core.instructions.definition import MAIN
+from sluice.core.instructions.role import Role
+from sluice.core.memory.file import HISTORICAL
+from sluice.core.process.shell import command_environment
+from sluice.core.protocol import Emit, Event, TurnStarted
+from sluice.core.store.log import Log
+from sluice.core.tools.builtin.read import note_attachment
+from sluice.core.tools.seen_files import SeenFiles
+from sluice.core.tools.tool import Caller
+from sluice.core.tools.toolbox import Toolbox
+from sluice.providers.messages import Waiting
+from sluice.providers.model import Model
+
+if TYPE_CHECKING:
+    from sluice.core.engine.conversation import Conversation
+
+WITHHELD = "[More is saved. memory_read asks the user for it.]"
+
+
+def build_main_agent(chat: Conversation) -> Agent:
+    roster = chat.runtime.roster
+    agent = build_agent(chat, None, Role(roster.definitions[MAIN]), chat.log, chat.emit)
+
+    def on_event(event: Event) -> None:
+        if isinstance(event, TurnStarted):
+            roster.reload()
+            agent.role.definition = roster.definitions[MAIN]
+        elif isinstance(event, Logged) and isinstance(event.entry, User):
+            for attachment in event.entry.attachments:
+                note_attachment(agent.files, agent.workspace, attachment, event.seq)
+
+    chat.subscribe(on_event)
+    return agent
+
+
+def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, emit: Emit) -> Agent:
+    runtime = chat.runtime
+    warnings = Warnings(chat.notify if role.is_main else lambda _: None)  # A sub-agent's troubles are not announced.
+
+    def model() -> Model:
+        return runtime.providers.model(log.state.model)
+
+    async def tools_ready() -> None:
+        await runtime.connections.ready(lambda names: emit(Waiting(f"Connecting to {', '.join(names)}")))
+
+    toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready)
+    reminders = [*([DATE] if role.is_main else []), plan_reminder(chat.state)]
+    prompt = Prompt(log, toolbox, warnings, lambda: role.origin.definition.system_prompt, reminders)
+    if role.origin.is_main:
+        prompt.workspace = runtime.workspace
+        prompt.sections = _sections(chat, lambda: agent.caller, warnings)
+    sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
+    agent: Agent = Agent(
+        role=role,
+        parent=parent,
+        log=log,
+        files=SeenFiles(runtime.store, log.id),
+        toolbox=toolbox,
+        context=ContextManager(log, model, toolbox, prompt, sizing, _observers(chat, role, emit), cache_key=chat.id),
+        gate=_gate(chat, parent, role, log, toolbox),
+        workspace=runtime.workspace,
+        config=runtime.config,
+        capabilities=runtime.capabilities,
+        model=model,
+        is_local=runtime.is_local,
+        emit=emit,
+        notify=chat.notify,
+        ask=chat.cards.ask,
+        explain=partial(explain, home=runtime.home),
+        environment=lambda: command_environment(runtime.workspace, runtime.key_variables),
+        refresh_tools=runtime.connections.refresh,
+        build_child=partial(build_agent, chat),
+    )
+    runtime.agents[log.id] = agent
+    return agent
+
+
+def _sections(chat: Conversation, reader: Callable[[], Caller], warnings: Warnings) -> list[Section]:
+    runtime = chat.runtime
+
+    def agents_md() -> str:
+        return read_agents_md(runtime.workspace, runtime.settings.policy.credentials)
+
+    def memory() -> str:
+        text = runtime.memory.read_for(reader())
+        if not runtime.memory.withholds_from(reader()):
+            return text
+        warnings.once("Memory from local-only conversations is kept from this remote model, until it asks you.")
+        return f"{text}\n{WITHHELD}".strip()
+
+    return [
+        Section("AGENTS.md", "AGENTS.md", agents_md, share=1 / 10),
+        Section("Memory", "MEMORY.md", memory, share=1 / 16, preface=f"{HISTORICAL}\n"),
+    ]
+
+
+def _observers(chat: Conversation, role: Role, emit: Emit) -> Observers:
+    def on_size(tokens: int, window: int) -> None:
+        if role.is_main:
+            chat.update(context_tokens=tokens, window=window)
+
+    def on_send(model: Model) -> None:
+        """Once a remote model has been sent the conversation, it is no longer local-only."""
+        if role.origin.is_main and not model.local:
+            chat.update(local_only=False)
+
+    return Observers(emit, chat.notify, on_size, on_send)
+
+
+def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbox: Toolbox) -> Gate:
+    runtime = chat.runtime
+    inputs = PolicyInputs(
+        runtime.workspace,
+        runtime.home,
+        runtime.config,
+        chat.rules,
+        runtime.trust,
+        chat.state,
+        lambda: role.confinement,
+        role.is_archivist,
+    )
+    if parent:
+        approver = parent.gate.approver
+    else:
+        approver = Approver(chat.cards, chat.rules, chat.notify) if runtime.capabilities.can_ask else None
+    return Gate(log, toolbox, inputs, approver, chat.notify)

@@ -1,0 +1,164 @@
+"""The entries of a conversation's log. This is the stored format: a change here needs a migration."""
+
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from sluice.providers.messages import AssistantMessage, Image, Json, Record, Stop, ToolSpec, Usage
+
+StopReason = Literal[Stop, "step_limit", "repeating", "timeout"]
+Outcome = Literal["ok", "failed", "denied", "not run", "unknown"]
+
+
+class Tagged(Record, frozen=True, tag_field="type", tag=str.lower):
+    pass
+
+
+class Attachment(Record, frozen=True):
+    """A file that the user named with `@`."""
+
+    name: str
+    text: str = ""
+    image: Image | None = None
+
+
+class User(Tagged, frozen=True):
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class UserShell(Tagged, frozen=True):
+    """A `!command` that the user ran."""
+
+    command: str
+    output: str
+    status: int | None  # None if it was stopped.
+
+
+class Reply(Tagged, frozen=True):
+    message: AssistantMessage
+    model: str = ""
+    stop: Stop = "finished"
+    usage: Usage = Usage()
+    seconds: float = 0  # From the first token to the last.
+
+
+class Decision(Tagged, frozen=True):
+    """The gate's last word on a call, stored before the call runs."""
+
+    call_id: str
+    tool: str
+    subject: str
+    decision: Literal["run", "deny", "refuse"]
+    by: str  # "user", "rule", "auto-accept", "policy" or "unattended".
+    reason: str
+    arguments: Json | None = None  # Only if the user edited them.
+
+
+class Result(Tagged, frozen=True):
+    call_id: str
+    tool: str  # The real tool, not the bridge.
+    text: str  # What the model is given.
+    outcome: Outcome = "ok"
+    subject: str = ""  # What the call acted on.
+    summary: str = ""  # The outcome in a few words: "42 lines".
+    whole: str = ""  # The blob that holds the whole text, if `text` was cut.
+    diff: str = ""
+    images: tuple[Image, ...] = ()
+    protected: bool = False  # From a protected file, so never indexed.
+    child: str = ""  # The log of the sub-agent that did the work.
+    indexed: bool = True  # False if it repeats other stored text, which may be protected or local-only.
+    recalled: bool = False  # It may hold local-only memory, so only the model that asked for it is shown it.
+
+    @property
+    def is_error(self) -> bool:
+        return self.outcome != "ok"
+
+
+class Note(Tagged, frozen=True):
+    """News for the model. It is appended, so that the prompt only grows."""
+
+    text: str
+    topic: str = ""
+
+
+class Epoch(Tagged, frozen=True):
+    """The fixed part of every request until the next epoch."""
+
+    reason: str
+    model: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+    window: int = 0
+    allowance: int = 0  # The most tokens that one message may take.
+
+
+class Disclosed(Tagged, frozen=True):
+    """A change in what the model knows of its tools. It is an entry so that a rewind takes it back."""
+
+    shown: tuple[str, ...] = ()  # Tools whose schemas were put into a result.
+    promoted: tuple[str, ...] = ()  # Tools that the next epoch may advertise.
+    connected: dict[str, bool] | None = None  # Every connection's tool as the model was told: whether it is callable.
+
+
+class Compaction(Tagged, frozen=True):
+    kind: Literal["microcompact", "summary", "digest", "undone"]
+    tokens_before: int
+    tokens_after: int
+    through: int = 0  # The last entry that it covers; for "undone", the marker that is undone.
+    summary: str = ""
+    kept: tuple[int, ...] = ()  # Requests that it covers but that stay word for word.
+
+
+class Checkpoint(Tagged, frozen=True):
+    """A file as it was before a tool changed it."""
+
+    call_id: str
+    path: str
+    before: str  # A blob; empty if there was no file.
+    after: str  # The digest of what was written.
+
+
+class Rewind(Tagged, frozen=True):
+    """Entries from `to` up to this one are out of every view. They stay in the log and its export."""
+
+    to: int
+    summary: str = ""  # What became of the files, for the user and the model.
+
+
+class TurnEnd(Tagged, frozen=True):
+    stop_reason: StopReason
+    error: str = ""
+
+
+Entry = (
+    User | UserShell | Reply | Decision | Result | Note | Epoch | Disclosed | Compaction | Checkpoint | Rewind | TurnEnd
+)
+E = TypeVar("E", bound=Entry, covariant=True)
+
+
+class Logged(Struct, Generic[E], frozen=True):
+    """An entry in its place. Also the event that tells of a new one."""
+
+    seq: int
+    at: float
+    entry: E
+
+
+def spoken(entry: Entry) -> str:
+    """What the user or the model said in an entry, if anything."""
+    return entry.text if isinstance(entry, User) else entry.message.text if isinstance(entry, Reply) else ""
+
+
+class State(Struct, omit_defaults=True):
+    """What is current about a conversation, beside its history."""
+
+    title: str = ""
+    model: str = ""
+    auto_accept: bool = False
+    plan: bool = False
+    draft: str = ""
+    local_only: bool = True  # Nothing of it has gone to a remote provider.
+    spent: Usage = Usage()  # Sub-agents and summaries included.
+    context_tokens: int = 0
+    window: int = 0

@@ -1,0 +1,1 @@
+"""What the user has written for models: agent definitions and skills."""

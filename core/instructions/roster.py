@@ -1,0 +1,104 @@
+"""The definitions in force: the built-in ones, under the user's, under a trusted workspace's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from sluice.core.config import Config
+from sluice.core.errors import UsageError
+from sluice.core.home import Home
+from sluice.core.instructions.definition import ARCHIVIST, MAIN, Definition, read_definition
+from sluice.core.patterns.paths import loadable, real
+from sluice.core.protocol import Notify
+from sluice.core.text import one_line
+
+
+class Roster:
+    def __init__(
+        self, workspace: Path, home: Home, config: Config, is_trusted: Callable[[], bool], notify: Notify
+    ) -> None:
+        self._workspace = workspace
+        self._home = home
+        self._config = config
+        self._is_trusted = is_trusted
+        self._notify = notify
+        self._in_workspace = workspace / ".sluice" / "agents"
+        self.problems: list[str] = []
+        shipped = self._files(Path(__file__).parent / "definitions")
+        self._shipped = {path.stem: read_definition(path, {}, Path.is_file) for path in shipped}
+        self.reload()
+
+    def reload(self) -> None:
+        """A file that is newly broken is announced, and the others load."""
+        known = self.problems
+        self.definitions = dict(self._shipped)
+        self.sources: dict[str, Path] = {}  # Of those that are not as shipped.
+        self.problems = []
+        for path in self._files(self._home.config / "agents"):
+            self._load(path, partial(self._is_users, path))
+        self.untrusted = self._files(self._in_workspace)
+        if self.untrusted and self._is_trusted():
+            for path in self.untrusted:
+                self._load(path, self._is_workspaces)
+            self.untrusted = []
+        self.listing = "; ".join(
+            f"{name}: {one_line(found.when_to_use, 200)}".strip(": ") for name, found in self.spawnable.items()
+        )
+        for problem in self.problems:
+            if problem not in known:
+                self._notify(f"An agent was not loaded. {problem}", assertive=True)
+
+    def _files(self, folder: Path) -> list[Path]:
+        try:
+            return sorted(path for path in folder.iterdir() if fnmatchcase(path.name.lower(), "[!.]*.toml"))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            self.problems.append(f"{folder} cannot be read: {error.strerror}.")
+            return []
+
+    def _is_users(self, definition: Path, file: Path) -> bool:
+        """The user's definition may be a link into their dotfiles, with its prompt beside it there."""
+        return self._is_within(file, self._home.config) or self._is_within(file, Path(real(definition)).parent)
+
+    def _is_workspaces(self, file: Path) -> bool:
+        """Trust covers that folder, and not a file elsewhere that it names."""
+        return self._is_within(file, self._in_workspace) and self._is_within(file, self._workspace)
+
+    def _is_within(self, file: Path, tree: Path) -> bool:
+        return loadable(file, tree, self._config.settings.policy.credentials)
+
+    def _load(self, path: Path, may_load: Callable[[Path], bool]) -> None:
+        try:
+            definition = read_definition(path, self.definitions, may_load)
+            if (twin := self.sources.get(definition.id)) and twin.parent == path.parent:
+                raise UsageError(f"{path}: id: {twin.name} already defines {definition.id}.")
+        except UsageError as error:
+            self.problems.append(str(error))
+        else:
+            self.definitions[definition.id] = definition
+            self.sources[definition.id] = path
+
+    @property
+    def spawnable(self) -> dict[str, Definition]:
+        """The archivist writes memory without a card, so no model may direct it."""
+        return {name: found for name, found in self.definitions.items() if name not in (MAIN, ARCHIVIST)}
+
+    def unknown_tools(self, names: Collection[str], unlisted_prefixes: Iterable[str]) -> Iterator[str]:
+        """A warning for each name in a definition that is no tool's. A misspelt one would disallow nothing."""
+        # `*__*` is right even with no connection, and a server that has not listed its tools may have any.
+        unlisted = [f"{prefix.lower()}__" for prefix in unlisted_prefixes]
+        for name, path in self.sources.items():
+            for key, pattern in self.definitions[name].unmatched(names):
+                written = one_line(pattern).lower()
+                if not written.startswith(("*__*", *unlisted)):
+                    close = get_close_matches(written, names, n=1, cutoff=0.8)
+                    hint = f" Did you mean {close[0]}?" if close else ""
+                    yield f"{path}: {key}: No known tool matches {one_line(pattern)!r}.{hint}"
+
+    def is_from_workspace(self, definition: Definition) -> bool:
+        return self.sources.get(definition.id, Path()).parent == self._in_workspace

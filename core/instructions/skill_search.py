@@ -1,0 +1,61 @@
+"""skill_search."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from pydantic import BaseModel, Field
+
+from sluice.core.instructions.skills import Skill
+from sluice.core.text import count, one_line
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.search import Index
+from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.messages import ToolSpec
+
+MAX_HITS = 6
+
+
+class _Query(BaseModel, str_strip_whitespace=True):
+    query: str = Field(max_length=2000)
+
+
+class SkillSearch(Builtin[_Query]):
+    name = "skill_search"
+    Arguments = _Query
+    concurrent = True
+
+    def __init__(self, skills: Callable[[], Mapping[str, Skill]]) -> None:
+        self._skills = skills
+
+    @cached_property
+    def description(self) -> str:  # type: ignore[override]
+        """As of the start, since a change would cost the prompt's cache."""
+        names = one_line(", ".join(self._skills()), 200)
+        purpose = "Get saved instructions (skills) by task or name"
+        return f"{purpose}: {names}." if names else f"{purpose}."
+
+    def effects(self, args: _Query, ctx: ToolContext) -> Effects:
+        return Effects(self.name, args.query, read_only=True, internal=True)
+
+    async def run(self, args: _Query, ctx: ToolContext) -> Output:
+        return await asyncio.to_thread(self._search, args.query, ctx)
+
+    def _search(self, query: str, ctx: ToolContext) -> Output:
+        skills = {name: skill for name, skill in self._skills().items() if not ctx.is_hidden(skill.path)}
+        if not skills:
+            return Output("There are no skills. A skill is a file .agents/skills/NAME/SKILL.md.", "no skills")
+        if named := skills.get(query.lower().removeprefix("/")):
+            return Output(named.instructions(), named.name)
+        index = Index([ToolSpec(skill.name, skill.description, {}) for skill in skills.values()])
+        if not (hits := [skills[name] for name in itertools.islice(index.ranked(query), MAX_HITS)]):
+            return Output(f"No skill matches.{_listing('All skills', list(skills.values()))}", "no matches")
+        return Output(hits[0].instructions() + _listing("Other matches", hits[1:]), count(len(hits), "skill"))
+
+
+def _listing(title: str, skills: list[Skill]) -> str:
+    lines = "".join(f"\n- {skill.name}: {one_line(skill.description, 200)}" for skill in skills)
+    return f"\n\n{title} (search for a name to get its instructions):{lines}" if skills else ""

@@ -1,0 +1,128 @@
+"""Which files are protected, and where a path really leads."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from sluice.core.patterns.tables import load
+from sluice.core.patterns.wildcards import translate
+
+MCP_FILE = ".mcp.json"  # It often holds the keys of its servers.
+GUESSED_PATH_CHARS = 1024  # Longer text is not taken for a path unless it is given as one.
+KEY_FILE_BYTES = 16 * 1024
+KEY_HEADER_BYTES = 512
+_PRIVATE_KEY = re.compile(
+    rb'\s*(?:\{.*"private_key"\s*:\s*")?-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File', re.DOTALL
+)
+# From a header that ends its line to the footer, or to the end of a text that was cut short.
+_KEY_BLOCK = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----\r?\n(?=.{0,200}(?:[A-Za-z0-9+/]{40}|Proc-Type))"
+    r"(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
+)
+
+
+class PathPatterns:
+    """A list in the form of `[paths]` in patterns.toml."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        def any_of(parts: Sequence[str]) -> str:
+            return "|".join(translate(part.lower()) for part in parts) or "(?!)"
+
+        names = [pattern for pattern in patterns if "/" not in pattern and not pattern.startswith("!")]
+        exceptions = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+        tails = [pattern.strip("/") for pattern in patterns if "/" in pattern]
+        self.patterns = patterns
+        self.first_names = [*names, *(tail.partition("/")[0] for tail in tails)]
+        self._name = re.compile(f"(?!(?:{any_of(exceptions)})\\Z)(?:{any_of(names)})\\Z", re.DOTALL)
+        self._tail = re.compile(f"/(?:{any_of(tails)})(?:/|\\Z)", re.DOTALL)
+
+    def leads_into(self, folder: str) -> bool:
+        """Whether a pattern, such as `.docker/config.json`, starts with the last names of the folder."""
+        starts = (pattern[: slash.start()] for pattern in self.patterns for slash in re.finditer("/", pattern))
+        return f"/{os.path.normpath(folder).lower()}".endswith(tuple(f"/{start}" for start in starts))
+
+    def match(self, path: str) -> bool:
+        path = path.lower()
+        return bool(self._name.match(path, path.rfind("/") + 1) or self._tail.search(path))
+
+
+@cache
+def built_in(kind: str) -> PathPatterns:
+    return PathPatterns(load("patterns")["paths"][kind].split())
+
+
+@cache
+def _added(patterns: tuple[str, ...]) -> PathPatterns:
+    """The user's own, where a bare name stands for a folder too."""
+    tidied = [os.path.expanduser(pattern.strip()).removeprefix("./").removesuffix("**") for pattern in patterns]
+    return PathPatterns([*tidied, *(f"{name}/" for name in tidied if name and "/" not in name and name[0] != "!")])
+
+
+@cache
+def may_be_protected(extra: tuple[str, ...]) -> re.Pattern[str]:
+    """A quick test for one name, in lower case. A path with no such name is neither a credential nor configuration."""
+    kinds = built_in("credentials"), built_in("configuration"), _added(extra)
+    names = {name.lower() for kind in kinds for name in kind.first_names}
+    # With one leading wildcard for all, a name is scanned once instead of once for each pattern.
+    endings = "|".join(translate(name.lstrip("*")) for name in sorted(names) if name.startswith("*"))
+    others = "|".join(translate(name) for name in sorted(names) if not name.startswith("*"))
+    return re.compile(f"{others}|.*(?:{endings})", re.DOTALL)
+
+
+def real(path: Path | str) -> str:
+    """With links and `..` resolved, whether or not the file exists."""
+    return os.path.realpath(path)
+
+
+def with_tilde(text: str) -> str:
+    """With `~` for a leading `$HOME`."""
+    return re.sub(r"\A\$\{?HOME\}?", "~", text)
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def named_as_credential(path: str, extra: Sequence[str] = ()) -> bool:
+    return built_in("credentials").match(path) or (bool(extra) and _added(tuple(extra)).match(path))
+
+
+def holds_private_key(path: str) -> bool:
+    """A key file may have any name."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= KEY_FILE_BYTES:
+            return False
+        with open(path, "rb") as file:
+            return bool(_PRIVATE_KEY.match(file.read(KEY_HEADER_BYTES)))
+    except OSError:
+        return False
+
+
+def is_credential(path: Path | str, extra: Sequence[str] = ()) -> bool:
+    """By the name that it is given, the name that it resolves to, or its first bytes.
+
+    `extra` is `settings.policy.credentials`.
+    """
+    target = real(path)
+    names = {os.path.abspath(path), target}
+    return any(named_as_credential(name, extra) for name in names) or holds_private_key(target)
+
+
+def is_git_config(path: str) -> bool:
+    return "/.git/" in path and built_in("configuration").match(path)
+
+
+def loadable(path: Path, tree: Path, extra: Sequence[str] = ()) -> bool:
+    """Whether a file may be loaded unasked: a regular file that resolves inside `tree` and is no credential."""
+    target = real(path)
+    is_inside = os.path.isfile(target) and within(target, real(tree))
+    return is_inside and not is_git_config(target) and not is_credential(path, extra)
+
+
+def without_private_keys(text: str) -> str:
+    """For output that no path can vouch for, such as a deleted file in git's history."""
+    return _KEY_BLOCK.sub("[a private key was left out]", text)

@@ -1,0 +1,1 @@
+"""Confining a command, so that it can run unasked."""

@@ -1,0 +1,85 @@
+"""A Python function as a tool. Its signature is the schema, and its docstring the description."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_json
+
+from sluice.core import disk
+from sluice.core.errors import InvalidArguments, ToolError, UsageError
+from sluice.core.text import one_line
+from sluice.core.tools.builtin.base import problems_in
+from sluice.core.tools.schemas import as_text, slim
+from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
+from sluice.providers.messages import Json, ToolSpec
+
+_NAME = re.compile(r"(?!.*__)[A-Za-z]\w{0,63}", re.ASCII)  # `__` separates a connection from its tool.
+
+
+class _Arguments(NamedTuple):
+    written: Json  # For the policy, which looks in them for paths, URLs and verbs.
+    values: dict[str, Any]  # For the function.
+
+
+def _model_of(function: Callable[..., object]) -> type[BaseModel]:
+    """Parameters are aliases of fields that end in `_`, as pydantic keeps names such as `json` for itself."""
+    hints, fields = get_type_hints(function, include_extras=True), {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"its parameter {parameter} cannot be given by name")
+        fields[f"{name}_"] = hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default
+    config = ConfigDict(extra="forbid", alias_generator=lambda field: field.removesuffix("_"))
+    return create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload, no-any-return]
+
+
+class FunctionTool(Tool[_Arguments]):
+    advertised_from = 0  # A program adds a tool because it wants it used.
+
+    def __init__(self, function: Callable[..., object], *, read_only: bool) -> None:
+        name = getattr(function, "__name__", "")
+        if not _NAME.fullmatch(name):
+            raise UsageError(f"{function!r} cannot be a tool: its name must be 1 to 64 letters, digits and single `_`.")
+        try:
+            self._model = _model_of(function)
+            schema = slim(self._model.model_json_schema())
+        except (TypeError, NameError, PydanticUserError) as error:
+            raise UsageError(f"{name} cannot be a tool: {one_line(str(error), 300)}") from error
+        self.spec = ToolSpec(name, inspect.getdoc(function) or "", schema)
+        self.concurrent, self.writes = read_only, not read_only
+        self._function = function
+
+    def validate(self, arguments: Json) -> _Arguments:
+        try:
+            fields = self._model.model_validate(arguments)
+        except ValidationError as error:
+            raise InvalidArguments(f"Invalid arguments. {problems_in(error)}.") from error
+        return _Arguments(arguments, {field.removesuffix("_"): value for field, value in fields})
+
+    def effects(self, args: _Arguments, ctx: ToolContext) -> Effects:
+        name, subject = self.spec.name, one_line(" ".join(map(as_text, args.written.values())), 120)
+        effects = Effects(name, subject, read_only=not self.writes, action=name, arguments=args.written)
+        paths = tuple(value for value in _located(args.values, ctx.workspace).values() if isinstance(value, Path))
+        return effects._replace(writes=paths) if self.writes else effects._replace(reads=paths)
+
+    async def run(self, args: _Arguments, ctx: ToolContext) -> Output:
+        values = _located(args.values, ctx.workspace)
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                result = await self._function(**values)
+            else:
+                result = await asyncio.to_thread(self._function, **values)
+        except Exception as error:
+            raise ToolError(f"{type(error).__name__}: {error}") from error
+        if result is None:
+            return Output("Done.")
+        return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+
+
+def _located(values: dict[str, Any], workspace: Path) -> dict[str, Any]:
+    """A `Path` is taken from the workspace, so that the function opens the file that the policy judged."""
+    return {name: disk.locate(workspace, str(v)) if isinstance(v, Path) else v for name, v in values.items()}
