@@ -1,6 +1,6 @@
 """The SDK's stdio transport over a process of our own.
 
-The SDK's `stdio_client` hides its child, which we need in order to tether it, to see it die and to say why.
+The SDK's `stdio_client` hides its child, which we need in order to supervise it, to see it die and to say why.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from mcp_types import INTERNAL_ERROR, ErrorData, JSONRPCError, jsonrpc_message_a
 from sluice.core.connections.failures import ConnectionFailed
 from sluice.core.connections.server_log import ServerLog
 from sluice.core.settings import ServerSettings
-from sluice.providers.local.tether import tethered
+from sluice.providers.supervisor import supervised
 
 MESSAGE_BYTES = 64 * 1024 * 1024
 GRACE_SECONDS = 0.4
@@ -92,7 +92,7 @@ async def _start(settings: ServerSettings, stack: contextlib.AsyncExitStack) -> 
     stdout = await _reader(our_out, stack)
     stderr = await _reader(our_err, stack)
     command = settings.command, *settings.args
-    running = tethered(
+    running = supervised(
         *command, stdin=its_in, stdout=its_out, stderr=its_err, env=_environment(settings), cwd=settings.cwd
     )
     try:
@@ -104,7 +104,7 @@ async def _start(settings: ServerSettings, stack: contextlib.AsyncExitStack) -> 
 
 
 async def _stop(child: _Child) -> None:
-    """As the protocol asks: close its input, then terminate it. `tethered` kills what is left."""
+    """As the protocol asks: close its input, then terminate it. `supervised` kills what is left."""
     child.stdin.close()
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(child.process.wait(), GRACE_SECONDS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sluice.providers.errors import ProviderError
 from sluice.providers.failures import excerpt
-from sluice.providers.local.tether import tethered
+from sluice.providers.supervisor import supervised
 
 START_SECONDS = 60
 
@@ -65,7 +65,7 @@ class Engine:
                 self.log.touch(mode=0o600)
                 with self.log.open("ab") as log:
                     options = {"env": self.environment(url) | env, "cwd": self.folder, "stdout": log, "stderr": log}
-                    process = await stack.enter_async_context(tethered(program, "serve", **options))
+                    process = await stack.enter_async_context(supervised(program, "serve", **options))
             except OSError as error:
                 raise ProviderError(f"The embedded engine cannot be started: {error}.") from error
             await self._await_listening(process, port)

@@ -18,7 +18,7 @@ from sluice.providers.local.engine import Engine
 from sluice.providers.local.machine import GB
 from sluice.providers.local.modelfile import write_modelfile
 from sluice.providers.local.starters import Starter
-from sluice.providers.local.tether import tethered
+from sluice.providers.supervisor import supervised
 
 Progress = Callable[[str], contextlib.AbstractContextManager[Callable[[int, int | None], None]]]
 ENGINE = "ollama >=0.24"
@@ -102,7 +102,7 @@ class Installer:
         command = sys.executable, "-P", "-m", fetch.__name__, *arguments  # -P: import nothing from the workspace.
         reason = "the download stopped"
         with self._progress(label) as report:
-            async with tethered(*command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            async with supervised(*command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
                 assert process.stdout
                 async for line in process.stdout:
                     if counts := re.fullmatch(rb"(\d+) (\d+)\n", line):
@@ -118,7 +118,7 @@ class Installer:
         with self._progress(f"Preparing {starter.name}"):
             async with engine.running(TMPDIR=str(engine.scratch)) as (url, _):
                 options = {"env": engine.environment(url), "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-                async with tethered(engine.program or "", *arguments, **options) as process:
+                async with supervised(engine.program or "", *arguments, **options) as process:
                     said = (await process.communicate())[1].decode(errors="replace")
         if process.returncode:
             shutil.rmtree(folder, ignore_errors=True)  # The download may be what is wrong.

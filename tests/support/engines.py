@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from sluice.providers.local.tether import tether
+from sluice.providers.supervisor import supervise
 
 CACHE = Path(os.environ.get("SLUICE_TEST_CACHE") or Path.home() / ".cache/sluice-tests")
 TOOL_TEMPLATE = Path(__file__).with_name("tools.jinja")  # SmolLM2's own template has no place for tools.
@@ -85,16 +85,16 @@ def _serving(command, ready_url, env=()):
             env=os.environ | {"HOME": home, **dict(env)},
             start_new_session=True,
         )
-        with tether(process.pid):
-            try:
-                while not _answers(ready_url):
-                    assert process.poll() is None, (log.seek(0), log.read())[1]
-                    time.sleep(0.1)
-                yield
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)  # llama-server ignores SIGTERM while it reads a prompt.
-                process.wait()
+        supervise(process.pid)
+        try:
+            while not _answers(ready_url):
+                assert process.poll() is None, (log.seek(0), log.read())[1]
+                time.sleep(0.1)
+            yield
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # llama-server ignores SIGTERM while it reads a prompt.
+            process.wait()
 
 
 def _answers(url):

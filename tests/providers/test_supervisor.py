@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from sluice.providers.local.tether import tether, tethered
+from sluice.providers import watchdog
+from sluice.providers.supervisor import supervised
 
 FAMILY = "trap '' TERM; sleep 600 & echo started; wait"
 DETACHED = "trap '' TERM; setsid sh -c 'echo started; exec sleep 600' & wait"
@@ -13,12 +14,12 @@ LINUX = pytest.mark.skipif(sys.platform != "linux", reason="The mark is read fro
 each_family = pytest.mark.parametrize("family", [FAMILY, pytest.param(DETACHED, marks=LINUX)])
 OWNER = """
 import asyncio, os, sys
-from sluice.providers.local.tether import tethered
+from sluice.providers.supervisor import supervised
 async def main():
-    async with tethered("sh", "-c", sys.argv[1]), tethered("env", "-i", "sleep", "600"):
-        async with tethered("true"):
+    async with supervised("sh", "-c", sys.argv[1]), supervised("env", "-i", "sleep", "600"):
+        async with supervised("true"):
             pass
-        os.write(1, b"tethered\\n")  # In one piece, as the child writes to the same pipe.
+        os.write(1, b"supervised\\n")  # In one piece, as the child writes to the same pipe.
         await asyncio.Event().wait()
 asyncio.run(main())
 """
@@ -29,24 +30,30 @@ def test_a_killed_owner_takes_children_and_grandchildren_with_it(family):
     with subprocess.Popen([sys.executable, "-c", OWNER, family], stdout=subprocess.PIPE, text=True) as owner:
         said = {owner.stdout.readline(), owner.stdout.readline()}
         owner.kill()
-        assert said == {"started\n", "tethered\n"}
+        assert said == {"started\n", "supervised\n"}
         assert owner.communicate(timeout=30)[0] == ""  # The pipe closes only when all who hold it have ended.
 
 
 @each_family
 async def test_leaving_the_block_ends_the_whole_family_and_no_other(family):
     ours, theirs = os.pipe()
-    async with tethered("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+    async with supervised("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         with open(ours) as output:
-            async with tethered("sh", "-c", family, stdout=theirs):
+            async with supervised("sh", "-c", family, stdout=theirs):
                 os.close(theirs)
                 assert output.readline() == "started\n"
             assert await asyncio.wait_for(asyncio.to_thread(output.read), 30) == ""
         assert (await other.communicate(b"alive"))[0] == b"alive"
 
 
-def test_a_released_tether_ends_nothing():
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
-        with tether(child.pid):
-            pass
-        assert child.communicate(b"alive", timeout=30)[0] == b"alive"
+def test_the_watchdog_forgets_a_group_that_is_empty_as_its_number_may_be_used_again():
+    with (
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as alive,
+        subprocess.Popen(["true"], start_new_session=True) as ended,
+    ):
+        ended.wait()
+        reading, writing = os.pipe()
+        with open(writing, "w") as pipe:
+            pipe.write(f"{alive.pid}\n{ended.pid}\n")
+        assert watchdog._watch(reading) == {alive.pid}
+        os.close(reading)
