@@ -147,7 +147,7 @@ async def test_progress_is_shown_and_holds_off_the_timeout(setup, run, chat):
     assert shown[:3] == ["1 of 4\n", "2 of 4\n", "3 of 4\n"]
 
 
-SLOW_PATTERN = "^(a+)+$"
+SLOW_PATTERN = "^(a|a)+$"
 
 
 @pytest.mark.parametrize(
