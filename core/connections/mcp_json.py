@@ -1,4 +1,4 @@
-"""The `mcpServers` JSON of other programs, as people save and paste it."""
+"""The `mcpServers` JSON of other programs, as people save and paste it, and Codex's TOML."""
 
 import json
 import os
@@ -7,8 +7,11 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from sluice.core.errors import UsageError
-from sluice.core.files import convert, read_text
+from sluice.core.files import convert, read_text, read_toml
 from sluice.core.settings import ServerSettings
 from sluice.core.tools.names import folded
 from sluice.providers.messages import Json
@@ -17,10 +20,13 @@ MAX_BYTES = 64 * 2**20  # Claude Code's file holds its history too.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*```[^\n]*|[^\S \t\r\n])", re.DOTALL | re.MULTILINE)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+(?:[}}\]]|\Z))")
+_BRACED = re.compile(r"(?<!\$)\{(?:env:(\w+)|file:([^}]+))\}")  # OpenCode's placeholders.
+_BARE = re.compile(r"(?<![\w$\\])\$([A-Za-z_]\w*)")  # Gemini CLI's.
 # Keys, folded, as the various programs spell them.
 _TABLES = "mcpservers", "servers", "contextservers", "mcp"
 _URLS = "url", "serverurl", "httpurl"
 _READ = {"command", "args", "env", "environment", "cwd", "headers", "disabled", "enabled", *_URLS}
+_READ |= {"envvars", "httpheaders", "envhttpheaders", "bearertokenenvvar", "tooltimeoutsec"}  # Codex's.
 _DESCRIPTIVE = {"type", "transport", "transporttype", "name", "description", "source"}
 
 
@@ -125,6 +131,49 @@ def _command_and_args(fields: Json, place: str) -> tuple[object, object]:
     return command, args
 
 
+def _with_our_placeholders(settings: ServerSettings, folder: Path) -> ServerSettings:
+    """Other programs' placeholders, written as `${…}`. The path of a file is relative to `folder`."""
+
+    def braced(match: re.Match[str]) -> str:
+        return f"${{{match[1]}}}" if match[1] else f"${{file:{folder / os.path.expanduser(match[2])}}}"
+
+    def bare(match: re.Match[str]) -> str:
+        return f"${{{match[1]}}}" if match[1].isupper() or match[1] in os.environ else match[0]
+
+    def value(text: str) -> str:
+        return _BRACED.sub(braced, _BARE.sub(bare, text))
+
+    def argument(text: str) -> str:
+        """One with spaces may be a script, whose `$NAME` is for its own shell."""
+        return _BRACED.sub(braced, text) if " " in text else value(text)
+
+    return replace(
+        settings,
+        command=value(settings.command),
+        args=tuple(map(argument, settings.args)),
+        env={name: value(text) for name, text in settings.env.items()},
+        cwd=value(settings.cwd),
+        url=value(settings.url),
+        headers={name: value(text) for name, text in settings.headers.items()},
+    )
+
+
+class _Codex(Struct):
+    """Codex has no placeholders. These settings name variables instead."""
+
+    envvars: list[str] = []
+    httpheaders: dict[str, str] = {}
+    envhttpheaders: dict[str, str] = {}
+    bearertokenenvvar: str = ""
+
+    def added_to(self, settings: ServerSettings) -> ServerSettings:
+        headers = self.httpheaders | {header: f"${{{name}}}" for header, name in self.envhttpheaders.items()}
+        if self.bearertokenenvvar:
+            headers["Authorization"] = f"Bearer ${{{self.bearertokenenvvar}}}"
+        passed = {name: f"${{{name}:-}}" for name in self.envvars}
+        return replace(settings, env=passed | settings.env, headers=headers | settings.headers)
+
+
 def server_settings(entry: object, source: object, name: str) -> ServerSettings:
     place = f"{source}: {name}"
     fields = _fields(entry)
@@ -142,7 +191,11 @@ def server_settings(entry: object, source: object, name: str) -> ServerSettings:
         "headers": _texts(fields.get("headers") or {}),
         "enabled": not (_says(fields.get("disabled"), "true") or _says(fields.get("enabled"), "false")),
     }
-    settings = convert(table, ServerSettings, str(source), name)
+    if "tooltimeoutsec" in fields:
+        table["timeout"] = fields["tooltimeoutsec"]
+    folder = source.parent.absolute() if isinstance(source, Path) else Path()
+    settings = _with_our_placeholders(convert(table, ServerSettings, str(source), name), folder)
+    settings = convert(fields, _Codex, str(source), name).added_to(settings)
     if bool(settings.command) == bool(settings.url):
         raise UsageError(f"{place}: Give either `command` or `url`.")
     if settings.url and not re.match(r"https?://[^/\s]|\$\{", settings.url, re.IGNORECASE):
@@ -151,7 +204,10 @@ def server_settings(entry: object, source: object, name: str) -> ServerSettings:
 
 
 def parse_servers(text: str, source: object, workspace: Path | None = None) -> ParsedServers:
-    document = _parse(text, source)
+    return _servers(_parse(text, source), source, workspace)
+
+
+def _servers(document: object, source: object, workspace: Path | None) -> ParsedServers:
     projects = _fields(document).get("projects")  # Claude Code keeps each project's servers under its path.
     entries = _entries(document) | _entries(projects.get(str(workspace)) if isinstance(projects, dict) else None)
     if not entries and _fields(document).get("mcpservers") != {}:
@@ -170,4 +226,6 @@ def parse_servers(text: str, source: object, workspace: Path | None = None) -> P
 
 
 def read_servers(path: Path, workspace: Path | None = None) -> ParsedServers:
+    if path.suffix.lower() == ".toml":
+        return _servers(read_toml(path), path, workspace)
     return parse_servers(read_text(path, MAX_BYTES), path, workspace)

@@ -1,5 +1,6 @@
-"""Filling in `${NAME}`, `${env:NAME}` and `${NAME:-default}` in a server's settings."""
+"""Filling in `${NAME}`, `${env:NAME}`, `${NAME:-default}` and `${file:PATH}` in a server's settings."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -8,9 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sluice.core.connections.secrets import guard_secrets, guard_setting
+from sluice.core.errors import UsageError
+from sluice.core.files import read_text
 from sluice.core.settings import ServerSettings
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:-]*?)(?::-([^}]*))?\}")
+MAX_FILE_BYTES = 2**20
+_VARIABLE = re.compile(r"\$\{(?:env:)?(file:[^}]+?|/|[A-Za-z_][\w:-]*?)(?::-([^}]*))?\}")
 
 
 class Expansion(NamedTuple):
@@ -20,11 +24,22 @@ class Expansion(NamedTuple):
 
 def expand(settings: ServerSettings, workspace: Path) -> Expansion:
     """This is where a server's secrets become known, so it also guards them."""
-    variables = {"workspaceFolder": str(workspace), "userHome": str(Path.home()), **os.environ}
+    variables = {
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": str(Path.home()),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+        **os.environ,
+    }
     missing: list[str] = []
 
     def value_of(match: re.Match[str]) -> str:
         name, default = match.groups()
+        if name.startswith("file:"):
+            with contextlib.suppress(UsageError):  # It is then reported as missing.
+                file = workspace / os.path.expanduser(name.removeprefix("file:"))
+                variables[name] = read_text(file, MAX_FILE_BYTES).strip()
         if default is None and name not in variables:
             missing.append(name)
         value = variables.get(name) or default or ""

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.connections.mcp_json import parse_servers
+from sluice.core.connections.mcp_json import parse_servers, read_servers
+from sluice.core.connections.variables import expand
 from sluice.core.errors import UsageError
 from sluice.core.settings import ServerSettings
 
@@ -79,3 +80,34 @@ def test_any_text_gives_usable_servers_or_an_error(text):
 def test_no_string_is_taken_for_a_comment(args):
     text = json.dumps({"mcpServers": {"a": {"command": "x", "args": args}}}, ensure_ascii=False)
     assert parse_servers(text, "f")[0]["a"].args == tuple(args)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *((each, "oak") for each in ("{env:SHELF}", "$SHELF", "${SHELF}", "${env:SHELF}", "{file:./key}")),
+        ("Bearer $SHELF", "Bearer oak"),
+        ("$SHELF/x${/}{env:SHELF}", "oak/x/oak"),
+        *((each, each) for each in ("pa$SHELF", "$2b$10$SHELF", "$ecret", '{"env": 1}')),
+    ],
+)
+def test_each_program_s_placeholders_are_understood(written, value, tmp_path, workspace, monkeypatch):
+    monkeypatch.setenv("SHELF", "oak")
+    (tmp_path / "key").write_text("oak\n")
+    entry = {"command": "sh", "args": ["-c", "echo $SHELF", "--on=$SHELF"], "env": {"A": written}}
+    (tmp_path / "their.json").write_text(json.dumps({"mcp": {"a": entry}}))
+    settings, missing = expand(read_servers(tmp_path / "their.json").servers["a"], workspace)
+    assert (settings.env, settings.args, missing) == ({"A": value}, ("-c", "echo $SHELF", "--on=oak"), [])
+
+
+def test_it_reads_codex_s_settings(tmp_path):
+    (tmp_path / "config.toml").write_text(
+        'model = "m"\n[projects."/here"]\ntrust_level = "trusted"\n'
+        '[mcp_servers.local]\ncommand = "x"\nenv_vars = ["A"]\ntool_timeout_sec = 5\n'
+        '[mcp_servers.web]\nurl = "https://x/mcp"\nbearer_token_env_var = "T"\n'
+        'http_headers = { B = "b" }\nenv_http_headers = { C = "SEE" }\n'
+    )
+    servers, problems, ignored = read_servers(tmp_path / "config.toml", "/here")
+    assert servers["local"] == ServerSettings("x", env={"A": "${A:-}"}, timeout=5)
+    assert servers["web"].headers == {"B": "b", "C": "${SEE}", "Authorization": "Bearer ${T}"}
+    assert (problems, ignored) == ([], {"local": [], "web": []})
