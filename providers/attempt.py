@@ -10,18 +10,18 @@ import httpx
 
 from sluice.providers import prices
 from sluice.providers.errors import ContextOverflow, ProviderError, Transient
-from sluice.providers.failures import BODY_BYTES, excerpt, is_web_page, web_page, with_words
+from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_page, with_words
 from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage
-from sluice.providers.outgoing import fitted
+from sluice.providers.outgoing import fit_request
 from sluice.providers.reply import Reply
 from sluice.providers.services import Api, Dialect, Service
-from sluice.providers.transport import Exchange, Transport, silent
+from sluice.providers.transport import Exchange, Transport, timeout_error
 from sluice.providers.wire.anthropic import Anthropic
-from sluice.providers.wire.base import Reported, Wire
+from sluice.providers.wire.base import StreamError, Wire
 from sluice.providers.wire.chat import Chat
-from sluice.providers.wire.events import Events, Unreadable
+from sluice.providers.wire.events import EventParser, Unreadable
 from sluice.providers.wire.ollama import Ollama
-from sluice.providers.wire.reads import Reads
+from sluice.providers.wire.reads import PacedReader
 from sluice.providers.wire.responses import Responses
 
 WIRES: dict[Api, type[Wire]] = {
@@ -30,20 +30,20 @@ WIRES: dict[Api, type[Wire]] = {
     "anthropic": Anthropic,
     "ollama": Ollama,
 }
-LOCAL_PATIENCE = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
-REMOTE_PATIENCE = 600.0
-USAGE_PATIENCE = 3.0  # For the counts that follow a finished reply.
-STREAM_BYTES = 256 * 1024 * 1024
+LOCAL_IDLE_TIMEOUT = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
+REMOTE_IDLE_TIMEOUT = 600.0
+USAGE_TIMEOUT = 3.0  # For the counts that follow a finished reply.
+MAX_STREAM_BYTES = 256 * 1024 * 1024
 
 
-def patience(service: Service) -> float:
+def idle_timeout(service: Service) -> float:
     """The longest silence to wait out, in seconds."""
     if not service.local:
-        return REMOTE_PATIENCE
+        return REMOTE_IDLE_TIMEOUT
     milliseconds = os.environ.get("LLAMACPP_FETCH_TIMEOUT_MS", "").strip()
     if re.fullmatch(r"\d{1,12}", milliseconds) and int(milliseconds) >= 1000:
         return int(milliseconds) / 1000
-    return LOCAL_PATIENCE
+    return LOCAL_IDLE_TIMEOUT
 
 
 class Attempt:
@@ -53,29 +53,29 @@ class Attempt:
         self._request = request
         self.wire = wire = WIRES[service.api](info, dialect)
         self._url = service.base_url + wire.path
-        body = wire.body(fitted(request, wire))
+        body = wire.body(fit_request(request, wire))
         self.body = {field: value for field, value in body.items() if field not in dialect.without}
         self.optional = [field for field in wire.optional if field in self.body]
         self.reply = Reply(wire, request)
 
     async def stream(self, transport: Transport) -> AsyncGenerator[Delta, None]:
         """Every delta but the last, which comes from `finished`."""
-        wire, events = self.wire, Events()
-        seconds, size = patience(self._service), 0
+        wire, events = self.wire, EventParser()
+        seconds, size = idle_timeout(self._service), 0
         now = asyncio.get_running_loop().time
         deadline = now() + seconds
-        opened = transport.open(self._service, self._url, self.body, patience=seconds)
-        async with opened as exchange, Reads(exchange.response) as reads:
+        opened = transport.open(self._service, self._url, self.body, idle_timeout=seconds)
+        async with opened as exchange, PacedReader(exchange.response) as reads:
             while not wire.closed:
                 data = await self._next(reads, deadline, seconds)
                 size += len(data)
                 error = None
                 try:
-                    if size > STREAM_BYTES:
-                        raise Unreadable(f"a reply that does not end (over {STREAM_BYTES >> 20} MiB)")
+                    if size > MAX_STREAM_BYTES:
+                        raise Unreadable(f"a reply that does not end (over {MAX_STREAM_BYTES >> 20} MiB)")
                     if self._read(events.feed(data)):
-                        deadline = now() + (USAGE_PATIENCE if wire.stop else seconds)
-                except (Reported, Unreadable) as problem:
+                        deadline = now() + (USAGE_TIMEOUT if wire.stop else seconds)
+                except (StreamError, Unreadable) as problem:
                     error = self._explained(problem, exchange)
                 for delta in self.reply.take():  # What came before an error is still the model's.
                     yield delta
@@ -87,7 +87,7 @@ class Attempt:
             yield delta
         self._require_whole_reply()
 
-    async def _next(self, reads: Reads, deadline: float, seconds: float) -> bytes:
+    async def _next(self, reads: PacedReader, deadline: float, seconds: float) -> bytes:
         try:
             async with asyncio.timeout_at(deadline):
                 return await reads.next()
@@ -95,7 +95,7 @@ class Attempt:
             if self.wire.stop:  # Only the counts are missing.
                 return b""
             if isinstance(error, TimeoutError):
-                raise silent(self._service, self._url, seconds) from None
+                raise timeout_error(self._service, self._url, seconds) from None
             raise
 
     def _read(self, events: Iterable[Json]) -> bool:
@@ -103,7 +103,7 @@ class Attempt:
         wire, progress = self.wire, False
         for event in events:
             if event.get("error") or "error" in (event.get("type"), event.get("object")):
-                raise Reported(event)
+                raise StreamError(event)
             try:
                 wire.read(event)
             except (TypeError, LookupError, AttributeError, RecursionError):
@@ -117,12 +117,12 @@ class Attempt:
             raise Unreadable("text that is not a string")
         return progress
 
-    def _explained(self, problem: Reported | Unreadable, exchange: Exchange) -> ProviderError:
-        if isinstance(problem, Reported):
+    def _explained(self, problem: StreamError | Unreadable, exchange: Exchange) -> ProviderError:
+        if isinstance(problem, StreamError):
             return exchange.failure(json.dumps(problem.args[0]))
         if is_web_page(problem.data[:1024]):
             return web_page(self._service, self._url)
-        sample = excerpt(problem.data[:BODY_BYTES].decode(errors="replace"), exchange.key)
+        sample = excerpt(problem.data[:MAX_BODY_BYTES].decode(errors="replace"), exchange.key)
         message = with_words(f"{self._service.label} at {self._url} sent {problem}", sample)
         return ProviderError(message if self.reply.begun else f"{message} {self._check_settings}")
 

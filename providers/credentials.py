@@ -29,7 +29,7 @@ class Key(NamedTuple):
         return f"Key(from {self.source})"
 
 
-def how_to_give(service: Service) -> str:
+def key_advice(service: Service) -> str:
     variable = f" or set {service.key_variables[0]}" if service.key_variables else ""
     return f"Run `sluice auth set {service.name}`{variable}."
 
@@ -80,13 +80,13 @@ class Credentials:
         """Whether a key was put in the keyring for the service. It does not open the keyring."""
         return os.path.exists(self._mark(service))
 
-    async def key(self, service: Service, *, thorough: bool = False) -> Key | None:
-        """`thorough` asks the keyring afresh, whatever the service."""
+    async def key(self, service: Service, *, refresh: bool = False) -> Key | None:
+        """`refresh` asks the keyring afresh, whatever the service."""
         for variable in service.key_variables:
             if value := os.environ.get(variable, "").strip():
                 return _checked(value, variable)
         expected = service.needs_key or not service.local or self.has_stored(service)
-        if thorough or (expected and service.name not in self._stored):
+        if refresh or (expected and service.name not in self._stored):
             self._stored.pop(service.name, None)
             with contextlib.suppress(NoKeyring):
                 if stored := await asyncio.to_thread(self._read, service):

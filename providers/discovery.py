@@ -20,12 +20,12 @@ from sluice.providers.transport import Transport
 
 DEFAULT = "default"  # The name for whichever model the server has loaded.
 LOAD_SECONDS = 1800
-PROBE_SECONDS = 1.5  # For a path that the server may not know, and may leave unanswered.
+PROBE_TIMEOUT = 1.5  # For a path that the server may not know, and may leave unanswered.
 # How long an answer about a model is kept, where `Host.fresh_seconds` does not apply.
 _REMOTE_FRESH_SECONDS = 3600
 _PASSING_FAILURE_SECONDS = 1  # The server may be up, or have its key, at any moment.
 _SLOW_FAILURE_SECONDS = 60  # Asking again would hold up every request.
-_MOST_PAGES = 20
+_MAX_PAGES = 20
 
 
 class Found(NamedTuple):
@@ -211,7 +211,7 @@ class Host:
 class Anthropic(Host):
     async def listing(self) -> list[Listed]:
         models, after = list[Listed](), ""
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             page = await self._ask(f"{self.service.base_url}/models?limit=1000{after}")
             models += [from_entry(entry) for entry in items(page, "data", dict) if entry.get("lifecycle") != "retired"]
             if not (dig(page, "has_more", bool) and (last := dig(page, "last_id", str))):
@@ -230,7 +230,7 @@ _LOCAL_HOSTS = {
     "llamacpp": "llamacpp:LlamaCpp",
     "ollama": "ollama:Ollama",
     "embedded": "embedded:Embedded",
-    "unnamed": "unnamed:Unnamed",
+    "autodetect": "autodetect:Autodetect",
 }
 
 
@@ -242,7 +242,7 @@ def host_for(service: Service, transport: Transport, cache: Path) -> Host:
     elif not service.kind and service.api == "ollama":
         kind = "ollama"
     elif not service.kind and service.local:
-        kind = "unnamed"
+        kind = "autodetect"
     else:
         return Host(service, transport, cache)
     # By name, because those modules import this one, and a chat needs only one of them.

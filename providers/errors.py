@@ -23,7 +23,7 @@ class Unreachable(ProviderError):
 class Rejected(ProviderError):
     """The server answered with an error. `detail` is its own words, made safe to show."""
 
-    uncut = ""  # All its words, to be searched but never shown.
+    full_text = ""  # All its words, to be searched but never shown.
     wait: float | None = None  # The seconds that it asked for before another attempt.
 
     def __init__(self, message: str, status: int = 0, detail: str = "") -> None:

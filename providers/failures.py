@@ -9,14 +9,14 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 from sluice.providers import errors
-from sluice.providers.credentials import Key, how_to_give
+from sluice.providers.credentials import Key, key_advice
 from sluice.providers.messages import Json
 from sluice.providers.secrets import REDACTED, redact
 from sluice.providers.services import Service
 
-DETAIL_BYTES = 256
-BODY_BYTES = 64 * 1024  # As much of an error as is read.
-_MOST_WRAPPERS = 8
+MAX_DETAIL_BYTES = 256
+MAX_BODY_BYTES = 64 * 1024  # As much of an error as is read.
+_MAX_WRAPPERS = 8
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -71,13 +71,13 @@ _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\
 
 
 def excerpt(text: str, key: Key | None = None) -> str:
-    """A server's words on one line: no key, no control character, and at most `DETAIL_BYTES`."""
-    line = " ".join(_CONTROL.sub("", text[:BODY_BYTES]).split())
+    """A server's words on one line: no key, no control character, and at most `MAX_DETAIL_BYTES`."""
+    line = " ".join(_CONTROL.sub("", text[:MAX_BODY_BYTES]).split())
     line = redact("".join(filter(str.isprintable, line)))
     if key:  # `redact` leaves short keys alone.
         line = re.sub(rf"(?<![^\W_]){re.escape(key.value)}(?![^\W_])", REDACTED, line)
     data = line.encode()
-    return line if len(data) <= DETAIL_BYTES else data[: DETAIL_BYTES - 3].decode(errors="ignore") + "…"
+    return line if len(data) <= MAX_DETAIL_BYTES else data[: MAX_DETAIL_BYTES - 3].decode(errors="ignore") + "…"
 
 
 def with_words(statement: str, words: str) -> str:
@@ -120,7 +120,7 @@ def _wrapped_in(error: Json) -> object:
 def _innermost(body: object) -> tuple[str, int]:
     """The message and the status inside an error, which gateways wrap in lists, objects and JSON strings."""
     status = 0
-    for _ in range(_MOST_WRAPPERS):
+    for _ in range(_MAX_WRAPPERS):
         if isinstance(body, list) and body:
             body = body[0]
         elif isinstance(body, dict):
@@ -160,7 +160,7 @@ def failure(
     service: Service, url: str, key: Key | None, body: str, status: int = 0, headers: Mapping[str, str] | None = None
 ) -> errors.ProviderError:
     """With no `status`, the error came inside a reply that had begun well."""
-    headers, body = headers or {}, body[:BODY_BYTES]
+    headers, body = headers or {}, body[:MAX_BODY_BYTES]
     page = is_web_page(body[:200].encode(errors="replace"))
     words, inner_status = ("a web page", 0) if page else _innermost(body)
     body = "" if page else f"{words} {body}"
@@ -170,7 +170,7 @@ def failure(
 
     def rejected(fix: str = "", kind: type[errors.Rejected] = errors.Rejected) -> errors.Rejected:
         error = kind(f"{said} {fix}".rstrip(), status, detail)
-        error.uncut, error.wait = words, wait
+        error.full_text, error.wait = words, wait
         return error
 
     if 300 <= status < 400:
@@ -184,7 +184,7 @@ def failure(
         return rejected("The account is out of credit or quota: add some, or change model.")
     if status in (401, 403) or (status in (0, 400) and _BAD_KEY.search(body)):
         cause = f"Check the key in {key.source}, and that it may use this model." if key else "It wants a key."
-        return rejected(f"{cause} {how_to_give(service)}", errors.Unauthorized)
+        return rejected(f"{cause} {key_advice(service)}", errors.Unauthorized)
     if status == 407:
         return rejected("Put the proxy's user and password in HTTP_PROXY, or add the server to NO_PROXY.")
     if _NOT_LOADED.search(body):

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sluice.providers.attempt import Attempt, patience
-from sluice.providers.concessions import Concessions
+from sluice.providers.attempt import Attempt, idle_timeout
 from sluice.providers.discovery import Host
 from sluice.providers.errors import Loading, NotLoaded, ProviderError, Rejected, Transient
+from sluice.providers.learned_quirks import LearnedQuirks
 from sluice.providers.messages import AssistantMessage, Delta, ModelInfo, Notice, Request, Retrying, Waiting
 from sluice.providers.services import Service
-from sluice.providers.transport import more_time
+from sluice.providers.transport import timeout_advice
 
 if TYPE_CHECKING:
     from sluice.providers.registry import Providers
 
 BACKOFF_SECONDS = (1.0, 1.0, 2.0, 4.0)  # One for each retry.
-LONGEST_WAIT = 120.0  # Asked to wait longer, we tell the user instead.
+MAX_RETRY_WAIT = 120.0  # Asked to wait longer, we tell the user instead.
 LOADING_POLL_SECONDS = 0.5
 
 LOADING = Waiting("Loading the model")
@@ -30,7 +30,7 @@ LOADING = Waiting("Loading the model")
 
 def _still_loading(service: Service) -> ProviderError:
     return ProviderError(
-        f"{service.label} is still loading the model after {patience(service):g} s. {more_time(service)}"
+        f"{service.label} is still loading the model after {idle_timeout(service):g} s. {timeout_advice(service)}"
     )
 
 
@@ -38,7 +38,7 @@ class Model:
     def __init__(self, providers: Providers, host: Host, name: str) -> None:
         self._providers = providers
         self._host = host
-        self._concessions: dict[tuple[str, bool | None], Concessions] = {}
+        self._concessions: dict[tuple[str, bool | None], LearnedQuirks] = {}
         self._said: set[str] = set()
         self.service = service = host.service
         self.name = name
@@ -52,7 +52,7 @@ class Model:
 
     async def ready(self) -> AsyncGenerator[Waiting, None]:
         """Where only a loaded model tells its window, waits for that. Call it before budgeting a request."""
-        host, deadline = self._host, time.monotonic() + patience(self._host.service)
+        host, deadline = self._host, time.monotonic() + idle_timeout(self._host.service)
         loads = (await self.info()).loaded is False and host.loads_first()
         if loads or host.loading:
             yield LOADING
@@ -92,7 +92,7 @@ class Model:
             host.forget()
             untouched = attempt is None or not attempt.reply.begun
             if isinstance(error, Loading) and untouched:
-                if time.monotonic() - started >= patience(host.service):
+                if time.monotonic() - started >= idle_timeout(host.service):
                     raise _still_loading(host.service)
                 if not said_loading:
                     yield LOADING
@@ -124,8 +124,8 @@ class Model:
         """Like `ref`, but with the model that `default` stands for just now."""
         return f"{self.service.name}/{info.name}"
 
-    def _conceded(self, info: ModelInfo) -> Concessions:
-        return self._concessions.setdefault((info.name, info.tools), Concessions())
+    def _conceded(self, info: ModelInfo) -> LearnedQuirks:
+        return self._concessions.setdefault((info.name, info.tools), LearnedQuirks())
 
     def _attempt(self, info: ModelInfo, request: Request) -> Attempt:
         service, conceded, maker = self._host.service, self._conceded(info), self._maker(info)
@@ -141,9 +141,9 @@ class Model:
             said.append(f"{self.service.label} refused an image, so it is left out ({refused} so far).")
         if request.tools and not wire.dialect.tools and wire.info.tools is not False:
             said.append(f"{self.service.label} refused tools for {self.name}, so they are described in its prompt.")
-        if wire.most_tools and len(request.tools) > wire.most_tools:
+        if wire.max_tools and len(request.tools) > wire.max_tools:
             said.append(
-                f"{self.service.label} is offered only the first {wire.most_tools} tools, the most that it takes."
+                f"{self.service.label} is offered only the first {wire.max_tools} tools, the most that it takes."
             )
         notices = [Notice(text) for text in said if text not in self._said]
         self._said.update(said)
@@ -173,7 +173,7 @@ class Model:
             raise error
         if retries + 1 == attempts:
             raise ProviderError(f"{error} That was the last of {attempts} attempts: try again later.")
-        if error.wait and error.wait > LONGEST_WAIT:
+        if error.wait and error.wait > MAX_RETRY_WAIT:
             raise ProviderError(f"{error} It asks for a wait of {error.wait:,.0f} s: try again then, or change model.")
         seconds = BACKOFF_SECONDS[retries] if error.wait is None else error.wait
         return Retrying(str(error).removesuffix("."), round(seconds, 3), retries + 2, attempts)

@@ -23,14 +23,14 @@ def tools_in_prompt(tools: Iterable[ToolSpec]) -> tuple[Message, ...]:
     return (UserMessage(listing), *examples) if listing else ()
 
 
-def fitted(request: Request, wire: Wire) -> Request:
+def fit_request(request: Request, wire: Wire) -> Request:
     dialect, system = wire.dialect, request.system
     style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"
-    tools = _adapted(request.tools[: wire.most_tools], style)
-    mended = history.mended(request.messages, dialect)
-    messages: Iterable[Message] = mended
+    tools = _adapted(request.tools[: wire.max_tools], style)
+    repaired = history.repaired(request.messages, dialect)
+    messages: Iterable[Message] = repaired
     if not dialect.tools:
-        system, messages = prompted.without_tools(system, mended, tools)
+        system, messages = prompted.without_tools(system, repaired, tools)
         tools = ()
     if not wire.images_in_results:
         messages = history.images_after_results(messages)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sluice.providers.messages import AssistantMessage, Delta, Json, Reasoning, Replay, Request, Text, ToolCall, Waiting
 from sluice.providers.small.recovery import Recovery
 from sluice.providers.small.thoughts import Thoughts
-from sluice.providers.wire.base import MOST_CALLS, WRITING_CALL, Wire
+from sluice.providers.wire.base import MAX_CALLS, WRITING_CALL, Wire
 from sluice.providers.wire.history import ID_CHARS, wire_name
 
 
@@ -103,7 +103,7 @@ class Reply:
             return
         earlier = (message for message in self._request.messages if isinstance(message, AssistantMessage))
         used_ids.update(call.id for message in earlier for call in message.calls)
-        for call_id, name, arguments in made[:MOST_CALLS]:
+        for call_id, name, arguments in made[:MAX_CALLS]:
             if not call_id or call_id in used_ids or not call_id.isprintable():
                 call_id = secrets.token_hex(ID_CHARS)[:ID_CHARS]
             used_ids.add(call_id)

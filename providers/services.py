@@ -36,7 +36,7 @@ class Dialect(Struct, frozen=True):
     call_ids: str = "[A-Za-z0-9_-]{1,40}"
     schemas: Literal["any", "typed", "basic"] = "any"
     tools: bool = True
-    most_chat_tools: int | None = None  # In one Chat Completions request.
+    max_chat_tools: int | None = None  # In one Chat Completions request.
     images: bool = True
     system_role: bool = True
     user_after_tool: bool = True
@@ -125,7 +125,7 @@ _PRESETS = (
         "https://api.openai.com/v1",
         "OPENAI_API_KEY",
         api="openai-responses",
-        dialect=Dialect(limit_field="max_completion_tokens", cache_key=True, most_chat_tools=128),
+        dialect=Dialect(limit_field="max_completion_tokens", cache_key=True, max_chat_tools=128),
     ),
     _hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", api="anthropic"),
     _hosted(

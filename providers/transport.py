@@ -12,16 +12,16 @@ import httpx
 import msgspec
 
 from sluice.providers.addresses import host_of, is_loopback
-from sluice.providers.credentials import Credentials, Key, how_to_give
+from sluice.providers.credentials import Credentials, Key, key_advice
 from sluice.providers.errors import ProviderError, Rejected, Transient, Unauthorized, Unreachable
-from sluice.providers.failures import BODY_BYTES, excerpt, failure, is_web_page, web_page
+from sluice.providers.failures import MAX_BODY_BYTES, excerpt, failure, is_web_page, web_page
 from sluice.providers.proxies import proxy_for
 from sluice.providers.services import Service
 
-LOCAL_CONNECT_SECONDS = 3.0
-REMOTE_CONNECT_SECONDS = 10.0
-ERROR_BODY_SECONDS = 3.0
-JSON_BYTES = 32 * 1024 * 1024
+LOCAL_CONNECT_TIMEOUT = 3.0
+REMOTE_CONNECT_TIMEOUT = 10.0
+ERROR_BODY_TIMEOUT = 3.0
+MAX_JSON_BYTES = 32 * 1024 * 1024
 ANTHROPIC_VERSION = "2023-06-01"  # The one that compatible servers speak too.
 
 
@@ -77,12 +77,14 @@ def _cause(error: BaseException, key: Key | None) -> str:
     return excerpt(getattr(error, "strerror", None) or str(error) or type(error).__name__, key)
 
 
-def more_time(service: Service) -> str:
+def timeout_advice(service: Service) -> str:
     return "If it needs longer, raise LLAMACPP_FETCH_TIMEOUT_MS." if service.local else "Try again."
 
 
-def silent(service: Service, url: str, seconds: float) -> ProviderError:
-    return ProviderError(f"{service.label} at {url} timed out: it sent nothing for {seconds:g} s. {more_time(service)}")
+def timeout_error(service: Service, url: str, seconds: float) -> ProviderError:
+    return ProviderError(
+        f"{service.label} at {url} timed out: it sent nothing for {seconds:g} s. {timeout_advice(service)}"
+    )
 
 
 def _remedy(service: Service, url: str, cause: str) -> str:
@@ -96,7 +98,7 @@ def _remedy(service: Service, url: str, cause: str) -> str:
 
 
 @contextlib.contextmanager
-def _explained(service: Service, url: str, key: Key | None, patience: float) -> Iterator[None]:
+def _explained(service: Service, url: str, key: Key | None, idle_timeout: float) -> Iterator[None]:
     try:
         yield
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
@@ -104,7 +106,7 @@ def _explained(service: Service, url: str, key: Key | None, patience: float) -> 
         fix = f"{_remedy(service, url, cause)}, or correct {service.address_setting}."
         raise Unreachable(f"Cannot connect to {service.label} at {url} ({cause}). {fix}") from None
     except httpx.TimeoutException:
-        raise silent(service, url, patience) from None
+        raise timeout_error(service, url, idle_timeout) from None
     except httpx.HTTPError as error:
         raise Transient(f"The connection to {service.label} at {url} was lost ({_cause(error, key)}).") from None
     except (httpx.InvalidURL, UnicodeError):
@@ -131,8 +133,8 @@ async def _start_of(response: httpx.Response, limit: int) -> bytes:
 
 async def _error_text(response: httpx.Response) -> str:
     try:
-        async with asyncio.timeout(ERROR_BODY_SECONDS):
-            return (await _start_of(response, BODY_BYTES)).decode(errors="replace")
+        async with asyncio.timeout(ERROR_BODY_TIMEOUT):
+            return (await _start_of(response, MAX_BODY_BYTES)).decode(errors="replace")
     except (httpx.HTTPError, TimeoutError):  # The status says enough.
         return ""
 
@@ -164,22 +166,22 @@ class Transport:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, service: Service, url: str, body: object = None, *, patience: float, keyed: bool = True
+        self, service: Service, url: str, body: object = None, *, idle_timeout: float, keyed: bool = True
     ) -> AsyncIterator[Exchange]:
-        """A POST of `body`, or a GET without one, that succeeded. `patience` is the longest silence, in seconds."""
+        """A POST of `body`, or a GET without one, that succeeded. `idle_timeout` is the longest silence, in seconds."""
         if service.problem:
             raise ProviderError(service.problem)
         keyed = keyed and _is_own(service, url)
         key = await self.credentials.key(service) if keyed else None
         if keyed and service.needs_key and not key:
-            raise Unauthorized(f"There is no key for {service.label}. {how_to_give(service)}")
+            raise Unauthorized(f"There is no key for {service.label}. {key_advice(service)}")
         client = await self._client(url)
         method, content = ("GET", None) if body is None else ("POST", _encoded(body))
-        connect = LOCAL_CONNECT_SECONDS if service.local else REMOTE_CONNECT_SECONDS
-        timeout = httpx.Timeout(patience, connect=min(patience, connect))
+        connect = LOCAL_CONNECT_TIMEOUT if service.local else REMOTE_CONNECT_TIMEOUT
+        timeout = httpx.Timeout(idle_timeout, connect=min(idle_timeout, connect))
         may_try_keyring = keyed
         while True:
-            with _explained(service, url, key, patience):
+            with _explained(service, url, key, idle_timeout):
                 headers = _headers(service, key)
                 async with client.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
                     if response.is_success:
@@ -190,7 +192,7 @@ class Transport:
             if not (may_try_keyring and isinstance(error, Unauthorized)):
                 raise error
             # The keyring may have a key that was not tried.
-            fresh = await self.credentials.key(service, thorough=True)
+            fresh = await self.credentials.key(service, refresh=True)
             if fresh in (None, key):
                 raise error
             key, may_try_keyring = fresh, False
@@ -202,9 +204,9 @@ class Transport:
         try:
             async with (
                 asyncio.timeout(seconds),
-                self.open(service, url, body, patience=seconds + 1, keyed=keyed) as exchange,
+                self.open(service, url, body, idle_timeout=seconds + 1, keyed=keyed) as exchange,
             ):
-                data = await _start_of(exchange.response, JSON_BYTES)
+                data = await _start_of(exchange.response, MAX_JSON_BYTES)
         except TimeoutError:
             raise Unreachable(f"{service.label} at {url} did not answer within {seconds:g} s.") from None
         if is_web_page(data):

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sluice.providers.addresses import host_of
-from sluice.providers.discovery import LOAD_SECONDS, PROBE_SECONDS, Host
+from sluice.providers.discovery import LOAD_SECONDS, PROBE_TIMEOUT, Host
 from sluice.providers.errors import ProviderError, Rejected
 from sluice.providers.listings import Listed, dig, items, offers, size
 from sluice.providers.local.machine import sensible_window
@@ -25,7 +25,7 @@ async def is_ollama(service: Service, transport: Transport) -> bool:
     """Other servers have one of these paths, but not both."""
     with contextlib.suppress(ProviderError):
         for path, field in ("version", "version"), ("tags", "models"):
-            answer = await transport.json(service, f"{service.root}/api/{path}", seconds=PROBE_SECONDS, keyed=False)
+            answer = await transport.json(service, f"{service.root}/api/{path}", seconds=PROBE_TIMEOUT, keyed=False)
             if not (isinstance(answer, dict) and field in answer):
                 return False
         return True

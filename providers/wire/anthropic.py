@@ -17,14 +17,14 @@ from sluice.providers.messages import (
     UserMessage,
 )
 from sluice.providers.services import Dialect
-from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, present
+from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, non_empty
 from sluice.providers.wire.history import interleaved
 
 # `max_tokens` is required, so a request with no limit of its own gets one of these.
 UNKNOWN_OUTPUT = 8_192  # For a model that does not give its limit.
 USUAL_OUTPUT = 32_000
-LEAST_THINKING = 1_024
-MOST_THINKING = 16_000
+MIN_THINKING = 1_024
+MAX_THINKING = 16_000
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _SIGNED = ("thinking", "redacted_thinking")
@@ -46,7 +46,7 @@ def _blocks(message: Message) -> Iterator[Json]:
             "type": "tool_result",
             "tool_use_id": message.call_id,
             "content": content,
-            **present(is_error=message.is_error),
+            **non_empty(is_error=message.is_error),
         }
     else:
         for kept, part in interleaved(message):
@@ -88,14 +88,14 @@ class Anthropic(Wire):
             "max_tokens": limit,
             "messages": messages,
             "stream": True,
-            **present(system=system, tools=tools, thinking=self._thinking(limit)),
+            **non_empty(system=system, tools=tools, thinking=self._thinking(limit)),
         }
 
     def _thinking(self, limit: int) -> Json | None:
         if self.info.thinking == "adaptive":
             return {"type": "adaptive", "display": "summarized"}
-        budget = min(limit // 2, MOST_THINKING)
-        if self.info.thinking == "enabled" and budget >= LEAST_THINKING:
+        budget = min(limit // 2, MAX_THINKING)
+        if self.info.thinking == "enabled" and budget >= MIN_THINKING:
             return {"type": "enabled", "budget_tokens": budget}
         return None
 
@@ -160,7 +160,7 @@ class Anthropic(Wire):
             self.stop = _STOPS.get(reason, "finished")
 
     def _count(self, usage: Json | None) -> None:
-        self._usage |= present(**(usage or {}))  # Later counts are totals, but some are left out.
+        self._usage |= non_empty(**(usage or {}))  # Later counts are totals, but some are left out.
         cached = count(self._usage, "cache_read_input_tokens")
         written = count(self._usage, "cache_creation_input_tokens")
         fresh = count(self._usage, "input_tokens")

@@ -9,12 +9,12 @@ from sluice.providers.messages import Image, Json, ModelInfo, Request, Stop, Too
 from sluice.providers.services import Dialect
 from sluice.providers.wire.events import Unreadable
 
-HIGHEST_INDEX = 256
-MOST_CALLS = HIGHEST_INDEX + 1
+MAX_INDEX = 256
+MAX_CALLS = MAX_INDEX + 1
 WRITING_CALL = "Writing a tool call"
 
 
-class Reported(Exception):
+class StreamError(Exception):
     """The server put an error, `args[0]`, where an event was due."""
 
 
@@ -44,8 +44,8 @@ def count(counts: Json | None, *names: str) -> int:
 
 
 def checked_index(index: Any) -> Any:
-    if isinstance(index, int) and not 0 <= index <= HIGHEST_INDEX:
-        raise Unreadable(f"a tool-call index of {index}, outside the limit of 0 to {HIGHEST_INDEX}")
+    if isinstance(index, int) and not 0 <= index <= MAX_INDEX:
+        raise Unreadable(f"a tool-call index of {index}, outside the limit of 0 to {MAX_INDEX}")
     return index
 
 
@@ -57,18 +57,18 @@ def function(tool: ToolSpec) -> Json:
     return {"name": tool.name, "description": tool.description, "parameters": tool.schema}
 
 
-def present(**fields: Any) -> Json:
+def non_empty(**fields: Any) -> Json:
     """Without the empty ones."""
     return {name: value for name, value in fields.items() if value}
 
 
 class Wire(ABC):
-    """One exchange. The request has been mended, and its tools fitted to the service, by the time it gets here."""
+    """One exchange. The request has been repaired, and its tools fitted to the service, by the time it gets here."""
 
     path: ClassVar[str]
     optional: ClassVar[tuple[str, ...]] = ()  # Fields that can be left out if the server refuses them.
     images_in_results: ClassVar[bool] = True
-    most_tools: int | None = None
+    max_tools: int | None = None
     schemas: ClassVar[str] = ""  # The style of schema, where the wire itself limits it.
 
     def __init__(self, info: ModelInfo, dialect: Dialect) -> None:
@@ -93,8 +93,8 @@ class Wire(ABC):
         return []
 
     def new_call(self, call_id: Any = None, name: Any = None) -> DraftCall:
-        if len(self.calls) >= MOST_CALLS:
-            raise Unreadable(f"more than {MOST_CALLS} tool calls in one reply")
+        if len(self.calls) >= MAX_CALLS:
+            raise Unreadable(f"more than {MAX_CALLS} tool calls in one reply")
         self.calls.append(DraftCall(str(call_id or ""), str(name or "")))
         self.status = WRITING_CALL
         return self.calls[-1]

@@ -16,14 +16,14 @@ from sluice.providers.messages import (
 from sluice.providers.services import Dialect
 from sluice.providers.wire.base import (
     DraftCall,
-    Reported,
+    StreamError,
     Tokens,
     Wire,
     checked_index,
     count,
     data_url,
     function,
-    present,
+    non_empty,
 )
 from sluice.providers.wire.events import DONE
 
@@ -61,7 +61,7 @@ def _whole_blocks(details: list[Json]) -> list[Json]:
         field = _DETAIL_TEXT.get(str(detail.get("type")))
         last = blocks[-1][0] if blocks else {}
         if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in _DETAIL_KEYS):
-            last |= present(**detail)
+            last |= non_empty(**detail)
         else:
             blocks.append((dict(detail), []))
         if field and detail.get(field):
@@ -76,7 +76,7 @@ class Chat(Wire):
 
     def __init__(self, info: ModelInfo, dialect: Dialect) -> None:
         super().__init__(info, dialect)
-        self.most_tools = dialect.most_chat_tools
+        self.max_tools = dialect.max_chat_tools
         self._kept: Json = {}
         self._by_index: dict[Any, DraftCall] = {}  # Under None is the call that was last added to.
         self._details: list[Json] = []
@@ -89,7 +89,7 @@ class Chat(Wire):
             "messages": [*system, *map(self._message, request.messages)],
             "stream": True,
             "stream_options": {"include_usage": True},
-            **present(
+            **non_empty(
                 tools=[{"type": "function", "function": function(tool)} for tool in request.tools],
                 prompt_cache_key=self.dialect.cache_key and request.cache_key,
                 **{self.dialect.limit_field: request.max_tokens},
@@ -131,13 +131,13 @@ class Chat(Wire):
                 "id": call.id,
                 "type": "function",
                 "function": {"name": call.name, "arguments": call.arguments},
-                **present(extra_content=signatures.get(str(number))),
+                **non_empty(extra_content=signatures.get(str(number))),
             }
             for number, call in enumerate(message.calls)
         ]
 
     def replay(self) -> list[Json]:
-        kept = self._kept | present(reasoning_details=_whole_blocks(self._details))
+        kept = self._kept | non_empty(reasoning_details=_whole_blocks(self._details))
         return [kept] if kept else []
 
     def read(self, event: Json) -> None:
@@ -149,7 +149,7 @@ class Chat(Wire):
             self._delta(choice.get("delta") or choice.get("message") or {})  # Some servers ignore `stream`.
             if reason := choice.get("finish_reason"):
                 if reason in _FAILURES:
-                    raise Reported(choice.get("error") or {"message": f"The reply ended with {reason}", "code": 500})
+                    raise StreamError(choice.get("error") or {"message": f"The reply ended with {reason}", "code": 500})
                 self.stop = _STOPS.get(reason, "refusal" if self._refused else "finished")
             if "usage" in choice:
                 self._usage(choice["usage"], event)

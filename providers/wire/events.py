@@ -10,7 +10,7 @@ import msgspec
 
 from sluice.providers.messages import Json
 
-EVENT_BYTES = 16 * 1024 * 1024
+MAX_EVENT_BYTES = 16 * 1024 * 1024
 DONE: Json = {"done": True}  # Stands for `data: [DONE]`.
 
 _OTHER_FIELD = re.compile(rb"[a-z-]*:")  # Comments too.
@@ -34,7 +34,7 @@ def _parsed(data: bytes) -> Any:
         return None
 
 
-class Events:
+class EventParser:
     """Lines end only at CR and LF, so U+2028 in a reply is just text."""
 
     def __init__(self) -> None:
@@ -61,8 +61,10 @@ class Events:
         for line in lines:
             if event := self._read(line):
                 yield event
-        if len(self._line) + len(self._data) > EVENT_BYTES:
-            raise Unreadable(f"a line that is too long (over {EVENT_BYTES >> 20} MiB)", bytes(self._data or self._line))
+        if len(self._line) + len(self._data) > MAX_EVENT_BYTES:
+            raise Unreadable(
+                f"a line that is too long (over {MAX_EVENT_BYTES >> 20} MiB)", bytes(self._data or self._line)
+            )
         if ended and (event := self._close(cut_off=self._data.lstrip().startswith(b"{"))):
             yield event
 

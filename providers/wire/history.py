@@ -17,7 +17,7 @@ NO_IMAGE = "[An image is left out: this model takes only text.]"
 NO_REPLY = AssistantMessage("(no reply)")
 GO_ON = UserMessage("Continue.")
 ID_CHARS = 9  # Nine letters and digits are the only kind of id that Mistral's templates take.
-NAME_CHARS = 64
+MAX_NAME_CHARS = 64
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
@@ -28,10 +28,10 @@ def _digest(text: str) -> str:
 
 def wire_name(name: str) -> str:
     """A tool's name in a form that every service takes."""
-    if len(name) <= NAME_CHARS and _PORTABLE_NAME.fullmatch(name):
+    if len(name) <= MAX_NAME_CHARS and _PORTABLE_NAME.fullmatch(name):
         return name
     suffix = f"_{_digest(name)}"
-    return re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)[: NAME_CHARS - len(suffix)] + suffix
+    return re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)[: MAX_NAME_CHARS - len(suffix)] + suffix
 
 
 def _valid(arguments: str) -> str:
@@ -77,7 +77,7 @@ def _text_only(message: Message) -> Message:
     return replace(message, text=f"{message.text}\n{NO_IMAGE}".lstrip(), images=())
 
 
-def mended(messages: Iterable[Message], dialect: Dialect) -> list[Message]:
+def repaired(messages: Iterable[Message], dialect: Dialect) -> list[Message]:
     return _paired(messages if dialect.images else map(_text_only, messages), dialect.call_ids)
 
 

@@ -3,7 +3,7 @@
 import json
 
 from sluice.providers.messages import AssistantMessage, Json, Request, ToolMessage, UserMessage
-from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, present
+from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, non_empty
 
 
 def _assistant(message: AssistantMessage) -> Json:
@@ -12,11 +12,11 @@ def _assistant(message: AssistantMessage) -> Json:
         for index, call in enumerate(message.calls)
     ]
     thinking = message.reasoning if message.replay else ""
-    return {"role": "assistant", **present(thinking=thinking, tool_calls=calls), "content": message.text}
+    return {"role": "assistant", **non_empty(thinking=thinking, tool_calls=calls), "content": message.text}
 
 
 def _user_or_tool(message: UserMessage | ToolMessage, tool_names: dict[str, str]) -> Json:
-    fields = {"role": "user", **present(images=[image.base64 for image in message.images])}
+    fields = {"role": "user", **non_empty(images=[image.base64 for image in message.images])}
     if isinstance(message, ToolMessage):
         fields |= {"role": "tool", "tool_call_id": message.call_id, "tool_name": tool_names[message.call_id]}
     return fields | {"content": message.text}
@@ -42,8 +42,8 @@ class Ollama(Wire):
             "stream": True,
             "truncate": False,
             "shift": False,
-            "options": present(num_ctx=self.info.window, num_predict=request.max_tokens),
-            **present(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
+            "options": non_empty(num_ctx=self.info.window, num_predict=request.max_tokens),
+            **non_empty(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
         }
 
     def replay(self) -> list[Json]:

@@ -11,7 +11,7 @@ UNPACED_SECONDS = 0.1  # A short reply is never held up.
 FLOOD_BYTES = 32 * 1024  # A read this large means that the server is ahead of us.
 
 
-class Reads:
+class PacedReader:
     """A response's body, a whole read of the socket at a time, and one read a frame while it trickles in.
 
     httpx hands over each HTTP chunk by itself, and a chunk is often one token. A task gathers them: it is suspended

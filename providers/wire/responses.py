@@ -5,10 +5,10 @@ from typing import Any
 
 from sluice.providers.messages import Json, Message, ModelInfo, Request, ToolCall, ToolMessage, UserMessage
 from sluice.providers.services import Dialect
-from sluice.providers.wire.base import DraftCall, Reported, Tokens, Wire, count, data_url, function, present
+from sluice.providers.wire.base import DraftCall, StreamError, Tokens, Wire, count, data_url, function, non_empty
 from sluice.providers.wire.history import interleaved
 
-FEWEST_TOKENS = 16  # The least `max_output_tokens` that is taken.
+MIN_OUTPUT_TOKENS = 16  # The least `max_output_tokens` that is taken.
 
 
 def _content(message: UserMessage | ToolMessage) -> str | list[Json]:
@@ -28,7 +28,7 @@ def _items(message: Message) -> Iterator[Json]:
             if isinstance(part, ToolCall):
                 yield {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
             elif part:
-                yield {"type": "message", "role": "assistant", "content": part, **present(phase=kept.get("phase"))}
+                yield {"type": "message", "role": "assistant", "content": part, **non_empty(phase=kept.get("phase"))}
             elif kept.get("type") == "reasoning":
                 yield kept
 
@@ -53,10 +53,10 @@ class Responses(Wire):
             "store": False,
             "include": ["reasoning.encrypted_content"],
             "reasoning": {"summary": "auto"},
-            **present(
+            **non_empty(
                 instructions=request.system,
                 tools=[{"type": "function", **function(tool), "strict": False} for tool in request.tools],
-                max_output_tokens=request.max_tokens and max(request.max_tokens, FEWEST_TOKENS),
+                max_output_tokens=request.max_tokens and max(request.max_tokens, MIN_OUTPUT_TOKENS),
                 prompt_cache_key=request.cache_key,
             ),
         }
@@ -104,7 +104,7 @@ class Responses(Wire):
             if not self._had_text:
                 self.text.append(text)
             self._refused |= any(part.get("type") == "refusal" for part in parts)
-            self._kept.append({"part": "text", "length": len(text), **present(phase=item.get("phase"))})
+            self._kept.append({"part": "text", "length": len(text), **non_empty(phase=item.get("phase"))})
         elif item["type"] == "reasoning":
             if not self._had_reasoning:
                 self.reasoning.append(text)
@@ -115,7 +115,7 @@ class Responses(Wire):
 
     def _end(self, response: Json, outcome: str) -> None:
         if outcome.endswith("failed"):
-            raise Reported(response.get("error") or "The reply failed")
+            raise StreamError(response.get("error") or "The reply failed")
         if not self._had_items:
             for place, item in enumerate(response.get("output") or ()):
                 self._item(place, item)

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from sluice.providers.messages import Json
 
-DEEPEST = 24
-MOST_REFERENCES = 200  # References within references could otherwise multiply without end.
+MAX_DEPTH = 24
+MAX_REFERENCES = 200  # References within references could otherwise multiply without end.
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _BASIC = {"type", "description", "enum", "items", "properties", "required", "anyOf"}
@@ -92,7 +92,7 @@ class _Rewriter:
     def __init__(self, root: Json, style: str) -> None:
         self._root = root
         self._style = style
-        self._references = MOST_REFERENCES
+        self._references = MAX_REFERENCES
 
     def _target(self, reference: str) -> Json:
         node: Any = self._root if reference.startswith("#") else {}
@@ -119,7 +119,7 @@ class _Rewriter:
     def _flat(self, node: Json, within: list[str], depth: int = 0) -> Json:
         node = _all_of(list(self._parts(node, within)))
         for keyword in "anyOf", "oneOf":
-            if (branches := _branches(node, keyword)) and depth < DEEPEST:
+            if (branches := _branches(node, keyword)) and depth < MAX_DEPTH:
                 node = _all_of([_one_object([self._flat(each, [*within], depth + 1) for each in branches]), node])
         return {keyword: value for keyword, value in node.items() if keyword not in (*_UNIONS, "enum", "const", "not")}
 
@@ -131,7 +131,7 @@ class _Rewriter:
         return self._rewritten(root | {"type": "object", "properties": _properties(root)}, within, 0)
 
     def _rewritten(self, node: Any, within: list[str], depth: int) -> Json:
-        node = dict(node) if isinstance(node, dict) and depth < DEEPEST else {}
+        node = dict(node) if isinstance(node, dict) and depth < MAX_DEPTH else {}
         if self._style != "any":
             within = [*within]
             node = _all_of(list(self._parts(node, within)))

@@ -226,4 +226,4 @@ async def test_stopping_hangs_up_and_leaves_no_task(rig, api):
     stream = rig.model.stream(HI)
     assert await anext(stream) == Text("Half of it")
     await stream.aclose()
-    assert not [task for task in asyncio.all_tasks() if "Reads" in repr(task)]
+    assert not [task for task in asyncio.all_tasks() if "PacedReader" in repr(task)]

@@ -82,7 +82,7 @@ ANY_JSON = st.recursive(
 )
 
 
-@pytest.mark.parametrize("name", ["lmstudio", "llamacpp", "ollama", "vllm", "anthropic", "unnamed"])
+@pytest.mark.parametrize("name", ["lmstudio", "llamacpp", "ollama", "vllm", "anthropic", "autodetect"])
 @given(answer=ANY_JSON, role=st.sampled_from(["", "router"]))
 async def test_no_answer_breaks_discovery(tmp_path, name, answer, role):
     class Answering:

@@ -135,7 +135,7 @@ async def test_a_character_split_between_events(rig):
 
 @pytest.mark.parametrize("then", ["cut", "hang"])
 async def test_a_finished_reply_needs_no_goodbye(rig, monkeypatch, then):
-    monkeypatch.setattr("sluice.providers.attempt.USAGE_PATIENCE", 0.01)
+    monkeypatch.setattr("sluice.providers.attempt.USAGE_TIMEOUT", 0.01)
     assert (await rig.ask(Raw(stream({"content": "ok"}), then=then))).message.text == "ok"
     assert len(rig.server.bodies) == 1
 

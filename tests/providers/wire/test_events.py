@@ -3,7 +3,7 @@ import contextlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.providers.wire.events import DONE, Events, Unreadable
+from sluice.providers.wire.events import DONE, EventParser, Unreadable
 
 ODD = (
     b'\xef\xbb\xbf: hello\r\nid: 1\r\nretry: 5\r\ndata:{"a":\r\ndata: 1}\r\n\r\n'
@@ -12,7 +12,7 @@ ODD = (
 
 
 def read(*parts):
-    events = Events()
+    events = EventParser()
     return [event for part in (*filter(None, parts), b"") for event in events.feed(part)]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sluice.providers.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
 from sluice.providers.services import PLAIN
-from sluice.providers.wire.history import NO_RESULT, alternating, mended
+from sluice.providers.wire.history import NO_RESULT, alternating, repaired
 
 ids = st.sampled_from(["", "a", "b", "a.b", "x" * 99])
 words = st.sampled_from(["", " ", "words"])
@@ -21,7 +21,7 @@ histories = st.lists(
 
 
 def repaired(history):
-    return alternating(mended(history, PLAIN), PLAIN)
+    return alternating(repaired(history, PLAIN), PLAIN)
 
 
 @given(histories)

@@ -28,7 +28,7 @@ REFUSED_IMAGE = "[An image is left out: the service refused it.]"
 
 # A change to the dialect, and the words that call for it. The first that fits is tried first.
 _REFUSALS: dict[tuple[str, Any], tuple[str, ...]] = {
-    ("most_chat_tools", 128): (r"tools\b.{0,100}\b128\b|\b128\b.{0,40}(?:tools|functions)",),
+    ("max_chat_tools", 128): (r"tools\b.{0,100}\b128\b|\b128\b.{0,40}(?:tools|functions)",),
     ("tools", False): (
         rf"{_NOT} (?:tools|tool (?:use|call)|function call)",
         rf"\b(?:tools|(?:tool|function) calling)\W+(?:is |are )?{_NOT}",
@@ -57,7 +57,7 @@ def _images(request: Request) -> list[int]:
     return [hash(image) for m in request.messages if not isinstance(m, AssistantMessage) for image in m.images]
 
 
-class Concessions:
+class LearnedQuirks:
     def __init__(self) -> None:
         self._learned: dict[str, Any] = {}
         self._stale: set[int] = set()
@@ -101,7 +101,7 @@ class Concessions:
         return bool(newly_stale)
 
     def _give_up_fields(self, error: Rejected, optional: Iterable[str]) -> bool:
-        words = error.uncut.lower().replace("encrypted content", "include")  # OpenAI's words for that field.
+        words = error.full_text.lower().replace("encrypted content", "include")  # OpenAI's words for that field.
         refused = {field for field in optional if re.search(rf"\b{field}\b", words)}
         self._learned["without"] = self._learned.get("without", frozenset()) | refused
         return bool(refused)
@@ -110,12 +110,12 @@ class Concessions:
         """Whether the error named something to change. `optional` has the fields that could have been left out."""
         if error.status not in _REFUSING:
             return False
-        if _STALE_SIGNATURE.search(error.uncut):
+        if _STALE_SIGNATURE.search(error.full_text):
             return self._give_up_signatures(request)
-        if _BAD_IMAGE.search(error.uncut) and self._give_up_an_image(request):
+        if _BAD_IMAGE.search(error.full_text) and self._give_up_an_image(request):
             return True
         for (field, value), patterns in _REFUSALS.items():
-            if field not in self._learned and re.search("|".join(patterns), error.uncut, re.IGNORECASE):
+            if field not in self._learned and re.search("|".join(patterns), error.full_text, re.IGNORECASE):
                 self._learned[field] = value
                 return True
         return error.status != 500 and self._give_up_fields(error, optional)

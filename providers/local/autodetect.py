@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from sluice.providers.discovery import PROBE_SECONDS, Host
+from sluice.providers.discovery import PROBE_TIMEOUT, Host
 from sluice.providers.errors import Loading, ProviderError, Rejected, Unreachable
 from sluice.providers.listings import Listed
 from sluice.providers.local.llamacpp import LlamaCpp, is_llama_server
@@ -13,7 +13,7 @@ from sluice.providers.local.ollama import Ollama, is_ollama
 from sluice.providers.services import PRESETS
 
 
-class Unnamed(Host):
+class Autodetect(Host):
     _real: Host | None = None
 
     async def _identified(self) -> Host:
@@ -36,7 +36,7 @@ class Unnamed(Host):
 
     async def _props(self) -> object:
         try:
-            return await self._ask(f"{self.service.root}/props", seconds=PROBE_SECONDS)
+            return await self._ask(f"{self.service.root}/props", seconds=PROBE_TIMEOUT)
         except ProviderError as error:
             return error
 
