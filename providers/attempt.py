@@ -9,15 +9,17 @@ from collections.abc import AsyncGenerator, Iterable
 import httpx
 
 from sluice.providers import prices
+from sluice.providers.dialect import Api, Dialect
 from sluice.providers.errors import ContextOverflow, ProviderError, Transient
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_page, with_words
 from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage
+from sluice.providers.options import merged
 from sluice.providers.outgoing import fit_request
 from sluice.providers.reply import Reply
-from sluice.providers.services import Api, Dialect, Service
+from sluice.providers.services import Service
 from sluice.providers.transport import Exchange, Transport, timeout_error
 from sluice.providers.wire.anthropic import Anthropic
-from sluice.providers.wire.base import StreamError, Wire
+from sluice.providers.wire.base import StreamError, Unfinished, Wire
 from sluice.providers.wire.chat import Chat
 from sluice.providers.wire.events import EventParser, Unreadable
 from sluice.providers.wire.ollama import Ollama
@@ -47,25 +49,32 @@ def idle_timeout(service: Service) -> float:
 
 
 class Attempt:
+    """One request to a service, and the reading of its reply."""
+
     def __init__(self, service: Service, info: ModelInfo, dialect: Dialect, request: Request) -> None:
-        self._service = service
+        self.service = service
+        self.request = request
+        self.tokens_per_minute: int | None = None  # The account's rate limit, if the response gave it.
         self._info = info
-        self._request = request
         self.wire = wire = WIRES[service.api](info, dialect)
         self._url = service.base_url + wire.path
         body = wire.body(fit_request(request, wire))
-        self.body = {field: value for field, value in body.items() if field not in dialect.without}
-        self.optional = [field for field in wire.optional if field in self.body]
+        kept = {field: value for field, value in body.items() if field not in dialect.without}
+        self.body = merged(kept, request.extra_body)
+        self.optional = [field for field in wire.optional if field in kept and field not in request.extra_body]
+        self.has_limit = not any(field.startswith("max_") for field in body.keys() - kept.keys())
         self.reply = Reply(wire, request)
 
     async def stream(self, transport: Transport) -> AsyncGenerator[Delta, None]:
         """Every delta but the last, which comes from `finished`."""
         wire, events = self.wire, EventParser()
-        seconds, size = idle_timeout(self._service), 0
+        seconds, size = idle_timeout(self.service), 0
         now = asyncio.get_running_loop().time
         deadline = now() + seconds
-        opened = transport.open(self._service, self._url, self.body, idle_timeout=seconds)
+        opened = transport.open(self.service, self._url, self.body, idle_timeout=seconds)
         async with opened as exchange, PacedReader(exchange.response) as reads:
+            rate = exchange.response.headers.get("x-ratelimit-limit-tokens", "")
+            self.tokens_per_minute = int(rate) if re.fullmatch(r"[1-9]\d{3,11}", rate) else None
             while not wire.closed:
                 data = await self._next(reads, deadline, seconds)
                 size += len(data)
@@ -75,7 +84,7 @@ class Attempt:
                         raise Unreadable(f"a reply that does not end (over {MAX_STREAM_BYTES >> 20} MiB)")
                     if self._read(events.feed(data)):
                         deadline = now() + (USAGE_TIMEOUT if wire.stop else seconds)
-                except (StreamError, Unreadable) as problem:
+                except (StreamError, Unfinished, Unreadable) as problem:
                     error = self._explained(problem, exchange)
                 for delta in self.reply.take():  # What came before an error is still the model's.
                     yield delta
@@ -95,7 +104,7 @@ class Attempt:
             if self.wire.stop:  # Only the counts are missing.
                 return b""
             if isinstance(error, TimeoutError):
-                raise timeout_error(self._service, self._url, seconds) from None
+                raise timeout_error(self.service, self._url, seconds) from None
             raise
 
     def _read(self, events: Iterable[Json]) -> bool:
@@ -117,21 +126,24 @@ class Attempt:
             raise Unreadable("text that is not a string")
         return progress
 
-    def _explained(self, problem: StreamError | Unreadable, exchange: Exchange) -> ProviderError:
+    def _explained(self, problem: StreamError | Unfinished | Unreadable, exchange: Exchange) -> ProviderError:
+        if isinstance(problem, Unfinished):
+            message = f"{self.service.label} did not finish the reply: it ended with “{excerpt(problem.reason)}”."
+            return Transient(message) if problem.transient else ProviderError(message)
         if isinstance(problem, StreamError):
             return exchange.failure(json.dumps(problem.args[0]))
         if is_web_page(problem.data[:1024]):
-            return web_page(self._service, self._url)
+            return web_page(self.service, self._url)
         sample = excerpt(problem.data[:MAX_BODY_BYTES].decode(errors="replace"), exchange.key)
-        message = with_words(f"{self._service.label} at {self._url} sent {problem}", sample)
+        message = with_words(f"{self.service.label} at {self._url} sent {problem}", sample)
         return ProviderError(message if self.reply.begun else f"{message} {self._check_settings}")
 
     @property
     def _check_settings(self) -> str:
-        return f"Check {self._service.address_setting}, and that the server speaks {self._service.api}."
+        return f"Check {self.service.address_setting}, and that the server speaks {self.service.api}."
 
     def _require_whole_reply(self) -> None:
-        wire, where = self.wire, f"{self._service.label} at {self._url}"
+        wire, where = self.wire, f"{self.service.label} at {self._url}"
         if not wire.stop and (self.reply.begun or wire.calls):
             raise Transient(f"The stream from {where} ended before the reply was finished.")
         if self.reply.begun or wire.calls or wire.stop not in (None, "finished"):
@@ -141,14 +153,14 @@ class Attempt:
             raise ContextOverflow(f"{where} sent an empty reply: the conversation exceeds its context window.", window)
         if not wire.stop:
             raise ProviderError(f"{where} sent an empty stream, with no reply in it. {self._check_settings}")
-        messages = self._request.messages
+        messages = self.request.messages
         if not (messages and isinstance(messages[-1], ToolMessage)):  # After a result there may be nothing to add.
             raise ProviderError(f"{where} sent an empty reply. Try again; if the conversation is long, /compact first.")
 
     def _rough_tokens(self) -> int:
-        return (len(self._request.system) + sum(len(message.text) for message in self._request.messages)) // 4
+        return (len(self.request.system) + sum(len(message.text) for message in self.request.messages)) // 4
 
     async def finished(self, model: str, used_ids: set[str]) -> Finished:
         wire = self.wire
-        usage = await prices.usage(self._service, self._info.name, wire.tokens)
+        usage = await prices.usage(self.service, self._info.name, wire.tokens)
         return Finished(self.reply.message(model, used_ids), wire.stop or "finished", usage)

@@ -1,9 +1,10 @@
-"""Keys: from the environment, else from the system keyring. They are never written to a file."""
+"""Keys: from the provider's command, the environment or the system keyring. They are never written to a file."""
 
 import asyncio
 import contextlib
 import hashlib
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,8 @@ from sluice.providers.services import Service
 
 KEYRING_SERVICE = "sluice"
 KEYRING = "the keyring"
+COMMAND = "api_key_command"
+COMMAND_TIMEOUT = 60  # A password manager may wait for its user.
 
 
 class NoKeyring(ProviderError):
@@ -22,14 +25,19 @@ class NoKeyring(ProviderError):
 
 
 class Key(NamedTuple):
+    """A key, and where it came from."""
+
     value: str
-    source: str  # A variable's name, or `KEYRING`.
+    source: str  # A variable's name, `KEYRING` or `COMMAND`.
 
     def __repr__(self) -> str:
         return f"Key(from {self.source})"
 
 
 def key_advice(service: Service) -> str:
+    """How to give the service a key."""
+    if service.key_command:
+        return f"Check what providers.{service.name}.{COMMAND} prints."
     variable = f" or set {service.key_variables[0]}" if service.key_variables else ""
     return f"Run `sluice auth set {service.name}`{variable}."
 
@@ -40,6 +48,31 @@ def _checked(value: str, source: str) -> Key:
     if not (value and value.isascii() and value.isprintable()):
         raise ProviderError(f"The key in {source} is empty or has characters that no key has. Copy it again.")
     return Key(value, source)
+
+
+async def _from_command(service: Service) -> Key:
+    """The first line that the command prints. It runs in the home folder, never in a workspace, and has no terminal."""
+    where = f"providers.{service.name}.{COMMAND}"
+    pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    try:
+        process = await asyncio.create_subprocess_shell(
+            service.key_command, stdin=nothing, stdout=pipe, stderr=nothing, cwd=Path.home(), start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        raise ProviderError(f"{where} could not be started: {error}.") from None
+    try:
+        async with asyncio.timeout(COMMAND_TIMEOUT):
+            output, _ = await process.communicate()
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()
+        if isinstance(error, TimeoutError):
+            raise ProviderError(f"{where} did not finish within {COMMAND_TIMEOUT} s.") from None
+        raise
+    if process.returncode:  # What it printed may hold a secret, so it is not shown.
+        raise ProviderError(f"{where} failed with exit status {process.returncode}. Run it yourself to see why.")
+    return _checked(output.decode(errors="replace").strip().partition("\n")[0], COMMAND)
 
 
 @contextlib.contextmanager
@@ -66,11 +99,16 @@ def _keyring(service: Service) -> contextlib.AbstractContextManager[ModuleType]:
 
 
 class Credentials:
-    """The keyring is slow to import and may prompt, so it is opened only for a service that may have a key in it."""
+    """Finds, stores and removes keys.
+
+    The keyring is slow to import and may prompt, so it is opened only for a service that may have a key in it.
+    """
 
     def __init__(self, cache: Path) -> None:
         self._marks = cache / "keyring"
         self._stored: dict[str, Key] = {}
+        self._printed: dict[str, Key] = {}  # By command.
+        self._running_command = asyncio.Lock()
 
     def _mark(self, service: Service) -> Path:
         """An empty file that says that the keyring has a key for the service."""
@@ -81,7 +119,12 @@ class Credentials:
         return os.path.exists(self._mark(service))
 
     async def key(self, service: Service, *, refresh: bool = False) -> Key | None:
-        """`refresh` asks the keyring afresh, whatever the service."""
+        """The service's key. `refresh` runs its command again, or asks the keyring whatever the service."""
+        if command := service.key_command:
+            async with self._running_command:
+                if refresh or command not in self._printed:
+                    self._printed[command] = await _from_command(service)
+                return self._printed[command]
         for variable in service.key_variables:
             if value := os.environ.get(variable, "").strip():
                 return _checked(value, variable)

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import copy
 import hashlib
-import pkgutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,9 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from sluice.providers.errors import Loading, ProviderError, Rejected, Unauthorized, Unreachable
-from sluice.providers.listings import Listed, chats, dig, from_entry, items, published_window
+from sluice.providers.listings import Listed, chats, dig, from_entry, items
+from sluice.providers.presets import PRESETS
+from sluice.providers.published import published_limits
 from sluice.providers.services import Service
 from sluice.providers.transport import Transport
 
@@ -29,9 +30,15 @@ _MAX_PAGES = 20
 
 
 class Found(NamedTuple):
+    """The models of a service, or why it gave none."""
+
     service: Service
     models: Sequence[Listed] = ()
     problem: ProviderError | None = None
+
+
+def _is_shut_down(model: Listed) -> bool:
+    return model.shutdown_date is not None and model.shutdown_date < time.strftime("%Y-%m-%d", time.gmtime())
 
 
 class Host:
@@ -52,11 +59,13 @@ class Host:
         self._asking = asyncio.Lock()
 
     async def models(self) -> list[Listed]:
-        """Asks afresh, and loads nothing."""
-        return [self._with_window(model) for model in await self.listing()]
+        """The models that can be chosen. It asks afresh, and loads nothing."""
+        return [self._completed(model) for model in await self.listing() if not _is_shut_down(model)]
 
     async def survey(self, *, chosen: bool) -> Found:
-        """Never raises. Any program may be behind a default port, so that gets no key until it is `chosen`."""
+        """The models, or the problem: it never raises.
+
+        Any program may be behind a default port, so that gets no key until it is `chosen`."""
         host = self
         if self.service.local and not (chosen or self.service.chosen):
             host = copy.copy(self)
@@ -68,12 +77,12 @@ class Host:
         return Found(host.service, models)
 
     async def describe(self, name: str) -> Listed:
-        """Cheap, and loads nothing. If the server will not say, the request that follows reports why."""
+        """One model, cheaply and without loading it. If the server will not say, the next request reports why."""
         async with self._asking:
             if time.monotonic() >= self._expiry.get(name, 0):
                 lifetime = await self._refresh(name)
                 self._expiry[name] = time.monotonic() + lifetime
-        return self._with_window(self._described.get(name) or Listed(name))
+        return self._completed(self._described.get(name) or Listed(name), name)
 
     async def _refresh(self, name: str) -> float:
         """Returns how long the answer, or the lack of one, is good for."""
@@ -98,8 +107,8 @@ class Host:
                 f"{self.service.label} has no model loaded to be the default. "
                 f"Name one, as {self.service.name}/MODEL: `sluice models list {self.service.name}` shows them."
             )
-        if info.loaded is False and self.loads_first():
-            await self.load(info.name)
+        if info.loaded is False and self.loads_first(info):
+            await self.load_for_request(info.name)
             return await self.describe(name)
         return info
 
@@ -110,6 +119,10 @@ class Host:
     async def load(self, name: str, window: int | None = None) -> None:
         raise self._cannot_load()
 
+    async def load_for_request(self, name: str) -> None:
+        """Load a model that the user did not ask to have loaded."""
+        await self.load(name)
+
     async def unload(self, name: str) -> None:
         raise self._cannot_load()
 
@@ -118,7 +131,10 @@ class Host:
 
     async def listing(self) -> list[Listed]:
         """The models as the server describes them, before any setting is applied."""
-        models = map(from_entry, await self._entries(f"{self.service.base_url}/models"))
+        entries = await self._entries(f"{self.service.base_url}/models")
+        if not self.service.kind and any(entry.get("owned_by") == "vllm" for entry in entries):
+            self.service = replace(self.service, dialect=PRESETS["vllm"].dialect)
+        models = map(from_entry, entries)
         return [model for model in models if model.name and chats(self.service.kind, model.name)]
 
     async def lookup(self, name: str) -> Listed:
@@ -127,18 +143,29 @@ class Host:
 
     def window_for(self, model: Listed) -> int | None:
         """The window to budget from, when the settings give none."""
-        return model.window or published_window(self.service.kind, model.name)
+        return model.window or published_limits(self.service.kind, model.name).window
 
     def load_window(self, model: Listed) -> int | None:
         """The window that `load` gives the model unless told otherwise. None where it cannot be chosen."""
         return None
 
-    def loads_first(self) -> bool:
+    def loads_first(self, model: Listed) -> bool:
         """Whether to load a model before its request, rather than let the request do it."""
         return False
 
-    def _with_window(self, model: Listed) -> Listed:
-        return replace(model, window=self.service.context_window or self.window_for(model))
+    def fixed_window(self, *names: str) -> int | None:
+        """The window that the settings give the model with these names."""
+        return self.service.options(*names).context_window or self.service.context_window
+
+    def _completed(self, model: Listed, *other_names: str) -> Listed:
+        """With the limits in force: the settings', or else the server's, or else the published ones."""
+        names = model.name, *other_names
+        max_output = self.service.options(*names).max_output or model.max_output
+        return replace(
+            model,
+            window=self.fixed_window(*names) or self.window_for(model),
+            max_output=max_output or published_limits(self.service.kind, model.name).max_output,
+        )
 
     def _among(self, models: Sequence[Listed], name: str) -> Listed:
         # After a colon, OpenRouter takes a routing hint. Ollama leaves out its usual tag.
@@ -208,7 +235,9 @@ class Host:
                 self._window_file(name).write_bytes(b"%d" % window)
 
 
-class Anthropic(Host):
+class AnthropicHost(Host):
+    """A service that lists its models as Anthropic does, in pages."""
+
     async def listing(self) -> list[Listed]:
         models, after = list[Listed](), ""
         for _ in range(_MAX_PAGES):
@@ -223,28 +252,3 @@ class Anthropic(Host):
         """The list has no aliases, but a model's own address resolves them."""
         entry = await self._ask_if_offered(f"{self.service.base_url}/models/{quote(name, safe='')}")
         return replace(from_entry(entry), name=name) if dig(entry, "id", str) else await super().lookup(name)
-
-
-_LOCAL_HOSTS = {
-    "lmstudio": "lmstudio:LMStudio",
-    "llamacpp": "llamacpp:LlamaCpp",
-    "ollama": "ollama:Ollama",
-    "embedded": "embedded:Embedded",
-    "autodetect": "autodetect:Autodetect",
-}
-
-
-def host_for(service: Service, transport: Transport, cache: Path) -> Host:
-    if service.kind in _LOCAL_HOSTS:
-        kind = service.kind
-    elif service.api == "anthropic":
-        return Anthropic(service, transport, cache)
-    elif not service.kind and service.api == "ollama":
-        kind = "ollama"
-    elif not service.kind and service.local:
-        kind = "autodetect"
-    else:
-        return Host(service, transport, cache)
-    # By name, because those modules import this one, and a chat needs only one of them.
-    host_class: type[Host] = pkgutil.resolve_name(f"sluice.providers.local.{_LOCAL_HOSTS[kind]}")
-    return host_class(service, transport, cache)

@@ -4,13 +4,14 @@ import codecs
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 from sluice.providers import errors
 from sluice.providers.credentials import Key, key_advice
 from sluice.providers.messages import Json
+from sluice.providers.parameters import secret_values
 from sluice.providers.secrets import REDACTED, redact
 from sluice.providers.services import Service
 
@@ -32,6 +33,7 @@ _OVERFLOW = _any_of(
     "exceeded model token limit",
     "(?:greater|longer) than the context length",
     "trying to keep the first|context size has been exceeded|cannot truncate prompt",
+    r"`inputs` tokens \+ `max_new_tokens`|too large for model with \d+ maximum context",
 )
 _NUMBER = r"(\d[\d,]{0,11})"
 _LIMIT = _any_of(
@@ -39,14 +41,24 @@ _LIMIT = _any_of(
     rf"(?:context|model|prompt) (?:size|length|window)(?: is| of)?(?: only)? \(?{_NUMBER}",
     rf"> {_NUMBER}(?: maximum|, decrease)",
     rf"(?:tokens allowed|token limit)\W{{1,3}}{_NUMBER}",
+    rf"`max_new_tokens` must be <= {_NUMBER}|model with {_NUMBER} maximum context",
 )
-_USED = _any_of(
+_PROMPT_SIZE = _any_of(
     rf"(?:n_prompt_tokens|n_keep)\W{{1,6}}{_NUMBER}",
-    rf"(?:requested(?: about)?|resulted in|request(?: has)?|too long|token count|keep the first)\W{{1,3}}{_NUMBER}",
+    rf"(?:resulted in|request(?: has| contains)?|too long|token count|keep the first|prompt contains(?: at least)?|given"
+    rf"|context limit)\W{{1,3}}{_NUMBER}",
 )
+_REQUESTED = _any_of(rf"requested(?: about)?\W{{1,3}}{_NUMBER}")  # It may count the output limit too.
+_OUTPUT_SIZE = _any_of(rf"{_NUMBER} (?:in|for) the (?:output|completion)")
+# A rate limit that no wait can satisfy, as the request alone is over it.
+_OVER_RATE = _any_of(rf"request too large.{{0,200}}tokens per min.{{0,20}}limit {_NUMBER}")
+_WAIT = _any_of(r"(?:try again|retry) (?:in|after) ((?:\d{1,9}(?:\.\d+)? ?(?:ms|[hms])[a-z]* ?)+)")
+_WAIT_PART = _any_of(r"([\d.]+) ?(ms|milli|[hms])")
+_UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
+_RATE_LIMIT = _any_of("rate.limit")
 _QUOTA = _any_of(
     "insufficient[_ ](?:quota|balance|credits?|funds)|exceeded_current_quota|credit balance is too low|billing_error",
-    "PerDayPerProject",
+    "PerDayPerProject|spend_limit_reached|reached your.{0,30} API usage limits",
 )
 # Gemini says this of a limit for each minute too, and then gives the wait in the body.
 _QUOTA_OR_RATE = _any_of("exceeded your current quota")
@@ -70,12 +82,12 @@ _STATUS_OF_TYPE = {
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 
 
-def excerpt(text: str, key: Key | None = None) -> str:
+def excerpt(text: str, key: Key | None = None, secrets: Iterable[str] = ()) -> str:
     """A server's words on one line: no key, no control character, and at most `MAX_DETAIL_BYTES`."""
     line = " ".join(_CONTROL.sub("", text[:MAX_BODY_BYTES]).split())
     line = redact("".join(filter(str.isprintable, line)))
-    if key:  # `redact` leaves short keys alone.
-        line = re.sub(rf"(?<![^\W_]){re.escape(key.value)}(?![^\W_])", REDACTED, line)
+    for secret in (key.value, *secrets) if key else secrets:  # `redact` leaves short ones alone.
+        line = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", REDACTED, line)
     data = line.encode()
     return line if len(data) <= MAX_DETAIL_BYTES else data[: MAX_DETAIL_BYTES - 3].decode(errors="ignore") + "…"
 
@@ -141,7 +153,28 @@ def _number(pattern: re.Pattern[str], text: str) -> int | None:
     return next(filter(None, found), None)
 
 
+def _overflow(message: str, words: str) -> errors.ContextOverflow:
+    """With the sizes that the server's words give."""
+    rate, prompt = _number(_OVER_RATE, words), _number(_PROMPT_SIZE, words)
+    requested, output = _number(_REQUESTED, words), _number(_OUTPUT_SIZE, words)
+    if requested and output and requested > output:
+        prompt = requested - output
+    error = errors.ContextOverflow(message, rate or _number(_LIMIT, words), prompt or requested)
+    error.used_is_prompt, error.per_minute = bool(prompt), bool(rate)
+    return error
+
+
+def _wait_in(words: str) -> float | None:
+    """The seconds in words such as "Please try again in 1m12.5s"."""
+    if delay := _RETRY_DELAY.search(words):
+        return float(delay[1])
+    if not (found := _WAIT.search(words)):
+        return None
+    return sum(float(count) * _UNIT_SECONDS[unit.lower()] for count, unit in _WAIT_PART.findall(found[1]))
+
+
 def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the headers ask for before another attempt."""
     for name, unit in ("retry-after-ms", 0.001), ("retry-after", 1):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", value := headers.get(name, "").strip()):
             return float(value) * unit
@@ -159,14 +192,16 @@ def _status_words(status: int) -> str:
 def failure(
     service: Service, url: str, key: Key | None, body: str, status: int = 0, headers: Mapping[str, str] | None = None
 ) -> errors.ProviderError:
-    """With no `status`, the error came inside a reply that had begun well."""
+    """The error for a server's refusal. With no `status`, the error came inside a reply that had begun well."""
     headers, body = headers or {}, body[:MAX_BODY_BYTES]
     page = is_web_page(body[:200].encode(errors="replace"))
     words, inner_status = ("a web page", 0) if page else _innermost(body)
     body = "" if page else f"{words} {body}"
-    status, detail = status or inner_status, excerpt(words, key)
+    secrets = [each for own in (service.headers, service.query) for each in secret_values(own) if len(each) > 3]
+    status = status or inner_status or (429 if _RATE_LIMIT.search(words) else 0)
+    detail = excerpt(words, key, secrets)
     said = with_words(f"{service.label} answered {_status_words(status)}", detail)
-    wait = float(delay[1]) if (delay := _RETRY_DELAY.search(body)) else retry_after(headers)
+    wait = max((each for each in (_wait_in(body), retry_after(headers)) if each is not None), default=None)
 
     def rejected(fix: str = "", kind: type[errors.Rejected] = errors.Rejected) -> errors.Rejected:
         error = kind(f"{said} {fix}".rstrip(), status, detail)
@@ -174,13 +209,16 @@ def failure(
         return error
 
     if 300 <= status < 400:
-        target = excerpt(headers.get("location", "another address"), key)
+        target = excerpt(headers.get("location", "another address").partition("?")[0], key, secrets)
         fix = f"Sluice follows no redirect. If you trust that address, put it in {service.address_setting}."
         return errors.Rejected(f"{url} redirects to {target}. {fix}", status)
+    if _OVER_RATE.search(words):
+        return _overflow(f"The request is larger than the account's rate limit allows. {said}", words)
     if status != 429 and _OVERFLOW.search(body):
-        message = f"The conversation does not fit the model's context window. {said}"
-        return errors.ContextOverflow(message, _number(_LIMIT, body), _number(_USED, body))
-    if status == 402 or _QUOTA.search(body) or (_QUOTA_OR_RATE.search(body) and not delay):
+        return _overflow(f"The conversation does not fit the model's context window. {said}", body)
+    if "anthropic-workspace-id" in words:
+        return rejected(f'Put headers = {{ anthropic-workspace-id = "ID" }} under [providers.{service.name}].')
+    if status == 402 or _QUOTA.search(body) or (_QUOTA_OR_RATE.search(body) and not _wait_in(body)):
         return rejected("The account is out of credit or quota: add some, or change model.")
     if status in (401, 403) or (status in (0, 400) and _BAD_KEY.search(body)):
         cause = f"Check the key in {key.source}, and that it may use this model." if key else "It wants a key."
@@ -199,5 +237,5 @@ def failure(
     if _NO_MODEL.search(body):
         return rejected("`sluice models` lists the models that there are.")
     if status in (404, 405) or page or "unexpected endpoint" in detail.lower():
-        return rejected(f"Check {service.address_setting}: the request went to {url}.")
+        return rejected(f"Check {service.address_setting}: the request went to {url}.", errors.NoEndpoint)
     return rejected()

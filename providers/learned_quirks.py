@@ -7,9 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.errors import Rejected
 from sluice.providers.messages import AssistantMessage, Message, ModelInfo, Replay, Request
-from sluice.providers.services import Dialect
+from sluice.providers.output_limit import stated_maximum
+from sluice.providers.refused_options import RefusedOptions
 
 _REFUSING = (0, 400, 404, 415, 422, 500)  # Templates fail with 500, and OpenRouter finds no endpoint with 404.
 _NOT = r"(?:not|n't) (?:\w+ ){0,2}?(?:support|enabled|allowed|permitted)"
@@ -21,9 +23,16 @@ _STALE_SIGNATURE = re.compile(
 _BAD_IMAGE = re.compile(
     r"\bimages?\b.{0,80}(?:exceed|too (?:large|big|small)|not (?:a )?valid|invalid|corrupt|does not match)"
     r"|does not represent a valid image"
-    r"|(?:invalid|unsupported|too many|(?:could not|unable to|failed to) (?:process|load|decode)(?: input)?)[ _]image",
+    r"|(?:invalid|unsupported|(?:could not|unable to|failed to) (?:process|load|decode)(?: input)?)[ _]image",
     re.IGNORECASE,
 )
+_IMAGE_COUNT = re.compile(
+    r"(?:at most|up to|only include|maximum of|more than) (\d{1,5}) image"
+    r"|(?:too many|number of) images.{0,60}?(?:>|max\w*(?: allowed)?(?: is| of)?:?|limit(?: is| of)?:?) ?\(?(\d{1,5})",
+    re.IGNORECASE,
+)
+_TOO_MANY_IMAGES = re.compile("too many images|too much media|number of images", re.IGNORECASE)
+MANY_IMAGES = 20  # Above this count, Anthropic takes only small ones.
 REFUSED_IMAGE = "[An image is left out: the service refused it.]"
 
 # A change to the dialect, and the words that call for it. The first that fits is tried first.
@@ -57,16 +66,36 @@ def _images(request: Request) -> list[int]:
     return [hash(image) for m in request.messages if not isinstance(m, AssistantMessage) for image in m.images]
 
 
+def _image_limit(words: str, sent: int) -> int | None:
+    """How many images to send, if the error says that there were too many."""
+    if "many-image" in words:
+        return MANY_IMAGES
+    if found := _IMAGE_COUNT.search(words):
+        return int(found[1] or found[2])
+    return sent * 3 // 4 if _TOO_MANY_IMAGES.search(words) else None
+
+
 class LearnedQuirks:
+    """What has been learned of one model from its errors. It lasts as long as the process."""
+
     def __init__(self) -> None:
-        self._learned: dict[str, Any] = {}
-        self._stale: set[int] = set()
-        self._taken_images: set[int] = set()
+        self.options = RefusedOptions()
+        self.max_output: int | None = None
+        self.windows: dict[int | None, int] = {}  # The window that errors gave, by the one that the service claimed.
+        self.tokens_per_minute: int | None = None  # No single request can be larger.
         self.refused_images: set[int] = set()
+        self._dialect: dict[str, Any] = {}
+        self._stale_replays: set[int] = set()
+        self._accepted_images: set[int] = set()
 
     def dialect(self, known: Dialect, info: ModelInfo) -> Dialect:
-        listed = replace(known, tools=info.tools is not False, images=info.images is not False)
-        return replace(listed, **self._learned)
+        listed = replace(
+            known,
+            tools=info.tools is not False,
+            tool_history=info.tool_history is not False,
+            images=info.images is not False,
+        )
+        return replace(listed, **self._dialect | {"without": known.without | self._dialect.get("without", frozenset())})
 
     def acceptable(self, message: Message, model: str) -> Message:
         """Without refused images, and signed reasoning that another model made or that this one no longer takes."""
@@ -82,40 +111,48 @@ class LearnedQuirks:
     def _takes(self, replay: Replay, model: str) -> bool:
         if replay.model != model or not replay.items:
             return False
-        return not self._stale or _fingerprint(replay) not in self._stale
+        return not self._stale_replays or _fingerprint(replay) not in self._stale_replays
 
     def succeeded(self, request: Request) -> None:
-        self._taken_images.update(_images(request))
+        self._accepted_images.update(_images(request))
 
-    def _give_up_an_image(self, request: Request) -> bool:
-        """Errors seldom say which. One that was never taken is likelier, and an old one is missed least."""
-        sent = [image for image in _images(request) if image not in self.refused_images]
-        if sent:
-            self.refused_images.add(min(sent, key=lambda image: image in self._taken_images))
-        return bool(sent)
+    def _drop_images(self, error: Rejected, sent: Request) -> bool:
+        """Too many lose the oldest. Errors seldom say which one is bad, and one never accepted is likelier."""
+        images = [image for image in _images(sent) if image not in self.refused_images]
+        count = min(len(images), self._dialect.get("max_images", len(images)))
+        if (limit := _image_limit(error.full_text, count)) is not None and limit < count:
+            self._dialect |= {"max_images": limit} if limit else {"images": False}
+            return bool(limit) or count > 0
+        if count and _BAD_IMAGE.search(error.full_text):
+            self.refused_images.add(min(images[-count:], key=lambda image: image in self._accepted_images))
+            return True
+        return False
 
-    def _give_up_signatures(self, request: Request) -> bool:
-        replays = (message.replay for message in request.messages if isinstance(message, AssistantMessage))
-        newly_stale = {_fingerprint(replay) for replay in replays if replay} - self._stale
-        self._stale |= newly_stale
+    def _drop_signatures(self, sent: Request) -> bool:
+        replays = (message.replay for message in sent.messages if isinstance(message, AssistantMessage))
+        newly_stale = {_fingerprint(replay) for replay in replays if replay} - self._stale_replays
+        self._stale_replays |= newly_stale
         return bool(newly_stale)
 
-    def _give_up_fields(self, error: Rejected, optional: Iterable[str]) -> bool:
+    def _drop_fields(self, error: Rejected, optional: Iterable[str]) -> bool:
         words = error.full_text.lower().replace("encrypted content", "include")  # OpenAI's words for that field.
         refused = {field for field in optional if re.search(rf"\b{field}\b", words)}
-        self._learned["without"] = self._learned.get("without", frozenset()) | refused
+        self._dialect["without"] = self._dialect.get("without", frozenset()) | refused
         return bool(refused)
 
-    def learn(self, error: Rejected, request: Request, optional: Iterable[str]) -> bool:
+    def learn(self, error: Rejected, sent: Request, optional: Iterable[str]) -> bool:
         """Whether the error named something to change. `optional` has the fields that could have been left out."""
         if error.status not in _REFUSING:
             return False
         if _STALE_SIGNATURE.search(error.full_text):
-            return self._give_up_signatures(request)
-        if _BAD_IMAGE.search(error.full_text) and self._give_up_an_image(request):
+            return self._drop_signatures(sent)
+        if self._drop_images(error, sent) or self.options.learn(error, sent):
+            return True
+        if maximum := stated_maximum(error, sent.max_tokens or 0):
+            self.max_output = maximum
             return True
         for (field, value), patterns in _REFUSALS.items():
-            if field not in self._learned and re.search("|".join(patterns), error.full_text, re.IGNORECASE):
-                self._learned[field] = value
+            if field not in self._dialect and re.search("|".join(patterns), error.full_text, re.IGNORECASE):
+                self._dialect[field] = value
                 return True
-        return error.status != 500 and self._give_up_fields(error, optional)
+        return error.status != 500 and self._drop_fields(error, optional)

@@ -13,11 +13,15 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 
 class Image(Record, frozen=True):
+    """A picture in a message."""
+
     media_type: str
     base64: str
 
 
 class ToolCall(Record, frozen=True):
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str  # As the model wrote them, so not always valid JSON.
@@ -43,6 +47,8 @@ class AssistantMessage(Record, frozen=True):
 
 
 class ToolMessage(Record, frozen=True):
+    """The result of a call."""
+
     call_id: str
     text: str
     is_error: bool = False
@@ -53,21 +59,33 @@ Message = UserMessage | AssistantMessage | ToolMessage
 
 
 class ToolSpec(Record, frozen=True):
+    """A tool as a model is told of it."""
+
     name: str
     description: str
     schema: Json
 
 
 class Request(Record, frozen=True):
+    """All that a model is sent for one reply. What it leaves unset comes from the model's options."""
+
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     max_tokens: int | None = None
     cache_key: str = ""
     other_tools: tuple[str, ...] = ()  # Names that are not advertised, but count in a call written as text.
+    prompt_tokens: int = 0  # The caller's count of the prompt, if it has one.
+    effort: str = ""  # One of `options.Effort`.
+    temperature: float | None = None
+    top_p: float | None = None
+    output_schema: Json | None = None  # A JSON Schema for the reply, enforced where the service can do that.
+    extra_body: Json = {}  # Merged into the body last. A None removes a field.
 
 
 class Usage(Record, frozen=True):
+    """The tokens and the cost of one reply, or of several."""
+
     input: int = 0  # The whole prompt, cached tokens included.
     cached: int = 0
     output: int = 0
@@ -75,7 +93,7 @@ class Usage(Record, frozen=True):
 
 
 class ModelInfo(Record, frozen=True):
-    """None means that the service did not say."""
+    """What a service says of a model. None means that it did not say."""
 
     name: str
     window: int | None = None  # The one in force, not the one that the model was trained for.
@@ -84,13 +102,20 @@ class ModelInfo(Record, frozen=True):
     images: bool | None = None
     loaded: bool | None = None
     thinking: Literal["adaptive", "enabled", "none"] | None = None  # Which of Anthropic's modes it takes.
+    parameters: int | None = None  # The model's size.
+    tool_history: bool | None = None  # Whether its chat template shows it the calls that it made earlier.
+    shutdown_date: str | None = None  # When the service will retire it, as YYYY-MM-DD.
 
 
 class Text(Record, frozen=True):
+    """A piece of the reply."""
+
     text: str
 
 
 class Reasoning(Record, frozen=True):
+    """A piece of the model's reasoning."""
+
     text: str
 
 

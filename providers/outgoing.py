@@ -24,6 +24,7 @@ def tools_in_prompt(tools: Iterable[ToolSpec]) -> tuple[Message, ...]:
 
 
 def fit_request(request: Request, wire: Wire) -> Request:
+    """The request as the wire is to encode it."""
     dialect, system = wire.dialect, request.system
     style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"
     tools = _adapted(request.tools[: wire.max_tools], style)
@@ -36,6 +37,7 @@ def fit_request(request: Request, wire: Wire) -> Request:
         messages = history.images_after_results(messages)
     if not dialect.system_role:
         system, messages = "", [UserMessage(system), *messages]
-    limit = request.max_tokens and min(request.max_tokens, wire.info.max_output or request.max_tokens)
     turns = tuple(history.alternating(messages, dialect))
-    return replace(request, system=system, messages=turns, tools=tools, max_tokens=limit)
+    can_enforce = not request.tools or (dialect.tools and dialect.tools_with_output_schema)
+    schema = request.output_schema if can_enforce else None
+    return replace(request, system=system, messages=turns, tools=tools, output_schema=schema)

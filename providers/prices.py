@@ -1,15 +1,22 @@
 """Token counts in one form for every service, with the cost where the price is known."""
 
 import asyncio
+import functools
+from typing import TYPE_CHECKING
 
 from sluice.providers.messages import Usage
 from sluice.providers.services import Service
 from sluice.providers.wire.base import Tokens
 
-_PRICE_LISTS = {"kimi": "moonshotai", "gemini": "google"}  # Where genai-prices has another name for a service.
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+# Where genai-prices has another name for a service.
+_PRICE_LISTS = {"kimi": "moonshotai", "gemini": "google", "xai": "x-ai", "bedrock": "aws"}
+MIN_TIER = 100_000  # Tokens. Keeping under a lower tier would cost more in lost context than it saves.
 
 
-def _price(service: Service, model: str, tokens: Tokens) -> float | None:
+def _calculate(kind: str, url: str, model: str, tokens: Tokens) -> "PriceCalculation | None":
     import genai_prices  # Its tables come with it: nothing is fetched.
 
     counts = genai_prices.Usage(
@@ -20,19 +27,33 @@ def _price(service: Service, model: str, tokens: Tokens) -> float | None:
     )
     model = model.removeprefix("models/")
     try:
-        if service.kind:
-            price = genai_prices.calc_price(counts, model, provider_id=_PRICE_LISTS.get(service.kind, service.kind))
-        else:
-            price = genai_prices.calc_price(counts, model, provider_api_url=service.base_url)
+        if kind:
+            return genai_prices.calc_price(counts, model, provider_id=_PRICE_LISTS.get(kind, kind))
+        return genai_prices.calc_price(counts, model, provider_api_url=url)
     except (LookupError, ValueError):
         return None
-    return float(price.total_price)
+
+
+@functools.cache
+def _first_tier(kind: str, url: str, model: str) -> int | None:
+    price = _calculate(kind, url, model, Tokens(input=1))
+    tiers = getattr(price and getattr(price.model_price, "input_mtok", None), "tiers", ())
+    return next((tier.start for tier in tiers if tier.start >= MIN_TIER), None)
+
+
+async def next_tier(service: Service, model: str, prompt_tokens: int) -> int | None:
+    """The prompt size above which every token costs more. A short prompt does not wait for the price list."""
+    if service.local or prompt_tokens < MIN_TIER // 2:
+        return None
+    return await asyncio.to_thread(_first_tier, service.kind, service.base_url, model)
 
 
 async def usage(service: Service, model: str, tokens: Tokens) -> Usage:
+    """The cost is the service's own figure, or else the price list's."""
     cached = min(tokens.cached, tokens.input)
     tokens = tokens._replace(cached=cached, cache_written=min(tokens.cache_written, tokens.input - cached))
     cost = tokens.cost
     if cost is None and tokens.input and not service.local:
-        cost = await asyncio.to_thread(_price, service, model, tokens)
+        price = await asyncio.to_thread(_calculate, service.kind, service.base_url, model, tokens)
+        cost = float(price.total_price) if price else None
     return Usage(tokens.input, cached, tokens.output, cost)

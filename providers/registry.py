@@ -4,15 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sluice.providers.credentials import Credentials
-from sluice.providers.discovery import Host, host_for
+from sluice.providers.discovery import Host
 from sluice.providers.errors import UnknownModel
+from sluice.providers.hosts import host_for
 from sluice.providers.model import Model
+from sluice.providers.options import ModelOptions
 from sluice.providers.services import Service, ServiceSettings, services, spelling
 from sluice.providers.transport import Transport
 
 
 class Providers:
-    def __init__(self, configured: Mapping[str, ServiceSettings], cache: Path) -> None:
+    """Every service, with the hosts and models that are in use, and what they share."""
+
+    def __init__(
+        self, configured: Mapping[str, ServiceSettings], cache: Path, models: Mapping[str, ModelOptions] | None = None
+    ) -> None:
         self.cache = cache
         self.credentials = Credentials(cache)
         self.transport = Transport(self.credentials)
@@ -22,10 +28,13 @@ class Providers:
         self._hosts: dict[str, Host] = {}
         self._models: dict[str, Model] = {}
         self._opened: list[Host] = []  # Replaced ones too: a turn may still be using them.
-        self.configure(configured)
+        self.configure(configured, models)
 
-    def configure(self, configured: Mapping[str, ServiceSettings]) -> None:
-        before, self.services = self.services, services(configured)
+    def configure(
+        self, configured: Mapping[str, ServiceSettings], models: Mapping[str, ModelOptions] | None = None
+    ) -> None:
+        """Apply the `[providers]` and `[models]` tables. An unchanged service keeps what it has learned."""
+        before, self.services = self.services, services(configured, models)
         self._hosts = {name: host for name, host in self._hosts.items() if self.services.get(name) == before[name]}
         self._models = {ref: model for ref, model in self._models.items() if model.service.name in self._hosts}
 
@@ -49,7 +58,7 @@ class Providers:
             host = self.host(provider)
             if host.service.problem:
                 raise UnknownModel(host.service.problem)
-            self._models[ref] = Model(self, host, name)
+            self._models[ref] = Model(host, name, self.transport, self.call_ids, lambda: self.restarts_replies)
         return self._models[ref]
 
     async def close(self) -> None:

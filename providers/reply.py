@@ -34,6 +34,8 @@ def _meaning(arguments: str) -> object:
 
 
 class Reply:
+    """A reply as it arrives, with `<think>` tags turned into reasoning, and calls written as text into calls."""
+
     def __init__(self, wire: Wire, request: Request) -> None:
         self._wire = wire
         self._request = request

@@ -1,16 +1,19 @@
-"""Services as data: where each lives, which wire it speaks, and which variables hold its key."""
+"""The services in force: the presets, with the user's settings and environment applied."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from sluice.providers import addresses
+from sluice.providers import addresses, parameters
+from sluice.providers.dialect import Api
 from sluice.providers.errors import ProviderError
-
-Api = Literal["openai-chat", "openai-responses", "anthropic", "ollama"]
+from sluice.providers.options import ModelOptions, matches, options_for
+from sluice.providers.presets import PRESETS, Preset, preset_at
 
 
 class ServiceSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,46 +24,25 @@ class ServiceSettings(Struct, frozen=True, forbid_unknown_fields=True):
     api_key_env: str = ""
     context_window: Annotated[int, Meta(ge=512)] | None = None
     local: bool | None = None
+    api_key_command: str = ""
+    headers: dict[str, str] = {}
+    query: dict[str, str] = {}
 
 
-class Dialect(Struct, frozen=True):
-    """How a service departs from its wire's usual form. `concessions` learns more from what it refuses."""
+class Service(Preset, frozen=True):
+    """A provider as it is configured."""
 
-    extra: dict[str, object] = {}  # More fields for every Chat Completions request.
-    without: frozenset[str] = frozenset()  # Optional fields that it refuses.
-    limit_field: str = "max_tokens"
-    cache_key: bool = False  # It takes `prompt_cache_key`.
-    reasoning: Literal["own", "always", "never"] = "own"  # Which messages go back with their reasoning.
-    signs_calls: bool = False  # It wants a thought signature on the first call of every message.
-    empty_text: bool = True  # It takes empty `content` beside calls.
-    call_ids: str = "[A-Za-z0-9_-]{1,40}"
-    schemas: Literal["any", "typed", "basic"] = "any"
-    tools: bool = True
-    max_chat_tools: int | None = None  # In one Chat Completions request.
-    images: bool = True
-    system_role: bool = True
-    user_after_tool: bool = True
-
-
-PLAIN = Dialect()
-
-
-class Service(Struct, frozen=True):
-    name: str
-    base_url: str = ""  # Endpoints are added to it, so it ends with /v1 where they live there.
-    api: Api = "openai-chat"
-    key_variables: tuple[str, ...] = ()
-    context_window: int | None = None
-    local: bool = True  # On the user's own machine or network.
     kind: str = ""  # The preset whose server this is, if that is known.
-    title: str = ""
-    needs_key: bool = False
     chosen: bool = False  # The user gave the address. A default one may belong to any program.
-    other_urls: tuple[str, ...] = ()  # More default addresses.
-    url_variable: str = ""
-    start: str = "Start the server"  # What to do when nothing answers.
+    context_window: int | None = None
+    key_command: str = ""
+    headers: dict[str, str] = {}  # With lower-case names.
+    query: dict[str, str] = {}
+    models: dict[str, ModelOptions] = {}  # The `[models]` tables that may apply to it, by pattern.
     problem: str = ""  # Why it cannot be used.
-    dialect: Dialect = PLAIN
+
+    def __repr__(self) -> str:
+        return f"Service({self.name!r}, {self.base_url!r})"  # Its headers may be secrets.
 
     @property
     def label(self) -> str:
@@ -73,102 +55,22 @@ class Service(Struct, frozen=True):
 
     @property
     def address_setting(self) -> str:
-        in_force = self.url_variable and (not self.chosen or os.environ.get(self.url_variable, "").strip())
-        return self.url_variable if in_force else f"providers.{self.name}.base_url in config.toml"
+        """Where the user would correct the address."""
+        if self.url_variable and (_variable(self.url_variable) or (self.local and not self.chosen)):
+            return self.url_variable
+        return f"providers.{self.name}.base_url in config.toml"
 
+    def options(self, *names: str) -> ModelOptions:
+        """The options of the model that goes by these names."""
+        spellings = {each for name in names for each in (name, name.removesuffix(":latest"))}
+        return options_for(spellings | {f"{self.name}/{name}" for name in spellings}, self.models)
 
-def _hosted(name: str, title: str, url: str, *keys: str, api: Api = "openai-chat", dialect: Dialect = PLAIN) -> Service:
-    start = "Check your network"
-    return Service(name, url, api, keys, local=False, title=title, needs_key=True, start=start, dialect=dialect)
-
-
-_PRESETS = (
-    Service(
-        "lmstudio",
-        "http://127.0.0.1:1234/v1",
-        title="LM Studio",
-        key_variables=("LMSTUDIO_API_KEY", "LM_API_TOKEN"),
-        url_variable="LMSTUDIO_BASE_URL",
-        start="Start its server with `lms server start`",
-    ),
-    Service(
-        "llamacpp",
-        "http://127.0.0.1:8080/v1",
-        other_urls=("http://127.0.0.1:9931/v1",),
-        title="llama.cpp",
-        key_variables=("LLAMACPP_API_KEY", "LLAMA_API_KEY"),
-        url_variable="LLAMACPP_BASE_URL",
-        start="Start it with `llama-server -m MODEL.gguf --jinja`",
-        dialect=Dialect(extra={"return_progress": True}),
-    ),
-    Service(
-        "ollama",
-        f"http://127.0.0.1:{addresses.OLLAMA_PORT}",
-        "ollama",
-        title="Ollama",
-        key_variables=("OLLAMA_API_KEY",),
-        url_variable="OLLAMA_HOST",
-        start="Start it with `ollama serve`",
-    ),
-    Service(
-        "vllm",
-        "http://127.0.0.1:8000/v1",
-        title="vLLM",
-        key_variables=("VLLM_API_KEY",),
-        url_variable="VLLM_BASE_URL",
-        start="Start it with `vllm serve MODEL`",
-    ),
-    Service("embedded", api="ollama", title="The embedded engine"),  # Its address is known once it runs.
-    _hosted(
-        "openai",
-        "OpenAI",
-        "https://api.openai.com/v1",
-        "OPENAI_API_KEY",
-        api="openai-responses",
-        dialect=Dialect(limit_field="max_completion_tokens", cache_key=True, max_chat_tools=128),
-    ),
-    _hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", api="anthropic"),
-    _hosted(
-        "kimi",
-        "Kimi",
-        "https://api.moonshot.ai/v1",
-        "KIMI_API_KEY",
-        "MOONSHOT_API_KEY",
-        dialect=Dialect(
-            cache_key=True, reasoning="always", empty_text=False, call_ids="[A-Za-z0-9_.:-]{1,96}", schemas="typed"
-        ),
-    ),
-    _hosted(
-        "deepseek", "DeepSeek", "https://api.deepseek.com", "DEEPSEEK_API_KEY", dialect=Dialect(reasoning="always")
-    ),
-    _hosted(
-        "openrouter",
-        "OpenRouter",
-        "https://openrouter.ai/api/v1",
-        "OPENROUTER_API_KEY",
-        dialect=Dialect(
-            # Claude models cache only when asked, and small endpoints would cut the middle out of a long prompt.
-            extra={
-                "cache_control": {"type": "ephemeral"},
-                "plugins": [{"id": "context-compression", "enabled": False}],
-            },
-            cache_key=True,
-        ),
-    ),
-    _hosted(
-        "gemini",
-        "Gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        "GEMINI_API_KEY",
-        dialect=Dialect(signs_calls=True, schemas="basic"),
-    ),
-    _hosted("nearai", "NEAR AI", "https://cloud-api.near.ai/v1", "NEARAI_API_KEY", "NEAR_AI_API_KEY"),
-)
-PRESETS = {preset.name: replace(preset, kind=preset.name) for preset in _PRESETS}
-_BY_HOST = {addresses.host_of(preset.base_url): preset for preset in PRESETS.values() if not preset.local} | {
-    "api.moonshot.cn": PRESETS["kimi"],
-    "api.kimi.com": PRESETS["kimi"],
-}
+    def for_model(self, name: str) -> "Service":
+        """The service, at the path and on the wire at which it serves this model."""
+        for route in self.routes:
+            if re.search(route.models, name):
+                return replace(self, api=route.api, base_url=self.root.removesuffix("/openai") + route.path)
+        return self
 
 
 def spelling(name: str, names: Iterable[str]) -> str | None:
@@ -181,21 +83,29 @@ def spelling(name: str, names: Iterable[str]) -> str | None:
     return name if name in alike else next(iter(alike), None)
 
 
-def _moved(service: Service, written: str) -> Service:
-    url = addresses.base_url(written, service.api, versioned=bool(service.url_variable))
-    if not service.kind and (known := _BY_HOST.get(addresses.host_of(url))):
-        service = replace(service, kind=known.kind, dialect=known.dialect, needs_key=True)
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _at_address(service: Service, written: str) -> Service:
+    """The service at an address that the user gave."""
+    url = addresses.base_url(written, service.api, versioned=service.local and bool(service.url_variable))
+    if service.url_path and urlsplit(written.strip()).path.strip("/") in ("", "openai"):
+        url = url.removesuffix("/v1").removesuffix("/openai") + service.url_path
+    known = preset_at(url)
+    if known and not service.kind:
+        service = replace(service, kind=known.name, dialect=known.dialect, needs_key=True)
     return replace(
         service,
         base_url=url,
         other_urls=(),
         chosen=True,
         local=service.local and addresses.is_local(url),  # A hosted service stays remote behind a local proxy.
-        needs_key=service.needs_key and addresses.host_of(url) in _BY_HOST,
+        needs_key=service.needs_key and bool(known),
     )
 
 
-def _configured(service: Service, table: ServiceSettings) -> Service:
+def _with_table(service: Service, table: ServiceSettings) -> Service:
     where, variable = f"providers.{service.name}", table.api_key_env.strip().removeprefix("$")
     if "/" in service.name or not service.name:
         raise ProviderError(f"{where}: A provider's name cannot be empty or contain a slash.")
@@ -204,42 +114,101 @@ def _configured(service: Service, table: ServiceSettings) -> Service:
     service = replace(
         service,
         api=table.api or service.api,
+        routes=() if table.api else service.routes,
         key_variables=(variable,) if variable else service.key_variables,
+        key_command=table.api_key_command.strip(),
         context_window=table.context_window,
     )
     if not table.base_url.strip() and not service.kind:
         raise ProviderError(f"{where}.base_url: Missing. Only {', '.join(PRESETS)} need no address.")
     if table.base_url.strip():
+        if not service.local:  # The vendor's variables are shared with other programs, and may be for another gateway.
+            service = replace(service, url_variable="", headers_variable="")
         try:
-            return _moved(service, table.base_url)
+            return _at_address(service, table.base_url)
         except ValueError as error:
             raise ProviderError(f"{where}.base_url: {error}") from None
-    if table.api and service.url_variable:  # Ollama's two APIs live under different paths.
+    if table.api and service.local and service.url_variable:  # Ollama's two APIs live under different paths.
         return replace(service, base_url=addresses.base_url(service.base_url, table.api))
     return service
 
 
-def _from_environment(service: Service) -> Service:
+def _with_address_variable(service: Service) -> Service:
     """A bad variable may be meant for another program, so it is an error only when its service is used."""
-    if not (written := os.environ.get(service.url_variable, "").strip()):
+    if not (written := _variable(service.url_variable)):
         return service
+    # A gateway gets the token that was set for it, and not the vendor's key beside it.
+    keys = sorted(service.key_variables, key=lambda name: not name.endswith("_AUTH_TOKEN"))
+    service = replace(service, local=PRESETS[service.name].local, key_variables=tuple(keys))
     try:
-        written = addresses.ollama_host(written) if service.kind == "ollama" else written
-        return _moved(replace(service, local=True), written)
+        return _at_address(service, addresses.ollama_host(written) if service.kind == "ollama" else written)
     except ValueError as error:
         return replace(service, problem=f"{service.url_variable}: {error}", other_urls=())
 
 
-def services(configured: Mapping[str, ServiceSettings]) -> dict[str, Service]:
+def _with_whole_address(service: Service) -> Service:
+    """Some services have an address for each region, or for each customer."""
+    setting = f"providers.{service.name}.base_url in config.toml"
+    if "{region}" in service.base_url and service.region_variables:
+        region = next(filter(None, map(_variable, service.region_variables)), "")
+        if re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", region):
+            return replace(service, base_url=service.base_url.replace("{region}", region))
+        fix = f"Set {service.region_variables[0]} to one such as us-east-1, or set {setting}."
+        return replace(service, problem=f"{service.label} needs a region. {fix}")
+    if not (service.base_url or service.local or service.problem):
+        return replace(service, problem=f"{service.label} needs its address. Set {service.url_variable} or {setting}.")
+    return service
+
+
+def _with_parameters(service: Service, table: ServiceSettings) -> Service:
+    """With its own headers and query. Like a bad address, a missing variable stops only this service."""
+    where = f"providers.{service.name}"
+    try:
+        headers = parameters.headers_from_environment(service.headers_variable, service.header_variables)
+        headers |= parameters.headers(table.headers, f"{where}.headers")
+        query = parameters.expanded(table.query, f"{where}.query")
+    except ValueError as error:
+        return replace(service, problem=service.problem or str(error))
+    has_key = not headers.keys().isdisjoint(("authorization", "x-api-key", "api-key"))
+    return replace(service, headers=headers, query=query, needs_key=service.needs_key and not has_key)
+
+
+def _tables_by_service(models: Mapping[str, ModelOptions], names: Iterable[str]) -> dict[str, dict[str, ModelOptions]]:
+    """A pattern with no slash is for a model's name at any provider."""
+    tables: dict[str, dict[str, ModelOptions]] = {name: {} for name in names}
+    for pattern, options in models.items():
+        provider, slash, model = pattern.strip().partition("/")
+        if slash and not re.search(r"[*?[]", provider):
+            if not (known := spelling(provider, tables)):
+                fix = f'Write PROVIDER/MODEL, or "*/{pattern}" for any provider.'
+                raise ProviderError(f'models."{pattern}": There is no provider {provider!r}. {fix}')
+            tables[known][f"{known}/{model}"] = options
+        else:
+            for name in tables:
+                if not slash or matches(name, provider):
+                    tables[name][pattern] = options
+    return tables
+
+
+def services(
+    configured: Mapping[str, ServiceSettings], models: Mapping[str, ModelOptions] | None = None
+) -> dict[str, Service]:
+    """Every provider, by name."""
     tables = {spelling(name, PRESETS) or name.strip(): table for name, table in configured.items()}
     known = {}
-    for name in PRESETS | tables:
+    for name, options in _tables_by_service(models or {}, PRESETS | tables).items():
         table = tables.get(name, ServiceSettings())
-        service = _from_environment(_configured(PRESETS.get(name) or Service(name), table))
-        known[name] = service if table.local is None else replace(service, local=table.local)
+        service = Service(**asdict(PRESETS[name]), kind=name) if name in PRESETS else Service(name)
+        service = _with_whole_address(_with_address_variable(_with_table(service, table)))
+        local = service.local if table.local is None else table.local
+        known[name] = replace(_with_parameters(service, table), models=options, local=local)
     return known
 
 
 def key_variables(configured: Mapping[str, ServiceSettings]) -> set[str]:
-    """Every environment variable that may hold a provider's key."""
-    return {name for service in (*PRESETS.values(), *services(configured).values()) for name in service.key_variables}
+    """Every environment variable that may hold a provider's key, or one of its secret headers or parameters."""
+    every = (*PRESETS.values(), *services(configured).values())
+    names = {name for service in every for name in (*service.key_variables, service.headers_variable) if name}
+    for table in configured.values():
+        names |= parameters.secret_variables(table.headers) | parameters.secret_variables(table.query)
+    return names

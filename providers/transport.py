@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import json
+import re
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from sluice.providers.errors import ProviderError, Rejected, Transient, Unauthor
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, failure, is_web_page, web_page
 from sluice.providers.proxies import proxy_for
 from sluice.providers.services import Service
+from sluice.providers.tls import ssl_context
 
 LOCAL_CONNECT_TIMEOUT = 3.0
 REMOTE_CONNECT_TIMEOUT = 10.0
@@ -24,8 +26,13 @@ ERROR_BODY_TIMEOUT = 3.0
 MAX_JSON_BYTES = 32 * 1024 * 1024
 ANTHROPIC_VERSION = "2023-06-01"  # The one that compatible servers speak too.
 
+_NOT_TLS = re.compile("WRONG_VERSION_NUMBER|record layer failure")
+_LASTING = re.compile(rf"certificate|\b40[37]\b|{_NOT_TLS.pattern}", re.IGNORECASE)  # Why a connection will fail again.
+
 
 class Exchange(NamedTuple):
+    """A request that has been accepted, and whose response is still to be read."""
+
     service: Service
     url: str
     key: Key | None
@@ -38,22 +45,22 @@ class Exchange(NamedTuple):
 
 def _new_client(loopback: bool, tls: bool, proxy: str | None) -> httpx.AsyncClient:
     # Loading certificates takes long, so plain HTTP gets a context that trusts nobody.
-    verify = httpx.create_ssl_context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    verify = ssl_context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Local servers close idle connections without notice, and a new one costs nothing there.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=0 if loopback else 8)
     headers = {"user-agent": "sluice", "accept-encoding": "identity"}
     return httpx.AsyncClient(verify=verify, proxy=proxy, trust_env=False, limits=limits, headers=headers)
 
 
-def _headers(service: Service, key: Key | None) -> dict[str, str]:
+def _headers(service: Service, key: Key | None, own: Mapping[str, str]) -> dict[str, str]:
     headers = {"content-type": "application/json"}
     if service.api == "anthropic":
         headers["anthropic-version"] = ANTHROPIC_VERSION
-        if key:
-            headers["x-api-key"] = key.value
+    if key and service.api == "anthropic" and not (service.bearer or key.source.endswith("_AUTH_TOKEN")):
+        headers["x-api-key"] = key.value
     elif key:
         headers["authorization"] = f"Bearer {key.value}"
-    return headers
+    return headers | dict(own)
 
 
 def _encoded(body: object) -> bytes:
@@ -89,8 +96,8 @@ def timeout_error(service: Service, url: str, seconds: float) -> ProviderError:
 
 def _remedy(service: Service, url: str, cause: str) -> str:
     if "certificate" in cause.lower():
-        return "Name a certificate that you trust in SSL_CERT_FILE"
-    if "WRONG_VERSION_NUMBER" in cause or "record layer failure" in cause:
+        return "Add its authority to the system's certificate store, name it in SSL_CERT_FILE"
+    if _NOT_TLS.search(cause):
         return "It does not speak HTTPS: use http://"
     if proxy := proxy_for(url):
         return f"Check the proxy at {host_of(proxy)}, add {host_of(url)} to NO_PROXY"
@@ -104,7 +111,10 @@ def _explained(service: Service, url: str, key: Key | None, idle_timeout: float)
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         cause = _cause(error, key)
         fix = f"{_remedy(service, url, cause)}, or correct {service.address_setting}."
-        raise Unreachable(f"Cannot connect to {service.label} at {url} ({cause}). {fix}") from None
+        unreachable = Unreachable(f"Cannot connect to {service.label} at {url} ({cause}). {fix}")
+        # A network may come back, but a local server that is down has to be started.
+        unreachable.transient = not (service.local or _LASTING.search(cause))
+        raise unreachable from None
     except httpx.TimeoutException:
         raise timeout_error(service, url, idle_timeout) from None
     except httpx.HTTPError as error:
@@ -140,6 +150,8 @@ async def _error_text(response: httpx.Response) -> str:
 
 
 class Transport:
+    """Sends requests, over clients that it keeps for reuse."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._clients: dict[tuple[bool, bool, str | None], httpx.AsyncClient] = {}
@@ -159,7 +171,7 @@ class Transport:
         url = service.base_url
         if url in self._warned or not url.startswith("http:") or is_loopback(url):
             return ""
-        if not await self.credentials.key(service):
+        if not (service.headers or service.query or await self.credentials.key(service)):
             return ""
         self._warned.add(url)
         return f"The key for {service.label} goes to {url} over plain HTTP, unencrypted. Use https:// if you can."
@@ -171,7 +183,10 @@ class Transport:
         """A POST of `body`, or a GET without one, that succeeded. `idle_timeout` is the longest silence, in seconds."""
         if service.problem:
             raise ProviderError(service.problem)
-        keyed = keyed and _is_own(service, url)
+        is_own = _is_own(service, url)
+        keyed = keyed and is_own
+        # A gateway may want its own headers and query even on a request that needs no key.
+        own_headers, query = (service.headers, service.query) if keyed or (is_own and service.chosen) else ({}, {})
         key = await self.credentials.key(service) if keyed else None
         if keyed and service.needs_key and not key:
             raise Unauthorized(f"There is no key for {service.label}. {key_advice(service)}")
@@ -179,28 +194,31 @@ class Transport:
         method, content = ("GET", None) if body is None else ("POST", _encoded(body))
         connect = LOCAL_CONNECT_TIMEOUT if service.local else REMOTE_CONNECT_TIMEOUT
         timeout = httpx.Timeout(idle_timeout, connect=min(idle_timeout, connect))
-        may_try_keyring = keyed
+        may_refresh = keyed
         while True:
             with _explained(service, url, key, idle_timeout):
-                headers = _headers(service, key)
-                async with client.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
+                headers = _headers(service, key, own_headers)
+                target = httpx.URL(url).copy_merge_params(query) if query else url
+                async with client.stream(method, target, content=content, headers=headers, timeout=timeout) as response:
                     if response.is_success:
                         yield Exchange(service, url, key, response)
                         return
                     words = await _error_text(response)
             error = failure(service, url, key, words, response.status_code, response.headers)
-            if not (may_try_keyring and isinstance(error, Unauthorized)):
+            if not (may_refresh and isinstance(error, Unauthorized)):
                 raise error
-            # The keyring may have a key that was not tried.
+            # The keyring may have a key that was not tried, and a command's may have expired.
             fresh = await self.credentials.key(service, refresh=True)
             if fresh in (None, key):
                 raise error
-            key, may_try_keyring = fresh, False
+            key, may_refresh = fresh, False
 
     async def json(
         self, service: Service, url: str, body: object = None, *, seconds: float = 10, keyed: bool = True
     ) -> Any:
         """The JSON answer to a POST of `body`, or to a GET without one, within `seconds` in all."""
+        if keyed and service.key_command:  # The command has its own time limit.
+            await self.credentials.key(service)
         try:
             async with (
                 asyncio.timeout(seconds),

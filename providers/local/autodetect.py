@@ -10,10 +10,14 @@ from sluice.providers.listings import Listed
 from sluice.providers.local.llamacpp import LlamaCpp, is_llama_server
 from sluice.providers.local.lmstudio import LMStudio
 from sluice.providers.local.ollama import Ollama, is_ollama
-from sluice.providers.services import PRESETS
+from sluice.providers.presets import PRESETS
+
+_PRESET_NAMES = {LMStudio: "lmstudio", LlamaCpp: "llamacpp", Ollama: "ollama"}
 
 
 class Autodetect(Host):
+    """Passes each question on to the `Host` for the kind of server that answers."""
+
     _real: Host | None = None
 
     async def _identified(self) -> Host:
@@ -25,11 +29,12 @@ class Autodetect(Host):
                 kind: type[Host] = LMStudio
             elif is_llama_server(props):
                 kind = LlamaCpp
-                self.service = replace(self.service, dialect=PRESETS["llamacpp"].dialect)
             elif isinstance(props, Unreachable) or (isinstance(props, Rejected) and props.status in (401, 503)):
                 return Host(self.service, self._transport, self._cache)  # It is too early to tell.
             else:
                 kind = Ollama if ollama else Host
+            if kind is not Host:
+                self.service = replace(self.service, dialect=PRESETS[_PRESET_NAMES[kind]].dialect)
             self._real = kind(self.service, self._transport, self._cache)
             self.fresh_seconds = kind.fresh_seconds
         return self._real
@@ -44,7 +49,10 @@ class Autodetect(Host):
         return await (await self._identified()).listing()
 
     async def lookup(self, name: str) -> Listed:
-        return await (await self._identified()).lookup(name)
+        real = await self._identified()
+        model = await real.lookup(name)
+        self.service = real.service  # Its list of models may have told it more.
+        return model
 
     def window_for(self, model: Listed) -> int | None:
         return self._real.window_for(model) if self._real else model.window
@@ -52,11 +60,15 @@ class Autodetect(Host):
     def load_window(self, model: Listed) -> int | None:
         return self._real.load_window(model) if self._real else None
 
-    def loads_first(self) -> bool:
-        return bool(self._real and self._real.loads_first())
+    def loads_first(self, model: Listed) -> bool:
+        return bool(self._real and self._real.loads_first(model))
 
     async def load(self, name: str, window: int | None = None) -> None:
         await (await self._identified()).load(name, window)
+        self.forget()
+
+    async def load_for_request(self, name: str) -> None:
+        await (await self._identified()).load_for_request(name)
         self.forget()
 
     async def unload(self, name: str) -> None:

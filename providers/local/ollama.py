@@ -12,17 +12,16 @@ from sluice.providers.addresses import host_of
 from sluice.providers.discovery import LOAD_SECONDS, PROBE_TIMEOUT, Host
 from sluice.providers.errors import ProviderError, Rejected
 from sluice.providers.listings import Listed, dig, items, offers, size
-from sluice.providers.local.machine import sensible_window
+from sluice.providers.local.machine import parameter_count, sensible_window
 from sluice.providers.services import Service
 from sluice.providers.transport import Transport
 
 SERVER_WINDOW = 4096  # Ollama's own choice, on most machines.
-_SHOWN_FIELDS = "capabilities", "model_info", "parameters", "remote_host"  # The rest is large, and not kept.
-_NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
+_SHOWN_FIELDS = "capabilities", "details", "model_info", "parameters", "remote_host"  # The rest is large, and not kept.
 
 
 async def is_ollama(service: Service, transport: Transport) -> bool:
-    """Other servers have one of these paths, but not both."""
+    """Whether the server is Ollama. Others have one of these paths, but not both."""
     with contextlib.suppress(ProviderError):
         for path, field in ("version", "version"), ("tags", "models"):
             answer = await transport.json(service, f"{service.root}/api/{path}", seconds=PROBE_TIMEOUT, keyed=False)
@@ -37,8 +36,8 @@ def _window_in_environment() -> int | None:
     return int(written) if written.isdecimal() else None
 
 
-def _window_in_modelfile(shown: object) -> int | None:
-    found = _NUM_CTX.search(dig(shown, "parameters", str) or "")
+def _in_modelfile(shown: object, parameter: str) -> int | None:
+    found = re.search(rf"^{parameter}\s+(\d{{1,9}})\s*$", dig(shown, "parameters", str) or "", re.MULTILINE)
     return int(found[1]) if found else None
 
 
@@ -50,6 +49,8 @@ def _trained_window(shown: object) -> int | None:
 
 
 class Ollama(Host):
+    """Ollama, through its own API."""
+
     fresh_seconds = 5
 
     def __init__(self, service: Service, transport: Transport, cache: Path) -> None:
@@ -79,8 +80,8 @@ class Ollama(Host):
 
     async def load(self, name: str, window: int | None = None) -> None:
         info = await self.describe(name)
-        if window and self.service.context_window not in (None, window):
-            raise ProviderError(f"providers.{self.service.name}.context_window in config.toml fixes this window.")
+        if window and self.fixed_window(name, info.name) not in (None, window):
+            raise ProviderError(f"context_window in config.toml fixes the window of {self.service.name}/{info.name}.")
         # As in every request: with other values, the first one would load the model again.
         options = {"options": {"num_ctx": window or info.window}, "truncate": False, "shift": False}
         await self._chat(info.name, options if self.service.api == "ollama" else {})
@@ -134,7 +135,9 @@ class Ollama(Host):
         in_cloud = bool(dig(shown, "remote_host", str)) or host_of(self.service.base_url) == "ollama.com"
         return replace(
             model,
-            window=trained if in_cloud else model.window or _window_in_modelfile(shown),
+            window=trained if in_cloud else model.window or _in_modelfile(shown, "num_ctx"),
+            max_output=_in_modelfile(shown, "num_predict"),
+            parameters=parameter_count(dig(shown, "details.parameter_size", str)),
             tools=offers(shown, "tools", "capabilities"),
             images=offers(shown, "vision", "capabilities"),
             loaded=None if in_cloud else model.loaded,

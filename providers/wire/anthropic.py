@@ -5,30 +5,27 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.messages import (
     AssistantMessage,
     Json,
     Message,
     ModelInfo,
     Request,
-    Stop,
     ToolCall,
     ToolMessage,
     UserMessage,
 )
-from sluice.providers.services import Dialect
-from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, non_empty
+from sluice.providers.output_limit import DEFAULT_MAX_OUTPUT
+from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, non_empty, sampling, stop_for
 from sluice.providers.wire.history import interleaved
 
-# `max_tokens` is required, so a request with no limit of its own gets one of these.
-UNKNOWN_OUTPUT = 8_192  # For a model that does not give its limit.
-USUAL_OUTPUT = 32_000
 MIN_THINKING = 1_024
-MAX_THINKING = 16_000
+# For older models, which take a number of tokens to think for in place of an effort.
+THINKING_BUDGETS = {"low": 2_048, "medium": 8_192, "high": 16_000, "": 16_000, "max": 32_000}
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _SIGNED = ("thinking", "redacted_thinking")
-_STOPS: dict[str, Stop] = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 
 
 def _content(message: UserMessage | ToolMessage) -> list[Json]:
@@ -59,6 +56,8 @@ def _blocks(message: Message) -> Iterator[Json]:
 
 
 class Anthropic(Wire):
+    """One exchange with /messages."""
+
     path = "/messages"
     optional = ("thinking",)
 
@@ -82,19 +81,28 @@ class Anthropic(Wire):
         for blocks in marked:
             if blocks:
                 blocks[-1] = blocks[-1] | _BREAKPOINT
-        limit = request.max_tokens or min(self.info.max_output or UNKNOWN_OUTPUT, USUAL_OUTPUT)
+        limit = request.max_tokens or DEFAULT_MAX_OUTPUT
+        output = non_empty(
+            effort=request.effort != "off" and self.info.thinking != "enabled" and request.effort,
+            format=request.output_schema is not None and {"type": "json_schema", "schema": request.output_schema},
+        )
         return {
             "model": self.info.name,
             "max_tokens": limit,
             "messages": messages,
             "stream": True,
-            **non_empty(system=system, tools=tools, thinking=self._thinking(limit)),
+            **non_empty(system=system, tools=tools, thinking=self._thinking(request, limit), output_config=output),
+            **sampling(request),
         }
 
-    def _thinking(self, limit: int) -> Json | None:
-        if self.info.thinking == "adaptive":
+    def _thinking(self, request: Request, limit: int) -> Json | None:
+        if request.effort == "off":
+            return {"type": "disabled"}
+        if sampling(request) and not request.effort:  # A model that thinks refuses those, and they were asked for.
+            return None
+        if self.info.thinking == "adaptive" or (self.info.thinking is None and request.effort):
             return {"type": "adaptive", "display": "summarized"}
-        budget = min(limit // 2, MAX_THINKING)
+        budget = min(limit // 2, THINKING_BUDGETS.get(request.effort, THINKING_BUDGETS[""]))
         if self.info.thinking == "enabled" and budget >= MIN_THINKING:
             return {"type": "enabled", "budget_tokens": budget}
         return None
@@ -157,7 +165,7 @@ class Anthropic(Wire):
 
     def _stopped(self, reason: str | None) -> None:
         if reason:
-            self.stop = _STOPS.get(reason, "finished")
+            self.stop = stop_for(reason)
 
     def _count(self, usage: Json | None) -> None:
         self._usage |= non_empty(**(usage or {}))  # Later counts are totals, but some are left out.

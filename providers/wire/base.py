@@ -1,17 +1,36 @@
 """What every wire has: a request body out, and a reply that is built up from events."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.messages import Image, Json, ModelInfo, Request, Stop, ToolSpec
-from sluice.providers.services import Dialect
 from sluice.providers.wire.events import Unreadable
 
 MAX_INDEX = 256
 MAX_CALLS = MAX_INDEX + 1
 WRITING_CALL = "Writing a tool call"
+
+# The reasons that services give for the end of a reply, in lower case. The first match counts.
+_PASSING_FAULT = re.compile(
+    r"malformed|unexpected_tool_call|^(error|abort|insufficient_system_resource|network_error)$"
+)
+_STOPS: dict[Stop, re.Pattern[str]] = {
+    "finished": re.compile(r"^(stop|stop_sequence|end_turn|eos|eos_token|tool_calls?|tool_use|function_call)$"),
+    "length": re.compile(r"^((model_)?length|max_(output_)?tokens|model_context_window_exceeded)$"),
+    "refusal": re.compile(r"filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail"),
+}
+
+
+class Unfinished(Exception):
+    """The reply ended for a reason that is a fault, or that is not known to be anything else."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.transient = bool(_PASSING_FAULT.search(reason.lower()))
 
 
 class StreamError(Exception):
@@ -19,6 +38,8 @@ class StreamError(Exception):
 
 
 class Tokens(NamedTuple):
+    """The counts that came with a reply."""
+
     input: int = 0  # The whole prompt.
     cached: int = 0
     cache_written: int = 0
@@ -28,6 +49,8 @@ class Tokens(NamedTuple):
 
 @dataclass
 class DraftCall:
+    """A tool call that is still arriving."""
+
     id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)
@@ -35,6 +58,21 @@ class DraftCall:
     def add(self, arguments: Any) -> None:
         if arguments:
             self.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False))
+
+
+def stop_for(reason: object) -> Stop:
+    """What a finish reason means. An unknown one is never a success: it raises `Unfinished`."""
+    word = str(reason).strip().lower()
+    stop = next((stop for stop, pattern in _STOPS.items() if pattern.search(word)), None)
+    if stop is None or _PASSING_FAULT.search(word):
+        raise Unfinished(str(reason))
+    return stop
+
+
+def sampling(request: Request) -> Json:
+    """The sampling options that are set, under the names that every wire gives them."""
+    options = {"temperature": request.temperature, "top_p": request.top_p}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def count(counts: Json | None, *names: str) -> int:
@@ -54,11 +92,12 @@ def data_url(image: Image) -> str:
 
 
 def function(tool: ToolSpec) -> Json:
+    """A tool as OpenAI's formats and Ollama's describe it."""
     return {"name": tool.name, "description": tool.description, "parameters": tool.schema}
 
 
 def non_empty(**fields: Any) -> Json:
-    """Without the empty ones."""
+    """The fields that have a value."""
     return {name: value for name, value in fields.items() if value}
 
 
@@ -87,9 +126,10 @@ class Wire(ABC):
 
     @abstractmethod
     def read(self, event: Json) -> None:
-        """An event of the wrong shape may raise whatever its use does."""
+        """Take in one event of the stream. One of the wrong shape may raise whatever its use does."""
 
     def replay(self) -> list[Json]:
+        """What has to go back with this reply in later requests."""
         return []
 
     def new_call(self, call_id: Any = None, name: Any = None) -> DraftCall:

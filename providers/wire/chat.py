@@ -3,17 +3,17 @@
 import json
 from typing import Any
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.messages import (
     AssistantMessage,
     Json,
     Message,
     ModelInfo,
     Request,
-    Stop,
     ToolMessage,
     UserMessage,
 )
-from sluice.providers.services import Dialect
+from sluice.providers.options import merged
 from sluice.providers.wire.base import (
     DraftCall,
     StreamError,
@@ -24,11 +24,12 @@ from sluice.providers.wire.base import (
     data_url,
     function,
     non_empty,
+    sampling,
+    stop_for,
 )
 from sluice.providers.wire.events import DONE
+from sluice.providers.wire.schemas import output_format
 
-_STOPS: dict[str, Stop] = {"length": "length", "max_tokens": "length", "content_filter": "refusal"}
-_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _DETAIL_KEYS = ("type", "index", "id")
 _ABSURD_COST = 1e6  # US dollars.
@@ -70,8 +71,18 @@ def _whole_blocks(details: list[Json]) -> list[Json]:
 
 
 class Chat(Wire):
+    """One exchange with /chat/completions."""
+
     path = "/chat/completions"
-    optional = ("stream_options", "prompt_cache_key", "return_progress", "cache_control", "plugins", "max_tokens")
+    optional = (
+        "stream_options",
+        "prompt_cache_key",
+        "return_progress",
+        "cache_control",
+        "plugins",
+        "max_tokens",
+        "max_completion_tokens",
+    )
     images_in_results = False
 
     def __init__(self, info: ModelInfo, dialect: Dialect) -> None:
@@ -84,6 +95,7 @@ class Chat(Wire):
 
     def body(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
+        schema = request.output_schema
         return {
             "model": self.info.name,
             "messages": [*system, *map(self._message, request.messages)],
@@ -93,9 +105,21 @@ class Chat(Wire):
                 tools=[{"type": "function", "function": function(tool)} for tool in request.tools],
                 prompt_cache_key=self.dialect.cache_key and request.cache_key,
                 **{self.dialect.limit_field: request.max_tokens},
+                response_format=schema is not None and {"type": "json_schema", "json_schema": output_format(schema)},
             ),
+            **sampling(request),
+            **self._effort(request.effort),
             **self.dialect.extra,
         }
+
+    def _effort(self, level: str) -> Json:
+        if level in ("", "off"):
+            return self.dialect.effort_off if level else {}
+        fields = self.dialect.effort_on
+        for path in self.dialect.effort_fields:
+            table, _, name = path.rpartition(".")
+            fields = merged(fields, {table: {name: level}} if table else {name: level})
+        return fields
 
     def _message(self, message: Message) -> Json:
         match message:
@@ -148,9 +172,10 @@ class Chat(Wire):
         for choice in event.get("choices") or ():
             self._delta(choice.get("delta") or choice.get("message") or {})  # Some servers ignore `stream`.
             if reason := choice.get("finish_reason"):
-                if reason in _FAILURES:
-                    raise StreamError(choice.get("error") or {"message": f"The reply ended with {reason}", "code": 500})
-                self.stop = _STOPS.get(reason, "refusal" if self._refused else "finished")
+                if choice.get("error"):
+                    raise StreamError(choice["error"])
+                stop = stop_for(reason)
+                self.stop = "refusal" if self._refused and stop == "finished" else stop
             if "usage" in choice:
                 self._usage(choice["usage"], event)
         if "usage" in event:

@@ -35,7 +35,7 @@ def _parsed(data: bytes) -> Any:
 
 
 class EventParser:
-    """Lines end only at CR and LF, so U+2028 in a reply is just text."""
+    """Splits a stream into events. Lines end only at CR and LF, so U+2028 in a reply is just text."""
 
     def __init__(self) -> None:
         self._line = bytearray()

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, UserMessage
-from sluice.providers.services import Dialect
 
 NO_RESULT = "This call was interrupted, and its outcome is unknown."
 NO_OUTPUT = "(no output)"
 NO_IMAGE = "[An image is left out: this model takes only text.]"
+OLD_IMAGE = "[An image is left out: this model takes only the latest few.]"
 NO_REPLY = AssistantMessage("(no reply)")
 GO_ON = UserMessage("Continue.")
 ID_CHARS = 9  # Nine letters and digits are the only kind of id that Mistral's templates take.
@@ -71,18 +72,28 @@ def _paired(messages: Iterable[Message], call_ids: str) -> list[Message]:
     return paired
 
 
-def _text_only(message: Message) -> Message:
-    if isinstance(message, AssistantMessage) or not message.images:
-        return message
-    return replace(message, text=f"{message.text}\n{NO_IMAGE}".lstrip(), images=())
+def _newest_images(messages: Sequence[Message], count: int, note: str) -> Iterator[Message]:
+    """The messages with only their last `count` images, and a note in place of the others."""
+    excess = sum(len(message.images) for message in messages if not isinstance(message, AssistantMessage)) - count
+    for message in messages:
+        if excess > 0 and not isinstance(message, AssistantMessage) and message.images:
+            yield replace(message, text=f"{message.text}\n{note}".lstrip(), images=message.images[excess:])
+            excess -= len(message.images)
+        else:
+            yield message
 
 
-def repaired(messages: Iterable[Message], dialect: Dialect) -> list[Message]:
-    return _paired(messages if dialect.images else map(_text_only, messages), dialect.call_ids)
+def repaired(messages: Sequence[Message], dialect: Dialect) -> list[Message]:
+    """The history with no more images than the model takes, and exactly one result for each call."""
+    if not dialect.images:
+        return _paired(_newest_images(messages, 0, NO_IMAGE), dialect.call_ids)
+    if dialect.max_images:
+        return _paired(_newest_images(messages, dialect.max_images, OLD_IMAGE), dialect.call_ids)
+    return _paired(messages, dialect.call_ids)
 
 
 def images_after_results(messages: Iterable[Message]) -> Iterator[Message]:
-    """For wires whose results are only text."""
+    """The history with each result's images in a message of their own, for wires whose results are only text."""
     moved: list[Message] = []
     for message in messages:
         if not isinstance(message, ToolMessage):

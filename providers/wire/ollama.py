@@ -3,7 +3,9 @@
 import json
 
 from sluice.providers.messages import AssistantMessage, Json, Request, ToolMessage, UserMessage
-from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, non_empty
+from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, non_empty, sampling, stop_for
+
+_THINK = {"off": False, "on": True}  # A level goes by its name.
 
 
 def _assistant(message: AssistantMessage) -> Json:
@@ -23,6 +25,8 @@ def _user_or_tool(message: UserMessage | ToolMessage, tool_names: dict[str, str]
 
 
 class Ollama(Wire):
+    """One exchange with /api/chat."""
+
     path = "/api/chat"
     schemas = "basic"
     _thought = False
@@ -42,8 +46,12 @@ class Ollama(Wire):
             "stream": True,
             "truncate": False,
             "shift": False,
-            "options": non_empty(num_ctx=self.info.window, num_predict=request.max_tokens),
-            **non_empty(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
+            "options": non_empty(num_ctx=self.info.window, num_predict=request.max_tokens) | sampling(request),
+            **non_empty(
+                tools=[{"type": "function", "function": function(tool)} for tool in request.tools],
+                format=request.output_schema,
+            ),
+            **({"think": _THINK.get(request.effort, request.effort)} if request.effort else {}),
         }
 
     def replay(self) -> list[Json]:
@@ -60,7 +68,7 @@ class Ollama(Wire):
             checked_index(call["function"].get("index"))
             self.new_call(call.get("id"), call["function"].get("name")).add(call["function"].get("arguments"))
         if event.get("done"):
-            self.stop = "length" if event.get("done_reason") == "length" else "finished"
+            self.stop = stop_for(event.get("done_reason") or "stop")
             self.closed = True
             cached = count(event, "prompt_eval_cached_count")
             self.tokens = Tokens(count(event, "prompt_eval_count"), cached, output=count(event, "eval_count"))

@@ -1,14 +1,28 @@
 """OpenAI's Responses, with nothing stored on the server."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from sluice.providers.dialect import Dialect
 from sluice.providers.messages import Json, Message, ModelInfo, Request, ToolCall, ToolMessage, UserMessage
-from sluice.providers.services import Dialect
-from sluice.providers.wire.base import DraftCall, StreamError, Tokens, Wire, count, data_url, function, non_empty
+from sluice.providers.wire.base import (
+    DraftCall,
+    StreamError,
+    Tokens,
+    Wire,
+    count,
+    data_url,
+    function,
+    non_empty,
+    sampling,
+    stop_for,
+)
 from sluice.providers.wire.history import interleaved
+from sluice.providers.wire.schemas import output_format
 
 MIN_OUTPUT_TOKENS = 16  # The least `max_output_tokens` that is taken.
+_REASONS_IF_ASKED = re.compile(r"gpt-(5\.\d|[6-9])(?!.*chat)")  # Their effort is "none" unless one is sent.
 
 
 def _content(message: UserMessage | ToolMessage) -> str | list[Json]:
@@ -34,6 +48,8 @@ def _items(message: Message) -> Iterator[Json]:
 
 
 class Responses(Wire):
+    """One exchange with /responses."""
+
     path = "/responses"
     optional = ("prompt_cache_key", "include", "reasoning", "max_output_tokens")
 
@@ -46,20 +62,29 @@ class Responses(Wire):
         self._had_text = self._had_reasoning = self._had_items = False
 
     def body(self, request: Request) -> Json:
+        schema = request.output_schema
         return {
             "model": self.info.name,
             "input": [item for message in request.messages for item in _items(message)],
             "stream": True,
             "store": False,
             "include": ["reasoning.encrypted_content"],
-            "reasoning": {"summary": "auto"},
+            "reasoning": {"summary": "auto", **non_empty(effort=self._effort(request))},
             **non_empty(
                 instructions=request.system,
                 tools=[{"type": "function", **function(tool), "strict": False} for tool in request.tools],
                 max_output_tokens=request.max_tokens and max(request.max_tokens, MIN_OUTPUT_TOKENS),
                 prompt_cache_key=request.cache_key,
+                text=schema is not None and {"format": {"type": "json_schema", **output_format(schema)}},
             ),
+            **sampling(request),
         }
+
+    def _effort(self, request: Request) -> str:
+        if request.effort:
+            return "none" if request.effort == "off" else request.effort
+        # A model that reasons refuses sampling options, and those were asked for.
+        return "medium" if _REASONS_IF_ASKED.search(self.info.name) and not sampling(request) else ""
 
     def replay(self) -> list[Json]:
         return self._kept if any("part" not in item or "phase" in item for item in self._kept) else []
@@ -124,10 +149,10 @@ class Responses(Wire):
         cached, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
         self.tokens = Tokens(count(usage, "input_tokens"), cached, written, count(usage, "output_tokens"))
         reason = (response.get("incomplete_details") or {}).get("reason")
-        if self._refused or reason == "content_filter":
+        if self._refused:
             self.stop = "refusal"
-        elif reason or outcome.endswith("incomplete"):
-            self.stop = "length"
+        elif reason or outcome.removeprefix("response.") not in ("completed", ""):
+            self.stop = stop_for(reason or outcome)
         else:
             self.stop = "finished"
         self.closed = True

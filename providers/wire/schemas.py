@@ -151,8 +151,27 @@ class _Rewriter:
         return _basic(node) if self._style == "basic" else node
 
 
+def _is_closed(node: object) -> bool:
+    """Whether every object in it requires all its properties and allows no other."""
+    if isinstance(node, list):
+        return all(map(_is_closed, node))
+    if not isinstance(node, dict):
+        return True
+    is_object = node.get("type") == "object" or "properties" in node
+    if is_object and (node.get("additionalProperties") is not False or set(_required(node)) != set(_properties(node))):
+        return False
+    return all(_is_closed(list(value.values()) if value is _properties(node) else value) for value in node.values())
+
+
+def output_format(schema: Json) -> Json:
+    """An output schema as OpenAI's formats take it. It can be `strict`, and so enforced, only if it is closed."""
+    return {"name": "reply", "schema": schema, "strict": schema.get("type") == "object" and _is_closed(schema)}
+
+
 def adapted(schema: Json, style: str) -> Json:
-    """Style "any" mends the root. "typed" also inlines references and gives everything a type. "basic" also keeps to
+    """A tool's schema in a style that the service takes.
+
+    Style "any" mends the root. "typed" also inlines references and gives everything a type. "basic" also keeps to
     the few keywords that Ollama and Gemini know."""
     try:
         return _Rewriter(schema, style).root()

@@ -11,9 +11,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from sluice.providers.attempt import Attempt
+from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import AssistantMessage, ModelInfo, Request, ToolCall, ToolMessage, UserMessage
 from sluice.providers.registry import Providers
-from sluice.providers.services import PLAIN, Service, ServiceSettings
+from sluice.providers.services import Service, ServiceSettings
 from support.wires import APIS, HI, READ, Raw, RawServer, encoded
 
 LINE = "A line of **Markdown**, with `items[0]`, a {brace} and a <tag>.\n"

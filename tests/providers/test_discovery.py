@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.providers.discovery import host_for
 from sluice.providers.errors import ProviderError
+from sluice.providers.hosts import host_for
 from sluice.providers.listings import from_entry, published_window
-from sluice.providers.services import PRESETS, Service
+from sluice.providers.services import Service, services
 
 pytest_plugins = ["support.hosts"]
 
@@ -90,7 +90,7 @@ async def test_no_answer_breaks_discovery(tmp_path, name, answer, role):
             entry = {"id": "m", "key": "m", "name": "m"} | (answer if isinstance(answer, dict) else {})
             return {"role": role, "data": [entry, answer], "models": [entry, answer]} | entry
 
-    host = host_for(PRESETS.get(name) or Service(name, "http://127.0.0.1/v1"), Answering(), tmp_path)
+    host = host_for(services({}).get(name) or Service(name, "http://127.0.0.1/v1"), Answering(), tmp_path)
     models = [await host.describe("m"), await host.describe("default")]
     with contextlib.suppress(ProviderError):
         models += await host.models()

@@ -18,7 +18,7 @@ from sluice.providers.messages import (
     UserMessage,
     Waiting,
 )
-from sluice.providers.services import PRESETS
+from sluice.providers.services import services
 from support.wires import READ, Raw, encoded, refusal
 
 OK = encoded("openai-chat", "ok")
@@ -182,5 +182,5 @@ bodies = st.recursive(
 
 @given(bodies.map(json.dumps) | st.text(), st.integers(0, 599))
 def test_any_error_body_gives_a_message_fit_to_show(body, status):
-    message = str(failure(PRESETS["openai"], "http://server", None, body, status))
+    message = str(failure(services({})["openai"], "http://server", None, body, status))
     assert message.isprintable() and len(message.encode()) < 600

@@ -5,6 +5,7 @@ import contextlib
 import os
 import ssl
 import subprocess
+import sys
 
 import pytest
 
@@ -69,12 +70,22 @@ async def test_https_goes_through_the_proxy_which_never_sees_the_key(rig, secure
     assert secure.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the store is not a file")
+async def test_an_authority_in_the_systems_store_is_trusted(rig, secure, monkeypatch):
+    paths = ssl.get_default_verify_paths()._replace(openssl_cafile=os.environ["SSL_CERT_FILE"])
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    rig.use(base_url=secure.url)
+    assert (await rig.ask(OK)).message.text == "ok"
+
+
 async def test_an_untrusted_certificate_stops_the_request(rig, secure, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE")
-    rig.use(base_url=secure.url)
+    rig.use(base_url=secure.url, local=False)
     with pytest.raises(ProviderError, match=r"certificate.*SSL_CERT_FILE"):
         await rig.ask()
-    assert not secure.paths
+    assert not secure.paths and not rig.deltas
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from typing_extensions import get_type_hints, is_typeddict
 
 from sluice.providers.messages import Image, Request, ToolMessage, UserMessage
+from sluice.providers.options import Effort
 from support.wires import READ, Answer, encoded, events
 
 OFFICIAL = {
@@ -72,3 +73,15 @@ async def test_requests(rig, wire, thinking):
     assert not fits(rig.sent | {"tools": [rig.sent["tools"][0] | {"unheard_of": 1}]}, official)
     if wire == "anthropic":
         assert rig.sent["thinking"]["type"] == thinking
+
+
+@pytest.mark.parametrize("wire", OFFICIAL)
+@pytest.mark.parametrize("effort", typing.get_args(Effort))
+async def test_options(rig, wire, effort):
+    name, official, _ = OFFICIAL[wire]
+    # Anthropic's package describes its newest API version, which has no sampling options. Ours, 2023-06-01, has.
+    sampling = {} if wire == "anthropic" else {"temperature": 0.2, "top_p": 0.9}
+    rig.use(wire, name, options={"effort": effort, "max_output": 9000, **sampling})
+    await rig.ask(encoded(wire, "ok"), request=Request("", (UserMessage("Hi"),), (READ,), output_schema=READ.schema))
+    assert fits(rig.sent, official)
+    assert rig.sent.keys() & {"response_format", "text", "output_config"} and sampling.items() <= rig.sent.items()

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from sluice.core.engine.runtime import Runtime
-from sluice.providers.services import PRESETS
+from sluice.providers.presets import PRESETS
 from support.server import Fail, ScriptedServer, _Handler
 
 HANG = object()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from keyring.backend import KeyringBackend
 
 from sluice.providers.messages import Finished, Request, ToolSpec, UserMessage
+from sluice.providers.options import ModelOptions
 from sluice.providers.registry import Providers
 from sluice.providers.services import ServiceSettings
 
@@ -186,7 +187,7 @@ class RawServer:
             headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
             body, path = await reader.readexactly(int(headers.get("content-length", 0))), start.split()[1]
             self.paths.append(path)
-            if path.endswith(("/chat/completions", "/responses", "/messages", "/api/chat")):
+            if path.partition("?")[0].endswith(("/chat/completions", "/responses", "/messages", "/api/chat")):
                 self.bodies.append(json.loads(body))
                 self.headers.append(headers)
                 reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
@@ -219,8 +220,9 @@ class Rig:
         self.deltas = []
         self.use()
 
-    def use(self, api="openai-chat", name="office", model="m", **settings):
-        self.providers.configure({name: ServiceSettings(api, **{"base_url": self.server.url} | settings)})
+    def use(self, api="openai-chat", name="office", model="m", options=None, **settings):
+        table = ServiceSettings(api, **{"base_url": self.server.url} | settings)
+        self.providers.configure({name: table}, {"*": ModelOptions(**options or {})})
         self.model = self.providers.model(f"{name}/{model}")
 
     async def ask(self, *replies, request=HI):

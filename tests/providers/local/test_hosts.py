@@ -153,6 +153,19 @@ async def test_an_idle_unload_does_not_shrink_the_budget_of_a_later_run(start, h
     assert (await info(start(), "lmstudio/gemma")).window == 50_000
 
 
+async def test_lm_studio_gets_its_window_back_after_a_restart(start, host):
+    loaded = as_lmstudio(host)
+    runtime = start(LMSTUDIO_BASE_URL=host.root, SLUICE_MODEL="lmstudio/gemma")
+    loaded.update({"gemma": 32_768, "qwen/qwen3": 16_384})
+    for name in loaded:
+        await info(runtime, f"lmstudio/{name}")
+    loaded.clear()
+    await say(runtime := start(), "hi")
+    assert loaded == {"gemma": 32_768}
+    await runtime.providers.host("lmstudio").prepare("qwen/qwen3")
+    assert loaded == {"qwen/qwen3": 16_384}
+
+
 async def test_an_older_lm_studio(start, host):
     as_lmstudio(host)
     entry = {"id": "old", "type": "vlm", "state": "loaded", "max_context_length": 32768, "loaded_context_length": 2048}

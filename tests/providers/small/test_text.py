@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import ModelInfo, Request, Text, ToolSpec
 from sluice.providers.reply import Reply
-from sluice.providers.services import PLAIN
 from sluice.providers.wire.chat import Chat
 
 SCHEMA = {"properties": {"path": {"type": "string"}, "limit": {"type": "integer"}}}

@@ -5,8 +5,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from sluice.providers.services import PLAIN
 from sluice.providers.wire.history import NO_RESULT, alternating, repaired
 
 ids = st.sampled_from(["", "a", "b", "a.b", "x" * 99])
@@ -20,13 +20,13 @@ histories = st.lists(
 )
 
 
-def repaired(history):
+def mended(history):
     return alternating(repaired(history, PLAIN), PLAIN)
 
 
 @given(histories)
 def test_any_history_comes_out_acceptable(history):
-    messages = repaired(history)
+    messages = mended(history)
     roles = "".join(type(message).__name__[0] for message in messages)
     assert re.fullmatch("U(A(U|T+U?))*", roles)
     for at, message in enumerate(messages):
@@ -43,12 +43,12 @@ def test_any_history_comes_out_acceptable(history):
 
 @given(histories, histories)
 def test_what_was_sent_stays_as_it_was(history, more):
-    sent = repaired(history)
+    sent = mended(history)
     later = [AssistantMessage("A reply."), *(message for message in more if not isinstance(message, ToolMessage))]
-    assert repaired(history + later)[: len(sent)] == sent
+    assert mended(history + later)[: len(sent)] == sent
 
 
 def test_results_find_their_calls():
     twice = AssistantMessage(calls=(ToolCall("a", "f", "{}"), ToolCall("a", "g", "{}"), ToolCall("b", "h", "{}")))
     history = [UserMessage("go"), twice, UserMessage("note"), *(ToolMessage("a", text) for text in "123")]
-    assert [message.text for message in repaired(history)] == ["go", "", "1", "2", NO_RESULT, "note"]
+    assert [message.text for message in mended(history)] == ["go", "", "1", "2", NO_RESULT, "note"]

@@ -1,0 +1,74 @@
+"""The output limit that goes with every request, and what an error says about a better one."""
+
+import re
+
+from sluice.providers.errors import ContextOverflow, ProviderError, Rejected
+from sluice.providers.messages import AssistantMessage, ModelInfo, Request
+
+DEFAULT_MAX_OUTPUT = 32_000  # For a model whose own limit is not known.
+MIN_USEFUL_OUTPUT = 256
+
+_LIMIT_FIELD = re.compile(r"max_?(?:completion_|output_?|new_)?tokens", re.IGNORECASE)
+_COUNT = re.compile(r"(?<![\w.-])\d{3,9}(?![\w-])")  # Not a part of a model's name.
+_AFFORDABLE = re.compile(r"can only afford (\d{1,9})")
+
+
+def room_for_reply(window: int, prompt_tokens: int) -> int:
+    """What the prompt leaves of the window, less a margin for a server that counts more tokens than we do."""
+    left = window - prompt_tokens
+    return max(1, left - min(window // 32, left // 2))
+
+
+def prompt_tokens(request: Request) -> int:
+    """The caller's count, or else a rough one."""
+    if request.prompt_tokens:
+        return request.prompt_tokens
+    calls = (call for message in request.messages if isinstance(message, AssistantMessage) for call in message.calls)
+    texts = request.system, *(message.text for message in request.messages), *(call.arguments for call in calls)
+    return (sum(map(len, texts)) + sum(len(tool.description) + len(str(tool.schema)) for tool in request.tools)) // 4
+
+
+def output_limit(request: Request, info: ModelInfo, *totals: int | None) -> int:
+    """The least of what the request, the model and `totals`, which cover prompt and reply together, allow."""
+    limits = [info.max_output or DEFAULT_MAX_OUTPUT]
+    if request.max_tokens:
+        limits.append(request.max_tokens)
+    else:
+        totals += (info.window,)
+    prompt = prompt_tokens(request)
+    # A prompt that seems too large by itself is for the server to refuse: it gives the true count.
+    limits += (room_for_reply(total, prompt) for total in totals if total and total > prompt)
+    return min(limits)
+
+
+def stated_maximum(error: Rejected, sent: int) -> int | None:
+    """The model's largest output, from an error such as "max_tokens: 32000 > 8192, which is the maximum"."""
+    if not _LIMIT_FIELD.search(error.full_text):
+        return None
+    counts = map(int, _COUNT.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", error.full_text)))
+    return max((count for count in counts if 2 * MIN_USEFUL_OUTPUT <= count < sent), default=None)
+
+
+def affordable(error: ProviderError, sent: int) -> int | None:
+    """A smaller limit that the account's credit covers. OpenRouter wants credit for the whole limit beforehand."""
+    found = _AFFORDABLE.search(error.full_text) if isinstance(error, Rejected) else None
+    return int(found[1]) if found and MIN_USEFUL_OUTPUT <= int(found[1]) < sent else None
+
+
+def prompt_in(error: ContextOverflow, request: Request, sent: int) -> int | None:
+    """The prompt's own size. Some errors count the output limit into their figure without saying so."""
+    if error.used is None or error.used_is_prompt:
+        return error.used
+    estimate = prompt_tokens(request)
+    if error.used == sent:  # OpenAI's rate limits count the larger of the two.
+        return estimate
+    rest = error.used - sent
+    return rest if rest > 0 and estimate // 2 <= rest <= 2 * estimate + 100 else error.used
+
+
+def fitting(error: ContextOverflow, sent: int) -> int | None:
+    """A smaller limit with which the refused request would fit. None if the prompt itself has to shrink."""
+    if not (error.limit and error.used) or error.used + sent <= error.limit:
+        return None
+    room = room_for_reply(error.limit, error.used)
+    return room if max(MIN_USEFUL_OUTPUT, min(error.limit // 16, 4096)) <= room < sent else None
