@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sluice.providers.messages import Json
 
@@ -20,7 +20,7 @@ class Dialect(Struct, frozen=True):
     # Reasoning effort in Chat Completions: the dotted fields that take the level, and what else turns it on or off.
     effort_fields: tuple[str, ...] = ("reasoning_effort",)
     effort_on: Json = {}
-    effort_off: Json = {"reasoning_effort": "none"}
+    effort_off: Json = field(default_factory=lambda: {"reasoning_effort": "none"})
     signs_calls: bool = False  # It wants a thought signature on the first call of every message.
     empty_text: bool = True  # It takes empty `content` beside calls.
     call_ids: str = "[A-Za-z0-9_-]{1,40}"

@@ -45,8 +45,8 @@ _LIMIT = _any_of(
 )
 _PROMPT_SIZE = _any_of(
     rf"(?:n_prompt_tokens|n_keep)\W{{1,6}}{_NUMBER}",
-    rf"(?:resulted in|request(?: has| contains)?|too long|token count|keep the first|prompt contains(?: at least)?|given"
-    rf"|context limit)\W{{1,3}}{_NUMBER}",
+    rf"(?:resulted in|request(?: has| contains)?|too long|token count|keep the first|given"
+    rf"|prompt contains(?: at least)?|context limit)\W{{1,3}}{_NUMBER}",
 )
 _REQUESTED = _any_of(rf"requested(?: about)?\W{{1,3}}{_NUMBER}")  # It may count the output limit too.
 _OUTPUT_SIZE = _any_of(rf"{_NUMBER} (?:in|for) the (?:output|completion)")

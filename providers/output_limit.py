@@ -63,7 +63,8 @@ def prompt_in(error: ContextOverflow, request: Request, sent: int) -> int | None
     if error.used == sent:  # OpenAI's rate limits count the larger of the two.
         return estimate
     rest = error.used - sent
-    return rest if rest > 0 and estimate // 2 <= rest <= 2 * estimate + 100 else error.used
+    fits_estimate = rest > 0 and abs(rest - estimate) < min(abs(error.used - estimate), estimate + 100)
+    return rest if fits_estimate else error.used
 
 
 def fitting(error: ContextOverflow, sent: int) -> int | None:

@@ -15,7 +15,8 @@ _NAMES = {
     "temperature": r"\btemperature\b",
     "output_schema": r"response_format|json[ _]?schema|text\.format|output_(config\.)?format|structured output"
     r"|json mode|grammar|response.?(schema|mime)|invalid format",
-    "effort": r"effort|\bthink(ing)?\b|enable_thinking|chat_template_kwargs|reasoning is mandatory|output_config",
+    "effort": r"effort|\bthink(ing)?\b|enable_thinking|chat_template_kwargs|reasoning is mandatory|output_config"
+    r"|unsupported value: '(none|minimal|low|medium|high|xhigh|max)'",
 }
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")  # All that services have, least first.
 _COMPLAINT = re.compile(r"unknown|unrecogni|unexpected|unsupported|invalid|extra|deprecated|\bnot\b", re.IGNORECASE)
