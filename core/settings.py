@@ -9,8 +9,10 @@ from msgspec import Meta, Struct
 
 from sluice.core.errors import UsageError
 from sluice.core.files import convert, read_text, read_toml, write_atomically
+from sluice.providers.dialect import Api
 from sluice.providers.errors import ProviderError
-from sluice.providers.services import Api, ServiceSettings, services
+from sluice.providers.options import Effort, ModelOptions, Profile
+from sluice.providers.services import ServiceSettings, services
 
 Scope = Literal["read", "write", "admin"]
 Disclosure = Literal["auto", "bridged", "off"]
@@ -68,6 +70,7 @@ class Settings(Table, frozen=True):
     notify: Notify = "bell"
     keys: dict[str, str] = {}
     providers: dict[str, ServiceSettings] = {}
+    models: dict[str, ModelOptions] = {}
     tiers: TierSettings = TierSettings()
     policy: PolicySettings = PolicySettings()
     memory: MemorySettings = MemorySettings()
@@ -104,6 +107,10 @@ def load_settings(path: Path) -> Settings:
     for name, table in _table(data, "providers").items():
         _tidy(table, "api", Api, f"{path}: providers.{name}.")
         convert(table, ServiceSettings, path, f"providers.{name}")
+    for name, table in _table(data, "models").items():
+        _tidy(table, "effort", Effort, f'{path}: models."{name}".')
+        _tidy(table, "profile", Profile, f'{path}: models."{name}".')
+        convert(table, ModelOptions, path, f'models."{name}"')
     for name, table in _table(data, "mcp").items():
         _tidy(table, "scopes", Scope, f"{path}: mcp.{name}.")
         server = convert(table, ServerSettings, path, f"mcp.{name}")
@@ -115,7 +122,7 @@ def load_settings(path: Path) -> Settings:
         data["tools"] = _table(data, "tools") | {"disclosure": choice(mode, Disclosure, "SLUICE_TOOL_DISCLOSURE")}
     settings = convert(data, Settings, path)
     try:
-        services(settings.providers)
+        services(settings.providers, settings.models)
     except ProviderError as error:
         raise UsageError(f"{path}: {error}") from error
     return settings

@@ -20,7 +20,7 @@ from sluice.providers.services import Service
 from sluice.providers.transport import Transport
 
 DEFAULT = "default"  # The name for whichever model the server has loaded.
-LOAD_SECONDS = 1800
+LOAD_TIMEOUT = 1800
 PROBE_TIMEOUT = 1.5  # For a path that the server may not know, and may leave unanswered.
 # How long an answer about a model is kept, where `Host.fresh_seconds` does not apply.
 _REMOTE_FRESH_SECONDS = 3600
@@ -52,7 +52,7 @@ class Host:
         self._transport = transport
         self._cache = cache
         self._keyed = True
-        self._patience = 3 if service.local else 10
+        self._timeout = 3 if service.local else 10
         self._described: dict[str, Listed] = {}
         self._expiry: dict[str, float] = {}
         self._default = ""
@@ -91,7 +91,7 @@ class Host:
             self._described[name] = await self.lookup(name)
         except ProviderError as error:
             self.loading = isinstance(error, Loading)
-            if time.monotonic() - asked >= self._patience:
+            if time.monotonic() - asked >= self._timeout:
                 return _SLOW_FAILURE_SECONDS
             if isinstance(error, Unreachable | Loading | Unauthorized):
                 return _PASSING_FAILURE_SECONDS
@@ -134,8 +134,8 @@ class Host:
         entries = await self._entries(f"{self.service.base_url}/models")
         if not self.service.kind and any(entry.get("owned_by") == "vllm" for entry in entries):
             self.service = replace(self.service, dialect=PRESETS["vllm"].dialect)
-        models = map(from_entry, entries)
-        return [model for model in models if model.name and chats(self.service.kind, model.name)]
+        models = (from_entry(entry) for entry in entries if chats(self.service.kind, entry))
+        return [model for model in models if model.name]
 
     async def lookup(self, name: str) -> Listed:
         """One model as the server describes it."""
@@ -191,7 +191,7 @@ class Host:
         return Listed(DEFAULT, loaded=False)
 
     async def _ask(self, url: str, body: object = None, seconds: float = 0) -> Any:
-        seconds = seconds or self._patience
+        seconds = seconds or self._timeout
         return await self._transport.json(self.service, url, body, seconds=seconds, keyed=self._keyed)
 
     async def _ask_if_offered(self, url: str, body: object = None) -> Any:

@@ -17,33 +17,26 @@ _WINDOWS = (
     "context_length",
     "context_window",
     "max_input_tokens",
+    "max_context_length",
 )
-_OUTPUTS = ("top_provider.max_completion_tokens", "max_output_tokens", "max_output_length", "max_tokens")
+_OUTPUTS = (
+    "top_provider.max_completion_tokens",
+    "max_output_tokens",
+    "max_output_length",
+    "max_completion_tokens",
+    "max_tokens",
+)
+_SHUTDOWN_DATES = ("shutdown_date", "retires_at")
 _NOT_FOR_CHAT = re.compile(
     r"embed|whisper|tts|dall-e|moderation|realtime|transcribe|audio|image|sora|veo-|davinci|babbage"
-    r"|computer-use|banana|-live\b"
+    r"|computer-use|banana|-live\b|imagine"
 )
-# For services that list no windows, or whose list cannot be had. The first match counts. OpenAI's newer
-# models set 128,000 tokens of their window aside for output, and these figures are what is left.
-_PUBLISHED = {
-    "openai": (
-        (r"gpt-3\.5", 16_385),
-        (r"gpt-4(-0\d+)?$", 8_192),
-        (r"gpt-4\.1", 1_000_000),
-        (r"chat|^gpt-5\.3$|o1-(mini|preview)", 128_000),
-        (r"^o\d|^codex", 200_000),
-        (r"gpt-(5\.[4-9]|6)(?!.*(mini|nano))", 872_000),
-        (r"gpt-[5-9]", 272_000),
-        ("", 128_000),
-    ),
-    "gemini": ((r"gemini-(\d|(pro|flash|flash-lite)-latest)", 1_048_576), ("gemma-4", 262_144), ("", 32_768)),
-    "anthropic": (("", 200_000),),
-    "deepseek": (("deepseek-(flash|v4)", 1_048_576), ("", 128_000)),
-    "kimi": (("kimi", 128_000),),
-}
+_TYPES_NOT_FOR_CHAT = ("embedding", "image", "video", "audio", "transcribe", "moderation", "rerank")
 
 
 class Listed(ModelInfo, frozen=True):
+    """A model in a service's list."""
+
     trained: int | None = None  # The largest window that it could be loaded with.
     aliases: tuple[str, ...] = ()  # Other names that the server answers to.
 
@@ -81,7 +74,10 @@ def from_entry(entry: Any) -> Listed:
         offers(entry, "image", "architecture.input_modalities", "input_modalities"),
         dig(entry, "capabilities.image_input.supported", bool),
         dig(entry, "supports_image_in", bool),
+        dig(entry, "capabilities.vision", bool),
     )
+    tools = offers(entry, "tools", "supported_parameters", "supported_features")
+    dates = (re.match(r"\d{4}-\d\d-\d\d", dig(entry, field, str) or "") for field in _SHUTDOWN_DATES)
     name = dig(entry, "id", str) or ""
     if dig(entry, "owned_by", str) == "google":
         name = name.removeprefix("models/")
@@ -89,7 +85,8 @@ def from_entry(entry: Any) -> Listed:
         name,
         window=size(entry, *_WINDOWS),
         max_output=size(entry, *_OUTPUTS),
-        tools=offers(entry, "tools", "supported_parameters", "supported_features"),
+        tools=dig(entry, "capabilities.function_calling", bool) if tools is None else tools,
+        shutdown_date=next((date[0] for date in dates if date), None),
         images=next((answer for answer in images if answer is not None), None),
         trained=size(entry, "meta.n_ctx_train", "max_context_length"),
         aliases=tuple(items(entry, "aliases", str)),
@@ -101,10 +98,9 @@ def from_entry(entry: Any) -> Listed:
     return info
 
 
-def chats(kind: str, name: str) -> bool:
-    """OpenAI and Gemini list every sort of model, and only the name tells which is which."""
-    return kind not in ("openai", "gemini") or not _NOT_FOR_CHAT.search(name)
-
-
-def published_window(kind: str, name: str) -> int | None:
-    return next((window for pattern, window in _PUBLISHED.get(kind, ()) if re.search(pattern, name)), None)
+def chats(kind: str, entry: Any) -> bool:
+    """Whether an entry is a model to chat with. Some services list every sort, and only the name tells which."""
+    if dig(entry, "capabilities.completion_chat", bool) is False or dig(entry, "type", str) in _TYPES_NOT_FOR_CHAT:
+        return False
+    by_name = kind in ("openai", "azure", "gemini", "groq", "xai")
+    return not (by_name and _NOT_FOR_CHAT.search(dig(entry, "id", str) or ""))

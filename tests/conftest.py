@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
+from sluice.providers.presets import PRESETS
 from sluice.providers.services import key_variables
 from support.server import ScriptedServer
 from support.user import ScriptedUser
@@ -36,6 +37,9 @@ def dead_url():
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, dead_url):
     """No test sees the settings, keys, keyring or model servers of whoever runs it."""
+    for preset in PRESETS.values():
+        for variable in preset.url_variable, *preset.region_variables, *preset.header_variables.values():
+            monkeypatch.delenv(variable, raising=False)
     for variable in (*key_variables({}), "SLUICE_MODEL", "SLUICE_TOOL_DISCLOSURE", "NO_COLOR", "TMUX"):
         monkeypatch.delenv(variable, raising=False)
     for variable in "LMSTUDIO_BASE_URL", "LLAMACPP_BASE_URL", "OLLAMA_HOST", "VLLM_BASE_URL":

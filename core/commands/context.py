@@ -48,7 +48,7 @@ async def show(chat: Conversation, ui: Frontend, argument: str) -> None:
     lines = [
         f"{view.tokens:,} of {window:,} tokens ({view.tokens / window:.0%}) on {epoch.model}, "
         + ("by the server's last count." if view.gauge.counted else "estimated."),
-        f"Compaction starts above {view.budget(window, context.sizing.max_output).threshold:,}.",
+        f"Compaction starts above {context.sizing.budget(view).threshold:,}.",
         f"Cache hits: {_cache_rate(chat.state.spent)}.",
         f"Tool disclosure saves {toolbox.tokens_saved(epoch.tools):,} tokens in each request.",
     ]

@@ -12,8 +12,8 @@ from sluice.core.engine.models import in_use
 from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import EXPECTED, UsageError
 from sluice.providers.addresses import base_url, host_of, is_local
-from sluice.providers.discovery import host_for
 from sluice.providers.errors import Loading, ProviderError, Unauthorized
+from sluice.providers.hosts import host_for
 from sluice.providers.local.engine import Engine
 from sluice.providers.local.install import Installer, Refused
 from sluice.providers.local.ollama import is_ollama

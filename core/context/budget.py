@@ -20,11 +20,15 @@ class Budget(NamedTuple):
     fixed: int  # The system prompt and the tools.
     live: int = 0  # The requests that stay word for word.
     max_output: int | None = None
+    max_input: int | None = None  # Where a price tier or a rate limit starts.
 
     @property
     def limit(self) -> int:
         """The largest request. The rest is for the reply."""
-        return self.window - min(self.window // 8, self.max_output or self.window)
+        limit = self.window - min(self.window // 8, self.max_output or self.window)
+        if self.max_input and self.fixed + self.live <= self.max_input * 3 // 4:  # Or else compaction cannot help.
+            return min(limit, self.max_input)
+        return limit
 
     @property
     def has_room(self) -> bool:

@@ -46,7 +46,7 @@ class History:
 
     @property
     def budget(self) -> Budget:
-        return self.view.budget(self._sizing.window, self._sizing.max_output)
+        return self._sizing.budget(self.view)
 
     @property
     def is_over_limit(self) -> bool:

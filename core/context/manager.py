@@ -24,8 +24,9 @@ from sluice.core.store.log import Log
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import Finished, Request
 from sluice.providers.model import Model
+from sluice.providers.output_limit import room_for_reply
 
-FULL = 0.98  # Of the window. Servers stop a reply a little short of its end.
+FULL = 0.95  # Of the window. The output limit, and servers themselves, stop a reply a little short of its end.
 
 
 class Observers(NamedTuple):
@@ -110,12 +111,12 @@ class ContextManager:
         self.publish()
         self._observers.on_send(self._model())
         view, epoch = self.view, self.view.epoch.entry
-        left = self.window - view.tokens
         return Request(
             epoch.system,
             view.messages,
             epoch.tools,
-            max_tokens=left if left < (self.sizing.max_output or 0) else None,
+            max_tokens=room_for_reply(self.window, view.tokens),
+            prompt_tokens=view.tokens,
             cache_key=self._cache_key,
             other_tools=self._toolbox.unadvertised(epoch.tools),
         )
@@ -128,6 +129,7 @@ class ContextManager:
         await self._toolbox.ready()
         self.epochs.renew(may_change_tools=self._may_change_tools)
         self._may_change_tools = False
+        await self.sizing.refresh_max_input(self.view)
 
     async def _fit_window(self, *, overflowed: bool) -> None:
         """Each measure is taken only if those before it left too little room."""

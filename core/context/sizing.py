@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from sluice.core.context.budget import Budget
 from sluice.core.context.tokens import Scales
 from sluice.core.context.view import View
 from sluice.core.context.warnings import Warnings
@@ -35,6 +36,7 @@ class Sizing:
         self._learned: dict[str, int] = {}  # By claim: what was learned holds until the service claims another size.
         self._is_guess = False
         self.max_output: int | None = None
+        self._max_input: int | None = None
         self.is_prompted = False  # The model takes no tools, so they are described in its prompt.
 
     async def refresh(self) -> None:
@@ -49,6 +51,13 @@ class Sizing:
         self._is_guess = not known
         self.window = known or self._guess(model)
 
+    async def refresh_max_input(self, view: View) -> None:
+        """Learn whether the prompt should stay well short of the window, to be affordable."""
+        self._max_input = await self._model().max_input(view.tokens)
+
+    def budget(self, view: View) -> Budget:
+        return view.budget(self.window, self.max_output)._replace(max_input=self._max_input)
+
     def _guess(self, model: Model) -> int:
         if (last := self._log.last(Epoch)) and last.entry.model == model.ref and last.entry.window:
             return last.entry.window
@@ -57,11 +66,13 @@ class Sizing:
     def learn_from_overflow(self, error: ContextOverflow, view: View) -> None:
         window = self.window
         sent = error.used or view.tokens
-        if error.limit and (error.limit < window or self._is_guess):
+        if error.limit and error.per_minute:  # The account's limit may be raised, so it is not stored.
+            self._learned[self._claim] = min(window, error.limit)
+        elif error.limit and (error.limit < window or self._is_guess):
             self._keep_window(error.limit)
         elif not error.limit and sent > SMALLEST_GUESS:  # Only a guess, so it is not stored.
             self._learned[self._claim] = min(window, max(view.gauge.counted, sent // 2, SMALLEST_GUESS))
-        view.gauge.observe(view.weight, max(sent, error.limit or 0), only_grows=False)
+        view.gauge.observe(view.weight, error.used or max(sent, error.limit or 0), only_grows=False)
         self._keep_scales(view)
 
     def learn_from_reply(self, view: View) -> None:

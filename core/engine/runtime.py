@@ -88,7 +88,7 @@ class Runtime:
         for variable in self.key_variables:
             guard(os.environ.get(variable, "").strip())
         if "providers" in vars(self):
-            self.providers.configure(settings.providers)
+            self.providers.configure(settings.providers, settings.models)
 
     @cached_property
     def store(self) -> Store:
@@ -98,7 +98,7 @@ class Runtime:
     def providers(self) -> Providers:
         from sluice.providers.registry import Providers
 
-        providers = Providers(self.settings.providers, self.home.cache)
+        providers = Providers(self.settings.providers, self.home.cache, self.settings.models)
         providers.restarts_replies = self.capabilities.can_retract
         return providers
 
@@ -266,7 +266,7 @@ class Runtime:
             self.connections.refresh()
         credentials = Credentials(self.home.cache)  # `providers` is slow to import, and most users have no such key.
         for service in services(self.settings.providers).values():
-            if os.path.exists(credentials._mark(service)):
+            if credentials.has_stored(service):
                 with contextlib.suppress(ProviderError):  # The request that needs the key reports it.
                     await self.providers.credentials.key(service)
 

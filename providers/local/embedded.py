@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sluice.providers.errors import ProviderError
-from sluice.providers.listings import Listed
+from sluice.providers.listings import Listed, size
 from sluice.providers.local.engine import Engine
 from sluice.providers.local.ollama import Ollama
 from sluice.providers.local.starters import STARTERS
@@ -32,7 +32,12 @@ class Embedded(Ollama):
         running = await self._running() if self._alive else {}
         return [
             Listed(
-                each.name, tools=each.tools, images=False, loaded=f"{each.name}:latest" in running, trained=each.trained
+                each.name,
+                max_output=size(each.sampling, "num_predict"),
+                tools=each.tools,
+                images=False,
+                loaded=f"{each.name}:latest" in running,
+                trained=each.trained,
             )
             for each in STARTERS
             if self._engine.has(each.name)

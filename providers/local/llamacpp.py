@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
-from sluice.providers.discovery import DEFAULT, LOAD_SECONDS, Host
+from sluice.providers.discovery import DEFAULT, LOAD_TIMEOUT, Host
 from sluice.providers.errors import Loading, ProviderError, Rejected, Unauthorized, Unreachable
 from sluice.providers.listings import Listed, dig, from_entry, items, size
 
@@ -54,6 +54,8 @@ def _from_router(entry: object) -> Listed:
 
 
 class LlamaCpp(Host):
+    """llama-server, which tells its window at /props."""
+
     fresh_seconds = 1
     _located = False
 
@@ -83,7 +85,7 @@ class LlamaCpp(Host):
             return model.window or self._remembered_window(model.name)
         return model.window
 
-    def loads_first(self) -> bool:
+    def loads_first(self, model: Listed) -> bool:
         """Only a loaded model tells its window, and whether it takes tools."""
         return True
 
@@ -97,7 +99,7 @@ class LlamaCpp(Host):
             raise ProviderError("llama-server sets a model's window itself: give it -c, or ctx-size in a preset.")
         if dig(await self._status(name), "value", str) not in ("loading", "loaded", "sleeping"):
             try:
-                await self._ask(f"{self.service.root}/models/load", {"model": name}, LOAD_SECONDS)
+                await self._ask(f"{self.service.root}/models/load", {"model": name}, LOAD_TIMEOUT)
             except Rejected as error:
                 if "already" not in error.detail:  # Another request got there first.
                     raise
@@ -107,10 +109,10 @@ class LlamaCpp(Host):
 
     async def unload(self, name: str) -> None:
         await self._require_router()
-        await self._ask(f"{self.service.root}/models/unload", {"model": name}, LOAD_SECONDS)
+        await self._ask(f"{self.service.root}/models/unload", {"model": name}, LOAD_TIMEOUT)
         await self._outwait(name, "loaded", "sleeping", seconds=30)
 
-    async def _outwait(self, name: str, *states: str, seconds: float = LOAD_SECONDS) -> object:
+    async def _outwait(self, name: str, *states: str, seconds: float = LOAD_TIMEOUT) -> object:
         """The router answers before the work is done."""
         try:
             async with asyncio.timeout(seconds):
@@ -173,7 +175,7 @@ class LlamaCpp(Host):
         at = replace(self.service, base_url=url)
         for place, field in (f"{at.root}/props", "default_generation_settings"), (f"{url}/models", "data"):
             try:
-                answer = await self._transport.json(at, place, seconds=self._patience, keyed=False)
+                answer = await self._transport.json(at, place, seconds=self._timeout, keyed=False)
             except Rejected as error:
                 if isinstance(error, Loading) or (isinstance(error, Unauthorized) and "key" in error.detail.lower()):
                     return url

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sluice.providers.discovery import LOAD_SECONDS, Host
+from sluice.providers.discovery import LOAD_TIMEOUT, Host
 from sluice.providers.listings import Listed, dig, from_entry, items, offers, size
 from sluice.providers.local.machine import parameter_count, sensible_window
 
@@ -87,7 +87,7 @@ class LMStudio(Host):
         if window:  # Otherwise the new window would go to a second copy.
             await self._unload(model.aliases)
         body = {"model": model.name, "context_length": window or self.load_window(model)}
-        await self._ask(f"{self.service.root}/api/v1/models/load", body, LOAD_SECONDS)
+        await self._ask(f"{self.service.root}/api/v1/models/load", body, LOAD_TIMEOUT)
         self.forget()
 
     async def unload(self, name: str) -> None:
@@ -96,5 +96,5 @@ class LMStudio(Host):
 
     async def _unload(self, instances: tuple[str, ...]) -> None:
         for instance in instances:
-            await self._ask(f"{self.service.root}/api/v1/models/unload", {"instance_id": instance}, LOAD_SECONDS)
+            await self._ask(f"{self.service.root}/api/v1/models/unload", {"instance_id": instance}, LOAD_TIMEOUT)
             self.forget()

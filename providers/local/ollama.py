@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sluice.providers.addresses import host_of
-from sluice.providers.discovery import LOAD_SECONDS, PROBE_TIMEOUT, Host
+from sluice.providers.discovery import LOAD_TIMEOUT, PROBE_TIMEOUT, Host
 from sluice.providers.errors import ProviderError, Rejected
 from sluice.providers.listings import Listed, dig, items, offers, size
 from sluice.providers.local.machine import parameter_count, sensible_window
@@ -97,7 +97,7 @@ class Ollama(Host):
 
     async def _chat(self, name: str, fields: dict[str, object]) -> None:
         body = {"model": name, "messages": [], "stream": False, **fields}
-        await self._ask(f"{self.service.root}/api/chat", body, LOAD_SECONDS)
+        await self._ask(f"{self.service.root}/api/chat", body, LOAD_TIMEOUT)
         self.forget()
 
     async def _running(self) -> dict[str | None, int | None]:

@@ -30,7 +30,9 @@ def run(home, options, *args):
 
 def test_sampling_and_the_output_limit(real, home):
     def story(options):
-        events = [json.loads(line) for line in run(home, f"max_output = 16\n{options}", "--json", STORY).stdout.splitlines()]
+        events = [
+            json.loads(line) for line in run(home, f"max_output = 16\n{options}", "--json", STORY).stdout.splitlines()
+        ]
         assert [event["output"] for event in events if event["type"] == "usage"] == [16]
         assert events[-1]["stop_reason"] == "length"
         return "".join(event["text"] for event in events if event["type"] == "text")

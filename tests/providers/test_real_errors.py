@@ -146,9 +146,7 @@ async def test_anthropic_may_write_all_that_it_lists(rig):
 
 async def test_an_unlisted_output_limit_is_learned(rig):
     rig.use("anthropic")
-    words = (
-        "max_tokens: 32000 > 8192, which is the maximum allowed number of tokens for claude-3-5-haiku-20241022"
-    )
+    words = "max_tokens: 32000 > 8192, which is the maximum allowed number of tokens for claude-3-5-haiku-20241022"
     await rig.ask(refusal(400, words), encoded("anthropic", "ok"))
     assert rig.sent["max_tokens"] == 8192 and not rig.of(Notice)
 

@@ -37,7 +37,7 @@ async def _remove(service: Service, credentials: Credentials, ui: Console) -> No
 
 async def _whereabouts(service: Service, credentials: Credentials) -> str:
     try:
-        key = await credentials.key(service, thorough=True)
+        key = await credentials.key(service, refresh=True)
     except ProviderError as error:
         return str(error)
     if key:

@@ -10,6 +10,7 @@ from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.proxies import proxy_for
+from sluice.providers.tls import ssl_context
 
 BODY_BYTES = 2 * 2**20
 MAX_REDIRECTS = 10
@@ -71,9 +72,8 @@ class WebFetch(Builtin[_Address]):
 
 
 def _client(url: httpx.URL) -> httpx.AsyncClient:
-    certificates = httpx.create_ssl_context()  # Made apart, so that it still honours SSL_CERT_FILE.
     proxy = proxy_for(str(url))
-    return httpx.AsyncClient(headers=_HEADERS, timeout=None, proxy=proxy, trust_env=False, verify=certificates)
+    return httpx.AsyncClient(headers=_HEADERS, timeout=None, proxy=proxy, trust_env=False, verify=ssl_context())
 
 
 async def _get(client: httpx.AsyncClient, url: httpx.URL) -> tuple[httpx.Response, bytes]:
