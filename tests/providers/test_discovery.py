@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from sluice.providers.errors import ProviderError
 from sluice.providers.hosts import host_for
-from sluice.providers.listings import from_entry, published_window
+from sluice.providers.listings import from_entry
+from sluice.providers.published import published_limits
 from sluice.providers.services import Service, services
 
 pytest_plugins = ["support.hosts"]
@@ -40,7 +41,7 @@ def test_each_service_names_its_limits_in_its_own_way(entry, expected):
     [("gpt-4", 8192), ("gpt-4o-mini", 128_000), ("o3", 200_000), ("gpt-5.4-mini", 272_000), ("gpt-6-sol", 872_000)],
 )
 def test_openai_lists_no_windows(name, window):
-    assert published_window("openai", name) == window
+    assert published_limits("openai", name).window == window
 
 
 async def test_only_chat_models_are_listed(start, host):
