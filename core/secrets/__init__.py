@@ -1,0 +1,1 @@
+"""Finding secrets in text, and standing placeholders in for them."""

@@ -1,0 +1,110 @@
+"""The filter: it puts a placeholder for each secret in a text, and can put the values back."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+from sluice.core.secrets.assignments import assigned_secrets
+from sluice.core.secrets.shapes import passwords_in_context, private_keys, tokens
+from sluice.core.secrets.values import Span
+from sluice.providers import secrets as own_keys
+
+DIGEST_BYTES = 5
+# Models sometimes drop the brackets.
+PLACEHOLDER = re.compile(
+    rf"\[redacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\]|\bredacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\b"
+)
+MAX_REMEMBERED = 50_000
+MIN_KNOWN_CHARS = 6
+WORD_CHARS = 12  # A known value that is shorter than this counts only as a whole word.
+
+
+def find_secrets(text: str) -> Iterator[Span]:
+    """Where the text shows a secret, by its shape or its name. The spans come in no order, and may overlap."""
+    data = text.encode("ascii", "replace")
+    yield from tokens(text, data)
+    yield from private_keys(text, data)
+    yield from passwords_in_context(text)
+    yield from assigned_secrets(text, data)
+
+
+def secrets_in(text: str) -> set[str]:
+    return {text[start:end] for start, end in _merged(find_secrets(text))}
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
+    for value in values:
+        end = 0
+        while (start := text.find(value, end)) >= 0:
+            end = start + len(value)
+            if len(value) >= WORD_CHARS or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+                yield start, end
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, and as JSON, Python and addresses quote it."""
+    return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, safe="", errors="replace")}
+
+
+class SecretFilter:
+    """A value always gets the same placeholder. It is made with `key`, so that nobody else can test a guess at it."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self._known: frozenset[str] = frozenset()  # Replaced whole, because threads read it.
+        self._values: dict[str, str] = {}  # By the digest in their placeholder.
+
+    def learn(self, values: Iterable[str]) -> None:
+        """Hide these wherever they stand. One that could be an ordinary word is hidden only beside its name."""
+        distinctive = [value for value in values if len(value) >= MIN_KNOWN_CHARS and not _is_ordinary(value)]
+        self._known = self._known.union(*map(_spellings, distinctive))
+
+    @property
+    def known(self) -> frozenset[str]:
+        """What it has learned, and the keys that Sluice itself holds."""
+        return self._known.union(*map(_spellings, own_keys.known()))
+
+    def spans(self, text: str) -> list[Span]:
+        """Where the secrets are, in order."""
+        return _merged([*find_secrets(text), *_occurrences(text, self.known)])
+
+    def hide(self, text: str) -> str:
+        return self.replace(text, self.spans(text))
+
+    def hide_only(self, text: str, values: Iterable[str]) -> str:
+        spellings = {spelling for value in values for spelling in _spellings(value)}
+        return self.replace(text, _merged(_occurrences(text, spellings)))
+
+    def replace(self, text: str, spans: Iterable[Span]) -> str:
+        pieces, at = [], 0
+        for start, end in spans:
+            pieces += text[at:start], self._placeholder(text[start:end])
+            at = end
+        return "".join([*pieces, text[at:]])
+
+    def _placeholder(self, value: str) -> str:
+        digest = hashlib.blake2b(value.encode(errors="replace"), key=self._key, digest_size=DIGEST_BYTES).hexdigest()
+        if len(self._values) >= MAX_REMEMBERED:
+            self._values = {}  # A file that is to be edited is read again, which brings its values back.
+        self._values[digest] = value
+        return f"[redacted:{digest}]"
+
+    def value_of(self, placeholder: re.Match[str]) -> str | None:
+        """What a match of `PLACEHOLDER` stands for. None if this filter has not seen it."""
+        return self._values.get(placeholder[1] or placeholder[2])
+
+
+def _is_ordinary(value: str) -> bool:
+    return len(value) < WORD_CHARS and (value.isalpha() or value.isdecimal())

@@ -1,0 +1,46 @@
+"""What a value looks like: random, a stand-in for a secret, or plain words."""
+
+import re
+
+Span = tuple[int, int]
+
+JUDGED_CHARS = 128  # The start of a longer value speaks for all of it.
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_DIGITS_WITHIN = re.compile(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
+_HEX = re.compile(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
+_ENCODED = re.compile(r"[\w+/=.~%:|-]+", re.ASCII)
+_UNSPEAKABLE = re.compile(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
+_STAND_IN = re.compile(
+    r"""
+    \$[{(] | \{\{ | \#\{ | %[({] | <% | \$[A-Z_][A-Z_\d]*\Z | \$[a-z_]+\Z | %\w+%\Z | %[sdrv]\Z | \{[\w.\[\]!:]*\}
+    | \A<.*>\Z | \A\[.*\]\Z | \.\.\. | \*\*\* | \A\W*\Z
+    | (?i: xxxx | redacted | example | placeholder | (?<![a-z])your | [_ -]here\Z | \A(?:todo|dummy|fake)(?![a-z]) )
+    """,
+    re.VERBOSE,
+)
+
+
+def is_stand_in(value: str) -> bool:
+    """Whether it only marks the place of a secret, as `${TOKEN}`, `<password>` and `your-key-here` do."""
+    return bool(_STAND_IN.search(value[:JUDGED_CHARS]))
+
+
+def is_random(value: str) -> bool:
+    """Whether it reads as generated. Names are made of words, while random text changes its kind of character often."""
+    value = value[:JUDGED_CHARS]
+    if not _ENCODED.fullmatch(value) or len(set(value)) < min(8, len(value) // 2):
+        return False
+    if _HEX.fullmatch(value):
+        return True
+    pieces = _PIECE.findall(value)
+    size = sum(map(len, pieces))
+    in_words = sum(len(piece) for piece in pieces if _is_word(piece))
+    if in_words * 3 > size * 2 or value.isdecimal():
+        return False
+    is_choppy = len(pieces) > 3 and len(value) * 0.8 < size < 3 * len(pieces)
+    is_one_jumble = in_words * 3 < size and max(map(len, pieces), default=0) > 9
+    return is_choppy or is_one_jumble or len(_DIGITS_WITHIN.findall(value)) > 1
+
+
+def _is_word(piece: str) -> bool:
+    return len(piece) > 2 and piece.isalpha() and not _UNSPEAKABLE.search(piece)
