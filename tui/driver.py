@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import select
+import signal
 import sys
 import time
 
@@ -19,6 +20,35 @@ SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b]2;\x1b\\\x1b[23;2t"
 class Terminal(LinuxDriver):
     _stop: int | None = None  # Closing it wakes the reading thread.
     _ours = False  # False while an editor or the shell has the terminal.
+    _signals: frozenset[int] = frozenset()  # Those that have come, and that the event loop has not got to yet.
+
+    def _sigtstp_application(self, *_: object) -> None:
+        if self._auto_restart:
+            self._defer(signal.SIGTSTP)
+        else:  # An editor has the terminal.
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    def _sigcont_application(self, *_: object) -> None:
+        if self._auto_restart:
+            self._defer(signal.SIGCONT)
+
+    def _defer(self, number: int) -> None:
+        """A handler can interrupt any code, another handler included, so it leaves the work to the event loop."""
+        self._signals |= {number}
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._follow_signals)
+
+    def _follow_signals(self) -> None:
+        if not self._signals or self._app._exit or not self._auto_restart:
+            return
+        if self._ours:  # Also for SIGCONT, as SIGSTOP gives no chance to leave.
+            self.suspend_application_mode()
+        signals, self._signals = self._signals, frozenset()
+        self._must_signal_resume = True
+        if signal.SIGCONT in signals:  # Their order is lost, and a stop that nobody ends would be a hang.
+            self.resume_application_mode()
+        else:
+            os.kill(os.getpid(), signal.SIGSTOP)
 
     def write(self, data: str) -> None:
         unwritten = memoryview(data.encode(errors="replace"))
@@ -27,8 +57,6 @@ class Terminal(LinuxDriver):
                 unwritten = unwritten[os.write(sys.__stdout__.fileno(), unwritten) :]
 
     def start_application_mode(self) -> None:
-        if self._ours:  # SIGCONT after a SIGSTOP, which gave no chance to leave.
-            self.stop_application_mode()
         self._ours = True
         self._stopped, self._stop = os.pipe()
         self.write(SAVE_TITLE)

@@ -30,6 +30,17 @@ _PROBLEMS = {
 }
 
 
+class Locked(StoreError):
+    """Another connection is writing."""
+
+
+class Rejected(StoreError):
+    """The write breaks a constraint, so it can never be made."""
+
+
+_KINDS = {sqlite3.SQLITE_BUSY: Locked, sqlite3.SQLITE_CONSTRAINT: Rejected}
+
+
 def storable(text: str) -> str:
     """Free of keys, and of the lone surrogates that undecodable file names bring."""
     return redact(text).encode(errors="replace").decode()
@@ -130,21 +141,31 @@ class Database:
         try:
             yield
         except sqlite3.Error as error:
-            problem = _PROBLEMS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, f"may be damaged ({error})")
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            problem = _PROBLEMS.get(code, f"may be damaged ({error})")
             known_cause = problem == _READ_ONLY and self._unwritable
-            raise StoreError(known_cause or f"The database {self.path} {problem}.") from error
+            raise _KINDS.get(code, StoreError)(known_cause or f"The database {self.path} {problem}.") from error
         except UnicodeDecodeError as error:  # SQLite's own message quotes a damaged schema.
             raise StoreError(f"The database {self.path} {_DAMAGED}.") from error
         except OSError as error:
             raise StoreError(f"The database {self.path} cannot be used: {error.strerror}.") from error
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._db.in_transaction
+
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, wait: bool = True) -> Iterator[None]:
+        """Unless it may `wait` for another writer, it raises `Locked` at once."""
         if self._db.in_transaction:
             yield
             return
         with self.explained(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000 if wait else 0}")
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
             self._version()  # A newer Sluice may have migrated the file since this one opened it.
             yield
 

@@ -168,3 +168,19 @@ def test_the_terminals_own_size_outranks_exported_variables():
         terminal.expect("─" * 90)
         terminal.expect(READY)
         assert terminal.text.splitlines()[19].endswith(READY)
+
+
+def test_a_storm_of_stops_and_continues_does_no_harm():
+    with Terminal() as terminal:
+        terminal.expect(READY)
+        for pair in range(80):
+            terminal.process.send_signal(signal.SIGSTOP)
+            terminal.read(pair % 3 / 1000)
+            terminal.process.send_signal(signal.SIGCONT)
+            terminal.read(pair % 5 / 1000)
+        while "still here" not in terminal.text:  # Taking the terminal back drops what was typed before.
+            terminal.type("still here")
+            terminal.read(0.3)
+        terminal.process.terminate()
+        terminal.wait()
+        assert_restored(terminal)
