@@ -106,11 +106,11 @@ def kind_of(name: str) -> Kind | None:
 def is_secret(name: str, value: str) -> bool:
     """Whether a setting with this name and this literal value is a secret."""
     kind = kind_of(name)
-    if not kind or len(value) < MIN_PASSWORD_CHARS or is_stand_in(value):
+    if not kind or len(value) < MIN_PASSWORD_CHARS or is_stand_in(value) or is_place(value):
         return False
     if _is_long_and_random(value):
-        return not _PLACE.match(value) or bool(re.fullmatch(r"/[A-Za-z0-9+/]+", value))
-    if kind is Kind.AMBIGUOUS or _PLACE.match(value):
+        return True
+    if kind is Kind.AMBIGUOUS:
         return False
     if _WORDS.fullmatch(value):
         return _is_chosen_words(name, value, kind)
@@ -119,6 +119,11 @@ def is_secret(name: str, value: str) -> bool:
     if _NO_SECRET.fullmatch(value):
         return False
     return kind is Kind.PASSWORD or (len(value) >= MIN_KEY_CHARS and any(map(str.isdigit, value)))
+
+
+def is_place(value: str) -> bool:
+    """Whether it is a path or an address, which only says where a secret is. Base64 may start with a slash too."""
+    return bool(_PLACE.match(value)) and not (value.replace("/", "").isalnum() and _is_long_and_random(value))
 
 
 def _is_long_and_random(value: str) -> bool:
