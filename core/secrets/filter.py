@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import quote
 
 from sluice.core.secrets.assignments import assigned_secrets
@@ -53,6 +54,7 @@ def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
                 yield start, end
 
 
+@lru_cache(maxsize=4096)
 def _spellings(value: str) -> set[str]:
     """As it is, and as JSON, Python and addresses quote it."""
     return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, safe="", errors="replace")}
@@ -68,7 +70,7 @@ class SecretFilter:
 
     def learn(self, values: Iterable[str]) -> None:
         """Hide these wherever they stand. One that could be an ordinary word is hidden only beside its name."""
-        distinctive = [value for value in values if len(value) >= MIN_KNOWN_CHARS and not _is_ordinary(value)]
+        distinctive = [value for value in values if not _is_ordinary(value)]
         self._known = self._known.union(*map(_spellings, distinctive))
 
     @property
@@ -80,12 +82,19 @@ class SecretFilter:
         """Where the secrets are, in order."""
         return _merged([*find_secrets(text), *_occurrences(text, self.known)])
 
+    def values_in(self, text: str) -> set[str]:
+        return {text[start:end] for start, end in self.spans(text)}
+
     def hide(self, text: str) -> str:
         return self.replace(text, self.spans(text))
 
-    def hide_only(self, text: str, values: Iterable[str]) -> str:
-        spellings = {spelling for value in values for spelling in _spellings(value)}
-        return self.replace(text, _merged(_occurrences(text, spellings)))
+    def hide_only(self, text: str, values: set[str]) -> str:
+        """Hide just these values. One that could be an ordinary word is hidden only beside its name."""
+        words = {value for value in values if _is_ordinary(value)}
+        spans = list(_occurrences(text, {each for value in values - words for each in _spellings(value)}))
+        if any(word in text for word in words):
+            spans += [(start, end) for start, end in find_secrets(text) if text[start:end] in words]
+        return self.replace(text, _merged(spans))
 
     def replace(self, text: str, spans: Iterable[Span]) -> str:
         pieces, at = [], 0
@@ -107,4 +116,4 @@ class SecretFilter:
 
 
 def _is_ordinary(value: str) -> bool:
-    return len(value) < WORD_CHARS and (value.isalpha() or value.isdecimal())
+    return len(value) < MIN_KNOWN_CHARS or (len(value) < WORD_CHARS and (value.isalpha() or value.isdecimal()))
