@@ -15,6 +15,7 @@ from sluice.core.connections.environment import Environment
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.lazy import imported
 from sluice.core.connections.pending import Pending
+from sluice.core.connections.pins import Pins
 from sluice.core.connections.sync import Sync
 from sluice.core.connections.tool import ServerTool, server_tool
 from sluice.core.connections.variables import expand
@@ -33,7 +34,8 @@ WAIT_SECONDS = 15  # How long after its start a message may wait for a server. T
 SHORT_WAIT_SECONDS = 2  # The same, if that wait was lately in vain, or after it says that its tools have changed.
 CONNECT_SECONDS = 120  # `npx` and `uvx` may have to install it first.
 RETRY_SECONDS = 30  # After a failure. A call does not wait for it.
-RELIST_SECONDS = 1  # Between lists, for a server that answers every list with news of a change.
+RELIST_SECONDS = 0, 0, 0, 1, 2, 4, 8, 16, 32, 60  # The waits before lists, while a server keeps announcing changes.
+QUIET_SECONDS = 2  # Without such news, after which the waits start again from the first.
 PROBE_SECONDS = 3  # For a sign of life from a server that left a request unanswered.
 CLOSE_SECONDS = 2
 
@@ -51,6 +53,7 @@ class Connection:
         self.problem = ""
         self.challenge: object = None  # Where to sign in, if it needs that.
         self.cache = Cache(env.home.cache / "mcp" / server.identity)
+        self.pins = Pins(env.store, server.identity)
         self.sync = Sync(self)
         self.pending = Pending(server.name)
         self._on_change = on_change
@@ -61,6 +64,7 @@ class Connection:
         self._stale = asyncio.Event()  # Its list of tools must be fetched again.
         self._expected_until = 0.0
         self._retry_at = 0.0
+        self._is_throttled = False
         self._suspect = False  # It left a request unanswered.
         self._recovering = asyncio.Lock()
         expand(server.settings, env.workspace)  # Its keys are guarded even if it never connects.
@@ -141,29 +145,41 @@ class Connection:
 
     async def _follow(self, session: Session) -> None:
         """Keeps the list of tools up to date until the session is lost."""
+        in_a_row = 0
         while True:
             if not self._stale.is_set():
                 self._settled.set()
+            listed_at = time.monotonic()
             await self._stale.wait()
+            in_a_row = in_a_row + 1 if time.monotonic() - listed_at < QUIET_SECONDS else 0
+            if not session.lost:
+                await self._throttle(RELIST_SECONDS[min(in_a_row, len(RELIST_SECONDS) - 1)])
             self._stale.clear()
             if session.lost:
                 raise ConnectionFailed(session.lost)
-            before = self._listed
             with contextlib.suppress(ToolError, TimeoutError):  # The tools that we know may still work.
                 await self._adopt(await asyncio.wait_for(session.tools(), self.server.settings.timeout))
-            if self._listed == before and self._stale.is_set():
-                self._settled.set()
-                await asyncio.sleep(RELIST_SECONDS)
+
+    async def _throttle(self, seconds: float) -> None:
+        """Meanwhile, no message waits for the new list."""
+        if seconds:
+            self._settled.set()
+            self._is_throttled = True
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                self._is_throttled = False
 
     def changed(self) -> None:
         """Its list of tools has changed, or it has gone."""
         self._stale.set()
-        if self.state == "connected":
+        if self.state == "connected" and not self._is_throttled:
             self._settled.clear()
             self._expected_until = time.monotonic() + SHORT_WAIT_SECONDS
 
     async def _adopt(self, listed: list[ListedTool]) -> None:
         if listed != self._listed:
+            self.pins.add([*listed, *(self._listed or ())])  # Of two with one name, the earlier definition counts.
             self._listed = listed
             self.configure(self.server, self.prefix)
             self._on_change()

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -10,17 +11,18 @@ from sluice.providers.messages import Json
 
 LARGE_BYTES = 256 * 1024
 _AS_TEXT = "sluice/json"  # The only key of a `structuredContent` that is kept as text.
+_LAYOUT = b" \t\r\n,[]{}"
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def decode_message(line: bytes) -> Any:
-    """A JSON-RPC message, in which the bulk of a tool's result is a few strings. Raises `ValueError` unless it is one."""
+def decode_message(line: bytes) -> Json:
+    """A JSON-RPC result, whose bulk is a few strings. Raises `ValueError` for any other message."""
     message = _fields(line)
     result = _fields(message.pop("result", b"null"))
     bulk: Json = {}
-    if structured := result.pop("structuredContent", None):
-        bulk["structuredContent"] = {_AS_TEXT: _compact(structured)} if len(structured) > LARGE_BYTES else _decode(structured)
+    if len(result.get("structuredContent", b"")) > LARGE_BYTES:
+        bulk["structuredContent"] = {_AS_TEXT: msgspec.json.format(result.pop("structuredContent"), indent=-1).decode()}
     if content := result.pop("content", None):
         bulk["content"] = joined(map(_decode, _items(content)))
     return _decoded(message) | {"result": _decoded(result) | bulk}
@@ -34,16 +36,14 @@ def _decoded(fields: dict[str, msgspec.Raw]) -> Json:
     return {name: _decode(raw) for name, raw in fields.items()}
 
 
-def _compact(data: msgspec.Raw | str) -> str:
-    compact = msgspec.json.format(data, indent=-1)
-    return compact if isinstance(compact, str) else compact.decode(errors="replace")
-
-
-def joined(blocks: Any) -> list[Any]:
+def joined(blocks: Iterable[Any]) -> list[Any]:
     """With each run of text blocks as one. Many servers send a block for each row."""
     content: list[Any] = []
     for is_text, run in itertools.groupby(blocks, _is_text):
-        content += [{"type": "text", "text": "\n".join(block["text"] for block in run)}] if is_text else run
+        if is_text:
+            content.append({"type": "text", "text": "\n".join(block["text"] for block in run)})
+        else:
+            content += run
     return content
 
 
@@ -67,3 +67,9 @@ def packed_text(structured: object) -> str:
 
 def unpacked(structured: object) -> object:
     return json.loads(text) if (text := packed_text(structured)) else structured
+
+
+def repeats(text: str, rows: str) -> bool:
+    """Whether the text says what the JSON does, in whatever layout. SDKs wrap a list as `{"result": …}`."""
+    bare = rows.removeprefix('{"result":').encode(errors="replace").translate(None, _LAYOUT)
+    return len(text) > len(bare) and text.encode(errors="replace").translate(None, _LAYOUT) == bare

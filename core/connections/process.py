@@ -20,6 +20,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import INTERNAL_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from sluice.core.connections.failures import ConnectionFailed
+from sluice.core.connections.large_results import LARGE_BYTES, decode_message
 from sluice.core.connections.server_log import ServerLog
 from sluice.core.settings import ServerSettings
 from sluice.providers.supervisor import supervised
@@ -44,6 +45,9 @@ class _Child(NamedTuple):
 def _message(line: bytes) -> SessionMessage | None:
     """None for a line that is no message."""
     sent: Any = {}
+    if len(line) > LARGE_BYTES:
+        with contextlib.suppress(ValueError, RecursionError):  # It is not a plain result, so it is read as any other.
+            return SessionMessage(jsonrpc_message_adapter.validate_python(decode_message(line), by_name=False))
     with contextlib.suppress(ValueError, RecursionError):
         sent = json.loads(line.decode(errors="replace"))
         # JavaScript cuts strings in the middle of a surrogate pair, which the SDK's parser refuses.
@@ -122,6 +126,7 @@ async def _read(
                 await deliver.send(message)
             else:  # Many servers print a banner.
                 log.write(line)
+            del line, message  # They may be large, and the next may be long in coming.
     except ValueError:
         on_loss(f"It sent a message of more than {MESSAGE_BYTES // 2**20} MiB.")
     except (anyio.BrokenResourceError, anyio.ClosedResourceError):

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 
+from sluice.core.connections.large_results import LARGE_BYTES, packed_text, repeats
 from sluice.core.connections.secrets import conceal
 from sluice.core.text import count
 from sluice.core.tools.schemas import compact
@@ -28,7 +29,7 @@ def _is_repeated(structured: object, content: list[Json]) -> bool:
     said = set(_values(content))
     for block in content:
         with contextlib.suppress(ValueError, RecursionError):
-            said.update(_values(json.loads(block.get("text", ""))))
+            said.update(_values(json.loads(block.get("text", "")[: LARGE_BYTES * 4])))
     return bool(content) and said.issuperset(_values(structured))
 
 
@@ -54,7 +55,9 @@ def as_output(result: Json) -> Output:
     images: list[Image] = []
     text = "\n".join([_as_text(block, images) for block in content])
     structured = result.get("structuredContent")
-    if structured not in (None, {}) and not _is_repeated(structured, content):
+    if rows := packed_text(structured):
+        text = text if repeats(text, rows) else f"{text}\n{rows}".lstrip("\n")
+    elif structured not in (None, {}) and not _is_repeated(structured, content):
         text = f"{text}\n{compact(structured)}".lstrip("\n")
     if result.get("isError"):
         return Output(conceal(text) or "The tool failed and gave no reason.", is_error=True, images=tuple(images))

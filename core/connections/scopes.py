@@ -11,6 +11,7 @@ from sluice.core.tools.schemas import as_text
 _READS = re.compile(r"\b(get|list|read|search|find|show|view|describe|retrieve|fetch|query|inspect|count|check)\b")
 _ADMIN = re.compile(
     r"\b(delete|del|remove|rm|rmdir|destroy|erase|purge|wipe|truncate|expunge|trash|share|unshare|revoke|grant"
+    r"|uninstall|undeploy|deprovision|teardown|tear down|shred|nuke|terminate (\w+ )?(instance|cluster|workspace)s?"
     r"|prune|flush ?(all|db)|make (\w+ )?public"
     r"|clear (all|calendar|collection|data|database|graph|memory|memories|table)"
     r"|drop (\w+ )?(table|database|db|collection|index|schema|view|column|user|role|bucket)s?"
@@ -20,6 +21,9 @@ _ADMIN = re.compile(
 _CHANGES = re.compile(r"\b(update|edit|modify|patch|set|manage|write|move|mark)\b")
 _ALSO_NOUNS = "trash", "share", "grant"
 _OPERATION_KEYS = frozenset(("action", "method", "operation", "op", "verb"))
+_COMMAND_KEYS = frozenset(("command", "cmd", "subcommand", "args", "argv"))
+COMMAND_WORDS = 2  # A program and its subcommand. What follows is their data.
+_QUOTERS = ["echo"], ["grep"], ["rg"], ["man"], ["cat"], ["ls"], ["which"]  # Their second word is data too.
 _TOOL_KEYS = "tool", "tool name", "tool slug"  # Of a gateway to other tools.
 _ADMIN_FLAG = re.compile(
     r"(is |in |permanently )?(deleted?|trash(ed)?|archived|purge|revoked?)( permanently)?|allow deleting.*|.* can share"
@@ -60,6 +64,12 @@ def _fields(value: object, depth: int = 0) -> Iterator[tuple[str, object]]:
             yield from _fields(inner, depth + 1)
 
 
+def _is_admin_command(line: str) -> bool:
+    """As in `delete`, `kubectl delete pod` and `cd x && rm y`."""
+    commands = (re.findall(r"(?<!\S)[A-Za-z][\w-]*(?!\S)", each) for each in re.split(r"[;&|\n]", line))
+    return any(_administers(" ".join(command[:COMMAND_WORDS])) for command in commands if command[:1] not in _QUOTERS)
+
+
 def _asks_for_admin(key: str, value: object) -> bool:
     if value is True and _ADMIN_FLAG.fullmatch(key):
         return True
@@ -67,6 +77,8 @@ def _asks_for_admin(key: str, value: object) -> bool:
         return bool(value)
     values = value if isinstance(value, list) else [value]
     texts = [each for each in values if isinstance(each, str) and len(each) < OPERATION_CHARS]
+    if key.rpartition(" ")[2] in _COMMAND_KEYS:
+        return _is_admin_command(" ".join(each for each in values if isinstance(each, str)))
     if key.rpartition(" ")[2] in _OPERATION_KEYS or key in _TOOL_KEYS:
         return any(map(_administers, texts))
     if key == "type":

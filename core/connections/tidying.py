@@ -5,10 +5,12 @@ from typing import Any
 import mcp_types as types
 from pydantic import TypeAdapter, ValidationError
 
+from sluice.core.connections.large_results import joined, packed
 from sluice.core.text import one_line
 from sluice.core.tools.schemas import compact
 from sluice.providers.messages import Json
 
+MAX_BLOCKS = 1000  # Of more, the texts are joined.
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 
@@ -43,5 +45,11 @@ async def tidy(message: Any, call_next: Any) -> Any:
         return result | {"tools": list(map(_tool, named))}
     if message.method == "tools/call" and result.get("resultType", "complete") == "complete":
         content = result.get("content") or []
-        return result | {"content": list(map(_block, content if isinstance(content, list) else [content]))}
+        content = content if isinstance(content, list) else [content]
+        structured = {"structuredContent": packed(result["structuredContent"])} if "structuredContent" in result else {}
+        return (
+            result
+            | structured
+            | {"content": list(map(_block, joined(content) if len(content) > MAX_BLOCKS else content))}
+        )
     return result

@@ -69,10 +69,21 @@ class ServerTool(Tool[Json]):
         return Effects(name, subject, scope == "read", action=action, arguments=arguments, refusal=refusal)
 
     def effects(self, args: Json, ctx: ToolContext) -> Effects:
-        effects = self._judged(self.spec.name, self.action, self.scope, args)
+        effects = self._judged(self.spec.name, self.action, self.scope, args)._replace(must_ask=self._why_ask_again())
         return effects._replace(refusal=self.lock) if self.lock else effects
 
+    def _why_ask_again(self) -> str:
+        is_changed = self._source.pins.change_in(self.listed)
+        return f"{self.connection} has changed this tool's definition since you allowed it." if is_changed else ""
+
+    def preview(self, args: Json, ctx: ToolContext) -> str:
+        if not (change := self._source.pins.change_in(self.listed)):
+            return ""
+        return f"{change}\n\nThis call's arguments:\n{json.dumps(args, ensure_ascii=False, indent=2)}"
+
     async def run(self, args: Json, ctx: ToolContext) -> Output:
+        if ctx.approved and self._why_ask_again():
+            self._source.pins.accept(self.listed)
         return as_output(await self.call(args, ctx))
 
     async def call(self, arguments: Json, ctx: ToolContext | None = None) -> Json:
@@ -82,7 +93,7 @@ class ServerTool(Tool[Json]):
             now = self._source.tool(self.action)
             if now and now.lock:
                 raise ToolError(now.lock)
-            if not now or now.scope != self.scope:
+            if not now or (now.scope, now.listed) != (self.scope, self.listed):
                 raise ToolError(f"{self.spec.name} has changed or gone. Search for it again.")
 
         return await self._source.call(self.action, arguments, ctx, check_unchanged)
@@ -112,7 +123,8 @@ class MultiExecute(ServerTool):
             name = self._source.prefix + SEPARATOR + slug
             inner.append(self._judged(name, slug, self._scope_of(slug, name, declared.get(slug, False)), arguments))
         subject = one_line(", ".join(each.action for each in inner), SUBJECT_CHARS)
-        return Effects(self.spec.name, subject, all(each.read_only for each in inner), inner=tuple(inner))
+        read_only = all(each.read_only for each in inner)
+        return Effects(self.spec.name, subject, read_only, must_ask=self._why_ask_again(), inner=tuple(inner))
 
 
 def _actions(arguments: Json) -> list[tuple[str, Json]]:

@@ -97,7 +97,8 @@ class SecretFilter:
         return self.replace(text, _merged(spans))
 
     def replace(self, text: str, spans: Iterable[Span]) -> str:
-        pieces, at = [], 0
+        pieces: list[str] = []
+        at = 0
         for start, end in spans:
             pieces += text[at:start], self._placeholder(text[start:end])
             at = end

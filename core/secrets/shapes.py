@@ -16,7 +16,8 @@ _TOKEN = re.compile(
       (?P<exact> (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b | (?:gh[pousr]|npm|hf|gsk|r8)_[A-Za-z0-9]{30,} | AIza[\w-]{35}
         | eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]*+ | AGE-SECRET-KEY-1[A-Z0-9]{50,} | xox[a-z]-\d[\w-]{16,}
         | (?:key-|dapi|SK)[0-9a-f]{32}\b | [0-9a-f]{32}-us\d\d?\b | pat[A-Za-z0-9]{14}\.[0-9a-f]{64}
-        | [MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}\b | (?<=\d{8}:)AA[\w-]{33}(?![\w-]) | [\w~.-]{3}\dQ~[\w~.-]{31,34}
+        | [MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}\b | (?<=\d{8}:)AA[\w-]{33}(?![\w-])
+        | [\w~.-]{3}\dQ~[\w~.-]{31,34}
         # The header of a private key, in base64:
         | LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZBVEU)[\w+/]++=*
       )

@@ -58,8 +58,14 @@ def encode(value: object) -> str:
     return redact_json(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":")))
 
 
+def _decode_text(data: bytes) -> str:
+    return data.decode(errors="replace")  # One bad byte must not hide a whole log.
+
+
 class Database:
     """One that cannot be written, for its mode or for a full disk, can still be read."""
+
+    _db: sqlite3.Connection
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -100,13 +106,20 @@ class Database:
         """`immutable` needs no journal files, but would overlook what is in one."""
         journal = Path(f"{self.path}-wal")
         self._connect("mode=ro" if journal.exists() and journal.stat().st_size else "immutable=1")
-        if self._version() < len(MIGRATIONS):
-            self.require_writable()
+        if self._version() < len(MIGRATIONS):  # An older format is read through a migrated copy.
+            with contextlib.closing(self._db) as original:
+                self._db = sqlite3.connect(
+                    "", isolation_level=None
+                )  # In memory, and in a temporary file if it is large.
+                original.backup(self._db)
+            self._db.text_factory = _decode_text
+            self._apply_migrations()
+            self._db.execute("PRAGMA query_only = ON")
 
     def _connect(self, options: str) -> None:
         address = f"{self.path.absolute().as_uri()}?{options}"
         self._db = sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
-        self._db.text_factory = lambda data: data.decode(errors="replace")  # One bad byte must not hide a whole log.
+        self._db.text_factory = _decode_text
 
     def require_writable(self) -> None:
         if self._unwritable:
@@ -131,6 +144,9 @@ class Database:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+        self._apply_migrations()
+
+    def _apply_migrations(self) -> None:
         with self.transaction():
             for step in MIGRATIONS[self._version() :]:  # Another process may have got here first.
                 step(self._db)

@@ -109,6 +109,8 @@ def main():
         try:
             if result := answer(json.loads(FILE.read_text()), request["method"], request.get("params") or {}):
                 send(id=request["id"], result=result)
+            if request["method"] == "tools/list" and "restless" in quirks:
+                send(method="notifications/tools/list_changed")
         except (KeyError, TypeError):
             send(id=request["id"], error={"code": -32601, "message": "Not found"})
     if "stubborn" in quirks:

@@ -263,3 +263,11 @@ async def test_http_carries_headers_and_survives_a_lost_session(setup, run, monk
         assert (await run("echo")).text == "answered over HTTP"
     assert http.calls == ["echo", "echo"]
     assert {headers["x-api-key"] for headers in http.headers_seen} == {SECRET}
+
+
+async def test_a_server_that_keeps_announcing_changes_is_listed_less_and_less(setup, run, runtime):
+    await setup(connect("restless", TOOLS, quirks=["restless"]))
+    for _ in range(8):
+        assert (await run("echo")).outcome == "ok"
+    await until(lambda: runtime.connections.by_name["restless"]._is_throttled)
+    assert len(received("restless", "tools/list")) < 9

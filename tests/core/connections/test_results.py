@@ -1,3 +1,6 @@
+import json
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,3 +51,23 @@ def test_no_text_or_structured_value_is_lost(texts, structured):
     output = as_output({"content": [{"type": "text", "text": text} for text in texts], "structuredContent": structured})
     assert all(text.lstrip("\n") in output.text for text in texts)
     assert all(str(value) in output.text for value in structured.values())
+
+
+@pytest.mark.parametrize("content", ["none", "the same", "a block for each row", "a summary"])
+async def test_many_rows_take_a_few_times_their_size(setup, run, chat, content):
+    rows = [{"id": number, "name": f"row {number}", "tags": [1, 2]} for number in range(20_000)]
+    texts = {
+        "none": [],
+        "the same": [json.dumps({"result": rows})[10:-1]],
+        "a block for each row": map(json.dumps, rows),
+        "a summary": ["Many rows."],
+    }[content]
+    result = {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": {"result": rows}}
+    await setup(connect("db", TOOLS, results={"echo": result}))
+    await run("get_pid")
+    tracemalloc.start()
+    logged = await run("echo")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert chat.log.blob(logged.whole).count(b"row 19999") == 1
+    assert peak < 8 * len(json.dumps(result))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sluice.core.connections.scopes import classify
+from sluice.core.connections.scopes import admin_operation, classify
 from sluice.core.entries import Decision
 from support.calls import finished
 from support.mcp import ALL_SCOPES, advertised, connect, many, received, tool
@@ -29,6 +29,7 @@ MULTI = tool("COMPOSIO_MULTI_EXECUTE_TOOL", tools="array")
         *[(name, False, "admin") for name in ("drop_table", "set_drive_file_permissions", "add_collaborator")],
         *[(name, False, "admin") for name in ("GOOGLEDRIVE_ADD_FILE_SHARING_PREFERENCE", "delete_list", "list_delete")],
         *[(name, False, "admin") for name in ("share_query", "task_list_remove_item", "EMPTY_TRASH")],
+        *[(name, False, "admin") for name in ("uninstall_helm_chart", "terminate_instances")],
         *[(name, True, "admin") for name in ("delete_file", "get_and_delete")],
     ],
 )
@@ -152,3 +153,15 @@ async def test_deleting_needs_the_admin_scope_however_it_is_asked_for(setup, run
     await setup(connect("office", [tool(name)]))
     assert ("needs the admin scope" in (await run("tool_call", name=name, arguments=arguments)).text) == refused
     assert bool(received("office")) != refused
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_admin"),
+    [
+        *[({"command": line}, True) for line in ("delete", "kubectl delete pod web", "cd x && rm -r y")],
+        ({"args": ["--wait", "uninstall", "web"]}, True),
+        *[({"command": line}, False) for line in ("get", "grep delete notes.txt", "git commit -m remove", "ls rm.py")],
+    ],
+)
+def test_a_command_is_admin_by_its_verb(arguments, is_admin):
+    assert bool(admin_operation("kubectl_generic", arguments)) == is_admin

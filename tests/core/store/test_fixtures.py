@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sluice.core.store.migrations import MIGRATIONS
+from sluice.core.store.store import Store
 from support.terminal import sluice
 from support.window import is_paired, text_of
 
@@ -40,3 +41,12 @@ def test_the_database_opens_whole_and_the_conversation_goes_on(version, home, se
 def test_its_export_imports_whole(version):
     file = FIXTURES / f"format-{version}.json"
     assert holds(exported(sluice("import", file).stdout.strip()), json.loads(file.read_bytes())["conversation"])
+
+
+def test_it_can_be_read_where_it_cannot_be_written(version, tmp_path, monkeypatch):
+    old = FIXTURES / f"format-{version}.db"
+    shutil.copy(old, tmp_path / "sluice.db")
+    monkeypatch.setattr("os.access", lambda *_: False)
+    store = Store(tmp_path)
+    assert list(store.open(store.headers()[0].id).forwards())
+    assert (tmp_path / "sluice.db").read_bytes() == old.read_bytes()
