@@ -25,7 +25,8 @@ _TOKEN = re.compile(
         | xapp|xai|pplx|nvapi|csk|pcsk|tvly|lsv2|lin_api|ntn|secret|figd|sbp|sb_secret|sq[apu]|sq0(?:atp|csp)|sntry[su]
         | pscale|tskey|rubygems|pul|PMAK|NRAK|HRKU|GOCSPX|SWMTKN|CCIPAT|bkua|xkeysib|phx|rnd|re|fm2|waka|wandb_v1|nfp
       )[_-] (?P<body> [\w-]{17,}+=* )
-    | (?: SG\.|ya29\.|hv[sbr]\.|dp\.(?:pt|st|ct)\.|1//0|ATATT|ABSK|LTAI|(?<![/+])EAA[A-Z]|sha256~ ) (?P<dotted> [\w.=+/-]{20,}+ )
+    | (?: SG\.|ya29\.|hv[sbr]\.|dp\.(?:pt|st|ct)\.|1//0|ATATT|ABSK|LTAI|(?<![/+])EAA[A-Z]|sha256~ )
+      (?P<dotted> [\w.=+/-]{20,}+ )
     | (?!sha\d|md5) [a-z][a-z0-9]{1,11}_ (?:[a-z]{1,10}_)? (?P<other> (?=[a-z0-9]*[A-Z])[A-Za-z0-9]{36,}+ )(?![\w+/=-])
     )""",
     re.VERBOSE | re.ASCII,
