@@ -7,6 +7,7 @@ from msgspec import Struct
 from sluice.providers.messages import AssistantMessage, Image, Json, Record, Stop, ToolSpec, Usage
 
 StopReason = Literal[Stop, "step_limit", "repeating", "timeout"]
+ToolKind = Literal["read", "search", "edit", "execute", "fetch", "other"]  # Frontends show each in its own way.
 Outcome = Literal["ok", "failed", "denied", "not run", "unknown"]
 
 
@@ -33,6 +34,7 @@ class UserShell(Tagged, frozen=True):
     command: str
     output: str
     status: int | None  # None if it was stopped.
+    colours: str = ""  # The last lines of `output` with their colours, if they had any.
 
 
 class Reply(Tagged, frozen=True):
@@ -69,6 +71,8 @@ class Result(Tagged, frozen=True):
     child: str = ""  # The log of the sub-agent that did the work.
     indexed: bool = True  # False if it repeats other stored text, which may be protected or local-only.
     recalled: bool = False  # It may hold local-only memory, so only the model that asked for it is shown it.
+    kind: ToolKind = "other"
+    colours: str = ""  # A command's last lines with their colours, if they had any.
 
     @property
     def is_error(self) -> bool:
@@ -126,9 +130,19 @@ class Rewind(Tagged, frozen=True):
     summary: str = ""  # What became of the files, for the user and the model.
 
 
+class DiffStat(Record, frozen=True):
+    """How many lines a file gained and lost."""
+
+    path: str
+    added: int
+    removed: int
+
+
 class TurnEnd(Tagged, frozen=True):
     stop_reason: StopReason
     error: str = ""
+    changes: tuple[DiffStat, ...] = ()  # The files that the turn changed.
+    cost: float = 0  # In dollars, sub-agents and summaries included.
 
 
 Entry = (

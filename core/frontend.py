@@ -2,14 +2,16 @@
 
 from sluice.core.commands.answers import answer_card
 from sluice.core.commands.completion import Files, Suggestion, Word, suggest_commands, word_before
-from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
+from sluice.core.commands.overview import Standing, home_relative, standing
 from sluice.core.commands.submit import before_draft, farewell, is_command, send_message, submit, welcome
 from sluice.core.commands.table import BUILT_IN, commands
 from sluice.core.crash import explain
 from sluice.core.dialogs import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.engine.conversation import MESSAGE_CHARS
 from sluice.core.store.log import END, REASONING, TEXT, Log, searchable
+from sluice.core.store.timing import turn_seconds
 from sluice.core.wording import describe_asker, describe_compaction, describe_stop
 
 __all__ = [
@@ -23,10 +25,12 @@ __all__ = [
     "Frontend",
     "Log",
     "Menu",
+    "Opening",
     "Picked",
     "Progress",
     "Report",
     "Row",
+    "Standing",
     "Suggestion",
     "Word",
     "answer_card",
@@ -38,11 +42,14 @@ __all__ = [
     "edit_from",
     "explain",
     "farewell",
+    "home_relative",
     "is_command",
     "searchable",
     "send_message",
+    "standing",
     "submit",
     "suggest_commands",
+    "turn_seconds",
     "welcome",
     "word_before",
 ]

@@ -72,6 +72,7 @@ class Option(Struct, frozen=True):
     label: str
     choice: Choice
     needs_input: bool = False  # The choice is only a draft, which the user completes: a reason, a rule or a form.
+    brief: str = ""  # The label in a word or two, where it is longer.
 
 
 class Card(Struct, frozen=True):
@@ -96,6 +97,7 @@ class Send(Struct, frozen=True):
     """Start a turn with the message, or queue it for the running one."""
 
     message: User
+    after_turn: bool = False  # It waits for the running turn to finish, and not only for its next step.
 
 
 class Answer(Struct, frozen=True):

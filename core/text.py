@@ -6,9 +6,11 @@ import unicodedata
 from sluice.providers.secrets import known, redact
 
 HARMLESS_CHARS = 8  # So much of a key's start gives nothing away, and is often plain text.
+MAX_COLOURED_LINES, MAX_COLOURED_CHARS = 21, 32_000
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters but tab and newline, Unicode's own line breaks, bidirectional overrides, lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"(\x1b\[[\d;]{0,60}m)")
 _NOT_PLAIN = re.compile(r"[^\n\x20-\x7e]")
 # Letters, symbols and marks that Unicode counts as printable and that draw nothing.
 _BLANK = re.compile(r"FILLER|VARIATION SELECTOR|GRAPHEME JOINER|PATTERN BLANK|VOWEL INHERENT")
@@ -17,6 +19,19 @@ _BLANK = re.compile(r"FILLER|VARIATION SELECTOR|GRAPHEME JOINER|PATTERN BLANK|VO
 def printable(text: str) -> str:
     """Without escape sequences and control characters. Tabs and newlines stay."""
     return _UNSAFE.sub("", _SEQUENCE.sub("", text))
+
+
+def coloured_end(raw: str, text: str) -> str:
+    """The last lines of a program's raw output with their colours, if it has any. `text` is the output as it is kept.
+
+    Nothing is returned if those lines are not in `text`, so that what was cut from it cannot come back this way.
+    """
+    if not _COLOUR.search(raw := raw[-MAX_COLOURED_CHARS:].replace("\r\n", "\n").replace("\r", "\n")):
+        return ""
+    end = "\n".join(raw.rstrip().split("\n")[-MAX_COLOURED_LINES:])
+    parts = _COLOUR.split(end)
+    parts[::2] = map(printable, parts[::2])
+    return "".join(parts) if "".join(parts[::2]).strip() in text else ""
 
 
 def revealed(text: str) -> str:

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from weakref import WeakSet
 
 from textual import events
-from textual.app import App
 from textual.binding import Binding
 from textual.color import Color
 
 from sluice.core.api import Conversation
 from sluice.core.entries import Logged
 from sluice.core.errors import UsageError
-from sluice.core.frontend import edit_from, farewell
+from sluice.core.frontend import Opening, edit_from, farewell
 from sluice.core.protocol import ApprovalRequested, ApprovalResolved, Event, StateChanged
 from sluice.tui.attention import Attention
 from sluice.tui.controls import Controls
@@ -25,6 +24,7 @@ from sluice.tui.frontend import FullScreen
 from sluice.tui.keys import Keymap, Shortcut
 from sluice.tui.screens.forms import LogView
 from sluice.tui.screens.main import MainScreen
+from sluice.tui.textual_adapter import BareApp, rebind
 from sluice.tui.theme import Theme, as_shown, default_theme, load_theme
 from sluice.tui.transcript.view import Transcript
 from sluice.tui.widgets.field import typed
@@ -37,32 +37,31 @@ TRANSCRIPT_KEYS = {
 }
 
 
-class Sluice(App[None], inherit_css=False, inherit_bindings=False):
+class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
+    """The Textual app. `prompt` is the first message, and `opening` runs before it."""
+
     ENABLE_COMMAND_PALETTE = False
     DEFAULT_CSS = ""
 
-    def __init__(self, chat: Conversation, prompt: str = "") -> None:
-        super().__init__(driver_class=Terminal, ansi_color=True)
-        self._disable_tooltips = self._disable_notifications = True
-        self._filters.clear()  # Themes name their colours exactly, and NO_COLOR has a theme of its own.
+    def __init__(self, chat: Conversation, prompt: str = "", opening: Opening | None = None) -> None:
+        super().__init__(Terminal)
         runtime = self.runtime = chat.runtime
         self.keymap = Keymap(runtime.settings.keys, runtime.home.settings_file, TRANSCRIPT_KEYS)
         self.main = MainScreen(chat, self.keymap)
         self.ui = FullScreen(self)
-        self.fault: Exception | None = None
         self._controls = Controls(self)
         self._attention = Attention(self.write)
-        self._prompt = prompt
-        self._heard: WeakSet[Conversation] = WeakSet()
+        self._prompt, self._opening = prompt, opening
+        self._subscribed: WeakSet[Conversation] = WeakSet()
         self._draw_is_due = False
-        runtime.announcer.subscribe(self.main.notices.hear)
+        runtime.announcer.subscribe(self.main.notices.on_announcement)
         for said in runtime.announcer.history:
-            self.main.notices.hear(said)
+            self.main.notices.on_announcement(said)
         self.show(chat)
         try:
-            self.wear(load_theme(runtime.settings.theme, runtime.home))
+            self.apply_theme(load_theme(runtime.settings.theme, runtime.home))
         except UsageError as error:
-            self.wear(default_theme())
+            self.apply_theme(default_theme())
             self.ui.report(error)
 
     def get_default_screen(self) -> MainScreen:
@@ -74,20 +73,16 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
 
     def on_mount(self) -> None:
         moved = {name: ",".join(keys) or "none" for name, keys in self.keymap.changed.items()}
-        self.main.transcript._bindings.apply_keymap(moved)
+        rebind(self.main.transcript, moved)
         self._draw()
 
     def on_ready(self) -> None:
         self.call_after_refresh(self._start)
 
     def _start(self) -> None:
-        self.runtime.background(self.ui.start(self._prompt))
+        self.runtime.background(self.ui.start(self._prompt, self._opening))
 
-    def write(self, sequence: str) -> None:
-        if self._driver:
-            self._driver.write(sequence)
-
-    def wear(self, theme: Theme) -> None:
+    def apply_theme(self, theme: Theme) -> None:
         self.chosen_theme, self.colours = theme, as_shown(theme)
         ground = self.colours.background
         self.main.styles.background = Color.parse(ground) if ground.startswith("#") else "ansi_default"
@@ -97,18 +92,18 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
     def show(self, chat: Conversation) -> None:
         self.runtime.current = chat
         self.main.show(chat)
-        if chat not in self._heard:
-            self._heard.add(chat)
-            chat.subscribe(lambda event: self._hear(chat, event))
+        if chat not in self._subscribed:
+            self._subscribed.add(chat)
+            chat.subscribe(lambda event: self._on_chat_event(chat, event))
         self.redraw()
 
-    def _hear(self, chat: Conversation, event: Event) -> None:
-        activity_changed = self.main.activity.hear(chat, event)
+    def _on_chat_event(self, chat: Conversation, event: Event) -> None:
+        activity_changed = self.main.activity.on_chat_event(chat, event)
         if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.
         self.redraw()
-        self._attention.hear(chat, event)
-        self.main.status.hear(chat, event)
+        self._attention.on_event(chat, event)
+        self.main.status.on_chat_event(chat, event)
         if chat is self.main.chat and (said := self.runtime.announcer.history):
             self.main.notices.follow(event, said[-1])
 
@@ -139,6 +134,8 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle every widget.
             self._attention.away = isinstance(event, events.AppBlur)
+            self.main.status.forget_standing()  # The branch may have been switched in another window.
+            self.redraw()
         elif isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             await self._take_input(event)
         else:
@@ -201,20 +198,15 @@ class Sluice(App[None], inherit_css=False, inherit_bindings=False):
             self.main.give_keys(self.main.composer)
         self.redraw()
 
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual's own report prints local variables, which may hold keys or the user's text."""
-        self.fault = self.fault or error
-        self.exit()
 
-
-async def main(chat: Conversation, prompt: str) -> int:
+async def main(chat: Conversation, prompt: str, opening: Opening | None) -> int:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGQUIT, task.cancel)
     for name in "COLUMNS", "LINES":  # Textual and Rich would believe them rather than the terminal, at every resize.
         os.environ.pop(name, None)
     gc.freeze()  # What is loaded by now stays, so that collections during a stream need not look at it.
-    app = Sluice(chat, prompt)
+    app = Sluice(chat, prompt, opening)
     try:
         await app.run_async()
     finally:

@@ -18,6 +18,8 @@ def _state(chat: Conversation) -> str:
 
 
 class Attention:
+    """Keeps the window's title current, and notifies the user while the terminal is unfocused."""
+
     def __init__(self, write: Callable[[str], None]) -> None:
         self.away = False
         self._write = write
@@ -29,7 +31,7 @@ class Attention:
             self._title = title
             self._write(f"\x1b]2;{title}\x1b\\")
 
-    def hear(self, chat: Conversation, event: Event) -> None:
+    def on_event(self, chat: Conversation, event: Event) -> None:
         match event:
             case ApprovalRequested():
                 self._call(chat, WAITING)

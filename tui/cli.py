@@ -8,11 +8,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from sluice.core.api import UNATTENDED, Conversation, Home, Runtime
 from sluice.core.errors import UsageError
-from sluice.core.frontend import explain
+from sluice.core.frontend import Frontend, explain, submit
 from sluice.core.text import printable
 from sluice.providers.errors import UnknownModel
 from sluice.tui.streams import Streams
@@ -36,14 +37,33 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", metavar="PROVIDER/MODEL")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument("-c", "--continue", dest="latest", action="store_true", help="this folder's last conversation")
-    earlier.add_argument("-r", "--resume", metavar="ID", help="a conversation from `sluice list`")
+    earlier.add_argument(
+        "-r",
+        "--resume",
+        metavar="ID",
+        nargs="?",
+        const="",
+        help="resume this one, or pick one",
+    )
     parser.add_argument("--auto-accept", action="store_true", help="run known read-only calls unasked")
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="such as 'shell(pytest *)'")
     parser.add_argument("--plan", action="store_true", help="read-only: refuse every change")
 
 
 def open_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
+    if args.resume == "" and not runtime.capabilities.has_commands:
+        raise UsageError("--resume needs an ID here, as there is no screen to choose on. `sluice list` shows them.")
     chat = runtime.open(args.resume) if args.resume else runtime.latest() if args.latest else runtime.new()
+    return _with_flags(args, chat)
+
+
+async def _choose_chat(args: argparse.Namespace, chat: Conversation, ui: Frontend) -> None:
+    """What a bare `--resume` opens with."""
+    await submit(chat, ui, "/switch")
+    _with_flags(args, chat.runtime.current or chat)
+
+
+def _with_flags(args: argparse.Namespace, chat: Conversation) -> Conversation:
     chat.update(auto_accept=args.auto_accept or chat.state.auto_accept, plan=args.plan or chat.state.plan)
     if args.model:
         chat.set_model(args.model)
@@ -98,7 +118,9 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             if args.prompt or not sys.stdin.isatty():  # A message is sent at once.
                 await runtime.guard_stored_keys()
             frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
-            status: int = await frontend.main(open_chat(args, runtime), " ".join(args.prompt))
+            chat = open_chat(args, runtime)
+            opening = partial(_choose_chat, args, chat) if args.resume == "" else None
+            status: int = await frontend.main(chat, " ".join(args.prompt), opening)
             return status
     finally:
         for chat in runtime.conversations.values():

@@ -18,7 +18,7 @@ NATIVE = (
     ("DISPLAY", ("xclip", "-selection", "clipboard")),
     ("DISPLAY", ("xsel", "--clipboard", "--input")),
 )
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 OSC_52_BYTES = 700_000  # Encoded, this is just under the 1 MiB at which tmux drops a sequence.
 
 
@@ -27,7 +27,7 @@ async def _took(command: tuple[str, ...], data: bytes) -> bool:
         return False
     process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
     try:
-        await asyncio.wait_for(process.communicate(data), PATIENCE_SECONDS)
+        await asyncio.wait_for(process.communicate(data), TIMEOUT_SECONDS)
     except TimeoutError:
         process.kill()
     return await process.wait() == 0

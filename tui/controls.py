@@ -19,6 +19,8 @@ TWICE_SECONDS = 3
 
 
 class Controls:
+    """Routes each key and paste to the dialog, card, draft or transcript."""
+
     def __init__(self, app: Sluice) -> None:
         self._app = app
         self._ui = app.ui
@@ -28,7 +30,7 @@ class Controls:
         self._answering: asyncio.Task[None] | None = None
 
     async def press(self, event: Key) -> bool:
-        """False leaves the key to the transcript."""
+        """Handle a key. False leaves it to the transcript."""
         screen, action = self._screen, self._app.keymap.action(event.key)
         second_press = bool(self._quitting)
         self._forget_hint()
@@ -71,13 +73,13 @@ class Controls:
         return True
 
     def write(self, event: Key) -> None:
-        """Text goes to the draft, wherever the focus was."""
+        """Give a key to the draft, wherever the focus was."""
         screen = self._screen
         screen.give_keys(screen.composer)
         if screen.composer.field.press(event):
             screen.suggestions.follow()
             self._wrote()
-        elif event.key == "up" and screen.chat.queue and not screen.composer.field.chars:
+        elif event.key == "up" and (screen.chat.queue or screen.chat.follow_ups) and not screen.composer.field.chars:
             self._app.hand_back_queue()
         elif event.key in ("up", "down"):
             screen.composer.recall(1 if event.key == "up" else -1)
@@ -117,8 +119,8 @@ class Controls:
             await suggestions.settled()
         if suggestions.found and self._in_suggestions(event, action):
             return
-        if action == "send":
-            self._send()
+        if action in ("send", "later"):
+            self._send(after_turn=action == "later")
         elif action == "newline":
             field.insert("\n")
             suggestions.close()
@@ -129,7 +131,7 @@ class Controls:
             self.write(event)
 
     def _in_suggestions(self, event: Key, action: str) -> bool:
-        """False leaves the key to the draft."""
+        """Handle a key in the list of completions. False leaves it to the draft."""
         suggestions = self._screen.suggestions
         if action in ("send", "focus"):
             if suggestions.accept(sending=action == "send"):
@@ -144,7 +146,7 @@ class Controls:
         return True
 
     def _elsewhere(self, event: Key, action: str) -> bool:
-        """On a card, the auto-accept switch or the transcript."""
+        """Handle a key on a card, the auto-accept switch or the transcript."""
         screen, card = self._screen, self._screen.cards.card
         if event.key == "shift+tab":
             screen.pass_keys(-1)
@@ -164,9 +166,9 @@ class Controls:
         return True
 
     def _anywhere(self, action: str) -> bool:
-        """Whether it is an action that does not depend on the focus, and so has been done."""
+        """Perform an action that does not depend on the focus. False if it is not one."""
         screen = self._screen
-        if action in ("", "send", "newline", "unfold") or (action == "exit" and screen.composer.field.chars):
+        if action in ("", "send", "later", "newline", "unfold") or (action == "exit" and screen.composer.field.chars):
             return False
         if action in ("page_up", "page_down"):
             screen.transcript.page(-1 if action == "page_up" else 1)
@@ -208,12 +210,12 @@ class Controls:
             case command:
                 self._runtime.background(submit(chat, self._ui, f"/{command}"))
 
-    def _send(self) -> None:
+    def _send(self, *, after_turn: bool) -> None:
         screen = self._screen
         screen.suggestions.close()
         self._acted()
         if screen.composer.field.text.strip():
-            self._runtime.background(self._ui.send(screen.chat, screen.composer.take()))
+            self._runtime.background(self._ui.send(screen.chat, screen.composer.take(), after_turn=after_turn))
         screen.transcript.follow()
 
     def _answer(self, key: str, pressed_at: float) -> None:

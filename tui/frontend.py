@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from sluice.core.api import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Picked, Progress, Report, Row, commands, submit, welcome
+from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Row, commands, submit, welcome
 from sluice.tui.external import run_editor
 from sluice.tui.screens.forms import Confirmation, Editor, LogView, Question, Reader
 from sluice.tui.screens.menu import MenuDialog
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class FullScreen:
+    """The `Frontend` of the full screen."""
+
     def __init__(self, app: Sluice) -> None:
         self._app = app
         self._runtime = app.runtime
@@ -35,19 +37,20 @@ class FullScreen:
     def report(self, error: BaseException) -> None:
         self._runtime.report(error)
 
-    async def start(self, prompt: str) -> None:
-        chat = self._screen.chat
+    async def start(self, prompt: str, opening: Opening | None) -> None:
         try:
-            await welcome(chat, self)
+            if opening:
+                await opening(self)
+            await welcome(self._screen.chat, self)
         except BaseException:
-            self._screen.composer.give_back(prompt, chat)
+            self._screen.composer.give_back(prompt, self._screen.chat)
             raise
         if prompt:
             await self.send(self._screen.chat, prompt)
 
-    async def send(self, chat: Conversation, text: str) -> None:
+    async def send(self, chat: Conversation, text: str, *, after_turn: bool = False) -> None:
         try:
-            await submit(chat, self, text)
+            await submit(chat, self, text, after_turn=after_turn)
         except Exception:
             composer = self._screen.composer
             composer.give_back(text, chat)
@@ -127,7 +130,7 @@ class FullScreen:
     async def pick_theme(self, name: str) -> None:
         theme = load_theme(name, self._runtime.home) if name else await self._try_themes()
         if theme:
-            self._app.wear(theme)
+            self._app.apply_theme(theme)
             self._runtime.config.save(["theme"], theme.name)
             unseen = "" if self._app.colours is theme else " NO_COLOR is set, so it does not show."
             self._runtime.announcer.say(f"The theme is {theme.name}.{unseen}")
@@ -140,9 +143,11 @@ class FullScreen:
             except UsageError as error:
                 self.report(error)
         rows = [Row(name, name, current=name == before.name) for name in themes]
-        menu = MenuDialog(Menu("Theme", rows), self._keys, self.report, lambda row: self._app.wear(themes[row.id]))
+        menu = MenuDialog(
+            Menu("Theme", rows), self._keys, self.report, lambda row: self._app.apply_theme(themes[row.id])
+        )
         picked = await self._ask(menu)
-        self._app.wear(before)
+        self._app.apply_theme(before)
         return themes[picked.row.id] if picked and picked.row else None
 
     def keys(self) -> Sequence[tuple[str, str]]:

@@ -10,12 +10,15 @@ from sluice.core.frontend import BUILT_IN
 
 
 class Shortcut(NamedTuple):
+    """An action's default keys and its line in the help."""
+
     keys: str  # Separated by commas. Hints name the first, so it is one that every terminal can send.
     help: str
 
 
 SHORTCUTS = {
-    "send": Shortcut("enter", "Send, or queue while a turn runs"),
+    "send": Shortcut("enter", "Send, or queue for the next step of a running turn"),
+    "later": Shortcut("ctrl+q", "Queue the message for after the turn"),
     "newline": Shortcut("ctrl+j, shift+enter, alt+enter", "New line"),
     "interrupt": Shortcut("escape", "Interrupt the turn, or close what is open"),
     "auto_accept": Shortcut("shift+tab", "In the composer: auto-accept on or off"),
@@ -81,6 +84,8 @@ def _types_text(key: str) -> bool:
 
 
 class Keymap:
+    """Which key performs which action."""
+
     def __init__(self, chosen: Mapping[str, str], source: Path, local: Mapping[str, Shortcut]) -> None:
         """A chosen key is taken from the action that had it. `local` ones work only where nothing is typed."""
         self._shortcuts = SHORTCUTS | dict(local)
@@ -116,7 +121,7 @@ class Keymap:
         return self._actions.get(key, "")
 
     def hint(self, action: str) -> str:
-        """Empty if the action has no key."""
+        """The label of an action's first key, or nothing if it has none."""
         return label(self._keys[action][0]) if self._keys.get(action) else ""
 
     def described(self) -> list[tuple[str, str]]:

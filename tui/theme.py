@@ -21,7 +21,7 @@ _RGB = re.compile(r"#[0-9a-f]{6}")
 
 
 class Theme(Struct, frozen=True, forbid_unknown_fields=True, cache_hash=True):
-    """Each colour is "#rrggbb", the name of one of the terminal's colours, or "default"."""
+    """A set of named colours. Each is "#rrggbb", the name of one of the terminal's colours, or "default"."""
 
     name: str
     dark: bool = True
@@ -30,6 +30,8 @@ class Theme(Struct, frozen=True, forbid_unknown_fields=True, cache_hash=True):
     selection: str = "default"
     added_background: str = "default"
     removed_background: str = "default"
+    added_word: str = "default"
+    removed_word: str = "default"
     text: str = "default"
     muted: str = "default"
     accent: str = "default"
@@ -54,13 +56,13 @@ COLOURLESS = Theme("no-color")
 
 
 def theme_files(home: Home) -> dict[str, Path]:
-    """By name. The user's own replace the built-in ones of the same name."""
+    """Every theme's file, by name. The user's own replace the built-in ones of the same name."""
     files = [*sorted(BUILT_IN.glob("*")), *sorted((home.config / "themes").glob("*"))]
     return {file.stem.lower(): file for file in files if file.suffix.lower() == ".toml"}
 
 
 def read_theme(path: Path) -> Theme:
-    """Colours that the file leaves out are those of sluice-dark, or of sluice-light with `dark = false`."""
+    """Load a theme. Colours that it leaves out are those of sluice-dark, or of sluice-light with `dark = false`."""
     data = {key.lower(): value for key, value in read_toml(path).items()}
     for key in data.keys() & COLOURS:
         colour = str(data[key]).strip().lower()

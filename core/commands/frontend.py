@@ -1,6 +1,6 @@
 """What commands may ask of an interactive frontend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Protocol
 
 from sluice.core.dialogs import Dialogs
@@ -29,3 +29,6 @@ class Frontend(Dialogs, Protocol):
         """The keys in force, each with what it does."""
 
     def quit(self) -> None: ...
+
+
+Opening = Callable[[Frontend], Coroutine[None, None, None]]  # What a frontend runs first, once it is up.

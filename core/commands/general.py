@@ -3,6 +3,7 @@
 from typing import Literal
 
 from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.overview import standing
 from sluice.core.commands.table import commands
 from sluice.core.dialogs import Report
 from sluice.core.engine.conversation import Conversation
@@ -36,11 +37,13 @@ async def show_help(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 
 async def usage(chat: Conversation, ui: Frontend, argument: str) -> None:
-    state, spent = chat.state, chat.state.spent
+    state, spent, now = chat.state, chat.state.spent, standing(chat)
     lines = [
+        ("Folder", now.folder + (f", on {now.branch}" if now.branch else "")),
         ("Model", state.model or "none"),
         ("Auto-accept", "on" if state.auto_accept else "off"),
         ("Plan mode", "on" if state.plan else "off"),
+        ("Allowed", ", ".join(now.grants) or "nothing by a rule"),
         ("Context", f"{state.context_tokens:,} of {state.window:,} tokens" if state.window else "nothing sent yet"),
         ("Sent", f"{spent.input:,} tokens, {spent.cached / (spent.input or 1):.0%} of them from the cache"),
         ("Received", f"{spent.output:,} tokens"),

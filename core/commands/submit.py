@@ -27,23 +27,31 @@ def _find_command(runtime: Runtime, name: str) -> Command:
     raise UsageError(f"There is no command /{name}. {advice} A space in front sends it as text.")
 
 
-async def submit(chat: Conversation, ui: Frontend, text: str) -> None:
+async def submit(chat: Conversation, ui: Frontend, text: str, *, after_turn: bool = False) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     if found := _SLASH.fullmatch(text.rstrip()):
         await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or "")
     elif text.startswith("!") and not text.startswith("![") and (line := text[1:].strip()):
         from sluice.core.commands.user_shell import run_user_shell
 
-        chat.occupy(lambda: run_user_shell(chat, line))
+        chat.run_shell(lambda: run_user_shell(chat, line))
     elif text.strip():
-        send_message(chat, text)
+        send_message(chat, text, after_turn=after_turn)
 
 
-def send_message(chat: Conversation, typed: str, piped: str = "") -> None:
+def send_message(chat: Conversation, typed: str, piped: str = "", *, after_turn: bool = False) -> None:
     """With the files that `typed` names with `@`."""
     from sluice.core.commands.compose import compose
 
-    chat.send(compose(typed, chat.runtime, piped))
+    chat.send(compose(typed, chat.runtime, piped), after_turn=after_turn)
+
+
+async def later(chat: Conversation, ui: Frontend, argument: str) -> None:
+    if not argument:
+        raise UsageError("Write the message after it, as in /later run the tests.")
+    send_message(chat, argument, after_turn=True)
+    if chat.follow_ups:
+        chat.notify("Queued for after the turn.")
 
 
 def before_draft(text: str, draft: str) -> str:

@@ -6,7 +6,7 @@ from sluice.core.errors import ToolError
 from sluice.core.process.shell import command_environment, run_command
 from sluice.core.protocol import CallOutput, CallStarted
 from sluice.core.store.log import USER_COMMAND, USER_OUTPUT
-from sluice.core.text import one_line
+from sluice.core.text import coloured_end, one_line
 
 
 async def run_user_shell(chat: Conversation, command: str) -> None:
@@ -25,4 +25,6 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
     except ToolError as error:
         output = str(error)
     finally:
-        chat.log.append(UserShell(command, chat.log.partial(USER_OUTPUT) if output is None else output, status))
+        raw = chat.log.partial(USER_OUTPUT)
+        output = raw if output is None else output
+        chat.log.append(UserShell(command, output, status, coloured_end(raw, output)))

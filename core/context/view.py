@@ -89,6 +89,8 @@ class View:
         self.notes: dict[str, str] = {}  # The latest on each topic.
         self._unsent: PromptPart | None = None  # The user's request, until a reply or the end of the turn follows it.
         self._ended_unanswered = False  # The last turn ended on a message of the user's.
+        self._in_turn = False  # There has been a reply since a turn last ended.
+        self._overtaken: list[tuple[UserShell, Message]] = []
         self._epoch_is_unused = False  # No request has been made in it yet.
 
         self.calls: tuple[ToolCall, ...] = ()  # Of the last reply.
@@ -156,6 +158,7 @@ class View:
         match entry:  # The commonest kinds come first, as a long log has many thousands of them.
             case Reply():
                 self._add_reply(seq, entry)
+                self._add_overtaken(seq)
             case Result():
                 self._add_result(seq, entry)
             case Decision():
@@ -166,6 +169,9 @@ class View:
                 self._add_request(seq, entry)
             case TurnEnd():
                 self._end_turn(finished=entry.stop_reason == "finished")
+                self._add_overtaken(seq)
+            case UserShell() if self._awaits_reply:
+                self._overtaken.append((entry, render.shell(seq, entry, self._result_bytes)))
             case UserShell():
                 self._insert(seq, entry, render.shell(seq, entry, self._result_bytes))
             case Note():
@@ -190,6 +196,17 @@ class View:
         if message.reasoning if isinstance(message, AssistantMessage) else message.images:
             self._only_grows = False
         return part
+
+    @property
+    def _awaits_reply(self) -> bool:
+        """Whether a request may be under way: the user has spoken, or every call of the last reply has its result."""
+        return bool(self._unsent or (self._in_turn and self.calls and not any(self._unanswered.values())))
+
+    def _add_overtaken(self, seq: int) -> None:
+        """The user's commands that ended during a reply follow it, since the model had not seen them."""
+        for entry, message in self._overtaken:
+            self._insert(seq, entry, message)
+        self._overtaken = []
 
     def _add_request(self, seq: int, request: User) -> None:
         message, was_cut = render.request(seq, request, self.epoch.entry.allowance)
@@ -217,7 +234,7 @@ class View:
         message = reply.message if same_prefix else replace(reply.message, replay=None)
         self._unsent, self._epoch_is_unused, self.calls = None, False, message.calls
         self.unread_from = seq if message.calls else seq + 1
-        self._caller = reply.model
+        self._caller, self._in_turn = reply.model, True
         if message.text.strip() or message.calls or self._user_spoke_last():
             self._insert(seq, reply, message)
         # Each call has its place at once, so results are paired and in order whenever they come, if ever.
@@ -249,7 +266,7 @@ class View:
         return bool(self.parts) and isinstance(self.parts[-1].message, UserMessage)
 
     def _end_turn(self, *, finished: bool) -> None:
-        self._unsent, self._epoch_is_unused = None, False
+        self._unsent, self._epoch_is_unused, self._in_turn = None, False, False
         self._ended_unanswered = not finished and self._user_spoke_last()
         for request in self.open_requests:
             request.progress = "finished" if finished and request.progress == "live" else "unfinished"

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from sluice.core.cards import Cards
-from sluice.core.entries import Note, User
+from sluice.core.entries import Note, TurnEnd, User
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.protocol import (
@@ -50,12 +50,14 @@ class Conversation(Signal[Event]):
         self.state = log.state
         self.cards = Cards(self.emit)
         self.rules = Rulebook(
-            runtime.config, lambda: runtime.allow, runtime.store, runtime.workspace, self.id, runtime.reconsider_cards
+            runtime.config, lambda: runtime.allow, runtime.store, runtime.workspace, self.id, self._rules_changed
         )
         self.queue: list[User] = []  # Sent during a turn, for its next step.
+        self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
         self.saved = True  # False while a full disk keeps `state` or `queue` from the store.
         self._stored_queue: list[str] = []
         self._work: asyncio.Task[Any] | None = None
+        self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         log.on_append = self.emit
         self.subscribe(self._observe)
         # Messages that were still queued when Sluice stopped come back as the draft.
@@ -81,11 +83,20 @@ class Conversation(Signal[Event]):
     def busy(self) -> bool:
         return self._work is not None
 
+    @property
+    def runs_shell_beside(self) -> bool:
+        """Whether a `!command` runs beside a turn, and so is what `interrupt` would stop."""
+        return bool(self._shell and not self._shell.done() and self._shell is not self._work)
+
+    def _rules_changed(self) -> None:
+        self.runtime.reconsider_cards()
+        self.emit(StateChanged())
+
     def apply(self, operation: Operation) -> None:
         """Carry out an operation. If this raises `SluiceError` or `ProviderError`, nothing has changed."""
         match operation:
             case Send():
-                self.send(operation.message)
+                self.send(operation.message, after_turn=operation.after_turn)
             case Answer():
                 self.cards.answer(operation)
             case Interrupt():
@@ -101,14 +112,14 @@ class Conversation(Signal[Event]):
     def notify(self, text: str, *, assertive: bool = False) -> None:
         self.emit(Announcement(printable(redact(text)), assertive))
 
-    def send(self, message: User) -> None:
+    def send(self, message: User, *, after_turn: bool = False) -> None:
         """Store the message and start a turn, or queue it for the running one. If this raises, keep the draft."""
         if not self.state.model:
             raise UsageError("No model is chosen. Choose one with /model.")
         if len(message.text) > MESSAGE_CHARS:
             raise UsageError(f"The message has more than {MESSAGE_CHARS:,} characters. Put it in a file instead.")
         if self.busy:
-            self.queue.append(message)
+            (self.follow_ups if after_turn else self.queue).append(message)
             self._changed()
             return
         self.agent.model()  # A wrong model must fail before the message is taken.
@@ -173,9 +184,23 @@ class Conversation(Signal[Event]):
     def occupy(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         """Run work that needs the conversation to itself. Meanwhile it is `busy`, and `interrupt` stops it."""
         self.require_idle()
-        self._work = self.runtime.background(work())
-        self._work.add_done_callback(partial(self._finished, self.log.last_seq))
+        self._occupy_with(self.runtime.background(work()), self.log.last_seq)
+
+    def _occupy_with(self, work: asyncio.Task[Any], seq_before: int) -> None:
+        self._work = work
+        work.add_done_callback(partial(self._finished, seq_before))
         self.emit(StateChanged())
+
+    def run_shell(self, command: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run the user's own command: as the conversation's work if it is idle, or else beside that work."""
+        if self._shell and not self._shell.done():
+            raise UsageError("Your last command is still running. Wait for it, or stop it first.")
+        if self.busy:
+            self._shell = self.runtime.background(command())
+            self._shell.add_done_callback(lambda _: self.emit(StateChanged()))
+        else:
+            self.occupy(command)
+            self._shell = self._work
 
     def require_idle(self) -> None:
         if self.busy:
@@ -188,7 +213,13 @@ class Conversation(Signal[Event]):
         catch_up(self.log)
 
     def _finished(self, seq_before: int, work: asyncio.Task[Any]) -> None:
+        if self._shell and self.runs_shell_beside:  # It has outlasted the turn.
+            self._occupy_with(self._shell, seq_before)
+            return
         self._work = None
+        end = next(self.log.forwards(TurnEnd, after=seq_before), None) if self.follow_ups else None
+        if self.follow_ups and not self.queue and (not end or end.entry.stop_reason == "finished"):
+            self.queue.append(self.follow_ups.pop(0))
         # Work that stored nothing may have met a full disk, where another turn would only fail again.
         if self.queue and not work.cancelled() and self.log.last_seq > seq_before:
             with contextlib.suppress(StoreError):  # The work has reported it, and the frontend takes the queue back.
@@ -204,7 +235,7 @@ class Conversation(Signal[Event]):
 
     def take_queued(self) -> str:
         """The queued messages as one text, for the user to edit."""
-        taken, self.queue = self.queue, []
+        taken, self.queue, self.follow_ups = self.queue + self.follow_ups, [], []
         if taken:
             self._changed()
         return "\n\n".join(message.text for message in taken)
@@ -226,15 +257,15 @@ class Conversation(Signal[Event]):
 
     def _save(self) -> None:
         self.log.save_state()
-        if (queued := [message.text for message in self.queue]) != self._stored_queue:
+        if (queued := [message.text for message in self.queue + self.follow_ups]) != self._stored_queue:
             self.runtime.store.set_fact(self.id, "queue", queued)
         self._stored_queue, self.saved = queued, True
 
     def interrupt(self) -> None:
-        """Queued messages stay queued: the frontend hands them back with `take_undelivered`."""
-        if self._work:
+        """Stop the user's command, or else the turn. The frontend takes queued messages with `take_undelivered`."""
+        if task := self._shell if self.runs_shell_beside else self._work:
             # Not at once: a task that is cancelled before its first step could not end its turn.
-            asyncio.get_running_loop().call_soon(self._work.cancel)
+            asyncio.get_running_loop().call_soon(task.cancel)
 
     async def wait(self) -> None:
         while self._work:
@@ -274,7 +305,7 @@ class Conversation(Signal[Event]):
     async def close(self) -> None:
         while self._work:
             self.interrupt()
-            await asyncio.wait([self._work])
+            await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
         with contextlib.suppress(StoreError):  # It has been reported.
             self._catch_up()
         if "agent" in vars(self):

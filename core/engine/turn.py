@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import time
 
+from msgspec.structs import replace
+
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.dispatch import run_calls
 from sluice.core.entries import Logged, Reply, TurnEnd
@@ -18,6 +20,7 @@ from sluice.providers.messages import Finished, Notice, Reasoning, Request, Retr
 async def run_turn(agent: Agent) -> TurnEnd:
     """Exactly one `TurnEnd` is emitted, whatever happens."""
     end = TurnEnd("interrupted")
+    cost_before = agent.log.state.spent.cost or 0
     agent.emit(TurnStarted())
     time_limit = asyncio.timeout(agent.role.definition.timeout)
     try:
@@ -27,7 +30,7 @@ async def run_turn(agent: Agent) -> TurnEnd:
     except Exception as error:
         end = TurnEnd("timeout") if time_limit.expired() else TurnEnd("error", agent.explain(error))
     finally:
-        end = _record_end(agent, end)
+        end = _record_end(agent, replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
     return end
 
 

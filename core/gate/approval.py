@@ -12,6 +12,7 @@ from sluice.core.gate.calls import Call, UserDecision
 from sluice.core.gate.judge import Judgement
 from sluice.core.gate.policy import Line
 from sluice.core.gate.proposals import auto_accept_would_run, propose, would_run
+from sluice.core.gate.reasons import plain_reason
 from sluice.core.gate.rules import EDITS, READS, Rulebook
 from sluice.core.protocol import AddRule, Allow, Batch, Card, Choice, Deny, Edit, Notify, Option, Syntax
 from sluice.core.text import count, one_line, revealed
@@ -70,17 +71,17 @@ def _options(call: Call, *, has_similar: bool) -> tuple[Option, ...]:
     (parts, verdict), mode = call.judgement, call.judge.mode
     options = [Option("y", "allow once", Allow())]
     if proposed := propose(parts, mode):
-        options.append(Option("a", "allow by a rule", AddRule(tuple(proposed)), needs_input=True))
+        options.append(Option("a", "allow by a rule", AddRule(tuple(proposed)), needs_input=True, brief="rule"))
     options += [
         Option("n", "deny", Deny()),
-        Option("r", "deny with a reason", Deny(), needs_input=True),
+        Option("r", "deny with a reason", Deny(), needs_input=True, brief="say why"),
         Option("e", "edit", Edit(call.arguments), needs_input=True),
     ]
     for key, label, rule in _ONE_KEY_RULES:
         if would_run(parts, mode, [rule]):
-            options.append(Option(key, label, AddRule((rule,))))
+            options.append(Option(key, label, AddRule((rule,)), brief=f"all {rule.partition('(')[0]}"))
     if verdict.line is Line.OTHER and has_similar:
-        options.append(Option("t", "answer similar calls too", Batch()))
+        options.append(Option("t", "answer similar calls too", Batch(), brief="batch"))
     return tuple(options)
 
 
@@ -88,7 +89,7 @@ def _reason(call: Call) -> str:
     parts, verdict = call.judgement
     exposed = [touch for part in parts for touch in part.below if touch.reach == "search" and touch.protected]
     also = f" If you allow it, it can also read {count(len(exposed), 'protected file')} there." if exposed else ""
-    return revealed(verdict.reason + also)
+    return revealed(plain_reason(verdict.reason, parts) + also)
 
 
 def _is_settled(call: Call) -> bool:

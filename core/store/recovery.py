@@ -81,7 +81,7 @@ def _cut_short(log: Log, call: Decision) -> Result:
         f"{UNKNOWN} Its last output:\n{output[-OUTPUT_CHARS:]}" if output else UNKNOWN,
         "unknown",
         call.subject,
-        whole=log.put_text(output) if len(output) > OUTPUT_CHARS else "",
+        whole=log.put_text(output) if output else "",
         protected=True,  # Only the gate knew whether the output came from a protected file.
         child=log.partial(child_channel(call.call_id)),
     )

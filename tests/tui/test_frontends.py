@@ -31,7 +31,7 @@ def play(flags, answer, home, workspace):
         with Terminal(*flags, rows=60) as terminal:
             terminal.expect("mock/model")
             terminal.submit("edit")
-            terminal.expect("+new")
+            terminal.expect("+new" if flags else "+ new")
             answer(terminal, "y")
             terminal.expect("Edited it.")
             terminal.submit("/auto on")

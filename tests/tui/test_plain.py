@@ -130,10 +130,10 @@ def test_a_cards_arguments_can_be_changed_in_the_editor(server, workspace):
 @given(st.lists(st.sampled_from(["Word", " ", ". ", "\n", "```", "。", "1.", "x" * 300, "\nApproval: "])))
 def test_every_character_of_a_reply_is_said_once_under_one_label(pieces):
     lines = []
-    narrator = Narrator(lines.append)
+    narrator = Narrator(lines.append, None)
     for piece in pieces:
-        narrator.hear(Text(piece))
-    narrator.hear(Logged(1, 0, Reply(AssistantMessage())))
+        narrator.on_event(Text(piece))
+    narrator.on_event(Logged(1, 0, Reply(AssistantMessage())))
     said = "\n".join(lines)
     assert "".join(said.removeprefix("Sluice:").split()) == "".join("".join(pieces).split())
     assert all(line.startswith("  ") for line in said.split("\n")[1:])

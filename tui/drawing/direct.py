@@ -9,15 +9,18 @@ from collections.abc import Sequence
 from operator import is_
 
 from rich.console import Console
-from textual._compositor import CompositorUpdate
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
+
+from sluice.tui.textual_adapter import CompositorUpdate, display, uncovered
 
 WORTH_SCROLLING = 4  # Changed rows.
 
 
 class _Rows(CompositorUpdate):
+    """A screen update that writes only the rows that changed, scrolling the terminal where that saves writes."""
+
     def __init__(self, region: Region, old: Sequence[Strip], new: Sequence[Strip], may_scroll: bool) -> None:
         self._region, self._old, self._new, self._may_scroll = region, old, new, may_scroll
 
@@ -43,22 +46,12 @@ class _Rows(CompositorUpdate):
         return "".join(parts)
 
 
-def _uncovered_region(widget: Widget) -> Region | None:
-    in_front: list[Region] = []
-    for other, (region, clip) in widget.screen._compositor.visible_widgets.items():
-        if other is widget:
-            return region if clip.contains_region(region) and not any(map(region.overlaps, in_front)) else None
-        in_front.append(region)
-    return None
-
-
 def repaint(widget: Widget, old: Sequence[Strip], new: Sequence[Strip]) -> None:
-    """`render_lines` gave `old` and now gives `new`. Rows are as wide as the widget, and unchanged if identical."""
+    """Write the rows that differ between `old` and `new`. Rows are as wide as the widget, and compared by identity."""
     if len(old) == len(new) and all(map(is_, old, new)):
         return
-    app = widget.app
-    region = _uncovered_region(widget) if widget.is_attached and widget.screen is app.screen else None
-    if region and not app._batch_count and len(old) == len(new) and region.size == (new[0].cell_length, len(new)):
-        app._display(app.screen, _Rows(region, old, new, region.width == app.size.width))  # type: ignore[arg-type]
+    region = uncovered(widget)
+    if region and len(old) == len(new) and region.size == (new[0].cell_length, len(new)):
+        display(widget, _Rows(region, old, new, region.width == widget.app.size.width))
     else:
         widget.refresh()

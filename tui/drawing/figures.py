@@ -6,7 +6,7 @@ WHEEL_ROWS = 3
 
 
 def short(number: float) -> str:
-    """Such as 950, 4.1k or 131k."""
+    """A number with a metric suffix, such as 950, 4.1k or 131k."""
     for unit, size in ("G", 1e9), ("M", 1e6), ("k", 1e3):
         if number >= size:
             decimals = 1 if number < 10 * size else 0
@@ -19,15 +19,19 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:.2f}" if amount >= 0.1 else f"${max(amount, 0.001):.3f}"
+
+
 def extent(text: str) -> str:
-    """In lines, or in characters if it is one line."""
+    """The size of a text: in lines, or in characters if it is one line."""
     lines = text.removesuffix("\n").count("\n") + 1
     return count(lines, "line") if lines > 1 else count(len(text), "character")
 
 
-def clamp(value: int, least: int, most: int) -> int:
-    """`least` wins if the two cross, as they do for an empty list."""
-    return max(least, min(value, most))
+def clamp(value: int, least: int, limit: int) -> int:
+    """The value, kept within two bounds. `least` wins if they cross, as they do for an empty list."""
+    return max(least, min(value, limit))
 
 
 def scrolled_to(row: int, top: int, height: int, total: int) -> int:

@@ -12,6 +12,16 @@ from sluice.tui.theme import Theme
 
 Mark = tuple[int, int, str]  # A range of a row's characters, and the look that is added to it.
 _COLOURS = "text muted accent success warning error border keyword string number comment function type"
+_ANSI = "muted error success warning function keyword type text"  # What stands for a terminal's eight colours.
+
+
+def _change_styles(name: str, line: str, word: str, ink: str, text: str) -> dict[str, Style]:
+    """The styles of a diff's line, its text and its changed words. Without backgrounds, the text takes the colour."""
+    return {
+        name: Style(bgcolor=line),
+        f"{name}_text": Style(color=ink if line == "default" else None),
+        f"{name}_word": Style(reverse=True) if word == "default" else Style(color=text, bgcolor=word),
+    }
 
 
 class Palette(dict[str, Style]):
@@ -28,8 +38,9 @@ class Palette(dict[str, Style]):
             **{name: Style.parse(name) for name in ("bold", "italic", "underline", "strike", "reverse")},
             "marker": Style(color=theme.muted),
             "surface": Style(bgcolor=theme.surface),
-            "added": Style(bgcolor=theme.added_background),
-            "removed": Style(bgcolor=theme.removed_background),
+            **_change_styles("added", theme.added_background, theme.added_word, theme.success, theme.text),
+            **_change_styles("removed", theme.removed_background, theme.removed_word, theme.error, theme.text),
+            **{f"ansi{number}": Style(color=getattr(theme, name)) for number, name in enumerate(_ANSI.split())},
             "selected": theme.selected,
         }
 
@@ -55,10 +66,15 @@ def palette_of(theme: Theme, background: str | None) -> Palette:
     return Palette(theme, background)
 
 
+def marked(spans: Spans, marks: Iterable[Mark]) -> Spans:
+    for start, end, mark in marks:
+        inside = ((text, f"{look} {mark}") for text, look in cut(spans, start, end))
+        spans = (*cut(spans, 0, start), *inside, *cut(spans, end, len(text_of(spans))))
+    return spans
+
+
 def flatten(row: Row, width: int, marks: Iterable[Mark] = ()) -> Spans:
     """The row's spans, marked, and padded to `width`."""
     spans = row.lead + (tuple((text, f"{row.fill} {look}") for text, look in row.body) if row.fill else row.body)
-    for start, end, mark in marks:
-        marked = ((text, f"{look} {mark}") for text, look in cut(spans, start, end))
-        spans = (*cut(spans, 0, start), *marked, *cut(spans, end, len(text_of(spans))))
+    spans = marked(spans, marks)
     return (*spans, (" " * (width - width_of(spans)), row.fill))

@@ -20,16 +20,17 @@ _INDENT_OR_FIRST_COLUMN = re.compile(r" +|.*?  +")
 
 
 def flat(text: str) -> str:
+    """Printable text on one line."""
     return printable(text).replace("\n", " ").replace("\t", " ")
 
 
 def tail(text: str, chars: int) -> str:
-    """Cut at its start, for a path or a model's name, whose end matters most."""
+    """The end of a text, for a path or a model's name, whose end matters most."""
     return text if len(text) <= chars else "…" + text[len(text) - chars + 1 :]
 
 
 def wrap_text(text: str, width: int, *, hanging: bool = False) -> list[str]:
-    """With `hanging`, a line goes on under its own indent, or under the second of two columns."""
+    """Plain text as rows. With `hanging`, a line goes on under its own indent, or under the second of two columns."""
     rows, width = [], max(width, 2)
     for line in printable(text).expandtabs(TAB_STOP).split("\n"):
         indent = ""
@@ -40,6 +41,8 @@ def wrap_text(text: str, width: int, *, hanging: bool = False) -> list[str]:
 
 
 class Pen(NamedTuple):
+    """Draws lines of one width, in a theme's colours, on one background."""
+
     theme: Theme
     width: int
     ground: str = "background"  # The name of one of the theme's colours.
@@ -52,7 +55,7 @@ class Pen(NamedTuple):
         return self._replace(ground=ground)
 
     def line(self, *spans: Span, right: Sequence[Span] = (), fill: Span = (" ", "text")) -> Strip:
-        """Exactly as wide as the pen. What does not fit ends in an ellipsis."""
+        """One line, exactly as wide as the pen. What does not fit ends in an ellipsis."""
         left = tuple((text[: self.width * CHARS_PER_CELL], look) for text, look in spans)
         return _line(self, left, tuple(right), fill)
 
@@ -63,14 +66,14 @@ class Pen(NamedTuple):
         left = [("─ ", look), *spans, (" ", look)] if spans else []
         return self.line(*left, right=[(" ", look), *right, (" ─", look)] if right else (), fill=("─", look))
 
-    def paragraph(self, text: str, look: str = "text", margin: Span = MARGIN, most: int = 100) -> list[Strip]:
-        """At most `most` lines, the last of which ends in an ellipsis if there is more."""
+    def paragraph(self, text: str, look: str = "text", margin: Span = MARGIN, limit: int = 100) -> list[Strip]:
+        """Wrapped text of at most `limit` lines, the last of which ends in an ellipsis if there is more."""
         width = self.width - cell_len(margin[0]) - 1
-        kept = text[: max(width, 2) * (most + 1) * CHARS_PER_CELL]
+        kept = text[: max(width, 2) * (limit + 1) * CHARS_PER_CELL]
         rows = wrap_text(kept, width) if text else []
-        if len(rows) > most or kept != text:
-            end = most if "\n" in kept else most + 1  # Prose fills the last row, but separate lines stay apart.
-            rows[most - 1 :] = [" ".join([*rows[most - 1 : end], "…"])]
+        if len(rows) > limit or kept != text:
+            end = limit if "\n" in kept else limit + 1  # Prose fills the last row, but separate lines stay apart.
+            rows[limit - 1 :] = [" ".join([*rows[limit - 1 : end], "…"])]
         return [self.line(margin, (row, look)) for row in rows]
 
     def hints(self, hints: Iterable[tuple[str, str]], margin: Span = MARGIN, look: str = "accent bold") -> list[Strip]:
@@ -87,8 +90,15 @@ class Pen(NamedTuple):
                 rows.append([margin, *hint])
         return [self.line(*row) for row in rows]
 
+    def hint_row(self, hints: Sequence[tuple[str, str]], margin: Span = MARGIN, first: int = 0) -> Strip:
+        """As many of the hints as fit on one line. The `first` ones are kept before all others, and stand last."""
+        for kept in range(len(hints), first, -1):
+            if len(lines := self.hints([*hints[first:kept], *hints[:first][::-1]], margin)) == 1:
+                return lines[0]
+        return [*self.hints(hints[: max(first, 1)], margin), self.line()][0]
+
     def framed(self, strip: Strip, margin: Span = MARGIN) -> Strip:
-        """A line that was laid out elsewhere."""
+        """A line that was laid out elsewhere, behind a margin and on the pen's background."""
         base = self.palette["text"]
         segments = Segment.apply_style([*self.palette.strip([margin]), *strip], base)
         return Strip(segments).adjust_cell_length(self.width, base)

@@ -18,7 +18,15 @@ CACHED = 512  # Layouts that are kept: a few screens' worth.
 _SPACES = re.compile(" *")
 
 
+class StandIn(str):
+    """The look of text that is shown in place of its `source`, which is what a selection copies."""
+
+    source: str
+
+
 class Row(NamedTuple):
+    """One row of the screen, before it has colours."""
+
     body: Spans = ()
     lead: Spans = ()  # What stands before the text: indentation, a bullet, a line number.
     joint: str = "\n"  # What the source has between the row above and this one.
@@ -68,7 +76,7 @@ class Ruler:
 
 
 def _lines(spans: Spans) -> Iterator[Spans]:
-    """Safe to print, split at newlines, and with tabs as spaces that remember what they were."""
+    """The spans' lines, made safe to print. Tabs become spaces whose look marks them as tabs."""
     line: list[Span] = []
     at_stop = 0  # How many of the line's spans come before its last tab stop.
     for text, look in spans:
@@ -111,7 +119,7 @@ def wrap(
     joint: str = "\n",
     exact: bool = False,
 ) -> tuple[Row, ...]:
-    """Rows led by `first`, then by `rest`. Unless `exact`, spaces at a break go into the joint."""
+    """Spans as rows, led by `first` and then by `rest`. Unless `exact`, spaces at a break go into the joint."""
     rows, lead = [], first
     for line in _lines(spans):
         text, start = text_of(line), 0

@@ -15,6 +15,7 @@ from sluice.core.frontend import (
     REASONING,
     TEXT,
     Log,
+    Opening,
     Report,
     answer_card,
     before_draft,
@@ -41,6 +42,7 @@ AWAY_SECONDS = 10  # A line-by-line terminal does not report focus, so a user wh
 TERMINAL_LINE_BYTES = 1023 if sys.platform == "darwin" else 4095  # The kernel drops what is typed beyond it.
 KEYS = (
     ("Enter", "Send, or queue while a turn runs"),
+    ("/later TEXT", "Queue a message for after the turn"),
     ("\\ then Enter", "New line"),
     ("a number", "Answer the waiting card; 1 allows once"),
     ("/card", "Read the waiting card again"),
@@ -53,6 +55,8 @@ KEYS = (
 
 
 class Plain(Console):
+    """The `Frontend` of `--plain`."""
+
     def __init__(self, chat: Conversation) -> None:
         super().__init__(sys.stdout, redraws=False)
         self._chat = chat
@@ -61,18 +65,18 @@ class Plain(Console):
         self._unsubscribe: Callable[[], None] = lambda: None
         self._card: Card | None = None  # The one that was read out last, and that a number answers.
         self._command: asyncio.Task[None] | None = None
-        self._narrator = Narrator(self.write)
+        self._narrator = Narrator(self.write, chat.log)
         self._changed = asyncio.Event()
         self._done = asyncio.Event()
         self._answered_at = self._interrupted_at = float("-inf")
         self._typed_at = time.monotonic()
 
-    async def run(self, prompt: str) -> None:
+    async def run(self, prompt: str, opening: Opening | None) -> None:
         self._runtime.announcer.subscribe(self._announce)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         self.write("Sluice. Type a message, or /help. Ctrl+C interrupts and Ctrl+D quits.")
         self.switch(self._chat)
-        reading = asyncio.create_task(self._read(prompt))
+        reading = asyncio.create_task(self._read(prompt, opening))
         reading.add_done_callback(lambda _: self._done.set())
         try:
             await self._done.wait()
@@ -84,7 +88,9 @@ class Plain(Console):
             self._unsubscribe()
             reading.cancel()
 
-    async def _read(self, prompt: str) -> None:
+    async def _read(self, prompt: str, opening: Opening | None) -> None:
+        if opening:
+            await self._do(opening(self))
         await self._do(welcome(self._chat, self))
         if prompt:
             await self._send(prompt)
@@ -183,7 +189,7 @@ class Plain(Console):
         if not said.of_card:
             self.write(labelled(said.label, said.text))
 
-    def _hear(self, event: Event) -> None:
+    def _on_chat_event(self, event: Event) -> None:
         if isinstance(event, ApprovalRequested | ApprovalResolved | StateChanged):
             if self._card not in self._chat.cards.waiting[:1]:
                 self._card = None
@@ -191,7 +197,7 @@ class Plain(Console):
             asyncio.get_running_loop().call_soon(self._catch_up)  # Later, as several cards may close together.
         elif isinstance(event.entry if isinstance(event, Logged) else event, Text | TurnEnd):
             self._runtime.announcer.flush()  # What happened before is said before.
-        self._narrator.hear(event)
+        self._narrator.on_event(event)
 
     def _catch_up(self) -> None:
         if not self._done.is_set() and (undelivered := self._chat.take_undelivered()):
@@ -217,25 +223,27 @@ class Plain(Console):
         self._unsubscribe()
         chat = self._chat = self._runtime.current = conversation
         self._card = None
-        self._narrator = Narrator(self.write)
-        self._unsubscribe = chat.subscribe(self._hear)
+        self._narrator = Narrator(self.write, chat.log)
+        self._unsubscribe = chat.subscribe(self._on_chat_event)
         self.write(introduce(chat))
         self._retell(chat.log, RETOLD)
         for streamed in Reasoning(chat.log.partial(REASONING)), Text(chat.log.partial(TEXT)):
             if streamed.text:
-                self._narrator.hear(streamed)
+                self._narrator.on_event(streamed)
         if chat.state.draft:
             self._replace_draft(chat.state.draft)
         self._catch_up()
 
-    def _retell(self, log: Log, most: int | None) -> None:
-        said = filter(None, (retell(item.entry) for item in log.backwards(User, UserShell, Reply, Result, TurnEnd)))
-        for text in reversed(list(itertools.islice(said, most))):
+    def _retell(self, log: Log, limit: int | None) -> None:
+        said = filter(
+            None, (retell(item.entry, log) for item in log.backwards(User, UserShell, Reply, Result, TurnEnd))
+        )
+        for text in reversed(list(itertools.islice(said, limit))):
             self.write(text)
 
-    def _read_out(self, title: str, log: Log, most: int | None) -> None:
+    def _read_out(self, title: str, log: Log, limit: int | None) -> None:
         self.write(labelled("Transcript", title))
-        self._retell(log, most)
+        self._retell(log, limit)
         self.write("End of transcript.")
 
     def set_draft(self, text: str) -> None:
@@ -277,6 +285,6 @@ class Plain(Console):
         self._done.set()
 
 
-async def main(chat: Conversation, prompt: str) -> int:
-    await Plain(chat).run(prompt)
+async def main(chat: Conversation, prompt: str, opening: Opening | None) -> int:
+    await Plain(chat).run(prompt, opening)
     return 0

@@ -10,7 +10,7 @@ from sluice.tui.drawing.pen import CHARS_PER_CELL, flat
 
 MEASURED_ROWS, MEASURED_CHARS = 300, 500  # As much as decides how wide the columns are.
 GAP, CURRENT = "  ", " ✓"
-NARROWEST = 8  # A column with less room is left out.
+MIN_WIDTH = 8  # A column with less room is left out.
 
 
 def _cut(text: str, width: int) -> str:
@@ -23,7 +23,7 @@ def _mark(row: Row) -> str:
 
 
 def _cells(row: Row) -> list[str]:
-    """Without the empty ones at the end."""
+    """A row's cells, without the empty ones at the end."""
     cells = [row.label + _mark(row), *row.columns]
     while len(cells) > 1 and not cells[-1]:
         cells.pop()
@@ -35,26 +35,28 @@ def _span(widths: Sequence[int]) -> int:
 
 
 def _whole_widths(rows: Sequence[Row]) -> list[int]:
-    """Where a row ends early, its last cell has the rest of the line, so that cell is not measured."""
+    """Each column's width, uncut. The last cell of a row that ends early has the rest of the line, so it is skipped."""
     table = [_cells(row) for row in rows[:MEASURED_ROWS]]
-    most = max(map(len, table), default=1)
-    columns = zip_longest(*(cells if len(cells) == most else cells[:-1] for cells in table), fillvalue="")
+    limit = max(map(len, table), default=1)
+    columns = zip_longest(*(cells if len(cells) == limit else cells[:-1] for cells in table), fillvalue="")
     return [max(cell_len(text[:MEASURED_CHARS]) for text in column) for column in columns] or [0]
 
 
 def _fitted(whole: list[int], room: int) -> list[int]:
-    """The label keeps half of the room if it needs it. The columns share the rest, and the last gives way first."""
+    """The widths that fit: up to half of the room for the label, and the rest for the columns, from the first."""
     label_width, *columns = whole
     widths = [min(label_width, max(room // 2, room - _span(columns)))]
     room -= widths[0]
     for width in columns:
         spare = room - len(GAP)
-        widths.append(min(width, spare) if spare >= min(width, NARROWEST) else 0)
+        widths.append(min(width, spare) if spare >= min(width, MIN_WIDTH) else 0)
         room -= _span([width])
     return widths
 
 
 class Columns:
+    """The widths of a menu's columns, fitted to the room."""
+
     def __init__(self, rows: Sequence[Row], room: int) -> None:
         whole = _whole_widths(rows)
         self._room = room

@@ -19,10 +19,11 @@ SURPRISE_SECONDS = 0.5
 
 
 class Dialog(Generic[T]):
-    """It takes keys from the moment that it exists, so none is lost while it is being drawn."""
+    """A question and its future answer. It takes keys from the moment that it exists, so none is lost."""
 
     field: Field | None = None
     field_row = 0
+    fills_screen = False  # It hides the transcript, and leaves a waiting card one line.
 
     def __init__(self) -> None:
         self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
@@ -37,11 +38,11 @@ class Dialog(Generic[T]):
     def cancel(self) -> None:
         self.finish()
 
-    def draw(self, pen: Pen, most: int) -> list[Strip]:
+    def draw(self, pen: Pen, limit: int) -> list[Strip]:
         raise NotImplementedError
 
     def press(self, event: Key, action: str) -> None:
-        """`action` is what the keymap makes of the key."""
+        """Handle a key. `action` is what the keymap makes of it."""
 
     def paste(self, text: str) -> None:
         if self.field:
@@ -50,11 +51,13 @@ class Dialog(Generic[T]):
     def scroll(self, rows: int) -> None:
         pass
 
-    def click(self, y: int) -> None:
+    def click(self, x: int, y: int) -> None:
         pass
 
 
 class DialogView(Panel):
+    """The panel that shows the newest open dialog."""
+
     def __init__(self) -> None:
         super().__init__()
         self.typing = False  # The user is in the middle of the draft, so a dialog waits.
@@ -90,11 +93,11 @@ class DialogView(Panel):
         dialog = self.shown
         return dialog is not None and not dialog.expected and at - dialog.shown_at < SURPRISE_SECONDS
 
-    def draw(self, pen: Pen, most: int) -> None:
+    def draw(self, pen: Pen, limit: int) -> None:
         dialog = self.shown
         for other in self._open:
             other.shown_at = min(other.shown_at, time.monotonic()) if other is dialog else float("inf")
-        self.lines = dialog.draw(pen, most) if dialog else []
+        self.lines = dialog.draw(pen, limit) if dialog else []
 
     def _mouse(self, act: Callable[[Dialog[Any]], None]) -> None:
         if self.shown:
@@ -102,7 +105,7 @@ class DialogView(Panel):
             self.changed()
 
     def on_click(self, event: Click) -> None:
-        self._mouse(lambda dialog: dialog.click(event.y))
+        self._mouse(lambda dialog: dialog.click(event.x, event.y))
 
     def on_mouse_scroll_down(self) -> None:
         self._mouse(lambda dialog: dialog.scroll(WHEEL_ROWS))

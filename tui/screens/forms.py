@@ -22,11 +22,11 @@ FIELD_ROWS, BODY_ROWS = 3, 5  # What a long heading leaves to a field, and to a 
 PAGE_ROWS = 10
 
 
-def _heading(pen: Pen, text: str, most: int) -> list[Strip]:
-    """In the rule if it fits there, and otherwise under it."""
+def _heading(pen: Pen, text: str, limit: int) -> list[Strip]:
+    """A dialog's title: in the rule if it fits there, and otherwise under it."""
     if len(wrap_text(text[: pen.width * CHARS_PER_CELL], pen.width - 6)) == 1:
         return [pen.rule((text, "text bold"), look="accent")]
-    return [pen.rule(look="accent"), *pen.paragraph(text, "text bold", most=max(most, 1))]
+    return [pen.rule(look="accent"), *pen.paragraph(text, "text bold", limit=max(limit, 1))]
 
 
 def _bar(pen: Pen, shares: Sequence[tuple[str, int]]) -> list[Strip]:
@@ -49,6 +49,8 @@ def _bar(pen: Pen, shares: Sequence[tuple[str, int]]) -> list[Strip]:
 
 
 class Question(Dialog[str]):
+    """A dialog that asks for one line of text."""
+
     field: Field
 
     def __init__(self, question: str, default: str, keys: Keymap, *, secret: bool) -> None:
@@ -63,14 +65,16 @@ class Question(Dialog[str]):
         else:
             self.field.press(event)
 
-    def draw(self, pen: Pen, most: int) -> list[Strip]:
+    def draw(self, pen: Pen, limit: int) -> list[Strip]:
         foot = pen.hints(self._hints)
-        head = _heading(pen, self._question, most - len(foot) - FIELD_ROWS)
+        head = _heading(pen, self._question, limit - len(foot) - FIELD_ROWS)
         self.field_row = len(head)
-        return head + self.field.draw(pen, max(1, most - len(head + foot))) + foot
+        return head + self.field.draw(pen, max(1, limit - len(head + foot))) + foot
 
 
 class Editor(Question):
+    """A dialog that edits text of many lines."""
+
     def __init__(self, title: str, text: str, keys: Keymap, edit_outside: Callable[[Field], None]) -> None:
         super().__init__(title, text, keys, secret=False)
         self._edit_outside = edit_outside
@@ -79,7 +83,7 @@ class Editor(Question):
         self._may_drop = self.field.text
 
     def cancel(self) -> None:
-        """Changed text is dropped only by a second press."""
+        """Close the editor. Changed text is dropped only by a second press."""
         if self.field.text == self._may_drop:
             self.finish()
         self._may_drop = self.field.text
@@ -107,6 +111,8 @@ class Editor(Question):
 
 
 class Reader(Dialog[bool]):
+    """A dialog that shows a report."""
+
     def __init__(self, report: Report, keys: Keymap) -> None:
         super().__init__()
         self._report = report
@@ -120,16 +126,18 @@ class Reader(Dialog[bool]):
     def scroll(self, rows: int) -> None:
         self._pager.scroll(rows)
 
-    def _head(self, pen: Pen, most: int) -> list[Strip]:
-        return _heading(pen, self._report.title, most) + _bar(pen, self._report.bar)
+    def _head(self, pen: Pen, limit: int) -> list[Strip]:
+        return _heading(pen, self._report.title, limit) + _bar(pen, self._report.bar)
 
-    def draw(self, pen: Pen, most: int) -> list[Strip]:
+    def draw(self, pen: Pen, limit: int) -> list[Strip]:
         foot = pen.hints(self._hints)
-        head = self._head(pen, most - len(foot) - (BODY_ROWS if self._report.body else 1))
-        return head + self._pager.draw(pen, most - len(head + foot)) + foot
+        head = self._head(pen, limit - len(foot) - (BODY_ROWS if self._report.body else 1))
+        return head + self._pager.draw(pen, limit - len(head + foot)) + foot
 
 
 class Confirmation(Reader):
+    """A dialog that asks for yes or no, over optional details."""
+
     def __init__(self, question: str, details: Report | None, keys: Keymap) -> None:
         super().__init__(details or Report("", ""), keys)
         self._question = question
@@ -139,13 +147,13 @@ class Confirmation(Reader):
         if not self._pager.press(event.key) and event.key.lower() in ("y", "n"):
             self.finish(event.key.lower() == "y")
 
-    def _head(self, pen: Pen, most: int) -> list[Strip]:
-        title = pen.paragraph(self._report.title, "muted", most=1)
-        return _heading(pen, self._question, most - len(title)) + title + _bar(pen, self._report.bar)
+    def _head(self, pen: Pen, limit: int) -> list[Strip]:
+        title = pen.paragraph(self._report.title, "muted", limit=1)
+        return _heading(pen, self._question, limit - len(title)) + title + _bar(pen, self._report.bar)
 
 
 class LogView(Dialog[None]):
-    """While it is open, the transcript shows its log and has the keys."""
+    """A read-only transcript. While it is open, the transcript widget shows its log and has the keys."""
 
     def __init__(self, title: str, log: Log, keys: Keymap) -> None:
         super().__init__()
@@ -153,6 +161,6 @@ class LogView(Dialog[None]):
         self._title = title
         self._hints = [("↑ ↓", "move"), ("Enter", "expand"), (keys.hint("interrupt"), "back")]
 
-    def draw(self, pen: Pen, most: int) -> list[Strip]:
+    def draw(self, pen: Pen, limit: int) -> list[Strip]:
         title = pen.rule((self._title, "text bold"), right=[("read-only", "muted")], look="accent")
         return [title, *pen.hints(self._hints)]

@@ -22,11 +22,13 @@ from sluice.tui.widgets.status import Status
 from sluice.tui.widgets.suggestions import Suggestions
 from sluice.tui.widgets.welcome import Welcome
 
-NARROWEST, ROOMY = 8, 24  # Columns, and rows.
-MOST_QUEUED, MOST_SUGGESTIONS = 3, 8
+MIN_WIDTH, ROOMY = 8, 24  # Columns, and rows.
+MAX_QUEUED, MAX_SUGGESTIONS = 3, 8
 
 
 class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
+    """The panels, from the transcript down to the status line."""
+
     DEFAULT_CSS = "MainScreen { layout: vertical; overflow: hidden hidden; }"
     AUTO_FOCUS = ""
     ALLOW_SELECT = False  # The transcript selects by itself.
@@ -36,7 +38,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         super().__init__()
         runtime = chat.runtime
         self.chat = chat
-        self.welcome = Welcome(runtime.workspace, keys)
+        self.welcome = Welcome(keys)
         self.transcript = Transcript(chat)
         self.cards = CardView(keys)
         self.queue = Queue()
@@ -61,12 +63,17 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
 
     @property
     def keyed(self) -> Widget:
-        """Who has the keys, unless a dialog is open. Textual's own focus is only ever on the transcript."""
+        """The widget that gets keys unless a dialog is open. Textual's own focus is only ever on the transcript."""
         return self.focused or self._panel
 
     @property
     def is_working(self) -> bool:
         return self.chat.busy or bool(self.activity.jobs)
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether a dialog fills the screen."""
+        return bool(self.dialogs.shown and self.dialogs.shown.fills_screen)
 
     def give_keys(self, widget: Widget) -> None:
         if widget is self.cards:
@@ -75,7 +82,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self.set_focus(widget if widget is self.transcript else None, scroll_visible=False)
 
     def pass_keys(self, step: int) -> None:
-        """Forwards, a card that has not had the keys yet comes first, wherever they were."""
+        """Move the focus. Forwards, a card that has not had it yet comes first."""
         card = self.cards.card
         shown = {self.composer: True, self.cards: card, self.status: True, self.transcript: self.transcript.display}
         ring = [widget for widget, is_shown in shown.items() if is_shown]
@@ -85,8 +92,8 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
             self.give_keys(ring[(ring.index(self.keyed) + step) % len(ring)] if self.keyed in ring else self.composer)
 
     def draw(self) -> None:
-        """Panels are cheap to ask, and repaint only rows that changed. The weightier ones take their rows first."""
-        pen = Pen(theme_of(self), max(self.app.size.width, NARROWEST))
+        """Draw every panel, giving rows to the most important first. Only rows that changed are repainted."""
+        pen = Pen(theme_of(self), max(self.app.size.width, MIN_WIDTH))
         self._settle_transcript()
         if not self.chat.cards.waiting and self.keyed is self.cards:
             self.give_keys(self.composer)
@@ -94,7 +101,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         taken = around + self._draw_input(pen, self._rows_left(around))
         self._draw_card(pen, self._rows_left(taken))
         taken.append(self.cards)
-        self.welcome.draw(pen, 0 if self.transcript.display else max(self._rows_left(taken), 0))
+        self.welcome.draw(pen, 0 if self.transcript.display else max(self._rows_left(taken), 0), self.chat)
         self._place_cursor()
         for panel in *taken, self.welcome:
             panel.paint()
@@ -116,36 +123,41 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
 
     def _draw_around_input(self, pen: Pen) -> list[Panel]:
         chat, dialog = self.chat, self.dialogs.shown
-        card = chat.cards.waiting[0] if chat.cards.waiting and not dialog else None
         self.status.draw(pen, chat, focused=self._has_keys(self.status))
-        held = card if card and card.call_id and chat.state.auto_accept else None
-        self.notices.draw(pen, self._share(4, least=2), held)
-        queued = [] if dialog or self.keyed is self.cards else chat.queue
-        self.queue.draw(pen, 1 if self._is_tight else MOST_QUEUED, queued)
+        self.notices.draw(pen, self._share(4, least=2))
+        self.queue.draw(pen, 0 if dialog or self.keyed is self.cards else 1 if self._is_tight else MAX_QUEUED, chat)
         return [self.status, self.notices, self.queue]
 
     def _draw_input(self, pen: Pen, room: int) -> list[Panel]:
-        """A dialog, or else the draft."""
-        for_card = self._share(3, least=1) if self.chat.cards.waiting else 0
-        self.dialogs.draw(pen, room - for_card - 1)
+        """Draw the open dialog, or else the draft."""
+        waits = bool(self.chat.cards.waiting)
+        self.dialogs.draw(pen, room - waits if self.is_covered else room - waits * self._share(3, least=1) - 1)
         if self.dialogs.shown:
             self.activity.lines = self.composer.lines = self.suggestions.lines = []
         else:
             stoppable = self.is_working and not (self.keyed is self.transcript and self.transcript.takes_escape)
             self.activity.draw(pen, self.chat, question_waits=bool(self.dialogs.stack), stoppable=stoppable)
             self.composer.draw(pen, self._share(3, least=1), focused=self.keyed is self.composer)
-            self.suggestions.draw(pen, min(self._share(3, least=2), MOST_SUGGESTIONS))
+            self.suggestions.draw(pen, min(self._share(3, least=2), MAX_SUGGESTIONS))
         return [self.dialogs, self.activity, self.composer, self.suggestions]
 
     def _draw_card(self, pen: Pen, room: int) -> None:
         focused, covered = self._has_keys(self.cards), bool(self.dialogs.shown)
         for_transcript = 1 if focused or covered else self._share(4, least=1)
-        self.cards.draw(pen, room - for_transcript, self.chat.cards.waiting, focused=focused, covered=covered)
+        self.cards.draw(
+            pen,
+            1 if self.is_covered else room - for_transcript,
+            self.chat.cards.waiting,
+            focused=focused,
+            covered=covered,
+        )
+        if self.is_covered:
+            self.cards.hide()
         if focused:
             self.give_keys(self.cards)  # It may be the next card by now.
 
     def _place_cursor(self) -> None:
-        """The terminal's cursor is hidden, but an input method opens its window there."""
+        """Put the terminal's hidden cursor at the caret, where an input method opens its window."""
         panel: Panel = self.dialogs if self.dialogs.shown else self.composer
         caret = self.dialogs.caret if self.dialogs.shown else self.composer.field.caret
         self.app.cursor_position = caret + Offset(0, self._rows_left([panel, self.status]))
@@ -153,7 +165,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     def _settle_transcript(self) -> None:
         logs = [dialog.log for dialog in self.dialogs.stack if isinstance(dialog, LogView)]
         source = logs[-1] if logs else self.chat
-        self.transcript.display = bool(logs or self.chat.log.last_seq or self.chat.busy)
+        self.transcript.display = bool(logs or self.chat.log.last_seq or self.chat.busy) and not self.is_covered
         if source is not self.transcript.source:
             self.transcript.show(source, self.chat)
             self.give_keys(self.transcript if logs else self.composer)

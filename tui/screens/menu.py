@@ -15,13 +15,15 @@ from sluice.tui.screens.dialog import Dialog
 from sluice.tui.widgets.field import Field
 
 LIVE_SECONDS = 0.5
-MOST_ROWS = 16
+MAX_ROWS = 16
 SEARCH_ROWS = 5  # At least, where a search may find more than is listed.
 ROWS_UNDER_INTRO = 4  # Of the list, which a long introduction may not take.
 PREVIEW_ROWS, WHOLE_ROW_ROWS = 7, 3  # Under the list, with a rule: a preview, or else the chosen row uncut.
 
 
 class MenuDialog(Dialog[Picked]):
+    """A dialog that shows a `Menu`."""
+
     field: Field
 
     def __init__(
@@ -137,23 +139,23 @@ class MenuDialog(Dialog[Picked]):
     def scroll(self, rows: int) -> None:
         self._move_to(self._at + rows)
 
-    def click(self, y: int) -> None:
+    def click(self, x: int, y: int) -> None:
         if 0 <= (line := y - self._first_line) < min(self._page, len(self._rows) - self._top):
             if self._top + line == self._at:
                 self.finish(Picked(self._row))
             self._move_to(self._top + line)
 
-    def draw(self, pen: Pen, most: int) -> list[Strip]:
+    def draw(self, pen: Pen, limit: int) -> list[Strip]:
         actions = [(label(action.key), action.label[:1].lower() + action.label[1:]) for action in self._menu.actions]
         foot = pen.hints([("Enter", "choose"), *actions, (self._keys.hint("interrupt"), "close")])
-        head = self._head(pen, most - len(foot) - min(len(self._all), ROWS_UNDER_INTRO))
+        head = self._head(pen, limit - len(foot) - min(len(self._all), ROWS_UNDER_INTRO))
         self._first_line = len(head)
         self.field_row = len(head) - 1
         columns = Columns(self._rows, pen.width - len(MARGIN[0]) - 1)
-        self._page, below = self._heights(most - len(head + foot), columns)
+        self._page, below = self._heights(limit - len(head + foot), columns)
         return head + self._list(pen, columns) + self._below(pen, below) + foot
 
-    def _head(self, pen: Pen, most: int) -> list[Strip]:
+    def _head(self, pen: Pen, limit: int) -> list[Strip]:
         """The title, the introduction and the search field."""
         facts = [
             f"{self._at + 1} of {len(self._rows):,}" if self._rows else "",
@@ -161,12 +163,12 @@ class MenuDialog(Dialog[Picked]):
         ]
         place = " · ".join(filter(None, facts))
         title = pen.rule((self._menu.title, "text bold"), right=[(place, "muted")] if place else [], look="accent")
-        intro = pen.paragraph(self._menu.intro, most=max(1, most - 2))
+        intro = pen.paragraph(self._menu.intro, limit=max(1, limit - 2))
         return [title, *intro, *self.field.draw(pen, 1, placeholder="Type to search")]
 
     def _heights(self, room: int, columns: Columns) -> tuple[int, int]:
-        """Of the list and of what is under it. They ignore the search and the cursor, so that nothing jumps."""
-        listed = clamp(len(self._all), SEARCH_ROWS if self._menu.search else 1, MOST_ROWS)
+        """The heights of the list and of its preview. They ignore the search and the cursor, so that nothing jumps."""
+        listed = clamp(len(self._all), SEARCH_ROWS if self._menu.search else 1, MAX_ROWS)
         below = WHOLE_ROW_ROWS if columns.are_cut else 0
         if self._menu.preview:
             below = PREVIEW_ROWS
@@ -185,7 +187,7 @@ class MenuDialog(Dialog[Picked]):
             else:
                 lines.append(pen.line(("  ", "accent bold"), (name, "text"), (rest, "muted")))
         nothing = "Nothing matches." if self._query else "Nothing here yet."
-        return pen.padded(lines or pen.paragraph(nothing, "muted", most=1), self._page)
+        return pen.padded(lines or pen.paragraph(nothing, "muted", limit=1), self._page)
 
     def _below(self, pen: Pen, height: int) -> list[Strip]:
         if not height:
@@ -193,4 +195,4 @@ class MenuDialog(Dialog[Picked]):
         text = self._preview
         if not self._menu.preview and (row := self._row):
             text = " · ".join(filter(None, [row.label, *row.columns]))
-        return pen.padded([pen.rule(), *pen.paragraph(text, "muted", most=height - 1)], height)
+        return pen.padded([pen.rule(), *pen.paragraph(text, "muted", limit=height - 1)], height)

@@ -13,6 +13,8 @@ PIECE = 4000  # Characters. A longer line is laid out as several blocks.
 
 
 class Block(Protocol):
+    """A piece of the transcript that can be laid out alone, such as a paragraph."""
+
     @property
     def text(self) -> str:
         """Its source, by which search passes over it without laying it out."""
@@ -28,7 +30,7 @@ def piece_end(text: str, start: int, end: int) -> int:
 
 
 def pieces(line: str) -> Iterator[tuple[str, str]]:
-    """Each with what comes before it in the source: a newline for the first, and nothing for the others."""
+    """A long line in pieces, each with what precedes it in the source: a newline for the first, else nothing."""
     start, joint = 0, "\n"
     while start < len(line) or joint:
         end = piece_end(line, start, len(line))
@@ -65,6 +67,8 @@ class Prose(Struct, frozen=True, gc=False):
 
 
 class CodeLine(Struct, frozen=True):
+    """One line of highlighted code."""
+
     code: Code
     index: int
     first: Spans
@@ -82,6 +86,8 @@ class CodeLine(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True):
+    """A horizontal rule."""
+
     lead: Spans
     text: str = ""
 
@@ -90,7 +96,7 @@ class Rule(Struct, frozen=True):
 
 
 class Headline(Struct, frozen=True):
-    """One row. The subject gives way first, so that the outcome stays in sight."""
+    """A row with a title, a subject and an outcome. The subject is cut first, so that the outcome stays in sight."""
 
     lead: Spans
     title: Spans

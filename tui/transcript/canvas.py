@@ -17,12 +17,16 @@ GUTTER, MARGIN = 2, 1
 
 
 class Drawn(NamedTuple):
+    """A row with what decorates it."""
+
     row: Row = Row()
     focused: bool = False
     marks: tuple[Mark, ...] = ()
 
 
 class Canvas(Widget):
+    """A widget that draws rows at most once a frame, and writes only those that changed."""
+
     def __init__(self) -> None:
         super().__init__()
         self._drawn_for: tuple[Size, Theme] | None = None
@@ -36,7 +40,7 @@ class Canvas(Widget):
         raise NotImplementedError
 
     def repaint_soon(self) -> None:
-        """For changes that may come faster than they can be seen."""
+        """Repaint in the next frame, for changes that may come faster than they can be seen."""
         if not self._next_frame:
             loop = asyncio.get_running_loop()
             self._next_frame = loop.call_at(self._last_frame + FRAME_SECONDS, self._on_frame)

@@ -6,20 +6,22 @@ from sluice.core.entries import Decision, Reply, Result
 from sluice.core.frontend import Log
 from sluice.providers.messages import Json
 
-WHOLE_BYTES = 4_000_000  # Of a longer result, what the model was given is shown.
+MAX_OUTPUT_BYTES = 4_000_000  # Of a longer result, what the model was given is shown.
 
 
 class CallDetails:
-    """The arguments of a whole reply are kept, so that a search through its results reads it only once."""
+    """Reads calls' details. One reply's arguments are cached, so that a search of its results reads it only once."""
 
     def __init__(self, log: Log) -> None:
-        self._log = log
+        self.log = log
         self._entries = range(0)
         self._by_call: dict[str, str | Json] = {}
 
-    def output(self, result: Result) -> str:
-        whole = self._log.blob(result.whole) if result.whole else None
-        return whole.decode(errors="replace") if whole and len(whole) <= WHOLE_BYTES else result.text
+    def output(self, seq: int) -> str:
+        """The whole text of the result at `seq`."""
+        result = next(self.log.forwards(Result, after=seq - 1, rewound=True)).entry
+        whole = self.log.blob(result.whole) if result.whole else None
+        return whole.decode(errors="replace") if whole and len(whole) <= MAX_OUTPUT_BYTES else result.text
 
     def arguments(self, call_id: str, tool: str, seq: int) -> Json:
         """As the user edited them, or else as the model wrote them. The call is of the last reply before `seq`."""
@@ -36,10 +38,10 @@ class CallDetails:
         return bridged if isinstance(bridged, dict) else arguments
 
     def _read_around(self, seq: int) -> None:
-        reply = next(self._log.backwards(Reply, before=seq), None)
+        reply = next(self.log.backwards(Reply, before=seq), None)
         self._by_call = {call.id: call.arguments for call in reply.entry.message.calls} if reply else {}
-        start, end = reply.seq if reply else 0, max(self._log.last_seq, seq) + 1
-        for logged in self._log.forwards(Reply, Decision, after=start):
+        start, end = reply.seq if reply else 0, max(self.log.last_seq, seq) + 1
+        for logged in self.log.forwards(Reply, Decision, after=start):
             if not isinstance(logged.entry, Decision):
                 end = logged.seq
                 break

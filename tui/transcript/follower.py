@@ -27,7 +27,7 @@ STREAMED = Thought, Answer  # They come first among the live items, in this orde
 
 
 class Follower:
-    """The feed's log is the conversation's own, or that of one of its sub-agents."""
+    """Applies a conversation's events to a feed of its own log, or of a sub-agent's."""
 
     def __init__(self, feed: Feed, conversation: Conversation, changed: Callable[[], None]) -> None:
         self.conversation = conversation
@@ -37,7 +37,7 @@ class Follower:
         self._places = count(len(STREAMED))
         if conversation.busy:
             self._catch_up()
-        self.stop = conversation.subscribe(self._hear)
+        self.stop = conversation.subscribe(self._on_event)
 
     @property
     def timing(self) -> bool:
@@ -61,7 +61,7 @@ class Follower:
                 self._apply(kind(text))
         self._note_cards()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, ApprovalRequested | ApprovalResolved):
             self._note_cards()
         elif isinstance(event, StateChanged):
@@ -85,7 +85,7 @@ class Follower:
             case CallOutput() if running := self._call(event.call_id) or self._find(Command):
                 running.add(event.text)
             case FromAgent() if call := self._call(event.call_id):
-                call.hear(event)
+                call.on_event(event)
             case Logged():
                 self._logged(event)
             case CallStarted(tool=tool) if tool == USER_SHELL:
@@ -108,7 +108,7 @@ class Follower:
             case Decision() if call := self._call(entry.call_id):
                 call.decide(entry)
             case Result() if call := self._call(entry.call_id):
-                items = [call.settle(entry)]
+                items = [call.settle(logged.seq, entry)]
             case UserShell() if command := self._find(Command):
                 items = [command.settle(entry)]
             case Rewind():

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
     from pygments.token import _TokenType
 
-LONGEST_LINE = 500  # Longer lines stay plain: they are data, and some lexers take quadratic time over them.
-SHORT_PASSAGE, LONG_PASSAGE, LONGEST_PASSAGE = 60, 120, 400  # Lines.
+MAX_LINE_CHARS = 500  # Longer lines stay plain: they are data, and some lexers take quadratic time over them.
+SHORT_PASSAGE, LONG_PASSAGE, MAX_PASSAGE = 60, 120, 400  # Lines.
 KEPT_PASSAGES = 3
 _DELIMITER = re.compile(r"\"\"\"|'''|/\*|\*/|`")
-_ALIASES = {"yml": "yaml", "jsonc": "json", "h": "c", "txt": "text"}
+_ALIASES = {"yml": "yaml", "jsonc": "json", "h": "c", "txt": "text", "kt": "kotlin", "cc": "cpp", "mjs": "js"}
 _LOOKS = {
     "Comment": "comment",
     "Comment.Preproc": "keyword",
@@ -45,7 +45,7 @@ _LOOKS = {
 
 @lru_cache(64)
 def _lexer(label: str) -> Lexer | None:
-    """A fence's label starts with its language, as in `js title="a"`, or names its file, as in `3:9:src/a.js`."""
+    """The lexer for a label that starts with a language, as in `js title="a"`, or ends in a file, as in `3:9:a.js`."""
     if not (words := re.findall(r"[^\s,:{}]+", label.lower())):
         return None
     from pygments.lexers import get_lexer_by_name
@@ -67,7 +67,7 @@ def _lex(label: str, lines: list[str]) -> list[tuple[Spans, bool]]:
     lexed: list[tuple[Spans, bool]] = []
     if lexer := _lexer(label):
         spans: list[Span] = []
-        source = "".join(f"{line}\n" if len(line) <= LONGEST_LINE else "\n" for line in lines)
+        source = "".join(f"{line}\n" if len(line) <= MAX_LINE_CHARS else "\n" for line in lines)
         for _, kind, text in lexer.get_tokens_unprocessed(source):
             look = _look(kind)
             for index, part in enumerate(text.split("\n")):
@@ -91,8 +91,9 @@ def _all_closed(lines: list[str]) -> bool:
 
 
 class Code:
-    """Lexers cannot resume, so code is lexed in passages that start where no string or comment seems open.
+    """Lines of code and their colours.
 
+    Lexers cannot resume, so code is lexed in passages that start where no string or comment seems open.
     The passage that is still growing gets a draft, line by line, and is lexed whole once it is complete.
     """
 
@@ -105,6 +106,15 @@ class Code:
         self._passages: dict[tuple[int, int], list[Spans]] = {}
         self._draft: dict[int, tuple[str, Spans]] = {}
         self._resume = 0  # The draft's last line that starts outside any string or comment.
+
+    @classmethod
+    def of(cls, label: str, lines: list[str]) -> Code:
+        """Code that is complete."""
+        code = cls(label)
+        for line in lines:
+            code.add(line)
+        code.complete = True
+        return code
 
     @property
     def source(self) -> str:
@@ -125,12 +135,12 @@ class Code:
             self._starts.pop()
 
     def _passage_ends(self) -> bool:
-        """At a blank line by choice, and in a long passage at every twentieth, unless a string seems open."""
+        """Whether a passage ends here: at a blank line, or every twentieth of a long one, if no string seems open."""
         size = len(self.lines) - self._starts[-1]
         if size < SHORT_PASSAGE:
             return False
         may_end = not self.lines[-1] or (size >= LONG_PASSAGE and size % 20 == 0)
-        return may_end and (size >= LONGEST_PASSAGE or _all_closed(self.lines[-size:]))
+        return may_end and (size >= MAX_PASSAGE or _all_closed(self.lines[-size:]))
 
     def spans(self, index: int) -> Spans:
         following = bisect_right(self._starts, index)

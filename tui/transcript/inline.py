@@ -6,7 +6,8 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from sluice.tui.drawing.rows import CACHED, Span, Spans, text_of
+from sluice.tui.drawing.rows import CACHED, Span, Spans, StandIn, text_of
+from sluice.tui.transcript.maths import FORMULA, as_unicode
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -15,14 +16,13 @@ if TYPE_CHECKING:
 
 References = dict[str, dict[str, Any]]  # By label: markdown-it's `href`, `title` and `map` (its lines).
 DEFINITIONS_FOLLOW = "\n\n"  # No paragraph has a blank line, so one can part its text from its links' definitions.
-_MARKUP = re.compile(r"[*`\\]|(?<![^\W_])_|~~|\]\(|<\S+>|&#?\w+;")
+_MARKUP = re.compile(r"[*`\\]|\$[^$]*\$|(?<![^\W_])_|~~|\]\(|<\S+>|&#?\w+;")
 _LOOKS = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 
-# What CommonMark would take characters out of: names such as __init__.py, and LaTeX.
-_VERBATIM = re.compile(
-    r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|\$\$[^`]{1,500}?\$\$|\\\([^`]{1,500}?\\\)|\\\[\s[^`]{1,500}?\\\]"
-)
+# What CommonMark would take characters out of: names such as __init__.py, and LaTeX's braces and line ends.
+_VERBATIM = re.compile(r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|\\[{}]|\\\\(?=\s|$)")
+_PRODUCT = re.compile(r"(?<=[\w)\]])\*+(?=-?[\w(\[\\])")
 _CJK = re.compile("[\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]")
 
 
@@ -33,8 +33,25 @@ def _verbatim(state: StateInline, silent: bool) -> bool:
     return bool(match)
 
 
+def _formula(state: StateInline, silent: bool) -> bool:
+    if match := FORMULA.match(state.src, state.pos, state.posMax):
+        if not silent:
+            token = state.push("formula", "", 0)
+            token.markup, token.content = match[0], match[match.lastindex or 0]
+        state.pos = match.end()
+    return bool(match)
+
+
+def _formula_span(token: Token, look: str) -> Span:
+    if not (shown := as_unicode(token.content)):
+        return token.markup, look
+    stand_in = StandIn(f"{look} type")
+    stand_in.source = token.markup
+    return shown, stand_in
+
+
 def _emphasis(state: StateInline, silent: bool) -> bool:
-    """Stars beside punctuation need a space on their other side, but not in scripts that have no such spaces."""
+    """CommonMark's rule, but stars inside `2*k*m` are text, and scripts without spaces need none beside stars."""
     from markdown_it.rules_inline import emphasis
 
     start, known = state.pos, len(state.delimiters)
@@ -44,6 +61,9 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     if state.src[start] == "*" and _CJK.search(before + after):
         for star in state.delimiters[known:]:
             star.open, star.close = bool(after.strip()), bool(before.strip())
+    elif _PRODUCT.match(state.src, start):
+        for star in state.delimiters[known:]:
+            star.open, star.close = False, star.close and star.length > 1  # As in `**model**s`.
     return True
 
 
@@ -53,6 +73,7 @@ def _parser() -> MarkdownIt:
 
     parser = MarkdownIt("commonmark", {"html": False, "store_labels": True}).enable("strikethrough")
     parser.inline.ruler.before("escape", "verbatim", _verbatim)
+    parser.inline.ruler.before("verbatim", "formula", _formula)
     parser.inline.ruler.at("emphasis", _emphasis)
     # An address stays as it was written: decoded, it could not be copied, and might pass for another.
     parser.normalizeLink = parser.normalizeLinkText = str  # type: ignore[method-assign, assignment]
@@ -85,7 +106,7 @@ def _destination(token: Token, shown: str = "") -> Spans:
 
 @lru_cache(CACHED)
 def inline(text: str, look: str = "", in_table: bool = False) -> Spans:
-    """Line breaks are kept, HTML is shown as written, and a link's address follows its text."""
+    """A paragraph's spans. Line breaks are kept, HTML is shown as written, and a link's address follows its text."""
     text, _, definitions = text.partition(DEFINITIONS_FOLLOW)
     if not (definitions or _MARKUP.search(text) or (in_table and _BREAK.search(text))):
         return ((text, look),)
@@ -102,6 +123,8 @@ def inline(text: str, look: str = "", in_table: bool = False) -> Spans:
                 spans += _destination(link, text_of(spans[link_start:]))
         elif token.type == "code_inline":
             spans.append((token.content, f"{looks[-1]} accent"))
+        elif token.type == "formula":
+            spans.append(_formula_span(token, looks[-1]))
         elif token.type == "image":
             spans += (f"Image: {token.content}", f"{looks[-1]} italic"), *_destination(token)
         elif token.tag == "br":

@@ -1,13 +1,18 @@
 """What the transcript is a list of: messages, reasoning, markers."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
-from sluice.core.entries import Attachment, Compaction, Logged, User
+from rich.cells import cell_len, set_cell_size
+
+from sluice.core.entries import Attachment, Compaction, Logged, TurnEnd, User
 from sluice.core.frontend import END, describe_compaction
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Stop
-from sluice.tui.drawing.figures import extent
+from sluice.tui.drawing.figures import dollars, duration, extent
+from sluice.tui.drawing.pen import flat, tail
 from sluice.tui.drawing.rows import Span, Spans
 from sluice.tui.transcript.blocks import Block, Headline, Plain, plain, signed
 from sluice.tui.transcript.markdown import Markdown
@@ -15,23 +20,43 @@ from sluice.tui.transcript.markdown import Markdown
 DETAIL: Spans = (("│ ", "border"),)
 RECENT_CHARS = 2000  # Of streaming reasoning, in which its last sentence is looked for.
 FOLDED_LINES, FOLDED_CHARS = 12, 1500  # A longer message shows half of that until it is expanded.
+MAX_LISTED_FILES, MAX_PATH_CHARS = 8, 44
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff][\u3000-\u303f\uff01-\uff1f]*")
 _SENTENCE_END = re.compile(r"(?<=[.?!]) |(?<=[\u3002\uff01\uff1f])|\n")
 _CUT_SHORT = {"interrupted": "interrupted", "error": "cut short by an error", "length": "cut at the length limit"}
 
 
+class Counted(Protocol):
+    """A change to a file, with how many lines it adds and removes."""
+
+    @property
+    def added(self) -> int: ...
+
+    @property
+    def removed(self) -> int: ...
+
+
 def _words(text: str) -> int:
-    """Chinese and Japanese have no spaces, and are counted by the character."""
+    """How many words a text has. Chinese and Japanese have no spaces, and are counted by the character."""
     spaced, characters = _UNSPACED.subn(" ", text)
     return len(spaced.split()) + characters
 
 
 def facts(*words: str, look: str = "muted") -> Spans:
-    """Each after a dot. Empty ones are left out."""
+    """Short facts as spans, each after a dot. Empty ones are left out."""
     return tuple(span for word in words if word for span in ((" · ", "muted"), (word, look)))
 
 
+def diff_stat(changes: Sequence[Counted]) -> Spans:
+    """Lines added and removed in all, as " +3 -1". A zero is left out."""
+    added, removed = sum(change.added for change in changes), sum(change.removed for change in changes)
+    both = (f" +{added:,}", "success") if added else None, (f" -{removed:,}", "error") if removed else None
+    return tuple(filter(None, both))
+
+
 class Item:
+    """One thing in the transcript that can be focused, folded and copied."""
+
     what = "message"  # What copying it is called.
     compact = False  # No blank row parts two compact items.
     foldable = False
@@ -75,6 +100,8 @@ class Item:
 
 
 class Prompt(Item):
+    """The user's message."""
+
     def __init__(self, logged: Logged[User]) -> None:
         self.logged, self.source = logged, logged.entry.text
         self.foldable = len(self.source) > FOLDED_CHARS or self.source.count("\n") >= FOLDED_LINES
@@ -90,6 +117,8 @@ class Prompt(Item):
 
 
 class Attached(Item):
+    """A file that came with a message."""
+
     what = "attachment"
     compact = True
 
@@ -126,7 +155,7 @@ class Streamed(Item):
         self.changed()
 
     def settle(self, text: str) -> None:
-        """The final text need not be what was streamed."""
+        """End the stream with its final text, which need not be what was streamed."""
         parsed = "".join(self._parsed)
         if not text.startswith(parsed):
             parsed, self._markdown = "", None
@@ -144,6 +173,8 @@ class Streamed(Item):
 
 
 class Answer(Streamed):
+    """The text of a reply."""
+
     stop: Stop = "finished"
 
     def build(self) -> list[Block]:
@@ -153,6 +184,8 @@ class Answer(Streamed):
 
 
 class Thought(Streamed):
+    """A reply's reasoning, folded to one row."""
+
     what = "reasoning"
     compact = foldable = True
     _latest = ""
@@ -176,7 +209,7 @@ class Thought(Streamed):
         return [head, *self._blocks(DETAIL, "muted")] if self.open else [head]
 
     def _last_sentence(self) -> str:
-        """A whole one can be read, where the very last words would only race by."""
+        """The last whole sentence. It can be read, where the very last words would only race by."""
         sentences = [part for part in _SENTENCE_END.split(self._latest)[:-1] if part.strip()]
         return one_line(sentences[-1], 200) if sentences else ""
 
@@ -207,6 +240,34 @@ class Marker(Item):
             blocks += Markdown(DETAIL).feed(self.source, final=True).blocks
             if self._advice:
                 blocks += plain(f"\n{self._advice}" if self.source else self._advice, "muted", DETAIL)
+        return blocks
+
+
+class TurnSummary(Item):
+    """The end of a turn: the files that it changed, its time and its cost."""
+
+    what = "list of files"
+
+    def __init__(self, end: TurnEnd, seconds: float) -> None:
+        self._seconds = seconds
+        self._end = end
+        self.source = "\n".join(change.path for change in end.changes)
+        self.foldable = len(end.changes) > MAX_LISTED_FILES
+
+    def build(self) -> list[Block]:
+        end = self._end
+        spent = facts(duration(self._seconds) if self._seconds >= 1 else "", dollars(end.cost) if end.cost else "")
+        if not end.changes:
+            return [Headline((), spent[1:])]
+        listed = end.changes[: MAX_LISTED_FILES - 1] if self.foldable and not self.open else end.changes
+        names = [tail(flat(change.path), MAX_PATH_CHARS) for change in listed]
+        width = max(map(cell_len, names))
+        title = ((f"Changed {count(len(end.changes), 'file')}", "bold"), *diff_stat(end.changes))
+        blocks: list[Block] = [Headline((self.arrow,) if self.foldable else (), (*title, *spent, *facts("/diff")))]
+        for name, change in zip(names, listed, strict=True):
+            blocks.append(Headline(DETAIL, ((set_cell_size(name, width), ""), *diff_stat([change]))))
+        if hidden := len(end.changes) - len(listed):
+            blocks.append(Plain(f"… {count(hidden, 'more file')}", "muted pad", DETAIL))
         return blocks
 
 

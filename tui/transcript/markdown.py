@@ -17,7 +17,7 @@ from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.references import resolved
 from sluice.tui.transcript.tables import Table, TableRow
 
-DEEPEST = 12
+MAX_DEPTH = 12
 _QUOTE = re.compile(r" {0,3}>[ \t]?")
 _ITEM = re.compile(
     r"(?P<marker> {0,3}(?:[-+*]|(?P<number>\d{1,9})(?P<dot>[.)])))"
@@ -45,6 +45,8 @@ class Container(NamedTuple):
 
 
 class Fence(NamedTuple):
+    """A code block that is still open."""
+
     code: Code
     marker: str  # Empty for indented code.
     indent: int
@@ -62,12 +64,22 @@ def _dedent(line: str, columns: int) -> str:
     return " " * (column - columns) + line[at:]
 
 
+def _in_formula(paragraph: str) -> bool:
+    """Whether a displayed formula, opened at the start of a line or after a colon, is not closed yet."""
+    last = max(paragraph.rfind("$$") if paragraph.count("$$") % 2 else -1, paragraph.rfind("\\["))
+    if last < 0 or "\\]" in paragraph[last:]:
+        return False
+    return paragraph[:last].rstrip(" ")[-1:] in ("", "\n", ":")
+
+
 def _without_closing_hashes(title: str) -> str:
     bare = title.rstrip("#")
     return bare.rstrip() if not bare or bare[-1] in " \t" else title
 
 
 class Markdown:
+    """An incremental parser from Markdown to blocks."""
+
     def __init__(self, lead: Spans = (), look: str = "") -> None:
         self.blocks: list[Block] = []
         self._lead, self._look = lead, look
@@ -131,7 +143,9 @@ class Markdown:
         leaf = self._leaf if depth == len(self._open) else None
         if isinstance(leaf, Fence) and self._continue_code(leaf, line):
             return None
-        if not line.strip():
+        if isinstance(leaf, Prose) and line.strip() and _in_formula(leaf.text):
+            self._continue_paragraph(leaf, line.strip())  # Here "- b" is no list, and "=" no heading.
+        elif not line.strip():
             self._close(depth)
             self._blanks += 1
         elif not (isinstance(leaf, Prose) and self._convert_paragraph(leaf, line)):
@@ -159,7 +173,7 @@ class Markdown:
 
     def _match_new(self, line: str, depth: int, in_paragraph: bool) -> tuple[str, tuple[Container, ...]]:
         opened: tuple[Container, ...] = ()
-        while depth + len(opened) < DEEPEST:
+        while depth + len(opened) < MAX_DEPTH:
             if match := _QUOTE.match(line):
                 opened += (Container(0, "▎ "),)
             elif (match := _ITEM.match(line)) and not _RULE.match(line):
@@ -226,7 +240,7 @@ class Markdown:
             self.blocks[-1] = self._leaf = replace(paragraph, text=f"{paragraph.text}\n{text}")
 
     def _convert_paragraph(self, paragraph: Prose, line: str) -> bool:
-        """A line of dashes can make a table's header, or a heading, of what is above it."""
+        """Turn the paragraph into a table's header or a heading, if the line underlines it."""
         if "-" not in line and "=" not in line:
             return False
         above, _, header = paragraph.text.rpartition("\n")
@@ -269,7 +283,7 @@ class Markdown:
         self._leaf = None
 
     def _leads(self, look: str = "marker") -> tuple[Spans, Spans]:
-        """For the first row of the next block, and for its other rows."""
+        """What stands before the next block's first row, and before its other rows."""
         if not self._open:
             return self._lead, self._lead
         rest = [" " * len(container.marker) if container.indent else container.marker for container in self._open]

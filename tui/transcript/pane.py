@@ -15,15 +15,17 @@ from sluice.tui.transcript.search import Search
 from sluice.tui.transcript.selection import Point, Selection
 from sluice.tui.transcript.viewport import GAP, Line, Viewport
 
-REMEMBERED = 8  # Conversations whose reading position is kept while another one shows.
+MAX_REMEMBERED = 8  # Conversations whose reading position is kept while another one shows.
 
 
 class Pane(Canvas):
+    """The transcript's state: its source, viewport, search and selection."""
+
     def __init__(self, source: Conversation | Log, *, within: Conversation | None = None) -> None:
         super().__init__()
         self.source = source
         self._view, self._follower = self._open(source, within)
-        self._left: dict[Conversation | Log, tuple[Viewport, Follower | None]] = {}  # Oldest first.
+        self._left: dict[Conversation | Log, tuple[Viewport[Feed], Follower | None]] = {}  # Oldest first.
         self._search: Search | None = None
         self._selection: Selection | None = None
         self._pressed: Point | None = None  # Where the mouse button went down, while it is held.
@@ -37,20 +39,20 @@ class Pane(Canvas):
             self._clock.cancel()
 
     def show(self, source: Conversation | Log, within: Conversation | None = None) -> None:
-        """A log is read-only. If it is that of a sub-agent `within` a conversation, it is followed."""
+        """Show a conversation, or a read-only log. The log of a sub-agent `within` a conversation is followed live."""
         self._close_search()
         self._selection = self._pressed = None
-        self._view.feed.trim(self._view.items, most=0)
+        self._view.feed.trim(self._view.items, limit=0)
         self._left[self.source] = self._view, self._follower
         self.source = source
         self._view, self._follower = self._left.pop(source) if source in self._left else self._open(source, within)
-        if len(self._left) > REMEMBERED:
+        if len(self._left) > MAX_REMEMBERED:
             _, follower = self._left.pop(next(iter(self._left)))
             if follower:
                 follower.stop()
         self.repaint()
 
-    def _open(self, source: Conversation | Log, within: Conversation | None) -> tuple[Viewport, Follower | None]:
+    def _open(self, source: Conversation | Log, within: Conversation | None) -> tuple[Viewport[Feed], Follower | None]:
         log, conversation = (source.log, source) if isinstance(source, Conversation) else (source, within)
         view = Viewport(Feed(log))
 

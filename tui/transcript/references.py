@@ -17,7 +17,7 @@ _DEFINITION = re.compile(r"\[[^^\]][^\]]*\]:")  # With `^` first, it is a footno
 
 
 def resolved(blocks: list[Block]) -> list[Block]:
-    """A definition that no link uses stays in sight, as its address is shown nowhere else."""
+    """The blocks with their links resolved. An unused definition stays, as its address is shown nowhere else."""
     if not any(map(_starts_with_definition, blocks)):
         return blocks
     parts = [part for block in blocks for part in _split(block)]
@@ -53,6 +53,8 @@ def _split(block: Block) -> Iterator[tuple[str, Block]]:
 
 
 class _Links:
+    """Gives blocks the link definitions that they use."""
+
     def __init__(self, definitions: dict[str, Block]) -> None:
         self.used: set[int] = set()  # The identities of definitions, since two may read alike.
         self._definitions = definitions

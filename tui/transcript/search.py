@@ -15,17 +15,21 @@ from sluice.tui.drawing.palette import Mark
 from sluice.tui.drawing.pen import flat
 from sluice.tui.drawing.rows import Row, text_of
 from sluice.tui.transcript.blocks import Headline
+from sluice.tui.transcript.feed import Feed
 from sluice.tui.transcript.items import Item
+from sluice.tui.transcript.maths import FORMULA
 from sluice.tui.transcript.tables import TableRow
 from sluice.tui.transcript.viewport import GAP, Line, Viewport
 
-LONGEST_QUERY = 200
+MAX_QUERY_CHARS = 200
 SLICE_SECONDS = 0.005  # How long a search may keep the screen waiting.
 _NOTHING = "(?!)"
-_UNSHOWN = r"[\s*_`~\\\[\]]"  # What the source may have where the screen has nothing.
+_UNSHOWN = r"[\s*_`~$\\\[\]]"  # What the source may have where the screen has nothing.
 
 
 class Hit(NamedTuple):
+    """A match: the nth in one block of an item."""
+
     item: Item
     block: int
     nth: int
@@ -54,7 +58,9 @@ def _matches(pattern: re.Pattern[str], rows: tuple[Row, ...]) -> list[list[tuple
 
 
 class Search:
-    def __init__(self, viewport: Viewport) -> None:
+    """A query and its current match."""
+
+    def __init__(self, viewport: Viewport[Feed]) -> None:
         self._viewport = viewport
         self._opened: Item | None = None  # Expanded only to show the hit.
         self.hit: Hit | None = None
@@ -65,7 +71,7 @@ class Search:
         self.typing = True
 
     def set_query(self, query: str) -> None:
-        self.query = flat(query)[:LONGEST_QUERY]
+        self.query = flat(query)[:MAX_QUERY_CHARS]
         self.hit, self.note = None, ""
         self._pattern = re.compile(r"\s+".join(map(re.escape, self.query.split())) or _NOTHING, re.IGNORECASE)
         # Whatever could show the query passes this sieve, so little else has to be laid out.
@@ -107,6 +113,8 @@ class Search:
 
     def _may_show(self, source: str) -> bool:
         source = printable(source) if "\x1b" in source else source  # Such as a compiler's colours.
+        if not self.query.isascii() and FORMULA.search(source):  # Its symbols are in no source.
+            return True
         return bool(self._sieve.search(source) or ("&" in source and self._sieve.search(html.unescape(source))))
 
     def _items(self, seq: int, older: bool) -> Iterator[tuple[Item, bool]]:

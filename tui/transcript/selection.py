@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from sluice.tui.drawing.palette import Mark
-from sluice.tui.drawing.rows import Ruler, Spans, cut, text_of
+from sluice.tui.drawing.rows import Ruler, Spans, StandIn, cut, text_of
+from sluice.tui.transcript.feed import Feed
 from sluice.tui.transcript.viewport import Line, Viewport
 
 _WORD = re.compile(r"[\w~/]+(?:[-.:@=?&%#+]+[\w~/]+)*")  # Paths and addresses count as words.
@@ -28,11 +29,20 @@ class Point(NamedTuple):
         return next((Point(self.line, *span) for span in words if span[0] <= self.start < span[1]), self)
 
 
-def _source(spans: Spans) -> str:
-    return "".join("\t" if look.endswith(" tab") else text for text, look in spans if not look.endswith(" pad"))
+def _source(spans: Spans, copied: str = "") -> str:
+    """What the spans stand for. `copied` is the look that the row above ended in, whose source is not repeated."""
+    parts = []
+    for text, look in spans:
+        if isinstance(look, StandIn):
+            parts.append("" if look is copied else look.source)
+        elif not look.endswith(" pad"):
+            parts.append("\t" if look.endswith(" tab") else text)
+    return "".join(parts)
 
 
 class Selection(NamedTuple):
+    """The text between two points."""
+
     anchor: Point
     head: Point
 
@@ -47,18 +57,23 @@ class Selection(NamedTuple):
         end = last.end if line.order == last.line.order else len(line.row.text)
         return ((start, end, "selected"),) if start < end else ()
 
-    def text(self, viewport: Viewport) -> str:
+    def text(self, viewport: Viewport[Feed]) -> str:
         first, last = self._ends()
         parts: list[str] = []
+        copied = ""
         for line in viewport.down(first.line):
             if line.order > last.line.order:
                 break
             row = line.row
             if row.body and not _source(row.body) and row.text.strip():
                 continue  # A label, such as a code block's language.
-            parts.append(row.joint if parts else "")
+            copied = copied if line.offset else ""
+            in_stand_in = isinstance(copied, StandIn) and row.body and row.body[0][1] is copied
+            parts.append(row.joint if parts and not in_stand_in else "")
             for start, end, _ in self.marks(line):
                 markers = (span for span in cut(row.lead, start, end) if span[1] == "marker" and row.joint == "\n")
                 lead = len(text_of(row.lead))
-                parts += text_of(markers), _source(cut(row.body, start - lead, end - lead))
+                body = cut(row.body, start - lead, end - lead)
+                parts += text_of(markers), _source(body, copied)
+                copied = body[-1][1] if body else ""
         return "".join(parts)

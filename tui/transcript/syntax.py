@@ -1,8 +1,7 @@
 """Text of any `Syntax` as blocks, and as strips for cards and reports."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import overload
 
@@ -11,75 +10,37 @@ from textual.strip import Strip
 from sluice.core.protocol import Syntax
 from sluice.core.text import printable
 from sluice.tui.drawing.palette import flatten, palette_of
-from sluice.tui.drawing.rows import Spans, width_of
+from sluice.tui.drawing.rows import TAB_STOP, Spans, width_of
 from sluice.tui.theme import Theme
 from sluice.tui.transcript.blocks import Block, CodeLine, Plain, pieces, plain
+from sluice.tui.transcript.diff import DiffLine, diff_blocks
 from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.markdown import Markdown
 
-COLOURED_CHARS = 50_000  # Longer code stays plain, since a pager must lay all of it out to count its rows.
-_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
-_ONE_FILE = re.compile(r"--- (.+)\n\+\+\+ \1\n@@")
-_CHANGES = {"+": ("success", "added"), "-": ("error", "removed")}  # A look and a fill.
-_UNCHANGED, _NOTE = ("", ""), ("muted", "")
+MAX_COLOURED_CHARS = 50_000  # Longer code stays plain, since a pager must lay all of it out to count its rows.
 
 
-def blocks_of(text: str, syntax: Syntax, lead: Spans = ()) -> list[Block]:
+def blocks_of(text: str, syntax: Syntax, lead: Spans = (), path: str = "") -> list[Block]:
     if syntax == "markdown":
         return Markdown(lead).feed(text, final=True).blocks
+    if syntax == "diff":
+        return diff_blocks(text.removesuffix("\n"), lead, path)
     text = printable(text).removesuffix("\n")
     if syntax == "text":
         return plain(text, lead=lead)
-    if syntax == "diff":
-        return _diff(text, lead)
-    code = Code(syntax if len(text) <= COLOURED_CHARS else "")
+    code = Code(syntax if len(text) <= MAX_COLOURED_CHARS else "")
     rest = (*lead, ("↪ ", "muted"))  # In a command, a new line and a wrapped one mean different things.
     lines = [code.add(*piece) for line in text.split("\n") for piece in pieces(line)]
     code.complete = True
     return [CodeLine(code, index, lead, rest) for index in lines]
 
 
-def _diff_lines(lines: list[str]) -> Iterator[tuple[str, str, tuple[str, str]]]:
-    """Each with its number, look and fill. A removed line has its old number, and any other its new one."""
-    old = new = old_end = new_end = 0
-    for line in lines:
-        sign = line[:1]
-        if hunk := _HUNK.match(line):
-            old, old_count, new, new_count = (int(group or 1) for group in hunk.groups())
-            old_end, new_end = old + old_count, new + new_count
-            yield line, "", _NOTE
-        elif (old < old_end or new < new_end) and sign in ("+", "-", " ", ""):
-            yield line, str(old if sign == "-" else new), _CHANGES.get(sign, _UNCHANGED)
-            if sign != "+":
-                old += 1
-            if sign != "-":
-                new += 1
-        elif line.startswith(("+++ ", "--- ", "\\")):
-            yield line, "", _NOTE
-        else:
-            yield line, "", _CHANGES.get(sign, _UNCHANGED)
-
-
-def _diff(text: str, lead: Spans) -> list[Block]:
-    lines = text.split("\n")
-    blocks: list[Block] = []
-    if names := _ONE_FILE.match(text):
-        blocks, lines = plain(names[1], "muted", lead), lines[2:]
-    numbered = list(_diff_lines(lines))
-    digits = max(len(number) or 1 for _, number, _ in numbered)
-    for line, number, (look, fill) in numbered:
-        first = (*lead, (f"{number:>{digits}} ", f"{fill} muted"))
-        rest = (*lead, (f"{'↪':>{digits}}  ", f"{fill} muted"))
-        for piece, joint in pieces(line):
-            blocks.append(Plain(piece, look, first if joint else rest, rest, fill, joint, exact=True))
-    return blocks
-
-
 def _height(block: Block, width: int) -> int:
-    """Without laying out a line that plainly fits."""
-    simple = block.text.isascii() and "\t" not in block.text
-    if simple and isinstance(block, Plain | CodeLine) and len(block.text) + width_of(block.rest) <= width:
-        return 1
+    """How many rows a block has. A line that plainly fits is not laid out."""
+    if isinstance(block, Plain | CodeLine | DiffLine) and (text := block.text).isascii():
+        lead = block.digits + 3 if isinstance(block, DiffLine) else width_of(block.rest)
+        if lead + len(text) + text.count("\t") * (TAB_STOP - 1) <= width:
+            return 1
     return len(block.rows(width))
 
 
@@ -104,6 +65,6 @@ class _Strips(Sequence[Strip]):
         return self._palette.strip(flatten(row, self._width))
 
 
-def lay_out(text: str, syntax: Syntax, width: int, theme: Theme) -> Sequence[Strip]:
-    """Wrapped, never cropped. Strips are made when they are asked for, and have no background of their own."""
-    return _Strips(blocks_of(text, syntax), max(width, 2), theme)
+def lay_out(text: str, syntax: Syntax, width: int, theme: Theme, path: str = "") -> Sequence[Strip]:
+    """Text as wrapped strips without a background, each made when it is asked for. A diff does not name `path`."""
+    return _Strips(blocks_of(text, syntax, path=path), max(width, 2), theme)

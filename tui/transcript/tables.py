@@ -11,17 +11,20 @@ from rich.cells import cell_len
 
 from sluice.tui.drawing.rows import CACHED, Row, Span, Spans, text_of, width_of, wrap
 from sluice.tui.transcript.inline import inline
+from sluice.tui.transcript.maths import FORMULA
 
 MEASURED_ROWS = 100  # Below these, a cell is measured only if its source is the column's widest so far.
-NARROWEST = 6  # If columns would have to be narrower, each row is shown as a list of its cells.
+MIN_WIDTH = 6  # If columns would have to be narrower, each row is shown as a list of its cells.
 _BAR = re.compile(r"(?<!\\)\|")
 _DASHES = re.compile(r":?-+:?")
 _DIVIDER = " │ "
 
 
-def cells_of(line: str) -> tuple[str, ...]:
-    """The bars at a line's ends are optional."""
+def cells_of(line: str, columns: int = 0) -> tuple[str, ...]:
+    """A line's cells. The bars at its ends are optional. If there are too many, those in formulas part no cells."""
     cells = _BAR.split(line.strip())
+    if len(cells) - (not cells[0]) - (not cells[-1]) > columns:
+        cells = _BAR.split(FORMULA.sub(lambda formula: _BAR.sub(r"\\|", formula[0]), line.strip()))
     start = 0 if cells[0] else 1
     end = len(cells) if cells[-1] else -1
     return tuple(cell.strip().replace("\\|", "|") for cell in cells[start:end])
@@ -39,12 +42,16 @@ def _alignment(dashes: str) -> float:
 
 
 class Measures(NamedTuple):
+    """How wide a table's columns are, by the rows so far."""
+
     rows: int
     widths: tuple[int, ...]
     source_widths: tuple[int, ...]
 
 
 class Table:
+    """What the rows of one table share."""
+
     def __init__(self, header: tuple[str, ...], dashes: tuple[str, ...]) -> None:
         self.header = header
         self.alignments = tuple(map(_alignment, dashes))
@@ -54,18 +61,19 @@ class Table:
     def opened_by(cls, header: str, line: str) -> "Table | None":
         dashes = cells_of(line)
         if "|" in header and dashes and all(map(_DASHES.fullmatch, dashes)) and not line.lstrip().startswith("- "):
-            return cls(cells_of(header), dashes) if len(cells_of(header)) == len(dashes) else None
+            cells = cells_of(header, len(dashes))
+            return cls(cells, dashes) if len(cells) == len(dashes) else None
         return None
 
     def add(self, line: str) -> tuple[str, ...]:
         """The line's cells. Any beyond the header's are kept in the last, so that no text is lost."""
-        cells, last = cells_of(line), len(self.header) - 1
+        cells, last = cells_of(line, len(self.header)), len(self.header) - 1
         cells = (*cells[:last], *[""] * (last - len(cells)), " | ".join(cells[last:]))
         self.measure(cells)
         return cells
 
     def measure(self, cells: tuple[str, ...]) -> None:
-        """A cell is never wider than its source, so most need not be parsed."""
+        """Widen the columns for a row. A cell is never wider than its source, so most need not be parsed."""
         rows, widths, source_widths = self.measures
         sizes = tuple(map(cell_len, cells))
         to_beat = widths if rows < MEASURED_ROWS else source_widths
@@ -77,6 +85,8 @@ class Table:
 
 
 class TableRow(Struct, frozen=True):
+    """One row of a table."""
+
     table: Table
     cells: tuple[str, ...]
     first: Spans
@@ -94,12 +104,12 @@ class TableRow(Struct, frozen=True):
 
 @lru_cache(16)
 def _fit(widths: tuple[int, ...], room: int) -> tuple[int, ...] | None:
-    """The widest columns give way, all to one width."""
+    """Column widths that fit, or None. The widest columns give way, all to one width."""
     room -= len(_DIVIDER) * (len(widths) - 1)
     for taken, width in enumerate(sorted(widths)):
         share = room // (len(widths) - taken)
         if width > share:
-            return tuple(min(width, share) for width in widths) if share >= NARROWEST else None
+            return tuple(min(width, share) for width in widths) if share >= MIN_WIDTH else None
         room -= width
     return widths
 

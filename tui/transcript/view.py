@@ -10,13 +10,14 @@ from sluice.core.api import Conversation
 from sluice.core.entries import Logged, User
 from sluice.tui.drawing.figures import WHEEL_ROWS, clamp
 from sluice.tui.drawing.rows import Spans
+from sluice.tui.textual_adapter import bindings
 from sluice.tui.transcript.blocks import CodeLine
 from sluice.tui.transcript.calls import Call
 from sluice.tui.transcript.canvas import GUTTER
 from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.items import Item, Prompt, facts
 from sluice.tui.transcript.pane import Pane
-from sluice.tui.transcript.search import LONGEST_QUERY, Search
+from sluice.tui.transcript.search import MAX_QUERY_CHARS, Search
 from sluice.tui.transcript.selection import Point, Selection
 from sluice.tui.transcript.viewport import Line
 
@@ -38,6 +39,8 @@ def _code_starts(item: Item) -> dict[Code, int]:
 
 
 class Transcript(Pane, can_focus=True):
+    """The transcript's keys, mouse and footer."""
+
     DEFAULT_CSS = "Transcript { height: 1fr; }"
     ALLOW_SELECT = False  # Textual's selection knows only the rows on the screen.
     FOCUS_ON_CLICK = False
@@ -108,7 +111,7 @@ class Transcript(Pane, can_focus=True):
 
     def _hints(self, **words: str) -> list[str]:
         """Each action's words after its first key, which the user may have changed."""
-        keys = {binding.id: binding for _, binding in reversed(list(self._bindings))}
+        keys = {binding.id: binding for binding in reversed(list(bindings(self)))}
         bound = ((keys.get(f"transcript_{name}"), word) for name, word in words.items() if word)
         return [f"{self.app.get_key_display(binding)} {word}" for binding, word in bound if binding]
 
@@ -189,7 +192,7 @@ class Transcript(Pane, can_focus=True):
             self.post_message(self.Copy(item.copied, item.what))
 
     def action_copy_code(self) -> None:
-        """The first block in sight, or the one after that which was copied last."""
+        """Copy the first code block in sight, or the one after that which was copied last."""
         if not ((item := self._view.focused) and (starts := _code_starts(item))):
             return
         codes, shown = list(starts), self._code_in_sight(item)
@@ -235,7 +238,7 @@ class Transcript(Pane, can_focus=True):
     def on_paste(self, event: events.Paste) -> None:
         if self._search and self._search.typing:
             event.stop()
-            self._set_query(self._search, self._search.query + event.text[:LONGEST_QUERY])
+            self._set_query(self._search, self._search.query + event.text[:MAX_QUERY_CHARS])
 
     # The mouse
 

@@ -3,18 +3,34 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from sluice.core.frontend import END
 from sluice.tui.drawing.rows import Row, text_of
-from sluice.tui.transcript.feed import Feed
 from sluice.tui.transcript.items import Item
 
 GAP = -1  # The block of the blank row above an item.
 _BLANK = (Row(),)
 
 
+class Items(Protocol):
+    """A chain of items, such as a `Feed`."""
+
+    live: list[Item]  # Those that are still changing.
+
+    def before(self, item: Item | None = None) -> Item | None: ...
+
+    def after(self, item: Item | None = None) -> Item | None: ...
+
+    def holds(self, item: Item) -> bool: ...
+
+
+F = TypeVar("F", bound=Items)
+
+
 class Line(NamedTuple):
+    """A row and its position in the transcript."""
+
     item: Item
     block: int = 0
     offset: int = 0  # Which of the block's rows.
@@ -30,8 +46,10 @@ def _ink(row: Row) -> int:
     return len(text_of(row.body).replace(" ", ""))
 
 
-class Viewport:
-    def __init__(self, feed: Feed) -> None:
+class Viewport(Generic[F]):
+    """A window on a feed, with its scroll position and focus."""
+
+    def __init__(self, feed: F) -> None:
         self.feed = feed
         self.width = self.height = 1
         self.lines: list[Line] = []
@@ -41,11 +59,11 @@ class Viewport:
 
     @property
     def items(self) -> Iterator[Item]:
-        """Those in sight, once for each line."""
+        """The items in sight, once for each line."""
         return (line.item for line in self.lines)
 
     def update(self, *, hold: bool = False) -> None:
-        """Reaching the end means following it, unless the view is held."""
+        """Lay out the lines in sight. At the end of the feed the view starts to follow it, unless it is held."""
         if self.top and self.feed.holds(self.top.item):
             lines = list(islice(self.down(self.top), self.height + 1))
             if len(lines) > self.height or (hold and lines):
@@ -55,7 +73,7 @@ class Viewport:
         self.lines = list(islice(self.up(Line(last, END)), self.height))[::-1] if last else []
 
     def resize(self, width: int, height: int) -> None:
-        """The words at the top stay at the top."""
+        """Change size, keeping the same words at the top."""
         top = self.top
         if top and width != self.width and 0 <= top.block < len(top.item.blocks):
             ink = self._ink_above(top)
@@ -82,11 +100,19 @@ class Viewport:
             self.top = [self.top, *passed][-1]
 
     def reveal(self, line: Line, *, context: int = 0) -> None:
-        """Stay if the line is in sight. Otherwise go to it, with some rows above it."""
+        """Scroll to a line that is out of sight, with some rows of context above it."""
         self.update()
         if not any(shown.order == line.order for shown in self.lines):
             self.top = line
             self.scroll(-context)
+
+    def keep_in_sight(self, line: Line) -> None:
+        """Move as little as shows a line."""
+        self.update()
+        if self.lines and not self.lines[0].order <= line.order <= self.lines[-1].order:
+            self.top = line
+            self.scroll(0 if line.order < self.lines[0].order else 1 - self.height)
+            self.update()
 
     def reveal_item(self, item: Item) -> None:
         """Move as little as shows all of it, or its start if it is taller than the view."""
@@ -110,7 +136,7 @@ class Viewport:
             self.reveal_item(item)
 
     def move_focus(self, *, older: bool) -> None:
-        """Past the last item, follow the end."""
+        """Focus the previous or next item. Past the last one, follow the end."""
         if not self.focused:
             return
         neighbour = self.feed.before if older else self.feed.after
@@ -138,7 +164,7 @@ class Viewport:
         return _BLANK if above and not (item.compact and above.compact and not above.open) else ()
 
     def down(self, start: Line) -> Iterator[Line]:
-        """From a line on."""
+        """The lines from this one on."""
         item: Item | None
         item, first, offset, _ = start
         while item:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sluice.core.api import Conversation
-from sluice.core.entries import Logged, Result
+from sluice.core.entries import Logged, Result, UserShell
 from sluice.core.frontend import Progress
 from sluice.core.protocol import CallStarted, Event, FromAgent, StateChanged, TurnStarted
 from sluice.providers.messages import Reasoning, Retrying, Text, Waiting
@@ -17,6 +17,7 @@ from sluice.tui.drawing.figures import duration, short
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.drawing.rows import Span
 from sluice.tui.keys import Keymap
+from sluice.tui.transcript.calls import USER_SHELL
 from sluice.tui.widgets.panel import Panel
 
 SPINNER = "⠋⠙⠸⠴⠦⠇"
@@ -39,6 +40,8 @@ class Work:
 
 
 class Activity(Panel):
+    """The activity line."""
+
     def __init__(self, keys: Keymap, *, reduced_motion: bool) -> None:
         super().__init__()
         self.jobs: list[Work] = []  # Commands that show their progress.
@@ -47,7 +50,7 @@ class Activity(Panel):
         self._turns: dict[str, Work] = {}
         self._tick: asyncio.TimerHandle | None = None
 
-    def hear(self, chat: Conversation, event: Event) -> bool:
+    def on_chat_event(self, chat: Conversation, event: Event) -> bool:
         """Whether there is something new to say. This runs for every token."""
         if not chat.busy:
             self._turns.pop(chat.id, None)
@@ -70,6 +73,9 @@ class Activity(Panel):
                 work.calls[event.call_id] = event.tool
             case Logged(entry=Result(call_id=call_id)):
                 work.calls.pop(call_id, None)
+                work.doing = WAITING
+            case Logged(entry=UserShell()):
+                work.calls.pop(USER_SHELL, None)
                 work.doing = WAITING
             case FromAgent():
                 return False
@@ -98,6 +104,8 @@ class Activity(Panel):
         if question_waits:
             parts = [(f"A question waits: {self._keys.hint('focus')} opens it", "warning bold")]
         stop = f"{self._keys.hint('interrupt')} {'cancels' if self.jobs else 'stops'}"
+        if chat.runs_shell_beside and not self.jobs:
+            stop += " your command"
         self.lines = [pen.rule(*parts, right=[(stop, "muted")] if stoppable else [])]
         if work and not self._tick:
             period = SPIN_SECONDS if self._spins(work) else 1
@@ -105,13 +113,13 @@ class Activity(Panel):
             self._tick = asyncio.get_running_loop().call_later(wait, self._ticked)
 
     def _shown(self, chat: Conversation) -> Work | None:
-        """No clock runs while a card waits for the user."""
+        """The work to describe. There is none while a card waits for the user."""
         if self.jobs:
             return self.jobs[-1]
         return None if chat.cards.waiting else self._turns.get(chat.id)
 
     def _spins(self, work: Work) -> bool:
-        """While text streams there is motion enough, and every frame counts."""
+        """Whether to animate the spinner. While text streams there is motion enough, and every frame counts."""
         return not self._reduced_motion and work.doing not in (WRITING, THINKING)
 
     def _ticked(self) -> None:

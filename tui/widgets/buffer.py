@@ -9,10 +9,10 @@ from rich.cells import cell_len, split_graphemes
 from sluice.tui.drawing.figures import extent
 
 FOLD_LINES, FOLD_CHARS = 12, 1500  # A larger paste is folded.
-LONGEST_LINE, LONGEST_TEXT = 10_000, 200_000  # Anything longer is always folded, so that keys stay quick.
+MAX_LINE_CHARS, MAX_TEXT_CHARS = 10_000, 200_000  # Anything longer is always folded, so that keys stay quick.
 UNDO_STEPS = 200
 # A fold is one lone surrogate, which no real text has. So it moves, is deleted and is undone as one character.
-_FIRST_FOLD, _MOST_FOLDS = 0xD800, 0x800
+_FIRST_FOLD, _MAX_FOLDS = 0xD800, 0x800
 _FOLD = re.compile("[\ud800-\udfff]")
 _SPELLED = re.compile("([\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff])")
 
@@ -28,6 +28,8 @@ def _spelled(control: str) -> str:
 
 
 class Buffer:
+    """The model of a text field."""
+
     def __init__(self, text: str = "") -> None:
         self.load(text)
 
@@ -36,7 +38,7 @@ class Buffer:
         self._undo: deque[tuple[str, int]] = deque(maxlen=UNDO_STEPS)
         self._redo: deque[tuple[str, int]] = deque()
         self._typed_to = -1  # Where the last edit ended, if it was one typed character.
-        self.chars = self._bearable(_clean(text))
+        self.chars = self._with_long_text_folded(_clean(text))
         self.cursor = self.anchor = len(self.chars)
 
     @property
@@ -70,7 +72,7 @@ class Buffer:
         self._typed_to = self.cursor if len(chars) == 1 else -1
 
     def insert(self, text: str) -> None:
-        self.replace(*self.span, self._bearable(_clean(text)))
+        self.replace(*self.span, self._with_long_text_folded(_clean(text)))
 
     def paste(self, text: str) -> None:
         text = _clean(text)
@@ -78,7 +80,7 @@ class Buffer:
         self.replace(*self.span, self._fold(text) if large else text)
 
     def unfold(self) -> None:
-        self.replace(0, len(self.chars), self._bearable(self.text))
+        self.replace(0, len(self.chars), self._with_long_text_folded(self.text))
 
     def undo(self) -> None:
         self._restore(self._undo, self._redo)
@@ -92,14 +94,14 @@ class Buffer:
             self.chars, self.cursor = source.pop()
             self.anchor, self._typed_to = self.cursor, -1
 
-    def _bearable(self, text: str) -> str:
-        """With whatever would slow the keys folded."""
-        if len(text) > LONGEST_TEXT:
+    def _with_long_text_folded(self, text: str) -> str:
+        """The text, with whatever would slow the keys folded."""
+        if len(text) > MAX_TEXT_CHARS:
             return self._fold(text)
-        return "\n".join(self._fold(line) if len(line) > LONGEST_LINE else line for line in text.split("\n"))
+        return "\n".join(self._fold(line) if len(line) > MAX_LINE_CHARS else line for line in text.split("\n"))
 
     def _fold(self, text: str) -> str:
-        if len(self._folds) == _MOST_FOLDS:
+        if len(self._folds) == _MAX_FOLDS:
             return text
         self._folds.append((text, f"[Pasted {extent(text)}]"))
         return chr(_FIRST_FOLD + len(self._folds) - 1)

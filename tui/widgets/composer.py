@@ -15,6 +15,8 @@ SAVE_SECONDS = 0.4
 
 
 class Composer(Panel):
+    """The panel in which the draft is written."""
+
     def __init__(self, chat: Conversation, keys: Keymap) -> None:
         super().__init__()
         self.field = Field(chat.state.draft)
@@ -30,11 +32,14 @@ class Composer(Panel):
         self._chat = chat
         self.field.load(chat.state.draft)
 
-    def draw(self, pen: Pen, most: int, *, focused: bool) -> None:
-        hints = ["Queue a message" if self._chat.busy else "Message", "/ commands", "@ files"]
+    def draw(self, pen: Pen, limit: int, *, focused: bool) -> None:
+        hints = ["Message", "/ commands", "@ files", "! shell"]
+        if self._chat.busy:
+            later = self._keys.hint("later") or "/later"
+            hints = [f"Queue a message: {self._keys.hint('send')} next step, {later} after the turn"]
         if newline := self._keys.hint("newline"):
             hints.append(f"{newline} new line")
-        self.lines = self.field.draw(pen, most, focused=focused, placeholder=" · ".join(hints))
+        self.lines = self.field.draw(pen, limit, focused=focused, placeholder=" · ".join(hints))
 
     def edited(self) -> None:
         self._saving = self._saving or asyncio.get_running_loop().call_later(SAVE_SECONDS, self.save)
@@ -68,7 +73,7 @@ class Composer(Panel):
             chat.update(draft=before_draft(text, chat.state.draft))
 
     def recall(self, step: int) -> None:
-        """An older (1) or newer (-1) message. It never replaces anything that the user wrote."""
+        """Load an older (1) or newer (-1) message. It never replaces anything that the user wrote."""
         if not self.field.chars:
             runtime = self._chat.runtime
             self._history = list(dict.fromkeys([*self._sent, *runtime.store.sent_messages(runtime.workspace)]))

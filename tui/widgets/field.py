@@ -40,6 +40,8 @@ def typed(event: Key) -> str:
 
 
 class Field(Buffer):
+    """A text field."""
+
     def __init__(self, text: str = "", *, masked: bool = False) -> None:
         super().__init__(text)
         self.caret = Offset()  # Within the lines last drawn.
@@ -53,7 +55,7 @@ class Field(Buffer):
         self._breaks = {}  # The same character may now stand for another fold.
 
     def press(self, event: Key) -> bool:
-        """Whether the key was one of the field's."""
+        """Handle a key. False if it is not one of the field's."""
         key, selecting = event.key.replace("shift+", ""), "shift+" in event.key
         if text := typed(event):
             self.insert(text)
@@ -74,7 +76,7 @@ class Field(Buffer):
         return True
 
     def step(self, rows: int, *, selecting: bool = False) -> bool:
-        """Up or down, as drawn. False at the edge."""
+        """Move the cursor up or down, as drawn. False at the edge."""
         spans = self._rows()
         here = self._row_of_cursor(spans)
         there = clamp(here + rows, 0, len(spans) - 1)
@@ -86,18 +88,18 @@ class Field(Buffer):
         spans = self._rows()
         self.move(self._nearest(spans, clamp(self._top + y, 0, len(spans) - 1), x - len(MARGIN[0])))
 
-    def draw(self, pen: Pen, most: int, *, focused: bool = True, placeholder: str = "") -> list[Strip]:
+    def draw(self, pen: Pen, limit: int, *, focused: bool = True, placeholder: str = "") -> list[Strip]:
         width = max(pen.width - 4, 4)
         if width != self._width:
             self._width, self._breaks = width, {}
         spans = self._rows()
         here = self._row_of_cursor(spans)
-        self._top = scrolled_to(here, self._top, most, len(spans))
+        self._top = scrolled_to(here, self._top, limit, len(spans))
         self.caret = Offset(len(MARGIN[0]) + self._column(spans[here][0]), here - self._top)
         mark = "❯ ", "accent bold" if focused else "muted"
         if not self.chars:
             return [pen.line(mark, (" ", "reverse" if focused else "text"), (placeholder, "muted"))]
-        shown = range(self._top, min(self._top + most, len(spans)))
+        shown = range(self._top, min(self._top + limit, len(spans)))
         more = {shown[0]: "↑" if shown[0] > 0 else "", shown[-1]: "↓" if shown[-1] < len(spans) - 1 else ""}
         return [
             pen.line(

@@ -7,19 +7,21 @@ from textual.strip import Strip
 
 from sluice.core.entries import Logged, TurnEnd
 from sluice.core.frontend import describe_stop
-from sluice.core.protocol import Announcement, Card, Event
+from sluice.core.protocol import Announcement, Event
 from sluice.providers.messages import Retrying
 from sluice.tui.drawing.figures import clamp
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.widgets.panel import Panel
 
 SEEN_SECONDS = 0.5
-MOST_ALERTS = 3
+MAX_ALERTS = 3
 POLITE_ROWS = 3
 ALERT = "! ", "error bold"
 
 
 class Notices(Panel):
+    """The panel that shows announcements."""
+
     def __init__(self) -> None:
         super().__init__()
         self.hint = ""  # Until the next key.
@@ -28,7 +30,7 @@ class Notices(Panel):
         self._shortened: dict[str, str] = {}
         self._alerts: dict[str, float] = {}  # With the time at which each came.
 
-    def hear(self, said: Announcement) -> None:
+    def on_announcement(self, said: Announcement) -> None:
         if said.of_card:
             return  # The card itself says it.
         if said.assertive:
@@ -48,29 +50,27 @@ class Notices(Panel):
             self._polite = ""
 
     def acknowledge(self) -> None:
-        """The user has acted. An alert that came only just before cannot have been read, so it stays."""
+        """Clear what the user has seen. An alert that came only just now cannot have been read, so it stays."""
         self._polite = ""
         self._alerts = {text: at for text, at in self._alerts.items() if time.monotonic() - at < SEEN_SECONDS}
 
-    def draw(self, pen: Pen, most: int, held: Card | None) -> None:
-        """At least one line, so that the screen does not jump. `held` is a card that auto-accept did not answer."""
-        why = pen.paragraph(held.reason, "warning", most=1) if held else []
-        room = most - len(why)
+    def draw(self, pen: Pen, limit: int) -> None:
+        """At least one line, so that the screen does not jump."""
         said, *alerts = (self._shortened.get(text, text) for text in (self._polite, *self._alerts))
         polite = pen.paragraph(
-            f"{said} {self.hint}".strip(), "muted", most=clamp(room - 1 - len(alerts), 1, POLITE_ROWS)
+            f"{said} {self.hint}".strip(), "muted", limit=clamp(limit - 1 - len(alerts), 1, POLITE_ROWS)
         )
-        self.lines = _alert_lines(pen, alerts, room - len(polite)) + polite + why or [pen.line()]
+        self.lines = _alert_lines(pen, alerts, limit - len(polite)) + polite or [pen.line()]
 
 
 def _alert_lines(pen: Pen, alerts: list[str], room: int) -> list[Strip]:
-    """The latest share the room, under a line that counts the others."""
-    all_fit = len(alerts) <= min(room, MOST_ALERTS)
-    shown = alerts if all_fit else alerts[-clamp(room - 1, 1, MOST_ALERTS) :]
+    """The latest alerts, which share the room, under a line that counts the others."""
+    all_fit = len(alerts) <= min(room, MAX_ALERTS)
+    shown = alerts if all_fit else alerts[-clamp(room - 1, 1, MAX_ALERTS) :]
     lines = []
     if earlier := len(alerts) - len(shown):
         lines.append(pen.line(ALERT, (f"{earlier} earlier: /announcements lists them", "error")))
     for index, text in enumerate(shown):
         rows = max(1, (room - len(lines)) // (len(shown) - index))
-        lines += pen.paragraph(text, "error", ALERT, rows)[:1] + pen.paragraph(text, "error", most=rows)[1:]
+        lines += pen.paragraph(text, "error", ALERT, rows)[:1] + pen.paragraph(text, "error", limit=rows)[1:]
     return lines

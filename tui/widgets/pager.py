@@ -15,7 +15,10 @@ HANGING_CHARS = 50_000  # Longer text is wrapped only as it comes into view.
 
 
 class Pager:
-    def __init__(self, text: str, syntax: Syntax, *, hanging: bool = False) -> None:
+    """Scrollable text inside a card or a dialog."""
+
+    def __init__(self, text: str, syntax: Syntax, *, hanging: bool = False, path: str = "") -> None:
+        self._path = path
         self._hanging = hanging and syntax == "text" and len(text) <= HANGING_CHARS
         self._text = text.rstrip("\n")
         self._syntax: Syntax = syntax
@@ -29,23 +32,23 @@ class Pager:
             self._laid_out_for = pen.width, pen.theme
             width = pen.width - len(MARGIN[0]) - 1
             text = "\n".join(wrap_text(self._text, width, hanging=True)) if self._hanging else self._text
-            self._lines = lay_out(text, self._syntax, width, pen.theme)
+            self._lines = lay_out(text, self._syntax, width, pen.theme, self._path)
         return self._lines
 
     def scroll(self, rows: int) -> None:
         self._top = clamp(self._top + rows, 0, len(self._lines) - self._page)
 
     def press(self, key: str) -> bool:
-        """Whether it is a key that scrolls."""
+        """Scroll, if the key is one that does."""
         page, whole = self._page, len(self._lines)
         moves = {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "space": page, "home": -whole, "end": whole}
         self.scroll(moves.get(key, 0))
         return key in moves
 
-    def draw(self, pen: Pen, most: int, margin: Span = MARGIN, how: str = "↑ ↓ PgUp PgDn scroll") -> list[Strip]:
-        """If there are more lines than `most`, the last one says so."""
+    def draw(self, pen: Pen, limit: int, margin: Span = MARGIN, how: str = "↑ ↓ PgUp PgDn scroll") -> list[Strip]:
+        """The lines in view. If some are hidden, the last one says so."""
         lines = self.lines(pen)
-        self._page = len(lines) if len(lines) <= most else max(most - 1, 0)
+        self._page = len(lines) if len(lines) <= limit else max(limit - 1, 0)
         self.scroll(0)  # The page may have grown past the end.
         shown = [pen.framed(lines[y], margin) for y in range(self._top, self._top + self._page)]
         if len(shown) == len(lines):

@@ -22,6 +22,8 @@ class Pointed(Message):
 
 
 class Panel(Widget, inherit_css=False):
+    """A widget that is as tall as its lines."""
+
     DEFAULT_CSS = "Panel { height: 0; }"
     ALLOW_SELECT = False
 

@@ -1,22 +1,60 @@
-"""The last line: the model, what it has used, and the auto-accept switch."""
+"""The last line: the folder, the model and what it has used, what may run unasked, and the auto-accept switch."""
 
-from rich.cells import cell_len
+from functools import lru_cache
+from typing import NamedTuple
+
 from textual.events import Click
 from textual.message import Message
 
 from sluice.core.api import Conversation
 from sluice.core.entries import Logged, Reply
+from sluice.core.frontend import Standing, standing
 from sluice.core.protocol import Event
-from sluice.tui.drawing.figures import short
+from sluice.core.text import count
+from sluice.tui.drawing.figures import dollars, short
 from sluice.tui.drawing.pen import MARGIN, Pen, flat, tail
-from sluice.tui.drawing.rows import Span, width_of
+from sluice.tui.drawing.rows import Span, Spans, width_of
 from sluice.tui.keys import Keymap
 from sluice.tui.widgets.panel import Panel
 
 NEARLY_FULL = 0.8
-SHORTEST_MODEL = 12  # Characters.
-SHORTEST_TIMED = 0.1  # Seconds. A quicker reply says nothing of the model's speed.
-ROOMY_CELLS = 100
+MIN_TIMED_SECONDS = 0.1  # A quicker reply says nothing of the model's speed.
+# As the line narrows, each of these steps gives one fact its next shorter form. After its last form, a fact goes.
+GIVING_WAY = (
+    "cache folder grants speed context badge model effort tasks branch context folder cost tasks "
+    "model branch folder grants jobs model context"
+)
+
+
+class Fact(NamedTuple):
+    """One thing that the line says, in ever shorter forms."""
+
+    name: str
+    look: str
+    forms: tuple[str, ...]
+
+
+def _fact(name: str, *forms: str, look: str = "muted") -> Fact:
+    return Fact(name, look, tuple(map(flat, forms)) if forms[0] else ())
+
+
+def _joined(facts: tuple[Fact, ...], steps: list[str]) -> Spans:
+    spans: list[Span] = []
+    for name, look, forms in facts:
+        for form in forms[steps.count(name) :][:1]:
+            spans += (" · " if spans else "", "muted"), (form, look)
+    return tuple(spans)
+
+
+@lru_cache(4)
+def _fitted(left: tuple[Fact, ...], right: tuple[Fact, ...], room: int) -> tuple[Spans, Spans]:
+    """The line's two sides, after as few steps of giving way as make them fit."""
+    steps = GIVING_WAY.split()
+    for taken in range(len(steps) + 1):
+        start, end = _joined(left, steps[:taken]), _joined(right, steps[:taken])
+        if width_of(start + end) + bool(end) * 2 <= room:
+            break
+    return start, end
 
 
 def _switch(on: bool, *, focused: bool) -> list[Span]:
@@ -24,17 +62,9 @@ def _switch(on: bool, *, focused: bool) -> list[Span]:
     return [("Space ▸", "accent bold"), state, ("◂", "accent bold")] if focused else [state]
 
 
-def _fitted(model: str, figures: list[Span], room: int) -> list[Span]:
-    """Figures give way from the last. For the first, the model's name gives way, down to a few characters."""
-    while len(figures) > 1 and cell_len(model) + width_of(figures) > room:
-        figures = figures[:-1]
-    if cell_len(model[:SHORTEST_MODEL]) + width_of(figures) > room:
-        figures = []
-    excess = cell_len(model) + width_of(figures) - room
-    return [(tail(model, len(model) - excess), "text"), *figures]
-
-
 class Status(Panel):
+    """The status line."""
+
     class Flipped(Message):
         """The switch was clicked."""
 
@@ -42,47 +72,65 @@ class Status(Panel):
         super().__init__()
         self._keys = keys
         self._speeds: dict[str, float] = {}
+        self._standing: tuple[str, Standing] | None = None  # With its conversation. It is too slow to read at each key.
         self._switch_width = 0
 
-    def hear(self, chat: Conversation, event: Event) -> None:
+    def on_chat_event(self, chat: Conversation, event: Event) -> None:
+        self.forget_standing()
         match event:
-            case Logged(entry=Reply() as reply) if reply.seconds > SHORTEST_TIMED:
+            case Logged(entry=Reply() as reply) if reply.seconds > MIN_TIMED_SECONDS:
                 self._speeds[chat.id] = reply.usage.output / reply.seconds
 
+    def forget_standing(self) -> None:
+        """Read the branch and the grants again for the next draw."""
+        self._standing = None
+
     def draw(self, pen: Pen, chat: Conversation, *, focused: bool) -> None:
+        if not self._standing or self._standing[0] != chat.id:
+            self._standing = chat.id, standing(chat)
+        now = self._standing[1]
         switch = _switch(chat.state.auto_accept, focused=focused)
         self._switch_width = width_of(switch)
-        right = self._badge(chat, roomy=pen.width >= ROOMY_CELLS)
-        if chat.state.plan:
-            right += [(" PLAN ", "accent bold reverse"), (" ", "text")]
-        right += switch
-        model = flat(chat.state.model) or "no model: /model"
-        left = _fitted(model, self._figures(chat), room=pen.width - width_of([MARGIN, *right]) - 1)
-        self.lines = [pen.on("surface").line(MARGIN, *left, right=right)]
+        modes = [span for mode in now.modes for span in ((f" {mode.upper()} ", "accent bold reverse"), (" ", "text"))]
+        room = pen.width - width_of([MARGIN, *modes, *switch]) - 1
+        left, right = _fitted((*self._place(now), *self._usage(chat)), self._under_way(chat, now), room)
+        self.lines = [pen.on("surface").line(MARGIN, *left, right=[*right, (" ", "text"), *modes, *switch])]
 
-    def _figures(self, chat: Conversation) -> list[Span]:
-        state, spent = chat.state, chat.state.spent
+    def _place(self, now: Standing) -> tuple[Fact, ...]:
+        name = now.folder.rpartition("/")[2] or "/"
+        return (
+            _fact("folder", now.folder, name, tail(name, 14), look="accent"),
+            _fact("branch", now.branch, tail(now.branch, 14), look="keyword"),
+        )
+
+    def _usage(self, chat: Conversation) -> tuple[Fact, ...]:
+        state, spent, speed = chat.state, chat.state.spent, self._speeds.get(chat.id)
+        model = state.model or "no model: /model"
+        name = state.model.rpartition("/")[2] or model
         used = state.context_tokens / state.window if state.window else 0
-        context = f"context {used:.0%} of {short(state.window)}" if state.window else "context 0%"
-        figures = [(context, "warning" if used >= NEARLY_FULL else "muted")]
-        if spent.cost:
-            figures.append((f"${spent.cost:.2f}" if spent.cost >= 0.1 else f"${spent.cost:.3f}", "muted"))
-        if speed := self._speeds.get(chat.id):
-            figures.append((f"{short(speed)} tok/s", "muted"))
-        if spent.cached and spent.input:
-            figures.append((f"cache {spent.cached / spent.input:.0%}", "muted"))
-        return [(f" · {figure}", look) for figure, look in figures]
+        window = f" of {short(state.window)}" if state.window else ""
+        context = f"context {used:.0%}{window}", f"context {used:.0%}", f"{used:.0%}"
+        return (
+            _fact("model", model, name, tail(name, 18), tail(name, 12), look="text"),
+            _fact("context", *context, look="warning" if used >= NEARLY_FULL else "muted"),
+            _fact("cost", dollars(spent.cost) if spent.cost else ""),
+            _fact("speed", f"{short(speed)} tok/s" if speed else ""),
+            _fact("cache", f"cache {spent.cached / spent.input:.0%}" if spent.cached and spent.input else ""),
+        )
 
-    def _badge(self, chat: Conversation, *, roomy: bool) -> list[Span]:
+    def _under_way(self, chat: Conversation, now: Standing) -> tuple[Fact, ...]:
+        """What runs, or may run, without the user."""
+        grants = f"allows {', '.join(now.grants)}" if now.grants else ""
+        return self._badge(chat), _fact("grants", grants, count(len(now.grants), "rule"), look="warning")
+
+    def _badge(self, chat: Conversation) -> Fact:
         """News of the conversations that are off screen."""
         others = [other for other in chat.runtime.conversations.values() if other is not chat]
         if waiting := sum(bool(other.cards.waiting) for other in others):
-            words = "1 waits" if waiting == 1 else f"{waiting} wait"
-            if roomy:
-                words += " for approval"
-            return [(f" {words}: {self._keys.hint('switch') or '/switch'} ", "warning bold reverse"), (" ", "text")]
+            words, key = "1 waits" if waiting == 1 else f"{waiting} wait", self._keys.hint("switch") or "/switch"
+            return _fact("badge", f" {words} for approval: {key} ", f" {words}: {key} ", look="warning bold reverse")
         running = sum(other.busy for other in others)
-        return [(f"{running} more running ", "muted")] if running else []
+        return _fact("badge", f"{running} more running" if running else "", f"+{running} running")
 
     def on_click(self, event: Click) -> None:
         if event.x >= self.size.width - self._switch_width:

@@ -12,10 +12,12 @@ from sluice.tui.widgets.field import Field
 from sluice.tui.widgets.panel import Panel
 
 BESIDE_A_PATH = 12  # Cells for the pointer and the count.
-PATIENCE_SECONDS = 0.5
+TIMEOUT_SECONDS = 0.5
 
 
 class Suggestions(Panel):
+    """The panel that completes commands and files."""
+
     def __init__(self, runtime: Runtime, field: Field) -> None:
         super().__init__()
         self.found: list[Suggestion] = []
@@ -27,7 +29,7 @@ class Suggestions(Panel):
         self._chosen = 0
 
     def follow(self) -> None:
-        """Call after each key in the draft."""
+        """Update the list for the word at the cursor. Call it after each key in the draft."""
         word, before = word_before(self._field.chars, self._field.cursor), self._word
         if word == before:
             return
@@ -50,7 +52,7 @@ class Suggestions(Panel):
     async def settled(self) -> None:
         """Keys that act on the list wait a moment for it, so that they do not act on an older one."""
         if self._search and not self._search.done():
-            await asyncio.wait([self._search], timeout=PATIENCE_SECONDS)
+            await asyncio.wait([self._search], timeout=TIMEOUT_SECONDS)
             if not self._search.done():
                 self.close()
         self._close_if_stale()
@@ -80,12 +82,12 @@ class Suggestions(Panel):
         self.follow()
         return sending and (complete or chosen.ready)
 
-    def draw(self, pen: Pen, most: int) -> None:
+    def draw(self, pen: Pen, limit: int) -> None:
         self._close_if_stale()
-        top = max(0, self._chosen - most + 1)
+        top = max(0, self._chosen - limit + 1)
         width = max((cell_len(each.label) for each in self.found if each.help), default=0) + 2
-        shown = range(len(self.found))[top : top + most]
-        self.lines = [self._line(pen.on("surface"), index, width, counted=len(self.found) > most) for index in shown]
+        shown = range(len(self.found))[top : top + limit]
+        self.lines = [self._line(pen.on("surface"), index, width, counted=len(self.found) > limit) for index in shown]
 
     def _line(self, pen: Pen, index: int, label_width: int, *, counted: bool) -> Strip:
         suggestion, chosen = self.found[index], index == self._chosen

@@ -1,36 +1,45 @@
 """What an empty conversation shows."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
-from sluice.tui.drawing.pen import Pen, tail
-from sluice.tui.drawing.rows import Span, width_of
+from sluice.core.api import Conversation
+from sluice.core.frontend import home_relative
+from sluice.tui.drawing.pen import Pen, flat, tail
+from sluice.tui.drawing.rows import Span
 from sluice.tui.keys import Keymap
 from sluice.tui.widgets.panel import Panel
 
-PATH_CHARS = 40
+WIDTH, LABEL_WIDTH = 56, 12
 TAUGHT = (
     ("palette", "find any command"),
     ("auto_accept", "let reads run without asking"),
+    ("diff", "review what the model has changed"),
     ("interrupt", "stop the model at any moment"),
 )
 
 
 class Welcome(Panel):
-    def __init__(self, workspace: Path, keys: Keymap) -> None:
-        super().__init__()
-        home = Path.home()
-        place = str("~" / workspace.relative_to(home) if workspace.is_relative_to(home) else workspace)
-        taught = [(keys.hint(action), what) for action, what in TAUGHT if keys.hint(action)]
-        width = max(len(key) for key, _ in taught) + 3
-        self._rows: list[list[Span]] = [
-            [("≋ ", "accent"), ("Sluice", "text bold")],
-            [(tail(place, PATH_CHARS), "muted")],
-            [],
-            *([(key.ljust(width), "accent bold"), (what, "text")] for key, what in taught),
-        ]
+    """The folder, the model, what was loaded for it, and the keys that matter most."""
 
-    def draw(self, pen: Pen, height: int) -> None:
-        margin = " " * ((pen.width - max(map(width_of, self._rows))) // 2), "text"
-        lines = [pen.line(margin, *row) for row in self._rows] if height >= len(self._rows) else []
-        above = (height - len(lines)) // 2
-        self.lines = pen.padded([pen.line()] * above + lines, height)
+    def __init__(self, keys: Keymap) -> None:
+        super().__init__()
+        self.loaded: Sequence[str] = ()  # It is found after the first frame.
+        taught = ((keys.hint(action) or f"/{action}" * (action == "diff"), what) for action, what in TAUGHT)
+        self._keys = [[(key.ljust(LABEL_WIDTH), "accent bold"), (what, "text")] for key, what in taught if key]
+
+    def draw(self, pen: Pen, height: int, chat: Conversation) -> None:
+        if not height:
+            self.lines = []
+            return
+        room = min(WIDTH, pen.width) - LABEL_WIDTH
+        about = [
+            ("Folder", tail(flat(home_relative(chat.runtime.workspace)), room)),
+            ("Model", tail(flat(chat.state.model), room) or "none yet: /model"),
+            *(("" if place else "Loaded", what) for place, what in enumerate(self.loaded)),
+        ]
+        rows: list[list[Span]] = [[("≋ ", "accent"), ("Sluice", "text bold")], []]
+        rows += [*([(label.ljust(LABEL_WIDTH), "muted"), (text, "text")] for label, text in about), [], *self._keys]
+        margin = " " * ((pen.width - WIDTH + 8) // 2), "text"
+        # What is loaded comes late, and must not move the rows above it.
+        above = max(min((height - len(rows) + len(self.loaded)) // 2 - 1, height - len(rows)), 0)
+        self.lines = pen.padded([pen.line()] * above + [pen.line(margin, *row) for row in rows[:height]], height)

@@ -44,12 +44,12 @@ async def test_a_card_shows_the_diff_and_the_category(request_calls, user, chat,
     chat.update(auto_accept=True)
     await request_calls(write("a.txt"))
     card = await user.press("y")
-    assert "-foo\n+new" in card.body and "state-changing" in card.reason and not card.auto_accept_helps
+    assert "-foo\n+new" in card.body and card.reason == "It changes a file." and not card.auto_accept_helps
     assert keys(card) == "yanref"
     await finished(chat)
     assert (workspace / "a.txt").read_text() == "new\n"
     assert decisions(chat) == [("run", "user")]
-    assert any("state-changing" in said.text for said in chat.runtime.announcer.history)
+    assert any("It changes a file." in said.text for said in chat.runtime.announcer.history)
 
 
 async def test_a_card_spells_out_what_cannot_be_seen(request_calls, user):

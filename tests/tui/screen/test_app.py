@@ -130,7 +130,7 @@ async def test_any_size_can_be_drawn(chat):
             await screen.pilot.resize_terminal(*size)
             await screen.press(key)
             await screen.still()
-        await screen.expect("Ctrl+Y allows once")
+        await screen.expect("Ctrl+Y allow once")
         assert "auto-accept OFF" in screen.text
 
 

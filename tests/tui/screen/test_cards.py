@@ -119,16 +119,22 @@ async def test_escape_stops_the_turn_and_the_card_goes(chat, server, workspace):
         assert not (workspace / "a.txt").exists()
 
 
-async def test_the_announcement_line_says_why_auto_accept_held_a_call(chat, server, workspace, patient):
-    (workspace / "a.txt").write_text("alpha")
-    server.script(call("read_file", path="a.txt"), call("shell", command="touch b"))
-    async with on_screen(chat, size=(60, 16)) as screen:
+async def test_a_one_line_edit_fits_with_its_reason_once_and_one_row_of_keys(chat, server, workspace):
+    (workspace / "a.py").write_text("".join(f"line_{n} = {n}\n" for n in range(1, 20)))
+    server.script(call("read_file", path="a.py"), call("edit_file", path="a.py", old="= 9\n", new="= 90\n"))
+
+    def keys():
+        return [row[2:] for row in screen.text.split("a file.\n")[1].split("\n") if row[:1] in "▎▌" and row]
+
+    async with on_screen(chat) as screen:
         await screen.press(SHIFT_TAB)
         await screen.submit("go")
-        await screen.expect("Auto-accepted read_file")
-        await screen.expect("\n  Held by policy: state-changing")
-        await screen.press(ctrl("y"))
-        await screen.expect("Held by policy", gone=True)
+        await screen.expect("12   line_12")
+        assert "6   line_6" in screen.text and "More lines" not in screen.text
+        assert screen.text.count("It changes a file.") == 1 and "policy" not in screen.text
+        assert keys() == ["Tab to answer   Ctrl+Y allow once"]
+        await screen.press(TAB)
+        assert keys() == ["y allow once   a rule   n deny   r say why   e edit   f all edits"]
 
 
 async def test_the_allow_key_is_named_for_what_it_does(chat):

@@ -4,13 +4,14 @@ from hypothesis import strategies as st
 from textual.events import Key, Paste
 
 from sluice.tui.keyboard import Keyboard
+from sluice.tui.widgets.field import typed
 from support.screen import pasted
 
 
 def heard(*reads, gap=1.0):
     keyboard, events = Keyboard(), []
     for index, data in enumerate(reads):
-        if keyboard.patience is not None and gap > keyboard.patience:
+        if keyboard.timeout is not None and gap > keyboard.timeout:
             events += keyboard.flush()
         events += keyboard.feed(data, index * gap)
     events += keyboard.flush()
@@ -44,6 +45,26 @@ def heard(*reads, gap=1.0):
 )
 def test_one_read(data, events):
     assert heard(data) == events
+
+
+@pytest.mark.parametrize(
+    ("data", "key", "text"),
+    [
+        ("\x1b[1074::100;5u", "ctrl+d", ""),  # Russian.
+        ("\x1b[968::99;5u", "ctrl+c", ""),  # Greek.
+        ("\x1b[1091::101;3u", "alt+e", ""),
+        ("\x1b[1079:1047:112;6u", "ctrl+shift+p", ""),
+        ("\x1b[1085::121;;1085u", "y", "н"),
+        ("\x1b[1090:1058:110;2;1058u", "N", "Т"),
+        ("\x1b[252::91;;252u", "ü", "ü"),
+        ("\x1b[97:65;2;65u", "A", "A"),
+        ("\x1b[97::113;5u", "ctrl+a", ""),  # A Latin layout, here AZERTY, keeps its own letters.
+        ("\x1b[49:33;2;33u", "exclamation_mark", "!"),
+    ],
+)
+def test_shortcuts_follow_the_base_layout_and_text_does_not(data, key, text):
+    [event] = Keyboard().feed(data, 0)
+    assert (event.key, typed(event)) == (key, text)
 
 
 def test_enter_after_a_pause_is_a_key_and_without_one_is_pasted():

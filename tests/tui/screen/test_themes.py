@@ -11,7 +11,7 @@ SYNTAX = "keyword", "string", "number", "comment", "function", "type"
 PAIRS = [
     *itertools.product(("text", "muted", "accent", "success", "warning", "error", *SYNTAX), ("background", "surface")),
     *itertools.product(("text", "muted", "success", "error", *SYNTAX), ("added_background", "removed_background")),
-    ("text", "selection"),
+    *itertools.product(("text",), ("selection", "added_word", "removed_word")),
 ]
 RGB_THEMES = [file.stem for file in sorted(BUILT_IN.glob("*.toml")) if file.stem != "ansi"]
 

@@ -122,9 +122,7 @@ def test_inline_markup():
     assert [look_of(finished(text), letter).strip() for letter in "abcd"] == ["bold", "italic", "accent", "strike"]
 
 
-@pytest.mark.parametrize(
-    "text", ["See __init__.py and self.__dict__", r"$$a*b*c \\ \{x\}$$", r"\(a_1*b*c\)", "\\[\nx^2\n\\]"]
-)
+@pytest.mark.parametrize("text", ["See __init__.py and self.__dict__", r"$$a*b*c \\ \{x\}$$"])
 def test_names_and_formulas_keep_their_characters(text):
     assert "\n".join(shown(text)) == text
 
@@ -215,8 +213,8 @@ def test_a_wrapped_command_differs_from_two_commands():
 def test_diffs_have_line_numbers_and_colours():
     theme = default_theme()
     strips = lay_out("--- a/q\n+++ b/q\n@@ -9,2 +19,2 @@\n--- comment\n+new\n same\n", "diff", 30, theme)
-    assert [strip.text.rstrip() for strip in strips[3:]] == [" 9 --- comment", "19 +new", "20  same"]
-    assert [list(strip)[-1].style.bgcolor.name for strip in strips[3:5]] == [
+    assert [strip.text.rstrip() for strip in strips[2:]] == [" 9 - -- comment", "19 + new", "20   same"]
+    assert [list(strip)[-1].style.bgcolor.name for strip in strips[2:4]] == [
         theme.removed_background,
         theme.added_background,
     ]
@@ -224,4 +222,4 @@ def test_diffs_have_line_numbers_and_colours():
 
 def test_a_diff_of_one_file_names_it_once():
     strips = lay_out("--- q.py\n+++ q.py\n@@ -1 +1 @@\n-a\n+b\n", "diff", 30, default_theme())
-    assert [strip.text.strip() for strip in strips] == ["q.py", "@@ -1 +1 @@", "1 -a", "1 +b"]
+    assert [strip.text.strip() for strip in strips] == ["q.py", "1 - a", "1 + b"]

@@ -3,7 +3,7 @@ import pytest
 from sluice.core.entries import Attachment, Compaction, Decision, Result, User
 from sluice.providers.messages import Text, ToolCall
 from sluice.tui.theme import COLOURLESS
-from sluice.tui.transcript.feed import MOST_LOADED
+from sluice.tui.transcript.feed import MAX_LOADED
 from support.transcript import reading, reply
 
 
@@ -43,7 +43,7 @@ async def test_paging_passes_every_message_with_few_in_memory(long_chat):
         while "Question 0?" not in app.text:
             app.transcript.page(-1)
             seen.update(app.rows)
-            assert len(feed._loaded) <= MOST_LOADED
+            assert len(feed._loaded) <= MAX_LOADED
         assert seen >= {f"  Answer number {n}." for n in range(300)}
 
 
@@ -102,16 +102,16 @@ async def test_what_is_folded_expands(chat):
         User("pasted\n" * 20 + "HIDDEN paste", (Attachment("a.txt", "HIDDEN file"),)),
         reply("", "HIDDEN thought", [ToolCall("1", "grep", '{"path": "HIDDEN argument"}')]),
         Result("1", "grep", "cut", whole=chat.log.put_text("HIDDEN whole")),
-        Result("2", "edit_file", "Edited", diff="@@ -7 +7 @@\n-old\n+HIDDEN line"),
+        Result("2", "edit_file", "Edited", diff="@@ -7,40 +7 @@\n" + "-old\n" * 40 + "+HIDDEN line"),
         Compaction("summary", 9000, 800, summary="HIDDEN summary"),
     ):
         chat.log.append(entry)
-    async with reading(chat, 90, 60) as app:
+    async with reading(chat, 90, 100) as app:
         assert "HIDDEN" not in app.text and "9,000 → 800 tokens" in app.text
         await app.press("tab", "enter")
         assert "HIDDEN summary" in app.text and "/uncompact" in app.text
         await app.pilot.click(offset=app.place("edit_file"))
-        assert "7 +HIDDEN line" in app.text
+        assert "7 + HIDDEN line" in app.text
         await app.press("a")
         assert app.text.count("HIDDEN") == 7
         await app.press("a")
@@ -213,8 +213,8 @@ async def test_a_conversation_out_of_sight_keeps_few_entries(chat, runtime):
         feed = app.transcript._view.feed
         app.transcript.show(runtime.new())
         with chat.log.writing():
-            for n in range(2 * MOST_LOADED):
+            for n in range(2 * MAX_LOADED):
                 chat.log.append(reply(f"Step {n}"))
-        assert len(feed._loaded) <= MOST_LOADED
+        assert len(feed._loaded) <= MAX_LOADED
         app.transcript.show(chat)
-        assert f"Step {2 * MOST_LOADED - 1}" in app.text
+        assert f"Step {2 * MAX_LOADED - 1}" in app.text

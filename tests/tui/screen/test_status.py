@@ -1,0 +1,75 @@
+"""The status line, the empty conversation, and the keys for what waits on a turn."""
+
+import pytest
+
+from sluice.core.entries import User
+from sluice.providers.messages import Usage
+from support.screen import ESC, FOCUS_IN, ctrl, on_screen
+from support.server import Say
+from support.terminal import Terminal, sluice
+
+
+def status(screen):
+    return " ".join(screen.text.split("\n")[-1].split())
+
+
+@pytest.fixture
+def head(workspace):
+    (workspace / ".git").mkdir()
+    (workspace / ".git/HEAD").write_text("ref: refs/heads/fix/quotes\n")
+    return workspace / ".git/HEAD"
+
+
+@pytest.mark.parametrize(
+    ("width", "ending"),
+    [
+        (220, "project · fix/quotes · mock/model · context 25% of 32k · $0.12 · cache 50% allows shell(make *) PLAN"),
+        (90, "project · fix/quotes · mock/model · context 25% · $0.12 1 rule PLAN"),
+        (60, "project · model · 25% 1 rule PLAN"),
+        (40, "model · 25% PLAN"),
+    ],
+)
+async def test_the_status_line_gives_way_as_it_narrows(chat, head, width, ending):
+    chat.update(plan=True, context_tokens=8000, window=32000, spent=Usage(100, 50, 10, 0.12))
+    async with on_screen(chat, size=(width, 24), greeted=False) as screen:
+        chat.rules.add("conversation", ["shell(make *)"])
+        await screen.still()
+        assert status(screen).endswith(f"{ending} auto-accept OFF") and "…" not in status(screen)
+
+
+async def test_the_branch_is_read_again_when_the_user_comes_back(chat, head):
+    async with on_screen(chat, greeted=False) as screen:
+        await screen.expect("fix/quotes")
+        head.write_text("0123456789abcdef\n")
+        await screen.press(FOCUS_IN)
+        await screen.expect("· 0123456 ·")
+
+
+async def test_a_message_is_queued_for_after_the_turn_and_comes_back_when_it_is_stopped(chat, server):
+    server.script(Say("Half", hang=True))
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await screen.expect("Ctrl+Q after the turn")
+        await screen.press("Then test", ctrl("q"))
+        await screen.expect("After the turn: Then test")
+        assert (chat.queue, chat.follow_ups) == ([], [User("Then test")])
+        await screen.press(ESC)
+        await screen.expect("❯ Then test")
+
+
+@pytest.mark.parametrize(("flags", "choice"), [((), "\r"), (("--plain",), "1\r")])
+def test_a_bare_resume_opens_the_picker_and_flags_apply_to_the_choice(configure, server, flags, choice):
+    server.script("An earlier answer.")
+    sluice("run", "An earlier question")
+    with Terminal(*flags, "-r", "--plan") as terminal:
+        terminal.expect("An earlier question")
+        terminal.read(0.6)
+        terminal.type(choice)
+        terminal.expect("Sluice: An earlier answer." if flags else "❯ An earlier question")
+        terminal.submit("/plan")
+        terminal.expect("Plan mode is off")
+
+
+def test_a_bare_resume_is_refused_without_a_screen(configure):
+    done = sluice("run", "hello", "-r")
+    assert done.returncode == 2 and "needs an ID" in done.stderr
