@@ -249,7 +249,7 @@ async def test_discarding_work_asks_despite_a_broad_rule_and_is_saved_first(
     (workspace / "a.txt").write_text("uncommitted\n")
     policy(allow=["shell"])
     await request_calls(call("shell", command="git reset --hard"))
-    assert "destructive" in (await user.press("y")).reason
+    assert "delete or destroy" in (await user.press("y")).reason
     (ref,) = re.findall(r"refs/sluice/\w+", (await finished(chat)).text)
     assert git("show", f"{ref}:a.txt") == "uncommitted\n"
     assert not git("ls-files")
