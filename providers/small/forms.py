@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sluice.providers.messages import Json
+from sluice.providers.small.literals import read_json
 
 TAGS = {
     "<tool_call>": "</tool_call>",
+    "<|tool_call|>": "",
+    "<|tool_call_start|>": "<|tool_call_end|>",
     "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
     "[TOOL_CALLS]": "",
     "<|python_tag|>": "",
@@ -17,7 +18,6 @@ FUNCTION = "<function="
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
-_JSON = json.JSONDecoder(strict=False)  # Models put real line breaks in strings.
 _SPACE = re.compile(r"\s*")
 _FENCE = re.compile(r"```(?:json|tool_call)?\s*")
 _FUNCTION = re.compile(r"<function=[\"']?([^<>\s\"']+)[\"']?>\s*")
@@ -27,8 +27,8 @@ _PARAMETER = re.compile(
     re.DOTALL,
 )
 _FUNCTION_END = re.compile(r"\s*</function>(?:\s*</tool_call>)?")
-_NAME_FIRST = re.compile(r"([\w.-]+)\s*(?:\[ARGS\]\s*)?")
-_BROKEN = re.compile(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*?)\}?", re.DOTALL)
+_NAME_FIRST = re.compile(r"(\[(?=[\w.-]+\())?([\w.-]+)\s*(?:\[ARGS\]\s*)?")
+_BROKEN = re.compile(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*)", re.DOTALL)
 
 
 class Written(NamedTuple):
@@ -37,26 +37,28 @@ class Written(NamedTuple):
     tagged: bool = True
 
 
+class _Number(str):
+    """A number with its digits as written: 3.10 may be meant as text."""
+
+
 def _skip(text: str, at: int) -> int:
     space = _SPACE.match(text, at)
     assert space
     return space.end()
 
 
-def _dumps(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-
-
-def _json(text: str, at: int) -> tuple[Any, int]:
-    try:
-        return _JSON.raw_decode(text, at)
-    except (ValueError, RecursionError):
-        return None, at
+def _dumps(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_dumps(key)}: {_dumps(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_dumps, value)) + "]"
+    return str(value) if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
 def _json_calls(text: str, at: int, *, tagged: bool) -> Written | None:
-    value, end = _json(text, at)
-    calls = []
+    if not (found := read_json(text, at)):
+        return None
+    value, calls = json.loads(found[0], parse_float=_Number), []
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, dict) and isinstance(item.get("function"), dict):
             item = item["function"]
@@ -67,58 +69,59 @@ def _json_calls(text: str, at: int, *, tagged: bool) -> Written | None:
         if not isinstance(name, str) or not (given or tagged):
             return None
         loose = {key: value for key, value in item.items() if key not in NAME_KEYS}
-        calls.append((name, _dumps((given[0] if given else loose) or {})))
-    return Written(calls, end, tagged) if calls else None
+        arguments = (given[0] if given else loose) or {}
+        try:
+            calls.append((name, arguments if isinstance(arguments, str) else _dumps(arguments)))
+        except RecursionError:
+            return None
+    return Written(calls, found[1], tagged) if calls else None
 
 
-def _typed(value: str, schema: Any) -> Any:
-    """A parameter in tags is bare text, so only the schema can tell 12 from "12"."""
-    choices = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
-    if any(isinstance(choice, dict) and "string" in str(choice.get("type")) for choice in choices):
-        return value
-    word = {"True": "true", "False": "false", "None": "null"}.get(value.strip(), value.strip())
-    parsed, end = _json(word, 0)
-    return parsed if word and end == len(word) else value
-
-
-def _arguments(text: str, at: int, name: str, schemas: Mapping[str, Json]) -> Written:
-    """As a JSON object, or else as a run of tags."""
-    if text.startswith("{", at):
-        value, end = _json(text, at)
-        if value is not None:
-            return Written([(name, _dumps(value))], end)
-    arguments, properties = {}, schemas.get(name, {}).get("properties", {})
+def _arguments(text: str, at: int, name: str) -> Written:
+    """As an object, or else as a run of tags. A tag's value stays text: only the tool's schema can tell its type."""
+    if text.startswith(("{", "("), at) and (found := read_json(text, at)):
+        return Written([(name, found[0])], found[1])
+    arguments = {}
     while parameter := _PARAMETER.match(text, at):
-        key, raw = parameter.group(1, 2) if parameter[1] else parameter.group(3, 4)
-        arguments[key] = _typed(raw, properties.get(key))
+        key, value = parameter.group(1, 2) if parameter[1] else parameter.group(3, 4)
+        arguments[key] = value
         at = parameter.end()
     return Written([(name, _dumps(arguments))], at)
 
 
-def _function(text: str, at: int, schemas: Mapping[str, Json]) -> Written | None:
+def _function(text: str, at: int) -> Written | None:
     if not (head := _FUNCTION.match(text, at)):
         return None
-    written = _arguments(text, head.end(), head[1], schemas)
+    written = _arguments(text, head.end(), head[1])
     if close := _FUNCTION_END.match(text, written.end):
         return written._replace(end=close.end())
     return written if written.end > head.end() and _skip(text, written.end) == len(text) else None
 
 
-def _tagged(text: str, at: int, closer: str, schemas: Mapping[str, Json]) -> Written | None:
+def _name_first(text: str, at: int) -> Written | None:
+    """`name{…}`, `name(key=value)` or `[name(key=value)]`, or the name and then tags."""
+    if not (head := _NAME_FIRST.match(text, at)):
+        return None
+    written = _arguments(text, head.end(), head[2])
+    if head[1]:
+        return written._replace(end=written.end + 1) if text.startswith("]", written.end) else None
+    return written
+
+
+def _tagged(text: str, at: int, closer: str) -> Written | None:
     if text.startswith(FUNCTION, at):
-        return _function(text, at, schemas)
-    written = _fenced(text, at) or _json_calls(text, at, tagged=True)
-    if not written and (head := _NAME_FIRST.match(text, at)):
-        written = _arguments(text, head.end(), head[1], schemas)
+        return _function(text, at)
+    written = _fenced(text, at) or _json_calls(text, at, tagged=True) or _name_first(text, at)
     if written:
         end = _skip(text, written.end)
         if closer and text.startswith(closer, end):
             return Written(written.calls, end + len(closer))
         if not closer or end == len(text) or text.startswith(tuple(TAGS), end):
             return Written(written.calls, written.end)
-    # Plainly meant as a call: the error about its arguments lets the model mend them.
+    # Plainly meant as a call. If more than a brace is wrong, the error about its arguments lets the model mend them.
     if closer and (end := text.find(closer, at)) > 0 and (broken := _BROKEN.fullmatch(text[at:end].rstrip())):
-        return Written(written.calls if written else [(broken[1], broken[2])], end + len(closer))
+        arguments = found[0] if (found := read_json(broken[2])) else broken[2].removesuffix("}")
+        return Written(written.calls if written else [(broken[1], arguments)], end + len(closer))
     return None
 
 
@@ -131,9 +134,9 @@ def _fenced(text: str, at: int) -> Written | None:
     return None
 
 
-def parse(text: str, at: int, schemas: Mapping[str, Json]) -> Written | None:
+def parse(text: str, at: int) -> Written | None:
     """The call or calls written from `at`, whatever tools they name."""
     for opener, closer in TAGS.items():
         if text.startswith(opener, at):
-            return _tagged(text, _skip(text, at + len(opener)), closer, schemas)
-    return _function(text, at, schemas) or _fenced(text, at) or _json_calls(text, at, tagged=False)
+            return _tagged(text, _skip(text, at + len(opener)), closer)
+    return _function(text, at) or _fenced(text, at) or _json_calls(text, at, tagged=False)

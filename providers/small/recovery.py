@@ -1,16 +1,17 @@
 """Tool calls that came as text: kept off the screen while they stream, and made into real ones at the end."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
+from functools import cached_property
 
-from sluice.providers.messages import Json
 from sluice.providers.small import forms
+from sluice.providers.small.names import folded, readings
 from sluice.providers.small.quoting import Quoting
 
 LOOKAHEAD = 240  # Enough of a call to see which tool it names.
 SEARCH_CHARS = 4_000_000  # A try may read to the end of the reply, so a longer reply gets fewer.
 
-_CANDIDATE = re.compile(r"<(?:tool_|func|\|p)|\[TOOL_|(?:\[\s*)?\{\s*\"[naftpi]|[<\[{][\s{\"|\w]{0,40}\Z")
+_CANDIDATE = re.compile(r"<(?:tool_|func|\|[pt])|\[TOOL_|(?:\[\s*)?\{\s*[\"'][naftpi]|[<\[{][\s{\"'|\w]{0,40}\Z")
 _OPENING_FENCE = re.compile(r"\s*(`)")
 _NEXT_CALL = re.compile(r"[\s,;]*")
 _SENTENCE_GOES_ON = re.compile(r"\s*(?:and|or|but|which|where|would)\s")
@@ -22,10 +23,10 @@ _LEAD = re.compile(r"```(?:json|tool_call)?(?=\{|\[|\Z)\[?|\[(?=\{|\Z)")
 
 
 class Recovery:
-    """`schemas` has every tool that may be named; for one that is not advertised the schema is empty."""
+    """A call in tags counts whatever it names, so that the model hears of a wrong name. Bare JSON must name a tool."""
 
-    def __init__(self, schemas: Mapping[str, Json]) -> None:
-        self._schemas = schemas
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
         self._quoting = Quoting()
         self._held: list[str] = []
         self.holding = False  # A call seems to have begun, so the rest waits for the end of the reply.
@@ -34,9 +35,17 @@ class Recovery:
     def held(self) -> str:
         return "".join(self._held)
 
+    @cached_property
+    def _spellings(self) -> set[str]:
+        """Each tool's name, with and without its server's."""
+        return {folded(spelling) for name in self._tools for spelling in (name, name.partition("__")[2])}
+
+    def _is_tool(self, name: str) -> bool:
+        return not self._spellings.isdisjoint(readings(name))
+
     def _begins(self, text: str, at: int) -> bool | None:
         """Whether a call begins here. None if it is too soon to say."""
-        start = "".join(text[at : at + LOOKAHEAD].split())
+        start = "".join(text[at : at + LOOKAHEAD].split()).replace("'", '"')
         undecided = None if len(text) < at + LOOKAHEAD else False
         if any(fence.startswith(start) for fence in ("```json", "```tool_call")):
             return undecided
@@ -47,7 +56,7 @@ class Recovery:
         for head in _NAMING:
             if start.startswith(head):
                 name, quote, _ = start[len(head) :].partition('"')
-                return name in self._schemas if quote else undecided
+                return self._is_tool(name) if quote else undecided
         return undecided if any(head.startswith(start) for head in (*_NAMING, *_OTHER)) else False
 
     def _candidate(self, text: str, at: int) -> int | None:
@@ -63,7 +72,7 @@ class Recovery:
 
     def feed(self, piece: str) -> str:
         """As much as is known not to be a call."""
-        if not self._schemas:
+        if not self._tools:
             return piece
         self._held.append(piece)
         if self.holding:
@@ -84,11 +93,11 @@ class Recovery:
         return text[:at]
 
     def _run(self, text: str, at: int) -> forms.Written | None:
-        """The calls to known tools that follow one another from here."""
+        """The calls that follow one another from here."""
         calls: list[tuple[str, str]] = []
         end, tagged = at, True
-        while written := forms.parse(text, at, self._schemas):
-            if any(name not in self._schemas for name, _ in written.calls):
+        while written := forms.parse(text, at):
+            if not (written.tagged or all(self._is_tool(name) for name, _ in written.calls)):
                 break
             calls += written.calls
             end, tagged = written.end, tagged and written.tagged

@@ -50,9 +50,8 @@ def text_of(data: bytes | None) -> str:
     return shown(data[len(mark) :].decode(codec, "replace"))
 
 
-def _raw_offset(raw: str, offset: int) -> int:
-    """Where a place in `shown(raw)` is in `raw`, whose CRLFs each take one more character."""
-    at = 0
+def _raw_offset(raw: str, offset: int, at: int = 0) -> int:
+    """Where a place in `shown(raw[at:])` is in `raw`, whose CRLFs each take one more character."""
     while offset:  # Go that far, and then one further for each CRLF that was passed.
         at, offset = at + offset, raw.count("\r\n", at, at + offset + 1)
     return at
@@ -73,15 +72,23 @@ class Document:
     def changed_to(self, text: str) -> bytes:
         """The file's bytes once it is shown as `text`. Only what differs is written anew."""
         head, tail = window(self.text, text)
-        return self.edited(head, len(self.text) - tail, text[head : len(text) - tail])
+        return self.edited((head, len(self.text) - tail, text[head : len(text) - tail]))
 
-    def edited(self, start: int, end: int, new: str) -> bytes:
-        """The file's bytes with `new` in place of text[start:end]."""
-        raw_start, raw_end = _raw_offset(self._raw, start), _raw_offset(self._raw, end)
-        ending = _ENDING.search(self._raw, raw_start) or _ENDING.search(self._raw)
-        middle, added = _rewritten(self._raw[raw_start:raw_end], new, ending[0] if ending else "\n")
-        self._require_encodable(added)
-        body = "".join((self._raw[:raw_start], middle, self._raw[raw_end:]))
+    def edited(self, *replacements: tuple[int, int, str]) -> bytes:
+        """The file's bytes with each (start, end, new) in place of text[start:end]. They are in order."""
+        pieces, additions, at, raw_at = [], [], 0, 0
+        ending = _ENDING.search(self._raw)
+        for start, end, new in replacements:
+            raw_start = _raw_offset(self._raw, start - at, raw_at)
+            raw_end = _raw_offset(self._raw, end - start, raw_start)
+            if ending and ending.start() < raw_start and "\n" in new:
+                ending = _ENDING.search(self._raw, raw_start) or ending
+            middle, added = _rewritten(self._raw[raw_start:raw_end], new, ending[0] if ending else "\n")
+            pieces += self._raw[raw_at:raw_start], middle
+            additions.append(added)
+            at, raw_at = end, raw_end
+        self._require_encodable("".join(additions))
+        body = "".join([*pieces, self._raw[raw_at:]])
         return self._mark + body.encode(self._codec, _error_handler(self._codec)) + self._rest
 
     def _require_encodable(self, added: str) -> None:

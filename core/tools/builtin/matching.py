@@ -1,28 +1,87 @@
-"""Finding the one place that an edit means, or saying how it missed."""
+"""Finding the places that an edit means, or saying how it missed."""
 
+import re
+import unicodedata
 from collections import Counter
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from sluice.core.errors import ToolError
+from sluice.core.tools.builtin.restyle import loose_matches, restyled
 
+MAX_REPLACEMENTS = 10_000
 PLACES_SHOWN = 4
 LINES_SHOWN = 20
 LINE_CHARS = 200
 CANDIDATES = 50
+_ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
+# What may have come between the file and `old`. Each is undone in `old` and `new` alike.
+_READINGS: tuple[Callable[[str], str], ...] = (
+    str,
+    partial(re.compile(r"^ *\d+\t", re.MULTILINE).sub, ""),  # read_file's line numbers.
+    partial(re.compile(r"\\(.)").sub, lambda escape: _ESCAPES.get(escape[1], escape[0])),
+    partial(unicodedata.normalize, "NFC"),
+    partial(unicodedata.normalize, "NFD"),
+    lambda text: text.replace("...", "…"),
+    lambda text: text.replace("…", "..."),
+)
 
 
-def find_once(text: str, old: str) -> int:
-    places = [text.find(old)]
-    if places[0] < 0:
-        raise ToolError(f"`old` is not in the file. Copy it exactly, with its indentation.{_nearest(text, old)}")
-    while len(places) < PLACES_SHOWN and (place := text.find(old, places[-1] + 1)) >= 0:
-        places.append(place)
-    if len(places) == 1:
-        return places[0]
-    lines, times = text.split("\n"), max(len(places), text.count(old))
-    starts = dict.fromkeys(text.count("\n", 0, place) for place in places)
-    excerpts = "\n".join(_excerpt(lines, start - 1, min(old.count("\n"), 3) + 3) for start in starts)
-    raise ToolError(f"`old` matches {times:,} places. Add text around it, so that it matches one.\n{excerpts}")
+class Replacement(NamedTuple):
+    start: int
+    end: int
+    new: str
+
+
+def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[Replacement]:
+    """In order. An exact match wins. Unless `every` one is wanted, there must be just one."""
+    tried = set()
+    for reading in _READINGS:
+        if (wanted := reading(old)) in tried or not wanted:
+            continue
+        tried.add(wanted)
+        is_exact = wanted in text
+        found = _exact_matches(text, wanted, overlapping=not every) if is_exact else loose_matches(text, wanted)
+        spans = list(islice(found, MAX_REPLACEMENTS + 1))
+        if len(spans) > (MAX_REPLACEMENTS if every else 1):
+            raise ToolError(_too_many(text, spans))
+        if spans:
+            meant = reading(new)
+            return [Replacement(*span, meant if is_exact else restyled(text, span, wanted, meant)) for span in spans]
+    nearest = _nearest(text, old)
+    raise ToolError(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
+
+
+def appended(text: str, new: str) -> Replacement:
+    """`new` on lines of its own at the end. The file ends with a line break if it did before."""
+    if text.endswith("\n") and not new.endswith("\n"):
+        new += "\n"
+    elif text and not text.endswith("\n") and not new.startswith("\n"):
+        new = f"\n{new}"
+    return Replacement(len(text), len(text), new)
+
+
+def _exact_matches(text: str, old: str, *, overlapping: bool) -> Iterator[tuple[int, int]]:
+    at = 0
+    while (at := text.find(old, at)) >= 0:
+        yield at, at + len(old)
+        at += 1 if overlapping else len(old)
+
+
+def _too_many(text: str, spans: list[tuple[int, int]]) -> str:
+    if len(spans) > MAX_REPLACEMENTS:
+        return f"Nothing was changed: `old` matches more than {MAX_REPLACEMENTS:,} places."
+    # Replacing every "4" would also change "7431".
+    cuts_word = any(re.fullmatch(r"\w\w", text[edge - 1 : edge + 1]) for span in spans for edge in span)
+    every = "" if cuts_word else " To change them all, call again with all=true."
+    lines, length = text.split("\n"), min(text.count("\n", *spans[0]), 3) + 3
+    starts = dict.fromkeys(text.count("\n", 0, start) for start, _ in spans[:PLACES_SHOWN])
+    excerpts = "\n".join(_excerpt(lines, start - 1, length) for start in starts)
+    one = "To change one, put its whole line in `old`, or more."
+    return f"Nothing was changed: `old` matches {len(spans):,} places.{every} {one}\n{excerpts}"
 
 
 def _nearest(text: str, old: str) -> str:
@@ -39,7 +98,7 @@ def _nearest(text: str, old: str) -> str:
     if max(votes.values(), default=0) < len(anchor) and (similar := _most_like(anchor, keys)):
         votes[keys.index(similar) - offsets[anchor]] = len(anchor)
     if not votes:
-        return ""
+        return f" The file begins:\n{_excerpt(lines, 0, LINES_SHOWN // 2)}"
     [(start, _)] = votes.most_common(1)
     return f" The nearest text:\n{_excerpt(lines, start - 1, len(wanted) + 2)}"
 

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import ModelInfo, Request, Text, ToolSpec
 from sluice.providers.reply import Reply
+from sluice.providers.small.literals import read_json
 from sluice.providers.wire.chat import Chat
 
 SCHEMA = {"properties": {"path": {"type": "string"}, "limit": {"type": "integer"}}}
-REQUEST = Request("", (), (ToolSpec("read_file", "", SCHEMA),), other_tools=("mail.send",))
+REQUEST = Request("", (), (ToolSpec("read_file", "", SCHEMA),), other_tools=("mail.send", "clock__get_time"))
 JSON = '{"name": "read_file", "arguments": {"path": "12"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
 XML = "<function=read_file>\n<parameter=path>\n12\n</parameter>\n</function>"
@@ -57,7 +58,7 @@ def cuttings(text):
         (f"```\ncode\n```\nNow:\n{TAGGED}", "```\ncode\n```\nNow:", [CALL]),
         (f"Reading.\n{XML}\n</tool_call>", "Reading.", [CALL]),
         (f"<tool_call>\n{XML}\n</tool_call>", "", [CALL]),
-        ("<function=read_file><parameter=limit>5</parameter></function>", "", [("read_file", {"limit": 5})]),
+        ("<function=read_file><parameter=limit>5</parameter></function>", "", [("read_file", {"limit": "5"})]),
         (
             "<function=mail.send><parameter=body>\n a\n<b>\n\n</parameter></function>",
             "",
@@ -70,6 +71,19 @@ def cuttings(text):
         ('[TOOL_CALLS]read_file[ARGS]{"path": "12"}', "", [CALL]),
         (f"<|python_tag|>{JSON}", "", [CALL]),
         (JSON, "", [CALL]),
+        (TAGGED.replace("read_file", "unknown"), "", [("unknown", CALL[1])]),
+        (XML.replace("read_file", "unknown"), "", [("unknown", CALL[1])]),
+        (JSON.replace("read_file", "get_time"), "", [("get_time", CALL[1])]),
+        (JSON.replace("read_file", "functions.ReadFile:0"), "", [("functions.ReadFile:0", CALL[1])]),
+        (TAGGED.replace('"', "'"), "", [CALL]),
+        (JSON.replace('"', "'"), "", [CALL]),
+        (TAGGED.replace("}}", "}"), "", [CALL]),
+        (TAGGED.replace("}}", "}}}"), "", [CALL]),
+        (TAGGED.replace("}}", ",},}"), "", [CALL]),
+        (TAGGED.replace("12", r"\d\'\n"), "", [("read_file", {"path": "\\d'\n"})]),
+        ("<tool_call>read_file(path='12', all=True)</tool_call>", "", [("read_file", {"path": "12", "all": True})]),
+        ('<|tool_call_start|>[read_file(path="12")]<|tool_call_end|>', "", [CALL]),
+        (f"<|tool_call|>[{JSON}]", "", [CALL]),
         (f"I'll read it:\n{JSON}\n", "I'll read it:", [CALL]),
         (f"[{JSON}]", "", [CALL]),
         (f"{JSON}; {JSON}", "", [CALL, CALL]),
@@ -87,6 +101,17 @@ def test_calls_are_recovered_and_never_shown(written, text, calls):
         assert message.text == shown.rstrip() == text
 
 
+def test_a_number_keeps_its_digits():
+    assert outcome([TAGGED.replace('"12"', "3.10")]) == ("", "", [("read_file", '{"path": 3.10}')])
+
+
+@given(st.recursive(st.none() | st.booleans() | st.integers() | st.text(), st.lists, max_leaves=5), st.booleans())
+def test_proper_json_means_the_same(value, ensure_ascii):
+    text = json.dumps({"key": value}, ensure_ascii=ensure_ascii, indent=1)
+    strict, end = read_json(f"{text} and more")
+    assert (json.loads(strict), end) == ({"key": value}, len(text))
+
+
 def test_a_call_with_broken_arguments_is_passed_on_to_be_refused():
     broken = '<tool_call>{"name": "read_file", "arguments": {"path": a.txt}}</tool_call>'
     assert outcome([broken]) == ("", "", [("read_file", '{"path": a.txt}')])
@@ -95,8 +120,7 @@ def test_a_call_with_broken_arguments_is_passed_on_to_be_refused():
 @pytest.mark.parametrize(
     "text",
     [
-        TAGGED.replace("read_file", "unknown"),
-        XML.replace("read_file", "unknown"),
+        JSON.replace("read_file", "unknown"),
         f"Calls are written so:\n```xml\n{TAGGED}\n```\n",
         f"```\n{TAGGED}\n```",
         f"````md\n```\n{TAGGED}\n```\n````",

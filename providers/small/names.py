@@ -1,0 +1,19 @@
+"""A tool's name as a model may write it."""
+
+import re
+
+_NAMESPACE = re.compile(r"^\W*(?:to=)?(?:functions?|tools?|mcp|default_api)[\W_]+", re.IGNORECASE)
+# What a chat template leaves after the name: `<|channel|>commentary`, `[ARGS]`, `()`, or the call's number, `:0`.
+_DEBRIS = re.compile(r"[<\[({\n].*|:\d+$", re.DOTALL)
+_SPECIAL_TOKENS = re.compile(r"^(?:\s*(?:<[^<>]*>|\[[A-Z_]+\]))+")
+
+
+def folded(name: str) -> str:
+    """The same for every case, and with any separators."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def readings(written: str) -> list[str]:
+    """The folded names that it may stand for, the most literal first."""
+    clean = _DEBRIS.sub("", _SPECIAL_TOKENS.sub("", written).strip())
+    return [name for name in dict.fromkeys(map(folded, (written, clean, _NAMESPACE.sub("", clean)))) if name]
