@@ -5,6 +5,7 @@ from typing import Any
 from sluice.core.dialogs import Dialogs, Menu, Report, Row
 from sluice.core.errors import InvalidArguments
 from sluice.core.text import one_line
+from sluice.core.tools.repair import repaired
 from sluice.core.tools.schemas import compact
 from sluice.providers.messages import Json
 
@@ -76,7 +77,8 @@ async def fill_in(ui: Dialogs, schema: Json) -> Json | None:
             if value is None:
                 return None
             try:
-                content |= validated({"properties": {name: field}}, "", {name: value})
+                alone = {"properties": {name: field}}
+                content |= validated(alone, "", repaired({name: value}, alone))
                 break
             except InvalidArguments as error:
                 problem = f"{str(error).removeprefix('Invalid arguments. ')} "

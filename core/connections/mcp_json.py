@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from sluice.core.errors import UsageError
 from sluice.core.files import convert, read_text, read_toml
 from sluice.core.settings import ServerSettings
-from sluice.core.tools.names import folded
 from sluice.providers.messages import Json
+from sluice.providers.small.names import folded
 
 MAX_BYTES = 64 * 2**20  # Claude Code's file holds its history too.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'

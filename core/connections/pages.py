@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sluice.core.text import one_line
-from sluice.core.tools.names import folded
 from sluice.providers.messages import Json
+from sluice.providers.small.names import folded
 
 _CURSOR_PARAMETER = re.compile(
     r"(start|next|page|after)?cursor|(next)?(page|next|continuation)token|(starting)?after|marker"

@@ -18,6 +18,7 @@ from sluice.core.patterns.paths import is_credential
 from sluice.core.store.search import Document, document_keys, forget_documents, put_document
 from sluice.core.text import count, one_line
 from sluice.core.tools.names import SEPARATOR, Spellings
+from sluice.core.tools.repair import repaired
 from sluice.core.tools.schemas import compact
 from sluice.core.tools.tool import Effects
 from sluice.providers.messages import Json
@@ -97,7 +98,8 @@ class Sync:
         job = Job()
         if tool:
             found = self._tool(tool)
-            job = Job(found.action, dict(sorted(found.validate(arguments or {}).items())))
+            valid = found.validate(repaired(arguments, found.accepts))
+            job = Job(found.action, dict(sorted(valid.items())))
         elif not session.has_resources:
             raise UsageError(f"{connection.name} has no resources. Name a read-only tool whose pages are to be copied.")
         if self.running:

@@ -1,8 +1,6 @@
 """Checking arguments against a server's schema."""
 
-import contextlib
 import itertools
-import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -86,18 +84,6 @@ def _errors(schema: Json, dialect: str, arguments: Json) -> list[ValidationError
         return []
 
 
-def _mended(arguments: Json, errors: list[ValidationError], required: Any) -> Json:
-    """Small models quote numbers and lists, and write null for what they mean to leave out."""
-    mended = dict(arguments)
-    for key in {str(error.path[0]) for error in errors if len(error.path) == 1}:
-        if arguments[key] is None and not (isinstance(required, list) and key in required):
-            del mended[key]
-        elif isinstance(arguments[key], str):
-            with contextlib.suppress(ValueError, RecursionError):
-                mended[key] = json.loads(arguments[key], parse_constant=str)
-    return mended
-
-
 def _problem(error: ValidationError) -> str:
     best = best_match([error])
     value = repr(best.instance)
@@ -107,11 +93,7 @@ def _problem(error: ValidationError) -> str:
 
 
 def validated(schema: Json, dialect: str, arguments: Json) -> Json:
-    """The arguments, mended if that makes them valid. Raises `InvalidArguments`."""
-    errors = _errors(schema, dialect, arguments)
-    if not errors:
+    """The arguments, if they are valid. Raises `InvalidArguments`."""
+    if not (errors := _errors(schema, dialect, arguments)):
         return arguments
-    mended = _mended(arguments, errors, schema.get("required"))
-    if mended != arguments and not _errors(schema, dialect, mended):
-        return mended
     raise InvalidArguments(f"Invalid arguments. {'; '.join(map(_problem, errors[:PROBLEMS_SHOWN]))}.")

@@ -4,6 +4,8 @@ import asyncio
 import itertools
 from collections.abc import Coroutine, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from sluice.core.engine.agent import Agent
 from sluice.core.entries import Result
 from sluice.core.errors import StoreError
@@ -60,11 +62,13 @@ async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later
             raise call
         try:
             call.started = True
-            call.describe()
+            await call.prepare()
             subject = call.effects.subject
         finally:
             agent.emit(CallStarted(call.id, name, call.arguments, subject))
         result = await agent.gate.process(call, [each for each in later if isinstance(each, Call)])
+        if call.note and result.outcome != "denied" and not call.edited:
+            result = replace(result, text=call.note + result.text)
     except StoreError:
         raise
     except Exception as error:

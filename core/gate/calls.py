@@ -10,6 +10,7 @@ from sluice.core.gate.examine import examine
 from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
+from sluice.core.text import one_line
 from sluice.core.tools.tool import Effects, Tool, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import Json, ToolCall
@@ -46,6 +47,7 @@ class Call:
         self.tool: Tool[Any]
         self.tool, self.arguments = toolbox.resolve(request, ctx.result_budget)
         self.started = self.edited = False
+        self.note = ""  # Tells the model how its call was corrected, if it runs.
         self.judgement = Judgement([], Verdict(Line.REFUSED, "It has not been judged."))
         self.answer: UserDecision | None = None
 
@@ -72,6 +74,17 @@ class Call:
                 raise ToolError(excluded) from error
             raise ToolError(self.toolbox.explain_invalid(self.tool, error, self.ctx.result_budget)) from error
         self.effects = self.tool.effects(self.args, self.ctx)
+
+    async def prepare(self) -> None:
+        """Describe it, with any path that misses put right, so that what is judged is what will run."""
+        self.describe()
+        self.ctx.is_hidden = lambda path: Judge(self._inputs, for_commands=False).inspector.is_hidden(path)
+        if corrections := await self.tool.corrections(self.args, self.ctx):
+            read_as = ", ".join(f"{name}={one_line(value, 200)}" for name, value in corrections.items())
+            self.note = f"[Corrected to {read_as}]\n"
+            self.arguments, self.ctx.previewed = self.arguments | corrections, None
+            self.ctx.result_budget -= len(self.note.encode())
+            self.describe()
 
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""

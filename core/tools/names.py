@@ -7,11 +7,12 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from sluice.providers.small.names import folded, readings
+
 LONGEST = 64
 LONGEST_PREFIX = 40
 DIGEST_CHARS = 8
 SEPARATOR = "__"
-_NAMESPACE = re.compile(r"^(?:functions?|tools?|mcp|default_api)[\W_]+", re.IGNORECASE)
 
 
 def _wire_safe(name: str) -> str:
@@ -48,11 +49,6 @@ def bare(name: str) -> str:
     return name.partition(SEPARATOR)[2] or name
 
 
-def folded(name: str) -> str:
-    """The same for every case, and with any separators."""
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 class Spellings:
     """Finds tools by their names with any separators, in any case, and with or without the server's."""
 
@@ -73,9 +69,8 @@ class Spellings:
         """The tools that it may mean, in groups from the closest spelling to the loosest."""
         written = written.strip()
         groups = [self._exact.get(written)]
-        for spelling in folded(written), folded(_NAMESPACE.sub("", written)):
-            if spelling:
-                groups += [self._whole.get(spelling), self._bare.get(spelling)]
+        for spelling in readings(written):
+            groups += [self._whole.get(spelling), self._bare.get(spelling)]
         return [group for group in groups if group]
 
 

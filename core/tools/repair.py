@@ -5,11 +5,11 @@ import re
 import shlex
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any
 
 from sluice.core.errors import InvalidArguments
+from sluice.core.tools.arguments import as_object, loads
 from sluice.providers.messages import Json
-from sluice.providers.small.literals import read_json
 from sluice.providers.small.names import folded
 
 MAX_BRANCHES = 64  # Of one value's schema, whose references may go round in a circle.
@@ -38,38 +38,10 @@ _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "i
 _NOTHING = object()
 
 
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON value")
-
-
-def _loads(text: str) -> Any:
-    """Fractions come as `Decimal`, which keeps their digits: 3.10 may be meant as text."""
-    try:
-        return json.loads(text, strict=False, parse_float=Decimal, parse_constant=_not_json)
-    except ValueError:
-        if not (found := read_json(text)) or text[found[1] :].strip():
-            raise
-        return json.loads(found[0], parse_float=Decimal)
-
-
-def as_object(arguments: object) -> Json:
-    """Arguments given as an object, as JSON text, or as JSON text that was encoded once more. For `repaired`."""
-    try:
-        for _ in range(2):
-            if isinstance(arguments, str):
-                arguments = _loads(arguments.strip() or "{}")
-    except RecursionError:
-        raise InvalidArguments("The arguments are nested too deeply.") from None
-    except (ValueError, ArithmeticError) as error:
-        raise InvalidArguments(f"The arguments are not valid JSON: {error}.") from error
-    if arguments is not None and not isinstance(arguments, dict):
-        raise InvalidArguments("The arguments must be a JSON object.")
-    return arguments or {}
-
-
 def repaired(arguments: object, schema: Json) -> Json:
     """The arguments under the schema's names and in its types. What fits, or cannot be made to, is left as it is."""
-    given, known = as_object(arguments), schema.get("properties") or {}
+    # `Decimal` keeps the digits of a fraction: 3.10 may be meant as text.
+    given, known = as_object(arguments, Decimal), schema.get("properties") or {}
     if len(given) == 1 and (key := next(iter(given))) in _WRAPPERS and key not in known and known:
         given = inner if isinstance(inner := _parsed(given[key]), dict) else given
     try:
@@ -131,7 +103,7 @@ def _fitted(value: Any, schema: Any, root: Json, name: str = "") -> Any:
 
 def _parsed(value: Any) -> Any:
     try:
-        return _loads(value) if isinstance(value, str) else value
+        return loads(value, Decimal) if isinstance(value, str) else value
     except (ValueError, ArithmeticError, RecursionError):
         return _NOTHING
 
@@ -148,8 +120,9 @@ def _readings(value: Any, name: str) -> Iterator[Any]:
         yield from _readings(value["value"], name)  # It has filled in the schema.
     elif isinstance(value, list) and name == "command" and all(isinstance(word, str) for word in value):
         yield value[0] if len(value) == 1 else shlex.join(value)
-    elif isinstance(value, list) and len(value) == 1 and not isinstance(value[0], dict | list):
-        yield from _readings(value[0], name)
+    elif isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        if len(value) == 1:  # Several might be meant as lines, as JSON, or as one call each.
+            yield from _readings(value[0], name)
     elif isinstance(value, Decimal):
         yield from _whole(value)
         yield str(value)
@@ -176,8 +149,8 @@ def _within(value: Any, schema: Json, root: Json, name: str) -> Any:
         return value
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     names, result = _renamed(value, schema, required), {}
-    for key, item in value.items():
-        key = names.get(key, key)
+    for written, item in value.items():
+        key: str = names.get(written) or written
         item = _fitted(item, known.get(key), root, key)
         is_blank = item in (None, "") and not any(_fits(item, branch) for branch in _branches(known.get(key), root))
         if key in required or not is_blank:  # Models write null or "" for what they mean to leave out.

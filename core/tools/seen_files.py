@@ -1,13 +1,36 @@
 """Which version of each file an agent knows. It is kept in the store, so it outlasts a restart."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from sluice.core.store.log import END
 from sluice.core.store.store import Store
 
 _FACT = "files seen"
-# For each file, the digests that it has had, each with the entry after which the agent learned of it.
-_Versions = dict[str, list[tuple[int, str]]]
+Position = tuple[int, int]  # A line and a column, each from 1.
+Span = tuple[Position, Position]
+END_OF_FILE: Position = END, 1
+WHOLE: Span = (1, 1), END_OF_FILE
+
+
+class _Version(NamedTuple):
+    seq: int  # The entry after which the agent learned of it.
+    digest: str
+    spans: tuple[Span, ...] = (WHOLE,)  # The parts that it has been shown.
+    is_own: bool = False  # It wrote this version.
+
+
+_Versions = dict[str, list[_Version]]  # For each file, oldest first.
+
+
+def _merged(spans: tuple[Span, ...]) -> tuple[Span, ...]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return tuple(merged)
 
 
 class SeenFiles:
@@ -16,14 +39,25 @@ class SeenFiles:
         self._log_id = log_id
         self._versions = store.fact(log_id, _FACT, _Versions) or {}
 
+    def _latest(self, path: Path) -> _Version:
+        versions = self._versions.get(path.as_uri())
+        return versions[-1] if versions else _Version(0, "", ())
+
     def digest(self, path: Path) -> str:
         """Of the file as the agent last read or wrote it. Empty if it has done neither. Any thread may ask."""
-        versions = self._versions.get(path.as_uri())
-        return versions[-1][1] if versions else ""
+        return self._latest(path).digest
 
-    def note(self, path: Path, digest: str, seq: int) -> None:
-        if digest != self.digest(path):
-            self._versions.setdefault(path.as_uri(), []).append((seq, digest))
+    def knows_whole(self, path: Path, reply_seq: int) -> bool:
+        """Whether the agent knew all of that version when it wrote this reply."""
+        latest = self._latest(path)
+        return latest.spans == (WHOLE,) and (latest.is_own or latest.seq <= reply_seq)
+
+    def note(self, path: Path, digest: str, seq: int, span: Span | None = WHOLE, *, is_own: bool = False) -> None:
+        """The agent has learned of this version, and been shown `span` of it."""
+        latest = self._latest(path)
+        spans = _merged((latest.spans if digest == latest.digest else ()) + ((span,) if span else ()))
+        if (digest, spans) != (latest.digest, latest.spans):
+            self._versions.setdefault(path.as_uri(), []).append(_Version(seq, digest, spans, is_own))
             self._store.set_fact(self._log_id, _FACT, self._versions)
 
     def forget_from(self, seq: int) -> None:
@@ -35,4 +69,4 @@ class SeenFiles:
         self._store.set_fact(log_id, _FACT, self._before(before))
 
     def _before(self, seq: int) -> _Versions:
-        return {file: [each for each in versions if each[0] < seq] for file, versions in self._versions.items()}
+        return {file: [each for each in versions if each.seq < seq] for file, versions in self._versions.items()}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -68,12 +68,17 @@ class ToolContext:
     progress: Callable[[str], None]  # Shows output while the call runs.
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     environment: Callable[[], Mapping[str, str]]  # For commands.
+    line_numbers: bool = False  # Files are shown with them. They cost tokens, and small models copy them.
+    reply_seq: int = field(init=False)  # The reply that made the call. The model has read nothing that came later.
 
     # The gate fills in the rest.
     previewed: str | None = None  # The digest of the file that the card's diff was made from.
     approved: bool = False  # The user allowed it once, on a card.
     is_hidden: Callable[[Path], bool] = lambda _: False  # Files whose contents a search must leave out.
     confine: Callable[[Sequence[str]], Sequence[str]] = lambda argv: argv  # Puts a command in the sandbox, if due.
+
+    def __post_init__(self) -> None:
+        self.reply_seq = self.log.last_seq
 
     async def run_process(self, command: str, timeout: float, *, quiet: bool = False) -> Ran:
         """Run a shell command in the workspace, confined as the gate has decided."""
@@ -87,6 +92,7 @@ class Tool(ABC, Generic[Args]):
     spec: ToolSpec
     connection = ""  # The server that it comes from.
     action = ""  # That server's own name for it.
+    aliases: tuple[str, ...] = ()  # What other agents call it.
     lock = ""  # If its scope is off: all that the model is told of it.
 
     # Its traits. No other module knows a tool by its name.
@@ -99,9 +105,18 @@ class Tool(ABC, Generic[Args]):
     recalls = False  # Its results may hold local-only memory.
     advertised_from: int | None = None  # The smallest window in which it keeps its schema when others are deferred.
 
+    @property
+    def accepts(self) -> Json:
+        """The schema that a call is repaired against. It may hold more than is advertised."""
+        return self.spec.schema
+
     @abstractmethod
     def validate(self, arguments: Json) -> Args:
         """Raises `InvalidArguments`."""
+
+    async def corrections(self, args: Args, ctx: ToolContext) -> Json:
+        """Arguments to use instead, as the workspace shows that they were meant. It reads no file's contents."""
+        return {}
 
     @abstractmethod
     def effects(self, args: Args, ctx: ToolContext) -> Effects:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -18,9 +19,11 @@ from sluice.core.tools.bridges import NO_NESTING, CallByName, ToolDescribe, Tool
 from sluice.core.tools.catalog import Catalog
 from sluice.core.tools.disclosure import CALL, SEARCH, listing
 from sluice.core.tools.names import nearest
+from sluice.core.tools.repair import repaired
 from sluice.core.tools.schemas import tokens, total_tokens
 from sluice.core.tools.tool import Tool
 from sluice.providers.messages import Json, ToolCall, ToolSpec
+from sluice.providers.small.names import folded, readings
 
 NEAREST = 5
 CANDIDATES_SHOWN = 20
@@ -157,6 +160,9 @@ class Toolbox:
     def _candidates(self, written: str) -> list[Tool[Any]]:
         """The tools that are spelled closest to it. Those of this agent come first, its toolkit's above all."""
         groups = [list(filter(None, map(self.get, group))) for group in self._catalog.meanings(written)]
+        spellings = set(readings(written))
+        if known_as := [tool for tool in self._permitted().values() if spellings & set(map(folded, tool.aliases))]:
+            groups.append(known_as)
         permitted = [usable for group in groups if (usable := list(filter(self.permits, group)))]
         # One that this agent may not use is still resolved, so that the gate can say why.
         closest = next(iter(permitted or groups), [])
@@ -174,20 +180,22 @@ class Toolbox:
             names = ", ".join(tool.spec.name for tool in meant[:CANDIDATES_SHOWN])
             raise ToolError(f"{one_line(written)} could mean several tools. Call one of: {names}.")
         names = ", ".join(nearest(written, self._permitted(), NEAREST)) or "none"
+        can_search = (search := self.get(SEARCH.name)) and self._is_advertised(search)
+        advice = "tool_search finds tools by what they do." if can_search else "Call one of your tools, or just answer."
         raise ToolError(
             f"There is no tool named {one_line(written)}. The nearest: {names}. "
-            f"tool_search finds tools by what they do. {self._catalog.absences()}".strip()
+            f"{advice} {self._catalog.absences()}".strip()
         )
 
     def resolve(self, call: ToolCall, budget: int) -> tuple[Tool[Any], Json]:
-        """The real tool and its arguments, with any bridge unwrapped. Raises `ToolError`, of at most `budget` bytes."""
+        """The real tool and its arguments, unwrapped and repaired. Raises `ToolError`, of at most `budget` bytes."""
         arguments: object = call.arguments
         if (tool := self.find(call.name)).spec is CALL:
-            name, arguments = unwrap(as_object(arguments))
+            name, arguments = unwrap(as_object(arguments, Decimal))
             if (tool := self.find(name)).is_bridge:
                 raise ToolError(f"{NO_NESTING} Call {tool.spec.name} directly.")
         try:
-            return tool, as_object(arguments)
+            return tool, repaired(arguments, tool.accepts)
         except InvalidArguments as error:
             raise ToolError(self.explain_invalid(tool, error, budget)) from error
 

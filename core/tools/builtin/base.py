@@ -49,8 +49,12 @@ class Builtin(Tool[Args]):
         return ToolSpec(self.name, self.description, self._schema)
 
     @cached_property
+    def accepts(self) -> Json:
+        return self.Arguments.model_json_schema()
+
+    @cached_property
     def _schema(self) -> Json:
-        full = self.Arguments.model_json_schema()
+        full = self.accepts
         properties = {name: _slim(field) for name, field in full["properties"].items() if name not in self.unlisted}
         required = {"required": full["required"]} if "required" in full else {}
         return {"type": "object", "properties": properties, **required}

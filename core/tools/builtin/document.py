@@ -76,7 +76,8 @@ class Document:
 
     def edited(self, *replacements: tuple[int, int, str]) -> bytes:
         """The file's bytes with each (start, end, new) in place of text[start:end]. They are in order."""
-        pieces, additions, at, raw_at = [], [], 0, 0
+        pieces: list[str] = []
+        additions, at, raw_at = [], 0, 0
         ending = _ENDING.search(self._raw)
         for start, end, new in replacements:
             raw_start = _raw_offset(self._raw, start - at, raw_at)
@@ -90,6 +91,11 @@ class Document:
         self._require_encodable("".join(additions))
         body = "".join([*pieces, self._raw[raw_at:]])
         return self._mark + body.encode(self._codec, _error_handler(self._codec)) + self._rest
+
+    def encoded(self, text: str) -> bytes:
+        """Other text in the file's encoding, with its line endings as they are."""
+        self._require_encodable(text)
+        return self._mark + text.encode(self._codec, "replace")
 
     def _require_encodable(self, added: str) -> None:
         """A file is taken to be in another encoding if most of what is not ASCII in it is not UTF-8 either."""

@@ -1,6 +1,7 @@
 """write_file and edit_file."""
 
 import asyncio
+import os
 from abc import abstractmethod
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,25 +15,31 @@ from sluice.core.snapshots.checkpoints import checkpoint
 from sluice.core.tools.builtin.base import Builtin, Name
 from sluice.core.tools.builtin.diff import unified_diff
 from sluice.core.tools.builtin.document import Document, shown, text_of
-from sluice.core.tools.builtin.matching import find_once
+from sluice.core.tools.builtin.matching import appended, replacements
+from sluice.core.tools.builtin.nearest import corrected_path, require_path
+from sluice.core.tools.builtin.syntax import new_syntax_error
+from sluice.core.tools.seen_files import WHOLE
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.messages import Json
 from sluice.providers.secrets import REDACTED, redact
 
 KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
 _writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()  # Sub-agents write side by side.
 
 
-class _Target(BaseModel, extra="forbid"):  # An unknown `append` that was ignored would overwrite the file.
+class _Target(BaseModel, extra="forbid"):  # An unknown `mode` that was ignored would overwrite the file.
     path: Name
 
 
 class _Write(_Target):
     content: str
+    append: bool = False
 
 
 class _Edit(_Target):
     old: str
     new: str
+    all: bool = False
 
 
 Args = TypeVar("Args", bound=_Target)
@@ -42,6 +49,7 @@ class _Change(NamedTuple):
     data: bytes
     digest: str
     diff: str
+    warning: str
 
 
 class _Writer(Builtin[Args]):
@@ -51,6 +59,10 @@ class _Writer(Builtin[Args]):
     @abstractmethod
     def rewrite(self, args: Args, before: bytes | None) -> bytes: ...
 
+    def discards(self, args: Args) -> bool:
+        """Whether the call replaces all that the file has, whatever that is."""
+        return False
+
     def effects(self, args: Args, ctx: ToolContext) -> Effects:
         path = disk.locate(ctx.workspace, args.path)
         return Effects(self.name, disk.label(ctx.workspace, path), writes=(path,))
@@ -58,6 +70,7 @@ class _Writer(Builtin[Args]):
     def preview(self, args: Args, ctx: ToolContext) -> str:
         path = disk.real(ctx.workspace, args.path)
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
+        self._require_known(args, ctx, path)
         try:
             before, found = disk.version(path)
             ctx.previewed = f"{found} {path}"
@@ -68,12 +81,21 @@ class _Writer(Builtin[Args]):
                 raise
             return ""  # The error says something of the contents, which the model may learn only once it is allowed.
 
+    def _require_known(self, args: Args, ctx: ToolContext, path: Path) -> None:
+        has_content = os.path.isfile(path) and os.path.getsize(path)
+        if self.discards(args) and has_content and not ctx.files.knows_whole(path, ctx.reply_seq):
+            raise ToolError(
+                f"Nothing was written: {disk.label(ctx.workspace, path)} exists, and what you have not read of it "
+                'would be lost. Change part of it with edit_file, or add to its end with edit_file and old="". '
+                "To replace all of it, read all of it first."
+            )
+
     def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
         data = self.rewrite(args, before)
         old, new = text_of(before), text_of(data)
         if redact(old) != old and new.count(REDACTED) > old.count(REDACTED):
             raise ToolError(f"{REDACTED} stands for a key that you are not shown. Use edit_file on the text around it.")
-        return _Change(data, disk.digest(data), unified_diff(name, old, new))
+        return _Change(data, disk.digest(data), unified_diff(name, old, new), new_syntax_error(name, old, new))
 
     async def run(self, args: Args, ctx: ToolContext) -> Output:
         path = disk.real(ctx.workspace, args.path)
@@ -89,22 +111,24 @@ class _Writer(Builtin[Args]):
         if previewed_path != str(path) or not (found == previewed or as_the_agent_left_it):
             raise ToolError(f"{name} changed while the call waited for approval. Nothing was written. Read it again.")
         _require_fresh(name, found, seen)
+        self._require_known(args, ctx, path)
         change = await asyncio.to_thread(self._plan, args, name, before)
         if change.digest == found:
-            return Output(f"{name} already has this content.", "unchanged")
+            return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await checkpoint(ctx.conversation_log, ctx.call_id, path, before, change.digest)
         await asyncio.to_thread(disk.replace, path, change.data, found)
-        ctx.files.note(path, change.digest, ctx.log.last_seq)
-        return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff)
+        knows_whole = not before or ctx.files.knows_whole(path, ctx.reply_seq)
+        ctx.files.note(path, change.digest, ctx.log.last_seq, WHOLE if knows_whole else None, is_own=True)
+        return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)
 
 
-def _report(deed: str, diff: str) -> Output:
+def _report(deed: str, diff: str, warning: str) -> Output:
     hunks = diff.partition("\n@@")[2]
     added, removed = hunks.count("\n+"), hunks.count("\n-")
     size = f"+{added} -{removed}"
     if len(diff) > KEPT_DIFF_CHARS:
         diff = f"{diff[:KEPT_DIFF_CHARS]}\n[The rest of the diff is left out.]\n"
-    return Output(f"{deed} ({size} lines).", size, diff=diff)
+    return Output(f"{deed} ({size} lines). {warning}".rstrip(), size, diff=diff)
 
 
 def _require_fresh(name: str, found: str, seen: str) -> None:
@@ -112,37 +136,52 @@ def _require_fresh(name: str, found: str, seen: str) -> None:
         raise ToolError(f"{name} has changed since you read it. Nothing was written. Read it again.")
 
 
+def _with_end(before: bytes | None, text: str) -> bytes:
+    document = Document(before or b"")
+    return document.edited(appended(document.text, shown(text))) if text else before or b""
+
+
 class WriteFile(_Writer[_Write]):
     name = "write_file"
-    description = "Create or overwrite a file."
+    description = "Create a file, or replace one that you have read."
+    aliases = "write", "create_file", "write_to_file", "save_file"
     Arguments = _Write
+    unlisted = ("append",)
+
+    def discards(self, args: _Write) -> bool:
+        return not args.append
 
     def rewrite(self, args: _Write, before: bytes | None) -> bytes:
         if args.path.endswith("/"):
             raise ToolError(f"{args.path} names a folder. Folders are made along with the files in them.")
-        # Content that spells out its line endings is taken at its word.
-        if not before or "\r" in args.content:
+        if not before:
             return args.content.encode(errors="replace")
-        try:
-            return Document(before).changed_to(shown(args.content.removeprefix("\ufeff")))
-        except ToolError:
-            if "\ufffd" in args.content:
-                raise
-            return args.content.encode(errors="replace")  # The old encoding cannot hold it, and none of that is left.
+        if args.append:
+            return _with_end(before, args.content)
+        document, content = Document(before), args.content.removeprefix("\ufeff")
+        # Content that spells out its line endings is taken at its word.
+        return document.encoded(content) if "\r" in content else document.changed_to(shown(content))
 
 
 class EditFile(_Writer[_Edit]):
     name = "edit_file"
-    description = "Replace the exact text `old`, which must occur once, with `new`."
+    description = 'Replace the text `old` with `new`. It must occur once, unless `all`. old="" appends.'
+    aliases = "edit", "replace", "str_replace", "search_replace", "replace_in_file"
     Arguments = _Edit
 
+    async def corrections(self, args: _Edit, ctx: ToolContext) -> Json:
+        return await corrected_path(ctx, args.path) if args.old else {}  # Finding `old` there confirms the guess.
+
+    async def run(self, args: _Edit, ctx: ToolContext) -> Output:
+        if args.old:
+            await require_path(ctx, args.path)
+        return await super().run(args, ctx)
+
     def rewrite(self, args: _Edit, before: bytes | None) -> bytes:
-        if before is None:
-            raise ToolError(f"There is no file {args.path}. write_file creates one.")
-        document, old, new = Document(before), shown(args.old), shown(args.new)
+        old, new = shown(args.old), shown(args.new)
         if old == new:
-            raise ToolError("`old` and `new` are the same, so nothing would change.")
-        if not old and document.text:
-            raise ToolError("`old` is empty. To insert text, give the line beside it in both `old` and `new`.")
-        start = find_once(document.text, old)
-        return document.edited(start, start + len(old), new)
+            raise ToolError("Nothing was changed: `old` and `new` are the same. Put the changed text in `new`.")
+        if not old:
+            return _with_end(before, new)
+        document = Document(before or b"")
+        return document.edited(*replacements(document.text, old, new, every=args.all))

@@ -11,6 +11,10 @@ _WILD = re.compile(r"[*?\[{]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
+def has_wildcard(text: str) -> bool:
+    return bool(_WILD.search(text))
+
+
 class Glob:
     def __init__(self, pattern: str) -> None:
         parts = PurePosixPath(pattern + "**" if pattern.endswith("/") else pattern).parts or ("**",)

@@ -1,35 +1,77 @@
 """The real path behind one that a model got wrong."""
 
+import asyncio
+import contextlib
 import os
-from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from sluice.core import disk
+from sluice.core.errors import ToolError
+from sluice.core.tools.builtin.ripgrep import WALK, ripgrep
+from sluice.core.tools.tool import ToolContext
+from sluice.providers.messages import Json
+
+MAX_PATHS = 200_000  # A larger workspace is not searched.
 SUGGESTIONS = 3
 CANDIDATES = 200
 
 
-def with_folders(files: Iterable[str]) -> list[str]:
-    """The files, and every folder that leads to one."""
-    paths: dict[str, None] = {}
-    for path in files:
-        while path and path not in paths:
-            paths[path] = None
-            path = path.rpartition("/")[0]
-    return list(paths)
+async def corrected_path(ctx: ToolContext, written: str) -> Json:
+    """For `Tool.corrections`: the real path, if there is no such one as was written and it can mean only one."""
+    path = disk.locate(ctx.workspace, written)
+    if not _is_missing(path) or ctx.is_hidden(path):
+        return {}
+    found = await asyncio.to_thread(_meant, ctx.workspace, path, await _paths(ctx.workspace))
+    return {"path": found} if found and not ctx.is_hidden(ctx.workspace / found) else {}
+
+
+async def require_path(ctx: ToolContext, written: str) -> None:
+    """Raises `ToolError`, with the nearest real paths, if there is no such one."""
+    if _is_missing(disk.locate(ctx.workspace, written)):
+        advice = await did_you_mean(ctx, written) or "list_dir shows what there is."
+        raise ToolError(f"No such file or folder: {written}. {advice}")
+
+
+async def did_you_mean(ctx: ToolContext, written: str) -> str:
+    """A question that names the nearest real paths. Empty if none is near."""
+    near = await asyncio.to_thread(_suggestions, written, await _paths(ctx.workspace))
+    visible = [path for path in near if not ctx.is_hidden(ctx.workspace / path)]
+    return f"Did you mean {' or '.join(visible)}?" if visible else ""
+
+
+def _is_missing(path: Path) -> bool:
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+async def _paths(workspace: Path) -> list[str]:
+    """The files that are not ignored, and every folder that leads to one."""
+    paths: set[str] = set()
+    async with contextlib.aclosing(ripgrep(workspace, b"\0", *WALK, "--files")) as batches:
+        async for batch in batches:
+            for path in map(os.fsdecode, batch):
+                while path and path not in paths:
+                    paths.add(path)
+                    path = path.rpartition("/")[0]
+            if len(paths) > MAX_PATHS:
+                return []
+    return sorted(paths)
 
 
 def _key(path: str) -> str:
     return f"/{' '.join(path.split()).casefold()}"  # macOS puts a narrow space in the name of a screenshot.
 
 
-def meant(workspace: Path, missing: Path, paths: list[str]) -> str | None:
+def _meant(workspace: Path, missing: Path, paths: list[str]) -> str | None:
     """The one path of the workspace that this is but for its case, its suffix, or the folders that lead to it."""
-    is_inside = missing.is_relative_to(workspace)
-    wanted = _key(str(missing.relative_to(workspace if is_inside else missing.anchor)))
+    base = workspace if missing.is_relative_to(workspace) else Path(missing.anchor)
+    wanted = _key(str(missing.relative_to(base)))
     # `/path/to/a.txt` and `project/a.txt` stand for `a.txt`. `/etc/a.txt` and `tests/a.txt` name another place.
-    top = (workspace if is_inside else Path(missing.anchor)) / wanted.split("/")[1]
-    is_made_up = not os.path.lexists(top)
+    is_made_up = _is_missing(base / missing.relative_to(base).parts[0]) if missing != base else False
     keys = {path: _key(path) for path in paths}
     for matches in (
         [path for path, key in keys.items() if key == wanted],
@@ -41,7 +83,7 @@ def meant(workspace: Path, missing: Path, paths: list[str]) -> str | None:
     return None
 
 
-def suggestions(written: str, paths: list[str]) -> list[str]:
+def _suggestions(written: str, paths: list[str]) -> list[str]:
     """The paths whose names are most like it, best first."""
     wanted = written.rstrip("/").casefold()[-200:]
     name = wanted.rpartition("/")[2]

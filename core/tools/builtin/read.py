@@ -7,6 +7,7 @@ import hashlib
 import heapq
 import io
 import os
+from itertools import accumulate
 from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt
@@ -16,11 +17,12 @@ from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
-from sluice.core.tools.builtin.diff import count_lines
+from sluice.core.tools.builtin.diff import lines_of
 from sluice.core.tools.builtin.document import encoding_of, image_type, shown, text_of
-from sluice.core.tools.seen_files import SeenFiles
+from sluice.core.tools.builtin.nearest import corrected_path, require_path
+from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, SeenFiles, Span
 from sluice.core.tools.tool import Effects, Output, ToolContext
-from sluice.providers.messages import Image
+from sluice.providers.messages import Image, Json
 
 IMAGE_BYTES = 3_750_000  # 5 MB as base64, the lowest limit among the services.
 MAX_ENTRIES = 10_000
@@ -40,17 +42,25 @@ class _Page(BaseModel):
 class ReadFile(Builtin[_Page]):
     name = "read_file"
     description = "Read a text file or image. offset (from 1) and limit count lines."
+    aliases = "read", "view", "view_file", "open_file", "cat"
     Arguments = _Page
+    unlisted = ("column",)  # The result that needs it names it.
     concurrent = True
     advertised_from = 0
+
+    async def corrections(self, args: _Page, ctx: ToolContext) -> Json:
+        return await corrected_path(ctx, args.path)
 
     def effects(self, args: _Page, ctx: ToolContext) -> Effects:
         return reading(self.name, ctx, args.path)
 
     async def run(self, args: _Page, ctx: ToolContext) -> Output:
-        path = disk.locate(ctx.workspace, args.path)
-        output, digest = await asyncio.to_thread(_read, path, args, ctx.result_budget)
-        ctx.files.note(disk.real(ctx.workspace, args.path), digest, ctx.log.last_seq)
+        await require_path(ctx, args.path)
+        if os.path.isdir(path := disk.locate(ctx.workspace, args.path)):
+            listing = await asyncio.to_thread(_listing, path)
+            return listing._replace(text=f"[This is a folder, not a file. It holds:]\n{listing.text}")
+        output, digest, span = await asyncio.to_thread(_read, path, args, ctx)
+        ctx.files.note(disk.real(ctx.workspace, args.path), digest, ctx.log.last_seq, span)
         return output
 
 
@@ -63,7 +73,7 @@ def note_attachment(files: SeenFiles, workspace: Path, attachment: Attachment, s
         files.note(path, digest if is_current else "an earlier version", seq)
 
 
-def _read(path: Path, args: _Page, budget: int) -> tuple[Output, str]:
+def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span]:
     with disk.explained(path), disk.open_regular(path) as file:
         size = os.fstat(file.fileno()).st_size
         digest = hashlib.file_digest(file, "sha256").hexdigest() if size <= disk.EDIT_BYTES else "too large"
@@ -73,35 +83,43 @@ def _read(path: Path, args: _Page, budget: int) -> tuple[Output, str]:
             if size > IMAGE_BYTES:
                 raise ToolError(f"The image has {size:,} bytes, and the limit is {IMAGE_BYTES:,}. Scale it down first.")
             picture = Image(media_type, base64.b64encode(start + file.read()).decode())
-            return Output(f"An image of {size:,} bytes.", "image", images=(picture,)), digest
+            return Output(f"An image of {size:,} bytes.", "image", images=(picture,)), digest, WHOLE
         mark, codec = encoding_of(start)
         if not mark and b"\0" in start:
             raise ToolError(f"{args.path} is a binary file of {size:,} bytes, neither text nor an image.")
         file.seek(len(mark))
         text = io.TextIOWrapper(file, codec, "surrogateescape" if codec == "utf-8" else "replace")
-        return _page(text, args, max(budget - FOOTER_BYTES, SMALLEST_PAGE), size), digest
+        output, span = _page(text, args, ctx, size)
+        return output, digest, span
 
 
-def _page(file: io.TextIOWrapper, args: _Page, room: int, size: int) -> Output:
-    first, column = args.offset or 1, args.column or 1
+def _page(file: io.TextIOWrapper, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
+    """As many whole lines as fit, or else the start of one."""
+    first, column = start = args.offset or 1, args.column or 1
+    room = max(ctx.result_budget - FOOTER_BYTES, SMALLEST_PAGE)
     ahead = _seek(file, first, column)
     ahead = shown((ahead + file.read(room + 1))[: room + 1])
     if not ahead:
         if first == column == 1:
-            return Output("The file is empty.", "empty")
+            return Output("The file is empty.", "empty"), WHOLE
         place = f"line {first}, column {column}" if column > 1 else f"line {first}"
         raise ToolError(f"The file ends before {place}.")
-    page = ahead.encode()[:room].decode(errors="ignore")
-    if args.limit and page.count("\n") >= args.limit:
-        page = "\n".join(page.split("\n")[: args.limit]) + "\n"
-    if page == ahead:
-        return Output(page, count(count_lines(page), "line"))
-    if not (lines := page.count("\n")):
+    lines = lines_of(ahead)
+    if ctx.line_numbers:
+        lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
+    sizes = accumulate(len(line.encode()) for line in lines[: args.limit or None])
+    fitting = sum(used <= room for used in sizes)
+    page = "".join(lines[:fitting])
+    if fitting == len(lines):
+        return Output(page, count(fitting, "line")), (start, END_OF_FILE)
+    if not fitting:
+        page = ahead.encode()[:room].decode(errors="ignore").partition("\n")[0]
         page = page[: len(page) - unfinished_key(page)] or page  # Only a whole key is recognised and redacted.
         footer = f"[Line {first} goes on. Next: offset={first}, column={column + len(page)}]"
-        return Output(f"{page}\n{footer}", f"part of line {first:,}")
-    footer = f"[Lines {first}-{first + lines - 1} of a file of {size:,} bytes. Next: offset={first + lines}]"
-    return Output(page[: page.rindex("\n") + 1] + footer, f"lines {first:,}–{first + lines - 1:,}")
+        return Output(f"{page}\n{footer}", f"part of line {first:,}"), (start, (first, column + len(page)))
+    last = first + fitting - 1
+    footer = f"[Lines {first}-{last} of a file of {size:,} bytes. Next: offset={last + 1}]"
+    return Output(page + footer, f"lines {first:,}–{last:,}"), (start, (last + 1, 1))
 
 
 def _seek(file: io.TextIOWrapper, line: int, column: int) -> str:
@@ -126,22 +144,27 @@ class _Folder(BaseModel):
 class ListDir(Builtin[_Folder]):
     name = "list_dir"
     description = "List a folder."
+    aliases = "ls", "list", "list_files", "list_directory", "list_folder"
     Arguments = _Folder
     concurrent = True
     advertised_from = 0
+
+    async def corrections(self, args: _Folder, ctx: ToolContext) -> Json:
+        return await corrected_path(ctx, args.path)
 
     def effects(self, args: _Folder, ctx: ToolContext) -> Effects:
         return reading(self.name, ctx, args.path)
 
     async def run(self, args: _Folder, ctx: ToolContext) -> Output:
-        names = await asyncio.to_thread(_names, disk.locate(ctx.workspace, args.path))
-        more = [f"[Only the first {MAX_ENTRIES:,} are listed. Use glob.]"] if len(names) > MAX_ENTRIES else []
-        return Output(
-            "\n".join(names[:MAX_ENTRIES] + more) or "The folder is empty.", count(len(names[:MAX_ENTRIES]), "name")
-        )
+        await require_path(ctx, args.path)
+        if os.path.isfile(path := disk.locate(ctx.workspace, args.path)):
+            raise ToolError(f"{args.path} is a file, not a folder. Call read_file to see what it says.")
+        return await asyncio.to_thread(_listing, path)
 
 
-def _names(folder: Path) -> list[str]:
+def _listing(folder: Path) -> Output:
     with disk.explained(folder), os.scandir(folder) as entries:
         first = heapq.nsmallest(MAX_ENTRIES + 1, entries, key=lambda entry: (entry.name.casefold(), entry.name))
-    return [f"{entry.name}/" if os.path.isdir(entry) else entry.name for entry in first]
+    names = [f"{entry.name}/" if os.path.isdir(entry) else entry.name for entry in first[:MAX_ENTRIES]]
+    more = [f"[Only the first {MAX_ENTRIES:,} are listed. Use glob.]"] if len(first) > MAX_ENTRIES else []
+    return Output("\n".join(names + more) or "The folder is empty.", count(len(names), "name"))

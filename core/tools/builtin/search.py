@@ -3,20 +3,26 @@
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sluice.core import disk
+from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
-from sluice.core.tools.builtin.globs import Glob
+from sluice.core.tools.builtin.globs import Glob, has_wildcard
+from sluice.core.tools.builtin.nearest import corrected_path, did_you_mean, require_path
 from sluice.core.tools.builtin.ripgrep import WALK, ripgrep
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.messages import Json
 
 MAX_FILES = 5000
 MAX_MATCHES = 5000
+MAX_CONTEXT = 100
 LINE_BYTES = 500
 _BATCH = 200  # File names on one command line.
 
@@ -51,15 +57,7 @@ def _match(raw: bytes) -> str:
     return start[: len(start) - unfinished_key(start)] + cut + notice
 
 
-def _listing(lines: list[str], limit: int, noun: str, *, cut: bool = False) -> Output:
-    if not lines:
-        return Output("No matches. Ignored and protected files are left out.", "no matches")
-    summary = count(len(lines[:limit]), noun)
-    more = [f"[Stopped after {summary}. Narrow the search.]"] if cut or len(lines) > limit else []
-    return Output("\n".join(lines[:limit] + more), summary)
-
-
-class _Pattern(BaseModel, extra="forbid"):  # An unknown `ignore_case` that was ignored would miss matches.
+class _Pattern(BaseModel, extra="forbid"):  # An unknown `multiline` that was ignored would miss matches.
     pattern: Name
     path: Name = "."
 
@@ -68,6 +66,7 @@ class GlobFiles(Builtin[_Pattern]):
     name = "glob"
     description = "Find files by name, e.g. src/**/*.py"
     Arguments = _Pattern
+    aliases = "find", "find_files", "file_search"
     unlisted = ("path",)
     concurrent = True
 
@@ -85,33 +84,108 @@ class GlobFiles(Builtin[_Pattern]):
         with disk.explained(root):
             is_folder = root.is_dir()
         found = await _files(ctx, root, lambda path: glob.matches(path[skip:]), "--files") if is_folder else []
-        return _listing(found, MAX_FILES, "file")
+        if not found:
+            near = "" if has_wildcard(args.pattern) else await did_you_mean(ctx, args.pattern)
+            return Output(f"No matches among file names. {near or 'grep searches inside files.'}", "no matches")
+        summary = count(len(found[:MAX_FILES]), "file")
+        more = [f"[Stopped after {summary}. Narrow the search.]"] if len(found) > MAX_FILES else []
+        return Output("\n".join(found[:MAX_FILES] + more), summary)
 
 
-class Grep(Builtin[_Pattern]):
+class _Search(_Pattern):
+    glob: Name = ""
+    context: int = Field(0, ge=0, le=MAX_CONTEXT)
+    count: bool = False
+    ignore_case: bool = False
+    output_mode: Literal["content", "count", "files_with_matches"] = "content"
+
+
+class Grep(Builtin[_Search]):
     name = "grep"
-    description = "Search file contents by regex; (?i) ignores case."
-    Arguments = _Pattern
+    description = "Search file contents by regex; (?i) ignores case. context: lines around. count: only per file."
+    aliases = "search", "rg", "search_files", "grep_search", "search_file_content"
+    Arguments = _Search
+    unlisted = "ignore_case", "output_mode"
     concurrent = True
     advertised_from = 0
 
-    def effects(self, args: _Pattern, ctx: ToolContext) -> Effects:
+    async def corrections(self, args: _Search, ctx: ToolContext) -> Json:
+        if has_wildcard(args.path) and not args.glob and not os.path.lexists(disk.locate(ctx.workspace, args.path)):
+            return {"path": str(Glob(args.path).root), "glob": args.path}
+        return await corrected_path(ctx, args.path)
+
+    def effects(self, args: _Search, ctx: ToolContext) -> Effects:
         effects = reading(self.name, ctx, args.path)
         return effects._replace(subject=f"{args.pattern} in {effects.subject}")
 
-    async def run(self, args: _Pattern, ctx: ToolContext) -> Output:
-        # Names come first, so that no line of a hidden file is ever fetched.
-        search = "--crlf", "--engine=auto", "--regexp", args.pattern
-        root = disk.locate(ctx.workspace, args.path)
-        files = await _files(ctx, root, lambda _: True, "--files-with-matches", *search)
-        layout = "--threads=1", "--with-filename", "--line-number", f"--max-columns={LINE_BYTES}"
-        lines: list[str] = []
-        for start in range(0, len(files), _BATCH):
-            names = ["./-" if name == "-" else name for name in files[start : start + _BATCH]]
-            batches = ripgrep(ctx.workspace, b"\n", *layout, "--max-columns-preview", *search, "--", *names)
-            async with contextlib.aclosing(batches):
-                async for batch in batches:
-                    lines += map(_match, batch)
-                    if len(lines) > MAX_MATCHES:
-                        return _listing(lines, MAX_MATCHES, "line")
-        return _listing(lines, MAX_MATCHES, "line", cut=len(files) > MAX_FILES)
+    async def run(self, args: _Search, ctx: ToolContext) -> Output:
+        await require_path(ctx, args.path)
+        search, files, remark = await _matching_files(args, ctx)
+        if not files:
+            return Output(f"No matches.{remark}", "no matches")
+        counts = await _lines(ctx, files[:MAX_FILES], "--count", *search)
+        total = sum(int(found[1]) for line in counts if (found := re.search(r":(\d+)$", line)))
+        if args.count or args.output_mode != "content":
+            lines = counts
+        else:
+            lines = await _lines(ctx, files[:MAX_FILES], "--line-number", f"--context={args.context}", *search)
+        if len(lines) > MAX_MATCHES or len(files) > MAX_FILES:
+            remark += f" Stopped after {count(len(lines[:MAX_MATCHES]), 'line')}. Narrow the search."
+        at_least = "at least " if len(files) > MAX_FILES else ""
+        footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(counts), 'file')}.{remark}]"
+        return Output("\n".join([*lines[:MAX_MATCHES], footer]), count(total, "line"))
+
+
+async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], list[str], str]:
+    """ripgrep's options, the files that they find, and a remark if the pattern had to be read in another way.
+
+    Names come first, so that no line of a hidden file is ever fetched.
+    """
+    root = disk.locate(ctx.workspace, args.path)
+    wanted = _glob_filter(args.glob, ctx.workspace, root)
+    search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *["-i"] * args.ignore_case], ""
+
+    async def files() -> list[str]:
+        return await _files(ctx, root, wanted, "--files-with-matches", *search)
+
+    try:
+        found = await files()
+    except ToolError as error:
+        if "regex" not in str(error).partition("\n")[0]:
+            raise
+        search.append("--fixed-strings")
+        remark = " The pattern is no valid regex, so it was taken as plain text."
+        found = await files()
+    if not found and not args.ignore_case:
+        search.append("-i")
+        if found := await files():
+            remark += " Nothing matched in the case given, so case was ignored."
+    return search, found, remark
+
+
+def _glob_filter(pattern: str, workspace: Path, root: Path) -> Callable[[str], bool]:
+    """The pattern may start from the workspace or from the folder that is searched. A leading `!` turns it round."""
+    if not pattern:
+        return lambda _: True
+    glob = Glob(os.path.expanduser(pattern.removeprefix("!")))
+    folders = {os.path.join(os.path.normpath(base / glob.root), "") for base in (workspace, root)}
+
+    def matches(name: str) -> bool:
+        path = os.path.normpath(workspace / name)
+        return any(path.startswith(folder) and glob.matches(path[len(folder) :]) for folder in folders)
+
+    return lambda name: matches(name) != pattern.startswith("!")
+
+
+async def _lines(ctx: ToolContext, files: list[str], *options: str) -> list[str]:
+    """What ripgrep prints for these files, until that is more than MAX_MATCHES lines."""
+    layout = "--threads=1", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
+    lines: list[str] = []
+    for start in range(0, len(files), _BATCH):
+        names = ["./-" if name == "-" else name for name in files[start : start + _BATCH]]
+        async with contextlib.aclosing(ripgrep(ctx.workspace, b"\n", *layout, *options, "--", *names)) as batches:
+            async for batch in batches:
+                lines += map(_match, batch)
+                if len(lines) > MAX_MATCHES and "--count" not in options:
+                    return lines
+    return lines

@@ -79,7 +79,7 @@ async def test_a_tool_is_paged_and_resumed_after_a_failure(setup, runtime):
         ({}, [], "no resources"),
         ({}, ["nothing"], "read-only tools: list_items"),
         ({}, ["add_item"], "write scope"),
-        ({}, ["list_items", {"kind": 4}], "kind: 4 is not"),
+        ({}, ["list_items", {"kind": [1, 2]}], "kind: .1, 2. is not"),
         ({"scopes": ["write"]}, ["list_items"], "read scope"),
     ],
 )

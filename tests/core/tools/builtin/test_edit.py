@@ -59,6 +59,7 @@ async def test_write_file_makes_folders_and_keeps_the_style_of_what_it_overwrite
     assert (workspace / "new/deep/b.txt").read_text() == "b\n"
     assert (workspace / "new/deep/b.txt").stat().st_mode == file.stat().st_mode
     file.write_bytes(b"\xef\xbb\xbfone\r\n")
+    await run("read_file", path="a.txt")
     await run("write_file", path="a.txt", content="1\n2\n")
     assert file.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\n"
 
@@ -80,6 +81,7 @@ async def test_a_failed_write_leaves_the_file_whole(run, file, workspace, monkey
     def full(_):
         raise OSError(28, "No space left on device")
 
+    await run("read_file", path="a.txt")
     monkeypatch.setattr(os, "fsync", full)
     assert "No space left" in (await run("write_file", path="a.txt", content="new")).text
     assert (os.listdir(workspace), file.read_text()) == (["a.txt"], "one\ntwo\nthree\n")
@@ -89,6 +91,7 @@ async def test_a_file_that_is_a_mount_point_is_written_in_place(run, file, works
     def busy(*_):
         raise OSError(errno.EBUSY, "Device or resource busy")
 
+    await run("read_file", path="a.txt")
     monkeypatch.setattr(Path, "replace", busy)
     await run("write_file", path="a.txt", content="new")
     assert (os.listdir(workspace), file.read_text()) == (["a.txt"], "new")
@@ -97,7 +100,7 @@ async def test_a_file_that_is_a_mount_point_is_written_in_place(run, file, works
 async def test_a_long_diff_is_whole_on_the_card_and_cut_in_the_log(user, server, file):
     file.write_text("line\n" * 300_000)
     cards = approve_everything(user)
-    result = await caller(user, server)("write_file", path="a.txt", content="")
+    result = await caller(user, server)("edit_file", path="a.txt", old="line\n" * 100, new="", all=True)
     assert (cards[0].body.count("\n-line"), result.summary) == (300_000, "+0 -300000")
     assert result.diff.endswith("left out.]\n")
 
@@ -111,7 +114,7 @@ async def test_an_attached_file_counts_as_read(run, user, file):
 
 
 async def test_an_unknown_argument_is_not_ignored(run, file):
-    assert "takes path, content" in (await run("write_file", path="a.txt", content="four", append=True)).text
+    assert "takes path, content" in (await run("write_file", path="a.txt", content="four", mode="a")).text
     assert file.read_text() == "one\ntwo\nthree\n"
 
 
@@ -123,7 +126,7 @@ async def test_a_pipe_is_not_written(run, workspace):
 async def test_a_miss_shows_the_nearest_text(run, file):
     file.write_text("".join(f"def f{n}():\n    return {n}\n" for n in range(500)) + "total = price * amount\n")
     for old, expected in [
-        ("def f321():\n\treturn 321", "def f321():\n    return 321"),
+        ("def f321():\n\treturn 3210", "def f321():\n    return 321"),
         ("totl = price*amount", "total = price * amount"),
         ("return 49", "matches 11 places"),
     ]:
@@ -157,7 +160,7 @@ async def test_a_file_that_changed_since_it_was_read_is_refused_even_after_a_res
 
 @pytest.mark.parametrize("name", ["a.txt", "new.txt"])
 async def test_a_file_that_changed_while_the_card_waited_is_refused(user, server, workspace, file, name):
-    server.script(call("write_file", path=name, content="the model's\n"))
+    server.script(call("edit_file", path=name, old="", new="the model's\n"))
     await user.enter("write")
     assert "+the model's" in (await user.card()).body
     (workspace / name).write_text("mine\n")
@@ -210,7 +213,7 @@ MIXED = st.lists(st.sampled_from(["a", "b", "\n", "\r\n"]), max_size=8).map("".j
 @given(MIXED, MIXED, TEXT, MIXED)
 def test_an_edit_keeps_mixed_line_endings_around_it(head, old, new, tail):
     start = len(shown(head))
-    edited = Document((head + old + tail).encode()).edited(start, start + len(shown(old)), new).decode()
+    edited = Document((head + old + tail).encode()).edited((start, start + len(shown(old)), new)).decode()
     assert (edited.startswith(head), edited.endswith(tail)) == (True, True)
     assert shown(edited) == shown(head + new + tail)
 

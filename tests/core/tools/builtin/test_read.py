@@ -53,7 +53,6 @@ async def test_what_cannot_be_read_says_why(run, workspace):
         "pipe": "not a regular file",
         "/dev/null": "not a regular file",
         "binary": "binary",
-        ".": "list_dir",
         "missing": "No such file",
         "loop": "symbolic links",
         "a\0b": "NUL",
@@ -68,4 +67,4 @@ async def test_list_dir_marks_folders(run, workspace):
     (workspace / "README").touch()
     (workspace / ".hidden").touch()
     assert (await run("list_dir")).text == ".hidden\nREADME\nsrc/"
-    assert "Not a directory" in (await run("list_dir", path="README")).text
+    assert "read_file" in (await run("list_dir", path="README")).text

@@ -36,13 +36,13 @@ async def test_glob(run, workspace):
 
 async def test_grep_respects_ignore_files(run):
     result = await run("grep", pattern=r"needle.*\.py$")
-    assert result.text.split("\n") == [f"{name}:2:needle in {name}" for name in (".ci/g.py", "a.py", "src/b.py")]
-    assert (await run("grep", pattern="first", path="src/b.py")).text == "src/b.py:1:first"
+    assert result.text.split("\n")[:-1] == [f"{name}:2:needle in {name}" for name in (".ci/g.py", "a.py", "src/b.py")]
+    assert (await run("grep", pattern="first", path="src/b.py")).text.startswith("src/b.py:1:first\n[Found 1 ")
 
 
 async def test_names_and_patterns_are_never_flags(run, workspace):
     (workspace / "--help").write_text("--version\n")
-    assert (await run("grep", pattern="--version", path="--help")).text == "--help:1:--version"
+    assert (await run("grep", pattern="--version", path="--help")).text.startswith("--help:1:--version\n")
 
 
 async def test_grep_tells_nothing_of_credentials_or_of_what_links_lead_to(run, workspace, tmp_path):
@@ -54,7 +54,7 @@ async def test_grep_tells_nothing_of_credentials_or_of_what_links_lead_to(run, w
 
 async def test_bad_searches_say_why(run, workspace):
     os.mkfifo(workspace / "pipe")
-    assert "unclosed group" in (await run("grep", pattern="call(")).text
+    assert "no valid regex" in (await run("grep", pattern="call(")).text
     assert "not a regular file" in (await run("grep", pattern="x", path="pipe")).text
     assert "No such file" in (await run("grep", pattern="x", path="nowhere")).text
     assert "alternatives" in (await run("glob", pattern="{a,b}" * 30)).text
@@ -65,7 +65,26 @@ async def test_many_matches_and_long_lines_are_cut(run, workspace, monkeypatch):
     (workspace / "big").write_text("hay" * 500_000 + "\n" + "hay\n" * 500_000)
     result = await run("grep", pattern="hay")
     assert len(result.text) < 1000
-    assert "Stopped after 5 lines" in result.text
+    assert "Found 500,001 matching lines in 1 file. Stopped after 5 lines" in result.text
+
+
+async def test_grep_with_a_glob_context_and_counts(run):
+    async def found(**arguments):
+        return (await run("grep", **{"pattern": "needle", "count": True} | arguments)).text.split("\n")[:-1]
+
+    assert await found(glob="*.ts") == ["app/[id]/d.ts:1", "src/deep/c.ts:1"]
+    assert await found(path="src", glob="deep/*") == await found(path="src", glob="src/deep/*") == ["src/deep/c.ts:1"]
+    assert await found(path="src", glob="!*.ts") == (await found(path="src/*.py"))[1:] == ["src/b.py:1"]
+    result = await run("grep", pattern="needle", path="a.py", context=1)
+    assert result.text == "a.py-1-first\na.py:2:needle in a.py\n[Found 1 matching line in 1 file.]"
+
+
+async def test_a_pattern_that_finds_nothing_is_read_as_meant(run, workspace):
+    (workspace / "a.py").write_text("Call(1)\n")
+    result = await run("grep", pattern="call(")
+    assert result.text.startswith("a.py:1:Call(1)") and "plain text" in result.text and "case" in result.text
+    assert (await run("grep", pattern="nothing")).text == "No matches."
+    assert "Did you mean src/deep/c.ts" in (await run("glob", pattern="c.tsx")).text
 
 
 @given(st.lists(st.text("ab[].{}", min_size=1, max_size=4).filter(lambda name: name.strip(".")), min_size=1))
@@ -77,4 +96,4 @@ def test_a_path_matches_itself_and_its_wildcards(names):
 
 
 async def test_an_option_that_grep_lacks_is_not_ignored(run):
-    assert "takes pattern, path" in (await run("grep", pattern="NEEDLE", ignore_case=True)).text
+    assert "takes pattern, path" in (await run("grep", pattern="NEEDLE", multiline=True)).text
