@@ -24,8 +24,10 @@ from sluice.core.engine.models import (
     unload,
     worth_telling,
 )
+from sluice.core.engine.undo import Move, plan_redo, plan_undo
 from sluice.core.patterns.tables import source
 from sluice.core.sandbox import bubblewrap
+from sluice.core.sandbox import work as work_sandbox
 from sluice.core.settings import Scope, choice
 from sluice.core.tools.arguments import as_object
 from sluice.core.tools.schemas import total_tokens
@@ -33,6 +35,7 @@ from sluice.core.tools.schemas import total_tokens
 __all__ = [
     "MAX_BYTES",
     "Connection",
+    "Move",
     "PolicyCheck",
     "Scope",
     "add_server",
@@ -49,6 +52,8 @@ __all__ = [
     "load",
     "parse_servers",
     "parse_window",
+    "plan_redo",
+    "plan_undo",
     "read_servers",
     "remove",
     "settings_for",
@@ -59,5 +64,6 @@ __all__ = [
     "survey",
     "total_tokens",
     "unload",
+    "work_sandbox",
     "worth_telling",
 ]

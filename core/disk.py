@@ -79,13 +79,11 @@ def replace(path: Path, data: bytes | None, expected: str) -> None:
             _swap(path, data, expected)
         elif not os.access(path, os.W_OK):
             raise ToolError(f"{path} is read-only.")
-        elif path.stat().st_nlink > 1:
-            _overwrite(path, data, expected)
         else:
-            try:
+            try:  # A file with other names gets a new one, as uv and pnpm share theirs between projects.
                 _swap(path, data, expected)
             except OSError as error:
-                if error.errno not in _NO_SWAP:
+                if error.errno not in _NO_SWAP or path.stat().st_nlink > 1:
                     raise
                 _overwrite(path, data, expected)
 
@@ -114,7 +112,7 @@ def _swap(path: Path, data: bytes, expected: str) -> None:
 
 
 def _overwrite(path: Path, data: bytes, expected: str) -> None:
-    """In place, for a file whose other names or owner a rename would lose."""
+    """In place, for a file that cannot be renamed, or whose owner a rename would lose."""
     _require(path, expected)
     size = path.stat().st_size
     try:  # Growing comes first, so that a full disk leaves the old contents whole.

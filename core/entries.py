@@ -1,6 +1,9 @@
 """The entries of a conversation's log. This is the stored format: a change here needs a migration."""
 
-from typing import Generic, Literal, TypeVar
+import re
+import stat
+from typing import Generic, Literal, Self, TypeVar
+from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -115,7 +118,7 @@ class Compaction(Tagged, frozen=True):
 
 
 class Checkpoint(Tagged, frozen=True):
-    """A file as it was before a tool changed it."""
+    """A file as it was before an edit. Only Sluice 0.1 wrote these."""
 
     call_id: str
     path: str
@@ -123,8 +126,51 @@ class Checkpoint(Tagged, frozen=True):
     after: str  # The digest of what was written.
 
 
+class FileVersion(Record, frozen=True):
+    """A file, folder or link at one moment."""
+
+    mode: int  # As `stat` gives it, with its type.
+    digest: str = ""  # Of the copy that snapshots hold. A folder needs none.
+    stamp: int = 0  # Set if they hold no copy. It tells such versions apart.
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+
+class FileChange(Record, frozen=True):
+    """None stands for no file."""
+
+    name: str  # The path, with `%` and bytes that are no UTF-8 percent-encoded.
+    before: FileVersion | None = None
+    after: FileVersion | None = None
+
+    @classmethod
+    def of(cls, path: str, before: FileVersion | None, after: FileVersion | None) -> Self:
+        return cls(re.sub("[%\udc80-\udcff]", lambda found: f"%{ord(found[0]) % 256:02X}", path), before, after)
+
+    @property
+    def path(self) -> str:
+        """From the top of the workspace, or absolute if it is outside."""
+        return unquote(self.name, errors="surrogateescape")
+
+
+class FilesChanged(Tagged, frozen=True):
+    """What a call of any agent did to files, or what the user had Sluice take back."""
+
+    workspace: str
+    changes: tuple[FileChange, ...]
+    call_id: str = ""
+    cause: Literal["call", "job", "undo", "revert"] = "call"  # "job": between turns, while one ran in the sandbox.
+    rewinds: bool = False  # The next `Rewind` belongs to it.
+    redoes: int = 0  # The undo or revert that it reverses.
+
+
 class Rewind(Tagged, frozen=True):
-    """Entries from `to` up to this one are out of every view. They stay in the log and its export."""
+    """Entries from `to` up to this one are out of every view. They stay in the log and its export.
+
+    Rewinding a `Rewind` brings its entries back.
+    """
 
     to: int
     summary: str = ""  # What became of the files, for the user and the model.
@@ -146,7 +192,19 @@ class TurnEnd(Tagged, frozen=True):
 
 
 Entry = (
-    User | UserShell | Reply | Decision | Result | Note | Epoch | Disclosed | Compaction | Checkpoint | Rewind | TurnEnd
+    User
+    | UserShell
+    | Reply
+    | Decision
+    | Result
+    | Note
+    | Epoch
+    | Disclosed
+    | Compaction
+    | Checkpoint
+    | FilesChanged
+    | Rewind
+    | TurnEnd
 )
 E = TypeVar("E", bound=Entry, covariant=True)
 
@@ -170,6 +228,7 @@ class State(Struct, omit_defaults=True):
     title: str = ""
     model: str = ""
     auto_accept: bool = False
+    work: bool = False  # Never without `auto_accept`.
     plan: bool = False
     draft: str = ""
     local_only: bool = True  # Nothing of it has gone to a remote provider.

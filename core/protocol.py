@@ -62,7 +62,13 @@ class Batch(_Choice, frozen=True):
     together: bool = True
 
 
-Choice = Allow | Deny | Edit | AddRule | Batch
+class StartWork(_Choice, frozen=True):
+    """Switch work mode on. It answers every waiting card that it covers."""
+
+    scope: RuleScope = "conversation"  # With "workspace", new conversations there start in it too.
+
+
+Choice = Allow | Deny | Edit | AddRule | Batch | StartWork
 
 
 class Option(Struct, frozen=True):
@@ -116,6 +122,7 @@ class SetMode(Struct, frozen=True):
 
     auto_accept: bool | None = None
     plan: bool | None = None
+    work: bool | None = None
 
 
 class SetModel(Struct, frozen=True):

@@ -63,6 +63,7 @@ class ServerSettings(Table, frozen=True):
 class Settings(Table, frozen=True):
     model: str = ""
     auto_accept: bool = False
+    work: bool = False
     max_steps: Annotated[int, Meta(ge=1)] = 1000
     theme: str = "sluice-dark"
     plain: bool = False

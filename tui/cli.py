@@ -21,6 +21,9 @@ from sluice.tui.streams import Streams
 SUBCOMMANDS = {
     "run": ("run", "one turn with no UI"),
     "list": ("listing", "list or search conversations"),
+    "diff": ("diff", "print what a conversation has changed in the workspace"),
+    "undo": ("undo", "take back a conversation's last turn and its file changes"),
+    "redo": ("redo", "bring back what was undone"),
     "export": ("export", "print a conversation"),
     "import": ("importing", "add an exported conversation"),
     "models": ("models", "list, load, unload or set up models"),
@@ -46,6 +49,9 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
         help="resume this one, or pick one",
     )
     parser.add_argument("--auto-accept", action="store_true", help="run known read-only calls unasked")
+    parser.add_argument(
+        "--work", action="store_true", help="run edits and sandboxed commands unasked; /undo takes them back"
+    )
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="such as 'shell(pytest *)'")
     parser.add_argument("--plan", action="store_true", help="read-only: refuse every change")
 
@@ -64,7 +70,8 @@ async def _choose_chat(args: argparse.Namespace, chat: Conversation, ui: Fronten
 
 
 def _with_flags(args: argparse.Namespace, chat: Conversation) -> Conversation:
-    chat.update(auto_accept=args.auto_accept or chat.state.auto_accept, plan=args.plan or chat.state.plan)
+    chat.update(auto_accept=args.auto_accept or args.work or chat.state.auto_accept, plan=args.plan or chat.state.plan)
+    chat.update(work=args.work or chat.state.work)
     if args.model:
         chat.set_model(args.model)
     return chat

@@ -26,6 +26,13 @@ async def auto(chat: Conversation, ui: Frontend, argument: str) -> None:
     chat.set_auto_accept(_switched(argument, chat.state.auto_accept, "/auto"))
 
 
+async def work(chat: Conversation, ui: Frontend, argument: str) -> None:
+    wanted = (
+        choice(argument, Literal["on", "off", "always"], "/work") if argument else "off" if chat.state.work else "on"
+    )
+    chat.set_work(wanted != "off", "conversation" if wanted == "on" else "workspace")
+
+
 async def plan(chat: Conversation, ui: Frontend, argument: str) -> None:
     chat.set_plan(_switched(argument, chat.state.plan, "/plan"))
 
@@ -42,6 +49,7 @@ async def usage(chat: Conversation, ui: Frontend, argument: str) -> None:
         ("Folder", now.folder + (f", on {now.branch}" if now.branch else "")),
         ("Model", state.model or "none"),
         ("Auto-accept", "on" if state.auto_accept else "off"),
+        ("Work mode", "on" if state.work else "off"),
         ("Plan mode", "on" if state.plan else "off"),
         ("Allowed", ", ".join(now.grants) or "nothing by a rule"),
         ("Context", f"{state.context_tokens:,} of {state.window:,} tokens" if state.window else "nothing sent yet"),

@@ -18,7 +18,7 @@ class Standing(NamedTuple):
 
 def standing(chat: Conversation) -> Standing:
     workspace = chat.runtime.workspace
-    modes = ("plan",) if chat.state.plan else ()
+    modes = tuple(name for name, on in (("work", chat.state.work), ("plan", chat.state.plan)) if on)
     grants = dict.fromkeys(rule.text for rule in chat.rules.in_force().allow)
     return Standing(home_relative(workspace), _branch(workspace), modes, tuple(grants))
 

@@ -1,82 +1,97 @@
-"""/undo and /rewind."""
+"""/diff, /undo, /rewind and /redo."""
 
-import asyncio
 import itertools
-from pathlib import Path
+from typing import Literal, cast
 
-from sluice.core import disk
 from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
-from sluice.core.entries import Checkpoint, Logged, Rewind, TurnEnd, User
+from sluice.core.engine.undo import Extent, Move, OnConflict, plan_redo, plan_undo
+from sluice.core.entries import Checkpoint, FilesChanged, User
 from sluice.core.errors import UsageError
-from sluice.core.snapshots import checkpoints
-from sluice.core.snapshots.checkpoints import Restore
+from sluice.core.settings import choice
+from sluice.core.snapshots.history import is_file_change
 from sluice.core.text import count, one_line
-from sluice.core.tools.builtin.diff import unified_diff
-from sluice.core.tools.builtin.document import text_of
 
-LISTED = 500
-NOT_COVERED = "What shell commands and connections did is not undone."
+MAX_LISTED = 500
+NOT_COVERED = "What shell commands and connections did beyond the workspace is not undone."
+_ON_CONFLICT = (
+    Row("cancel", "Change nothing"),
+    Row("keep", "Keep those changes, and restore all else"),
+    Row("overwrite", "Overwrite them too; /redo brings them back"),
+)
+_ON_JOBS = Row("leave", "Leave those changes"), Row("take", "Take those back too")
+
+
+async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
+    if not (diffs := await chat.changes.diffs()):
+        raise UsageError("This conversation has changed no file.")
+    await ui.show(Report(f"Changes to {count(len(diffs), 'file')}", "".join(each.text for each in diffs), "diff"))
+
+
+def _extent(argument: str, command: str) -> Extent:
+    return cast(Extent, choice(argument, Literal["files", "conversation"], command) if argument else "both")
 
 
 async def undo(chat: Conversation, ui: Frontend, argument: str) -> None:
-    chat.require_idle()
-    if not (last := chat.log.last(User)):
-        raise UsageError("There is nothing to undo yet.")
-    # Messages that were sent while the turn ran are part of it.
-    earlier_end = next(chat.log.backwards(TurnEnd, before=last.seq), None)
-    sent = list(chat.log.forwards(User, after=earlier_end.seq if earlier_end else 0))
-    await _go_back(chat, ui, sent[0], "\n\n".join(item.entry.text for item in sent))
+    extent, since = _extent(argument, "/undo"), chat.changes.turn_start()
+    draft = "\n\n".join(item.entry.text for item in chat.log.forwards(User, after=since - 1))
+    await _go_back(chat, ui, since, extent, draft)
 
 
 async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
     chat.require_idle()
-    sent: dict[str, Logged[User]] = {}
+    extent, sent = _extent(argument, "/rewind"), dict[str, str]()
     rows, files = list[Row](), set[str]()
-    for item in itertools.takewhile(lambda _: len(rows) < LISTED, chat.log.backwards(User, Checkpoint)):
-        if isinstance(entry := item.entry, Checkpoint):
-            files.add(entry.path)
-        elif isinstance(entry, User):
-            sent[str(item.seq)] = Logged(item.seq, item.at, entry)
-            rows.append(Row(str(item.seq), one_line(entry.text, 100), (f"{count(len(files), 'file')} edited since",)))
+    entries = chat.log.backwards(User, Checkpoint, FilesChanged)
+    for item in itertools.takewhile(lambda _: len(rows) < MAX_LISTED, entries):
+        match entry := item.entry:
+            case Checkpoint():
+                files.add(entry.path)
+            case FilesChanged():
+                files.update(each.path for each in entry.changes if is_file_change(each.path, each.before, each.after))
+            case User():
+                sent[str(item.seq)] = entry.text
+                rows.append(
+                    Row(str(item.seq), one_line(entry.text, 100), (f"{count(len(files), 'file')} edited since",))
+                )
     if not rows:
         raise UsageError("There is no message to go back to yet.")
-    menu = Menu("Go back to before which message?", rows, preview=lambda row: sent[row.id].entry.text[:2000])
+    menu = Menu("Go back to before which message?", rows, preview=lambda row: sent[row.id][:2000])
     if (picked := await ui.choose(menu)) and picked.row:
-        await _go_back(chat, ui, sent[picked.row.id], sent[picked.row.id].entry.text)
+        await _go_back(chat, ui, int(picked.row.id), extent, sent[picked.row.id])
 
 
-async def _go_back(chat: Conversation, ui: Frontend, message: Logged[User], draft: str) -> None:
-    log, workspace, title = chat.log, chat.runtime.workspace, one_line(message.entry.text, 50)
-    planned, planned_at = checkpoints.plan(log, message.seq), log.last(User)
-    outline = [_describe(workspace, restore) for restore in planned]
-    diffs = [await asyncio.to_thread(_diff, workspace, restore) for restore in planned if restore.changes]
-    body = "\n".join([*(outline or ["No file will change."]), NOT_COVERED, "", *diffs]).strip()
-    if not await ui.confirm(f"Go back to before “{title}”?", Report("What this undoes", body, "diff")):
-        return
+async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent, draft: str) -> None:
     chat.require_idle()
-    if log.last(User) != planned_at:
-        raise UsageError("The conversation went on meanwhile, so nothing was undone. Ask again.")
-    done = [checkpoints.apply(restore) for restore in planned]
-    conflicts = [_describe(workspace, restore) for restore in done if restore.conflict]
-    # The model is told the summary, and needs it only where files are not as its history has them.
-    log.append(Rewind(message.seq, " ".join(["The user took back some turns.", *conflicts]) if conflicts else ""))
-    chat.agent.files.forget_from(message.seq)
-    chat.agent.context.publish()
-    ui.set_draft(draft)
-    restored = count(sum(restore.changes for restore in done), "file")
-    words = [f"Went back to before “{title}”, and restored {restored}.", *conflicts, NOT_COVERED]
-    chat.runtime.announcer.say(" ".join(words), assertive=bool(conflicts))
+    with_jobs = False
+    if extent != "conversation" and await chat.changes.has_job_changes(since):
+        intro = "Files changed between turns while a background job ran. That may have been the job, or you."
+        if not ((picked := await ui.choose(Menu("Changes between turns", _ON_JOBS, intro))) and picked.row):
+            return
+        with_jobs = picked.row.id == "take"
+    move = await plan_undo(chat, since, extent, with_jobs=with_jobs)
+    others = "With `files` or `conversation`, the command takes back only that." if extent == "both" else ""
+    if await _confirm_and_make(move, ui, f"{NOT_COVERED} {others}".strip()) and move.rewind_to:
+        ui.set_draft(draft)
 
 
-def _describe(workspace: Path, restore: Restore) -> str:
-    name = disk.label(workspace, restore.path)
-    if restore.conflict:
-        left = "goes back only as far as that change" if restore.changes else "stays as it is"
-        return f"Conflict in {name}: {restore.conflict} The file {left}."
-    return f"Will {'remove' if restore.then is None else 'restore'} {name}."
+async def redo(chat: Conversation, ui: Frontend, argument: str) -> None:
+    await _confirm_and_make(await plan_redo(chat), ui)
 
 
-def _diff(workspace: Path, restore: Restore) -> str:
-    return unified_diff(disk.label(workspace, restore.path), text_of(restore.now), text_of(restore.then))
+async def _confirm_and_make(move: Move, ui: Frontend, footnote: str = "") -> bool:
+    body = f"{await move.preview()}\n\n{footnote}".strip()
+    if not await ui.confirm(f"{move.title}?", Report("What this changes", body, "diff")):
+        return False
+    on_conflict: OnConflict | None = None
+    if conflicts := move.conflicts:
+        picked = await ui.choose(
+            Menu(f"{count(len(conflicts), 'file')} changed since", _ON_CONFLICT, "\n".join(conflicts[:5]))
+        )
+        if not (picked and picked.row) or picked.row.id == "cancel":
+            return False
+        on_conflict = "keep" if picked.row.id == "keep" else "overwrite"
+    done = await move.make(on_conflict)
+    move.chat.notify(done, assertive=on_conflict == "keep" or bool(move.files.left))
+    return True

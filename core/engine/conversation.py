@@ -18,6 +18,7 @@ from sluice.core.protocol import (
     Event,
     Interrupt,
     Operation,
+    RuleScope,
     Send,
     SetMode,
     SetModel,
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.idle_tasks import IdleTasks
     from sluice.core.engine.runtime import Runtime
+    from sluice.core.engine.work import Work
+    from sluice.core.snapshots.history import ChangeHistory
 
 MESSAGE_CHARS = 16_000_000
 
@@ -79,6 +82,17 @@ class Conversation(Signal[Event]):
 
         return IdleTasks(self.agent, self.runtime.archivist, self.runtime.background)
 
+    @cached_property
+    def work(self) -> Work:
+        from sluice.core.engine.work import Work
+
+        return Work(self.runtime.snapshots, self.runtime.home, self.log, self.notify)
+
+    @property
+    def changes(self) -> ChangeHistory:
+        """What it has changed in the workspace."""
+        return self.work.changes
+
     @property
     def busy(self) -> bool:
         return self._work is not None
@@ -106,6 +120,8 @@ class Conversation(Signal[Event]):
             case SetMode():
                 if operation.auto_accept is not None:
                     self.set_auto_accept(operation.auto_accept)
+                if operation.work is not None:
+                    self.set_work(operation.work)
                 if operation.plan is not None:
                     self.set_plan(operation.plan)
 
@@ -156,7 +172,8 @@ class Conversation(Signal[Event]):
     async def _turn(self) -> None:
         from sluice.core.engine.turn import run_turn
 
-        end = await run_turn(self.agent)
+        async with self.work.turn():
+            end = await run_turn(self.agent)
         if end.stop_reason != "error":
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
@@ -280,10 +297,27 @@ class Conversation(Signal[Event]):
             self._changed()
 
     def set_auto_accept(self, on: bool) -> None:
-        self.update(auto_accept=on)
+        """Off takes work mode with it."""
         words = "on: reads inside the workspace run unasked" if on else "off: every call asks"
-        self.notify(f"Auto-accept is {words}.")
+        also = ", and so is work mode" if self.state.work else ""
+        self.update(auto_accept=on, work=on and self.state.work)
+        self.notify(f"Auto-accept is {words.replace(':', also + ':')}.")
         self.cards.reconsider()
+
+    def set_work(self, on: bool, scope: RuleScope = "conversation") -> None:
+        """With the scope "workspace", it holds for new conversations there too."""
+        store, workspace = self.runtime.store, self.runtime.workspace
+        is_new_default = scope == "workspace" and on != bool(store.fact(workspace, "work", bool))
+        if is_new_default:
+            store.set_fact(workspace, "work", on)
+        self.update(work=on, auto_accept=on or self.state.auto_accept)
+        words = "on: edits and sandboxed commands run unasked, and /undo takes them back" if on else "off"
+        default = f" New conversations here {'' if on else 'no longer '}start in it." if is_new_default else ""
+        offer = " `/work always` keeps it for this workspace." if on and scope == "conversation" else ""
+        self.notify(f"Work mode is {words}.{default}{offer}")
+        self.cards.reconsider()
+        if on:
+            self.runtime.background(self.work.tell_limits())
 
     def set_plan(self, on: bool) -> None:
         self.update(plan=on)
@@ -308,5 +342,7 @@ class Conversation(Signal[Event]):
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
         with contextlib.suppress(StoreError):  # It has been reported.
             self._catch_up()
+        if "work" in vars(self):
+            await self.work.close()
         if "agent" in vars(self):
             await self.idle_tasks.stop()

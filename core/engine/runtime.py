@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from sluice.core.instructions.roster import Roster
     from sluice.core.instructions.skills import Skill
     from sluice.core.memory.file import Memory
+    from sluice.core.snapshots.history import ChangeHistory
+    from sluice.core.snapshots.store import Snapshots
     from sluice.core.store.search import Hit
     from sluice.core.tools.catalog import Catalog
     from sluice.providers.registry import Providers
@@ -127,6 +129,12 @@ class Runtime:
         return Connections(environment, lambda tools: self.catalog.set_connected(tools))
 
     @cached_property
+    def snapshots(self) -> Snapshots:
+        from sluice.core.engine.work import snapshots_of
+
+        return snapshots_of(self.workspace, self.home, self.config)
+
+    @cached_property
     def trust(self) -> Trust:
         from sluice.core.gate.trust import Trust
 
@@ -178,7 +186,10 @@ class Runtime:
 
     def new(self) -> Conversation:
         settings = self.settings
-        state = State(model=settings.model or settings.tiers.reasoning, auto_accept=settings.auto_accept)
+        work = settings.work or bool(self.store.fact(self.workspace, "work", bool))
+        state = State(
+            model=settings.model or settings.tiers.reasoning, auto_accept=settings.auto_accept or work, work=work
+        )
         return self._adopt(self.store.create(self.workspace, state))
 
     def open(self, id_or_prefix: str) -> Conversation:
@@ -188,9 +199,18 @@ class Runtime:
         return self._adopt(self.store.resume(log_id))
 
     def latest(self) -> Conversation:
+        return self.open(self._latest_id())
+
+    def _latest_id(self) -> str:
         if not (headers := self.store.headers(self.workspace, limit=1)):
             raise UsageError(f"There is no conversation to continue in {self.workspace}. `sluice list` shows them all.")
-        return self.open(headers[0].id)
+        return headers[0].id
+
+    def changes_of(self, id_or_prefix: str | None = None) -> ChangeHistory:
+        """For reading, even while another Sluice has the conversation open. By default this folder's latest."""
+        from sluice.core.snapshots.history import ChangeHistory
+
+        return ChangeHistory(self.store.open(id_or_prefix or self._latest_id()), self.snapshots)
 
     def fork(self, source: Conversation, before: int = END) -> Conversation:
         log = self.store.create(self.workspace, replace(source.state, title=f"{source.state.title} (fork)", draft=""))
@@ -202,7 +222,12 @@ class Runtime:
     async def delete(self, log_id: str) -> None:
         if conversation := self.conversations.pop(log_id, None):
             await conversation.close()
+        from sluice.core.engine.work import prune, workspaces_of
+
+        workspaces = workspaces_of(self.store.open(log_id)) if self.store.has(log_id) else set()
         self.store.delete(log_id)
+        for workspace in workspaces:
+            await prune(self.store, self.home, self.config, Path(workspace))
 
     def search(self, query: str = "", limit: int = -1) -> list[Hit]:
         """The stored conversations of every workspace that match, newest first. With no query, all of them."""
@@ -281,6 +306,13 @@ class Runtime:
             await self.connections.close()
         if "providers" in vars(self):
             await self.providers.close()
+        if "snapshots" in vars(self):
+            from sluice.core.engine.work import prune
+
+            is_over_limit = self.snapshots.is_over_limit
+            self.snapshots.close()
+            if is_over_limit:
+                await prune(self.store, self.home, self.config, self.workspace)
         if "store" in vars(self):
             self.store.close()
 

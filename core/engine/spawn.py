@@ -89,7 +89,8 @@ class SpawnSubagent(Builtin[_Spawn]):
         return Effects(
             self.name,
             f"{job.definition.id}{how} “{one_line(job.task)}”",
-            read_only=True,  # The child's own calls are judged one by one.
+            read_only=True,
+            delegates=True,
             must_ask=f"It would send a conversation that never left this machine to {job.model}." if leaves else "",
         )
 

@@ -137,9 +137,14 @@ def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbo
         chat.state,
         lambda: role.confinement,
         role.is_archivist,
+        runtime.snapshots,
     )
     if parent:
         approver = parent.gate.approver
     else:
-        approver = Approver(chat.cards, chat.rules, chat.notify) if runtime.capabilities.can_ask else None
-    return Gate(log, toolbox, inputs, approver, chat.notify)
+        approver = (
+            Approver(chat.cards, chat.rules, chat.notify, partial(chat.set_work, True))
+            if runtime.capabilities.can_ask
+            else None
+        )
+    return Gate(log, toolbox, inputs, approver, chat.work.runner)

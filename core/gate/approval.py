@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sluice.core.cards import Cards
@@ -11,11 +11,24 @@ from sluice.core.errors import ToolError
 from sluice.core.gate.calls import Call, UserDecision
 from sluice.core.gate.judge import Judgement
 from sluice.core.gate.policy import Line
-from sluice.core.gate.proposals import auto_accept_would_run, propose, would_run
+from sluice.core.gate.proposals import auto_accept_would_run, propose, work_mode_would_run, would_run
 from sluice.core.gate.reasons import plain_reason
 from sluice.core.gate.rules import EDITS, READS, Rulebook
-from sluice.core.protocol import AddRule, Allow, Batch, Card, Choice, Deny, Edit, Notify, Option, Syntax
-from sluice.core.text import count, one_line, revealed
+from sluice.core.protocol import (
+    AddRule,
+    Allow,
+    Batch,
+    Card,
+    Choice,
+    Deny,
+    Edit,
+    Notify,
+    Option,
+    RuleScope,
+    StartWork,
+    Syntax,
+)
+from sluice.core.text import count, one_line, revealed, some
 
 TITLE_CHARS = 200
 SHORT_SUBJECT_CHARS = 40  # So much of a title is sure to be seen.
@@ -77,6 +90,8 @@ def _options(call: Call, *, has_similar: bool) -> tuple[Option, ...]:
         Option("r", "deny with a reason", Deny(), needs_input=True, brief="say why"),
         Option("e", "edit", Edit(call.arguments), needs_input=True),
     ]
+    if work_mode_would_run(parts, mode):
+        options.append(Option("s", "start work mode: sandboxed, and /undo covers it", StartWork(), brief="work mode"))
     for key, label, rule in _ONE_KEY_RULES:
         if would_run(parts, mode, [rule]):
             options.append(Option(key, label, AddRule((rule,)), brief=f"all {rule.partition('(')[0]}"))
@@ -89,7 +104,9 @@ def _reason(call: Call) -> str:
     parts, verdict = call.judgement
     exposed = [touch for part in parts for touch in part.below if touch.reach == "search" and touch.protected]
     also = f" If you allow it, it can also read {count(len(exposed), 'protected file')} there." if exposed else ""
-    return revealed(plain_reason(verdict.reason, parts) + also)
+    unsaved = list(dict.fromkeys(name for part in parts for name in part.unsaved))
+    lost = f" No snapshot holds {some(unsaved)}, so /undo cannot bring that back." if unsaved else ""
+    return revealed(plain_reason(verdict.reason, parts) + also + lost)
 
 
 def _is_settled(call: Call) -> bool:
@@ -104,7 +121,8 @@ def _record(call: Call, shown: Judgement, choice: Allow | Deny) -> None:
 class Approver:
     """Asks the user about the calls of all the agents of one conversation."""
 
-    def __init__(self, cards: Cards, rules: Rulebook, notify: Notify) -> None:
+    def __init__(self, cards: Cards, rules: Rulebook, notify: Notify, start_work: Callable[[RuleScope], None]) -> None:
+        self._start_work = start_work
         self._cards = cards
         self._rules = rules
         self._notify = notify
@@ -147,6 +165,8 @@ class Approver:
                 _record(call, call.judgement, choice)
             case Edit():
                 call.edit(choice.arguments)
+            case StartWork():
+                self._start_work(choice.scope)
             case AddRule():
                 self._rules.add(choice.scope, choice.rules)
                 self._notify(f"Allowed in this {choice.scope}: {', '.join(choice.rules)}. /rules takes it back.")

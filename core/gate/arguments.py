@@ -26,7 +26,7 @@ _URL = re.compile(
     re.IGNORECASE,
 )
 _FILE_URL = re.compile(r"\s*file:(?://(?:localhost)?)?(/(?!/)[^?#]*)", re.IGNORECASE)
-_STATEMENT = re.compile(
+STATEMENT = re.compile(
     r"\b(?:(insert|merge|replace)\s+into|(delete)\s+from|(update)\s++\S{1,256}+\s++set|into\s+(outfile|dumpfile)"
     r"|(drop|alter|create|truncate)\s+(?:\w++\s++){0,2}(?:table|database|schema|index|view|user|role|function|trigger)"
     r"|detach\s+(delete)|(grant|revoke)\s+\w+\s+on|(mutation)\s*+\w*+\s*+[({])"
@@ -143,7 +143,7 @@ def _denial(key: list[str], value: str, more: MoreWords) -> Denial | None:
         return Denial("process spawning", last)
     if last == "code" and re.search(r"[\s(;]", value.strip()):  # Not a country's or a product's.
         return Denial("process spawning", last)
-    if last in _words_for("query") and (found := _STATEMENT.search(value)):
+    if last in _words_for("query") and (found := STATEMENT.search(value)):
         verb = found[found.lastindex or 0]
         return match_name(verb) or Denial("state-changing", verb)
     if last in ("sql", "statement", "statements") and not _SQL_READS.fullmatch(value):

@@ -6,7 +6,6 @@ import asyncio
 from typing import Any, NamedTuple
 
 from sluice.core.errors import InvalidArguments, ToolError
-from sluice.core.gate.examine import examine
 from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
@@ -48,6 +47,7 @@ class Call:
         self.tool, self.arguments = toolbox.resolve(request, ctx.result_budget)
         self.started = self.edited = False
         self.note = ""  # Tells the model how its call was corrected, if it runs.
+        self.obstacle = ""  # Why it turned out that it cannot run unasked.
         self.judgement = Judgement([], Verdict(Line.REFUSED, "It has not been judged."))
         self.answer: UserDecision | None = None
 
@@ -89,12 +89,13 @@ class Call:
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""
         self.judge = judge or Judge(self._inputs, for_commands=runs_command(self.effects))
+        self.effects = self.effects._replace(must_ask=self.effects.must_ask or self.obstacle)
         if excluded := self.toolbox.excludes(self.tool):
             self.judgement = Judgement([], Verdict(Line.REFUSED, excluded))
         elif judge or not (self.effects.command or self.effects.arguments):
             self.judgement = self.judge.judge(self.effects)
         else:  # It may search a large tree, and meanwhile the user may change the mode.
-            parts = await asyncio.to_thread(examine, self.effects, self.judge.inspector)
+            parts = await asyncio.to_thread(self.judge.examine, self.effects)
             self.judge.refresh()
             self.judgement = Judgement(parts, decide(parts, self.judge.mode))
         return self.judgement.verdict
@@ -103,3 +104,8 @@ class Call:
         """With the rules and switches as they are now, and the files as they were."""
         self.judge.refresh()
         return decide(self.judgement.parts, self.judge.mode).decision == "ask"
+
+    def is_judged_alike(self) -> bool:
+        """Likewise: whether the verdict still holds."""
+        self.judge.refresh()
+        return decide(self.judgement.parts, self.judge.mode).line is self.judgement.verdict.line

@@ -28,7 +28,7 @@ def prefix(judge: Judge, judgement: Judgement, approved: bool, scratch: Path) ->
         return sandbox.writes_confined(mode.workspace, writable=writable) if restricted else []
     if verdict.sandboxed:
         view = _view(parts, inspector, writable, scratch)
-        return [*sandbox.enclosed(view, scratch), *git_masks.environment(ATTRIBUTES)]
+        return [*sandbox.enclosed(view), *git_masks.environment(ATTRIBUTES)]
     if only_reads and _uses_git(parts):
         attributes = git_masks.attributes(inspector.policy.credentials, _masked(parts, inspector, mode.workspace))
         return git_masks.environment(sandbox.stand_in(attributes, scratch))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sluice.core.gate.arguments import git_histories, inspect
+from sluice.core.gate.losses import with_outside_paths
 from sluice.core.gate.parts import Access, History, Part, ResolvedAccess
 from sluice.core.gate.path_inspector import GLANCE_ENTRIES, SURVEY_ENTRIES, PathInspector
 from sluice.core.patterns.deny import match_name
@@ -19,6 +20,8 @@ def examine(effects: Effects, inspector: PathInspector, *, is_inner: bool = Fals
         must_ask=effects.must_ask,
         action=effects.action,
         is_inner=is_inner,
+        leaves_sandbox="running outside the sandbox, as the model wants" if effects.outside else "",
+        delegates=effects.delegates,
     )
     accesses = [Access(str(path), "read") for path in effects.reads]
     accesses += [Access(str(path), "write") for path in effects.writes]
@@ -41,7 +44,7 @@ def _command_parts(command: str, call: Part, accesses: list[Access], inspector: 
         histories = [part.history] if part.history else []
         if not only_reads:  # The line then runs as the user would run it, and git is not told to mask anything.
             histories = [history._replace(masked=False) for history in histories]
-        parts.append(_with_paths(part, [*accesses, *reached], histories, inspector))
+        parts.append(with_outside_paths(_with_paths(part, [*accesses, *reached], histories, inspector)))
     return parts
 
 
@@ -73,7 +76,9 @@ def _with_paths(part: Part, accesses: Iterable[Access], histories: Iterable[Hist
         touch = inspector.touch(access)
         touches.append(touch)
         # A program that is not understood may go through any folder that it is given.
-        goes_through = touch.reach in ("walk", "history", "mention") and (inspector.has_rules or access.follows_links)
+        goes_through = touch.reach in ("walk", "history", "mention", "used") and (
+            inspector.has_rules or access.follows_links
+        )
         if touch.reach != "search" and not goes_through:
             continue
         limit = SURVEY_ENTRIES if touch.inside else GLANCE_ENTRIES

@@ -1,20 +1,15 @@
 """The one way for a call to run: it is judged, asked about if need be, logged, and confined."""
 
-import asyncio
-import contextlib
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from sluice.core.entries import Decision, Result
-from sluice.core.gate import snapshot
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
-from sluice.core.gate.judge import PolicyInputs, runs_command
+from sluice.core.gate.judge import PolicyInputs
 from sluice.core.gate.proposals import flags_that_allow
+from sluice.core.gate.runner import NotReady, Prepared, Runner
 from sluice.core.patterns.paths import without_private_keys
-from sluice.core.protocol import Notify
 from sluice.core.store.log import Log
 from sluice.core.tools.tool import Output, ToolContext
 from sluice.core.tools.toolbox import Toolbox
@@ -25,12 +20,12 @@ NO_WORKAROUND = "Do not try it another way unless they ask."
 
 class Gate:
     def __init__(
-        self, log: Log, toolbox: Toolbox, inputs: PolicyInputs, approver: Approver | None, notify: Notify
+        self, log: Log, toolbox: Toolbox, inputs: PolicyInputs, approver: Approver | None, runner: Runner
     ) -> None:
         """Without an `approver`, a call that needs a card is denied."""
         self._log = log
         self._toolbox = toolbox
-        self._notify = notify
+        self._runner = runner
         self.inputs = inputs
         self.approver = approver
 
@@ -40,12 +35,17 @@ class Gate:
 
     async def process(self, call: Call, later: Sequence[Call]) -> Result:
         """Decide on a call that has been described, and run it if it may. `later` follow it in its reply."""
-        decision, told = await self._decide(call, later)
+        prepared = None
+        while not prepared:
+            decision, told = await self._decide(call, later)
+            prepared = (
+                await self._prepare(call, approved=decision.by == "user") if decision.decision == "run" else Prepared()
+            )
         self._log.append(decision)
         if decision.decision != "run":
             return Result(call.id, decision.tool, told, "denied", decision.subject)
         call.ctx.approved = decision.by == "user"
-        output = await self._run(call)
+        output = await self._run(call, prepared)
         if not output.is_error:
             self._toolbox.mark_promotable(call.tool)
         return Result(
@@ -62,6 +62,17 @@ class Gate:
             indexed=call.tool.indexed,
             recalled=call.tool.recalls,
         )
+
+    async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
+        """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
+        try:
+            prepared = await self._runner.prepare(call, approved=approved)
+        except NotReady as problem:
+            if approved:
+                raise
+            call.obstacle = str(problem)
+            return None
+        return prepared if call.is_judged_alike() else None
 
     async def _decide(self, call: Call, later: Sequence[Call]) -> tuple[Decision, str]:
         """The decision, and what the model is told if the call may not run. After each card it is judged afresh."""
@@ -90,29 +101,13 @@ class Gate:
                 return decided("deny", "unattended", f"{verdict.reason} {remedy}"), f"{told} {verdict.reason}"
             call.answer = None
             self._toolbox.mark_promotable(call.tool)
+            self._runner.expect(call)
             await self.approver.ask(call, later)
             call.describe()
 
-    async def _run(self, call: Call) -> Output:
+    async def _run(self, call: Call, prepared: Prepared) -> Output:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
-        with contextlib.ExitStack() as stack:
-            if runs_command(call.effects):
-                from sluice.core.gate.confinement import prefix
-
-                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-")))
-                before = await asyncio.to_thread(prefix, call.judge, call.judgement, ctx.approved, scratch)
-                ctx.confine = lambda argv: [*before, *argv]
-            notes = await self._save_uncommitted_work(call)
-            output = await call.tool.run(call.args, ctx)
-            is_unseen = not ctx.approved and (call.effects.command or call.tool.connection)
-            return output._replace(text=notes + (without_private_keys(output.text) if is_unseen else output.text))
-
-    async def _save_uncommitted_work(self, call: Call) -> str:
-        """Keep a copy of the uncommitted work that the call would discard. Returns what the model is told."""
-        notes = ""
-        for folder in {part.discard.folder for part in call.judgement.parts if part.discard}:
-            if note := await snapshot.save(folder, call.ctx):
-                self._notify(note)
-                notes += f"[{note}]\n"
-        return notes
+        output = await self._runner.run(call, prepared)
+        is_unseen = not ctx.approved and (call.effects.command or call.tool.connection)
+        return output._replace(text=without_private_keys(output.text)) if is_unseen else output

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,6 +10,7 @@ from typing import Literal, NamedTuple
 from sluice.core.config import Config
 from sluice.core.entries import State
 from sluice.core.gate.examine import examine
+from sluice.core.gate.losses import with_losses
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.path_rules import path_rules
@@ -17,6 +19,8 @@ from sluice.core.gate.rules import Rulebook
 from sluice.core.gate.trust import Trust
 from sluice.core.home import Home
 from sluice.core.sandbox import bubblewrap as sandbox
+from sluice.core.sandbox import work as work_sandbox
+from sluice.core.snapshots.store import Snapshots
 from sluice.core.tools.tool import Effects
 
 
@@ -38,6 +42,7 @@ class PolicyInputs(NamedTuple):
     state: State  # The conversation's.
     confinement: Callable[[], Literal["none", "read_only", "workspace"]]
     is_archivist: bool
+    snapshots: Snapshots
 
 
 class Judge:
@@ -67,10 +72,30 @@ class Judge:
             inputs.is_archivist,
             has_sandbox=self._for_commands and sandbox.available(),
             trusts_git=self._for_commands and inputs.trust.covers_git,
+            work=inputs.state.work and inputs.state.auto_accept,
+            sandbox_problem=self._work_sandbox_problem(),
+            snapshot_problem=inputs.snapshots.problem,
+            has_repository=os.path.isdir(f"{workspace}/.git") and not os.path.islink(f"{workspace}/.git"),
         )
 
+    def _work_sandbox_problem(self) -> str:
+        """Its self-test waits until work mode is on."""
+        if not self._for_commands:
+            return ""
+        if not sandbox.available():
+            return sandbox.problem() or "There is none."
+        return work_sandbox.problem() if self._inputs.state.work else ""
+
+    def examine(self, effects: Effects) -> list[Part]:
+        """It may go through the whole workspace."""
+        parts, snapshots = examine(effects, self.inspector), self._inputs.snapshots
+        if any(part.destroys for part in parts):
+            tree = snapshots.survey()
+            parts = [with_losses(part, snapshots.workspace, tree) if part.destroys else part for part in parts]
+        return parts
+
     def judge(self, effects: Effects) -> Judgement:
-        parts = examine(effects, self.inspector)
+        parts = self.examine(effects)
         return Judgement(parts, decide(parts, self.mode))
 
 

@@ -13,6 +13,8 @@ from urllib.parse import unquote, urlsplit
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_rules import allowed_paths
 from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule
+from sluice.core.gate.shell.flags import known_name
+from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
@@ -125,10 +127,12 @@ def _covers_whole(rule: Rule, part: Part) -> bool:
 
 
 def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
-    if not all(escape(word) in pattern for word in part.unknown_words):
+    spelled_out = (*part.unknown_words, *(part.grave_words if pattern != ("*",) else ()))
+    if not all(escape(word) in pattern for word in spelled_out) or (part.has_document and pattern[-1] != "*"):
         return False
     # `find *` is made on a card for a find that reads, and must not let one through that deletes.
-    if part.not_read_only_reason and part.program and pattern == (*part.program, "*"):
+    program = part.program if part.plain_words in ((), part.words) else _known_program(part.plain_words)
+    if part.not_read_only_reason and program and pattern == (*program, "*"):
         return False
     expression = ""
     for index, word in enumerate(pattern):
@@ -139,7 +143,15 @@ def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
             expression += f"{gap}(?!{_IN_WORD}{_PARENT_FOLDER}){translate(word.replace('**', '*'), _IN_WORD)}"
         else:
             expression += gap + translate(word, ".*" if index == len(pattern) - 1 else _IN_WORD)
-    return bool(re.fullmatch(expression, "\0".join(part.words), re.DOTALL))
+    return any(
+        re.fullmatch(expression, "\0".join(words), re.DOTALL) for words in (part.words, part.plain_words) if words
+    )
+
+
+def _known_program(words: tuple[str, ...]) -> tuple[str, ...]:
+    """Its name among the programs that have a read-only use. All of git is not one."""
+    name = words[:1] if words[0] in IRREGULAR else known_name(words)
+    return () if name == ("git",) else name
 
 
 def _matches_url(pattern: str, url: str, *, broadly: bool) -> bool:

@@ -13,7 +13,9 @@ Reach = Literal[
     "committed",  # Git shows or searches its own copy of it, and nothing masks that.
     "write",
     "mention",  # It is an argument of something that is not understood, and may be read or written.
+    "used",  # The same, where the command is known not to write it.
 ]
+GUESSED = "mention", "used"
 Kind = Literal["tool", "url", "command", "redirect", "unclear"]
 Extent = Literal[
     "revisions",  # The index and the revisions that are named.
@@ -53,6 +55,7 @@ class Discard(NamedTuple):
 
     word: str  # The argument that makes it do so. A rule covers the command only if it spells this out.
     folder: str
+    removes_ignored: bool = False
 
 
 class Part(NamedTuple):
@@ -71,15 +74,36 @@ class Part(NamedTuple):
     is_envelope: bool = False  # It only carries the inner parts.
     words: tuple[str, ...] = ()  # A command, as allow rules see it.
     unknown_words: tuple[str, ...] = ()  # Those of them that no wildcard may stand for.
+    plain_words: tuple[str, ...] = ()  # The same without `timeout 60` and the like, which they cover too.
+    grave_words: tuple[str, ...] = ()  # Those that destroy or deploy. No wildcard stands for them, but for `shell(*)`.
+    has_document: bool = False  # A here-document, which only a last wildcard stands for.
     readings: tuple[tuple[str, ...], ...] = ()  # Each command that it may run, as ask and block rules see it.
     program: tuple[str, ...] = ()  # Its name in programs.toml, if it has one.
     discard: Discard | None = None
     history: History | None = None
     needs_sandbox: str = ""  # Why it is only harmless in the sandbox.
+    leaves_sandbox: str = ""  # Why work mode cannot run it there.
+    unsaved: tuple[str, ...] = ()  # What it may destroy that no snapshot holds.
+    runs_git: bool = False
+    delegates: bool = False  # It starts a sub-agent, whose own calls are judged in turn.
 
     @property
     def is_shell(self) -> bool:
         return self.kind in ("command", "redirect", "unclear")
+
+    @property
+    def is_edit(self) -> bool:
+        """One of Sluice's own tools, which writes only the files that it names."""
+        return self.kind == "tool" and not self.action and any(touch.reach == "write" for touch in self.touches)
+
+    @property
+    def destroys(self) -> bool:
+        return self.is_shell and self.denial.startswith("destructive")
+
+    @property
+    def changes_files(self) -> bool:
+        """Whether that is what the command is for, as with `mv`. A test or a build may change files too."""
+        return self.destroys or (self.is_shell and self.denial.startswith("state-changing"))
 
     @property
     def is_git(self) -> bool:
@@ -88,7 +112,7 @@ class Part(NamedTuple):
     @property
     def outside(self) -> ResolvedAccess | None:
         """The first path that it is known to reach outside the workspace."""
-        return next((touch for touch in self.touches if not touch.inside and touch.reach != "mention"), None)
+        return next((touch for touch in self.touches if not touch.inside and touch.reach not in GUESSED), None)
 
     @property
     def is_harmless(self) -> bool:

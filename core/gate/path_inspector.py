@@ -83,7 +83,7 @@ class PathInspector:
                 return kind
         if reach in ("write", "mention") and any(map(built_in("startup").match, {named, target})):
             return CONFIGURATION
-        if reach in ("read", "write", "mention") and holds_private_key(target):
+        if reach in ("read", "write", "mention", "used") and holds_private_key(target):
             return CREDENTIALS
         if reach in ("read", "search") and _OBJECTS_FOLDER.search(target):
             return GIT_OBJECTS
@@ -110,6 +110,10 @@ class PathInspector:
         """Whether a search must leave the file out."""
         touch = self.touch(Access(str(path), "read"))
         return bool(touch.protected) or any(rule.binds(touch) for rule in self._rules)
+
+    def is_secret(self, path: str) -> bool:
+        """Whether a snapshot must leave the file out. It is quick, for a walk that follows no link."""
+        return f"{path.lower()}/".startswith(self._own) or self._may_hold_credentials(path)
 
     def committed(self, history: History) -> list[ResolvedAccess]:
         """The files there that are under a rule and, unless git masks them, the credential files."""

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from sluice.core.gate.matching import binds, covering
-from sluice.core.gate.parts import Part, ResolvedAccess
+from sluice.core.gate.parts import GUESSED, Part, ResolvedAccess
 from sluice.core.gate.path_inspector import TOO_LARGE
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.rules import Rule, Rules
@@ -26,11 +26,12 @@ class Line(Enum):
     INTERNAL = 3
     ALLOWED = 4
     AUTOMATIC = 5
-    OTHER = 6
+    WORK = 6
+    OTHER = 7
 
 
 # A call that needs both a rule and auto-accept is put down to the rule.
-_STRICTEST_FIRST = Line.REFUSED, Line.PROTECTED, Line.OTHER, Line.ALLOWED, Line.AUTOMATIC, Line.INTERNAL
+_STRICTEST_FIRST = Line.REFUSED, Line.PROTECTED, Line.OTHER, Line.ALLOWED, Line.WORK, Line.AUTOMATIC, Line.INTERNAL
 
 
 class Mode(NamedTuple):
@@ -46,6 +47,10 @@ class Mode(NamedTuple):
     is_archivist: bool = False
     has_sandbox: bool = False
     trusts_git: bool = False
+    work: bool = False
+    sandbox_problem: str = ""  # Why work mode has no sandbox.
+    snapshot_problem: str = ""
+    has_repository: bool = False  # Its `.git` is at the top of the workspace.
 
     def allowing(self, rules: Sequence[Rule]) -> "Mode":
         return self._replace(rules=self.rules._replace(allow=(*self.rules.allow, *rules)))
@@ -65,35 +70,41 @@ class Verdict(NamedTuple):
 
     @property
     def by(self) -> str:
-        return {Line.ALLOWED: "rule", Line.AUTOMATIC: "auto-accept"}.get(self.line, "policy")
+        return {Line.ALLOWED: "rule", Line.AUTOMATIC: "auto-accept", Line.WORK: "work mode"}.get(self.line, "policy")
 
 
 def decide(parts: Sequence[Part], mode: Mode) -> Verdict:
     """The strictest verdict on any part."""
     # A command that a rule lets change things runs outside the sandbox, and so does all that is chained to it.
     sandboxed = mode.has_sandbox and (mode.confinement != "none" or all(part.is_harmless for part in parts))
+    needs_work_mode = mode.work and not all(part.is_harmless for part in parts)
+    beyond = _beyond_work_mode(parts, mode) if needs_work_mode else ""
+    works = needs_work_mode and not beyond
     by_line: dict[Line, list[tuple[Part, str]]] = {}
     for part in parts:
-        line, reason = _line(part, mode, sandboxed and part.is_shell)
+        line, reason = _line(part, mode, (sandboxed or works) and part.is_shell, works)
         by_line.setdefault(line, []).append((part, reason))
     strictest = min(by_line, key=_STRICTEST_FIRST.index)
     uncovered = tuple(part for part, _ in by_line.get(Line.OTHER, []))
-    return Verdict(strictest, _summary(by_line[strictest]), sandboxed, uncovered)
+    reason = beyond if beyond and strictest is Line.OTHER else _summary(by_line[strictest])
+    return Verdict(strictest, reason, sandboxed or works, uncovered)
 
 
-def _line(part: Part, mode: Mode, sandboxed: bool) -> tuple[Line, str]:
+def _line(part: Part, mode: Mode, sandboxed: bool, works: bool) -> tuple[Line, str]:
     part = part._replace(needs_sandbox="" if sandboxed else _needs_sandbox(part, mode))
     rule = covering(mode.rules.allow, part, mode.workspace)
     obstacle = _obstacle(part, mode)
 
-    if reason := part.refusal or _blocked(part, mode) or _excluded(part, mode, sandboxed):
+    if reason := part.refusal or _blocked(part, mode) or _excluded(part, mode, sandboxed, works):
         return Line.REFUSED, reason
-    if reason := part.must_ask or _protected(part, mode, sandboxed) or _held_by_rule(part, mode, sandboxed):
+    if reason := part.must_ask or _protected(part, mode, sandboxed) or _held_by_rule(part, mode, sandboxed, works):
         return Line.PROTECTED, reason
-    if rule and (reason := _may_break_rule(part, mode)):
+    if (rule or works) and (reason := _may_break_rule(part, mode, works) or _unsaved_work(part, mode)):
         return Line.PROTECTED, reason
     if part.internal or part.is_envelope:
         return Line.INTERNAL, "It only uses Sluice's own state."
+    if works and (reason := _covered_by_work_mode(part)):  # Before the rules, as they would run it unconfined.
+        return Line.WORK, reason
     if rule:
         return Line.ALLOWED, f"The rule {rule} allows it."
     if mode.auto_accept and not obstacle:
@@ -115,13 +126,40 @@ def _summary(deciding: Sequence[tuple[Part, str]]) -> str:
 # Each function below gives a reason, or nothing if it does not apply.
 
 
+def _beyond_work_mode(parts: Sequence[Part], mode: Mode) -> str:
+    """What keeps work mode from a call of the kinds that it covers."""
+    commands = [part for part in parts if part.is_shell]
+    if mode.snapshot_problem and (commands or any(part.is_edit for part in parts)):
+        return mode.snapshot_problem
+    if commands and mode.sandbox_problem:
+        return f"Without a sandbox, work mode covers only the edit tools. {mode.sandbox_problem}"
+    for part in commands:
+        if part.leaves_sandbox or part.unsaved:
+            return f"Work mode asks about {part.leaves_sandbox or 'destruction that cannot be undone'}."
+        if part.runs_git and not mode.has_repository:
+            return "Work mode asks about git, as the workspace has no .git folder at its top."
+    return ""
+
+
+def _covered_by_work_mode(part: Part) -> str:
+    if part.is_shell or (part.is_edit and not part.outside):
+        return "Work mode covers it, as /undo can take it back."
+    return "Work mode covers it, as the agent's own calls are judged in turn." if part.delegates else ""
+
+
+def _unsaved_work(part: Part, mode: Mode) -> str:
+    if part.discard and (part.unsaved or mode.snapshot_problem):
+        return f"It discards work that cannot all be saved first. {mode.snapshot_problem}".strip()
+    return ""
+
+
 def _blocked(part: Part, mode: Mode) -> str:
     searched = [touch for touch in part.below if touch.reach == "search"]
     found = _restriction(part, mode.rules.block, mode.block_paths, searched, mode)
     return f"It is blocked by the rule {found}." if found else ""
 
 
-def _excluded(part: Part, mode: Mode, sandboxed: bool) -> str:
+def _excluded(part: Part, mode: Mode, sandboxed: bool, works: bool) -> str:
     """By plan mode, or by what the agent may do."""
     if part.internal:
         return ""
@@ -129,7 +167,9 @@ def _excluded(part: Part, mode: Mode, sandboxed: bool) -> str:
         return "The archivist can only write to memory."
     if not part.not_read_only_reason:
         return ""
-    if mode.plan:
+    # In plan mode, work mode's sandbox has the workspace read-only, which is enough for tests.
+    only_tries = works and part.is_shell and not (part.changes_files or part.runs_git)
+    if mode.plan and not only_tries:
         return f"Plan mode is on, so nothing may be changed, and {part.not_read_only_reason}."
     if mode.confinement == "read_only":
         return f"This agent is read-only, and {part.not_read_only_reason}."
@@ -144,8 +184,7 @@ def _may_write_outside(part: Part, mode: Mode, sandboxed: bool) -> str:
         return f"{_label(outside, mode)} is outside it"
     if part.is_shell:
         return "" if sandboxed else "there is no sandbox to hold a command to that"
-    is_our_file_tool = written and not part.action
-    return "" if is_our_file_tool else f"{part.tool} acts elsewhere"
+    return "" if part.is_edit else f"{part.tool} acts elsewhere"
 
 
 def _protected(part: Part, mode: Mode, sandboxed: bool) -> str:
@@ -162,9 +201,11 @@ def _is_exposed(below: ResolvedAccess, sandboxed: bool) -> bool:
     return below.reach == "committed"
 
 
-def _held_by_rule(part: Part, mode: Mode, sandboxed: bool) -> str:
+def _held_by_rule(part: Part, mode: Mode, sandboxed: bool, works: bool) -> str:
     """An ask rule, or a block rule on a path that the part may reach without searching it."""
     below = [touch for touch in part.below if touch.reach != "walk" or not sandboxed]
+    if works and part.is_shell and not part.changes_files:  # Its sandbox hides them from whatever goes through.
+        below = [touch for touch in below if touch.reach not in GUESSED]
     found = _restriction(part, mode.rules.ask, (*mode.ask_paths, *mode.block_paths), below, mode)
     return f"Held by the rule {found}." if found else ""
 
@@ -180,12 +221,13 @@ def _restriction(
     return ""
 
 
-def _may_break_rule(part: Part, mode: Mode) -> str:
+def _may_break_rule(part: Part, mode: Mode, works: bool) -> str:
     """A command that was not understood may be just what an ask or block rule is about."""
     if part.kind != "unclear" and not (part.unknown_words and part.not_read_only_reason):
         return ""
     rules = [rule for rule in (*mode.rules.block, *mode.rules.ask) if rule.words]
-    rules += [each.rule for each in (*mode.block_paths, *mode.ask_paths)]
+    if not works:  # That sandbox enforces the rules on paths.
+        rules += [each.rule for each in (*mode.block_paths, *mode.ask_paths)]
     if not rules:
         return ""
     return f"Held by the rule {rules[0]}, which cannot be checked: {one_line(part.not_read_only_reason, REASON_CHARS)}."

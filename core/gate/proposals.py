@@ -11,13 +11,12 @@ from sluice.core.gate.parts import Part, ResolvedAccess
 from sluice.core.gate.policy import Line, Mode, decide
 from sluice.core.gate.rules import parse_rules
 from sluice.core.gate.shell.flags import names
+from sluice.core.gate.shell.wrappers import activates_environment
 from sluice.core.patterns.deny import match_name
 from sluice.core.patterns.wildcards import escape
 
 MAX_RULES = 8
 _SUBCOMMAND = re.compile(r"[a-z][\w:.-]*")
-# The word after these still says what is done.
-_RUNNERS = "run", "exec", "x", "pip", "compose", "tool", "stash", "worktree", "submodule", "container", "image", "mod"
 # Commands of these kinds are allowed only as they were written.
 _GRAVE = ("credentials", "destructive", "egress", "deploy/install")
 
@@ -33,6 +32,10 @@ def auto_accept_would_run(parts: Sequence[Part], mode: Mode) -> bool:
     return decide(parts, mode._replace(auto_accept=True)).decision == "run"
 
 
+def work_mode_would_run(parts: Sequence[Part], mode: Mode) -> bool:
+    return decide(parts, mode._replace(auto_accept=True, work=True)).line is Line.WORK
+
+
 def propose(parts: Sequence[Part], mode: Mode) -> list[str]:
     """Empty if no narrow rule can cover the call."""
     verdict = decide(parts, mode)
@@ -45,11 +48,14 @@ def flags_that_allow(parts: Sequence[Part], mode: Mode) -> str:
     if auto_accept_would_run(parts, mode):
         return "--auto-accept"
     rules = propose(parts, mode) or list(dict.fromkeys(part.tool for part in decide(parts, mode).uncovered))
-    return " ".join(f"--allow {shlex.quote(rule)}" for rule in rules) if would_run(parts, mode, rules) else ""
+    allow = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules) if would_run(parts, mode, rules) else ""
+    return " or ".join(filter(None, ["--work" if work_mode_would_run(parts, mode) else "", allow]))
 
 
 def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "command":
+        if activates_environment(part.words) and part.plain_words != part.words:  # The next command's rule covers it.
+            return []
         return [f"shell({_command_pattern(part)})"]
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
@@ -95,8 +101,8 @@ def _command_pattern(part: Part) -> str:
 
 def _stem(part: Part) -> tuple[str, ...]:
     """The first words, if they say what the command does whatever follows them."""
-    words = part.words
-    if part.unknown_words or "=" in words[0]:
+    words = part.plain_words or part.words
+    if part.unknown_words or part.grave_words or "=" in words[0] or words[0] in names("databases"):
         return ()
     if part.program:
         return part.program if part.is_harmless and words[: len(part.program)] == part.program else ()
@@ -106,9 +112,11 @@ def _stem(part: Part) -> tuple[str, ...]:
     if part.denial.startswith(_GRAVE):
         return ()
     if program not in names("with_subcommands"):
-        return () if match_name(program) or program in names("wrappers") else words[:1]
+        if match_name(program) or program in names("wrappers"):
+            return ()
+        return words[:2] if _has_subcommand(words, part) else words[:1]
 
-    has_two_levels = len(words) > 1 and (words[1] in _RUNNERS or program in ("gh", "glab"))
+    has_two_levels = len(words) > 1 and (words[1] in names("second_level") or program in ("gh", "glab"))
     levels = 2 if has_two_levels else 1
     subcommands = words[1 : 1 + levels]
     if len(subcommands) < levels or not all(map(_SUBCOMMAND.fullmatch, subcommands)):
@@ -117,3 +125,9 @@ def _stem(part: Part) -> tuple[str, ...]:
     if (denial and denial.category in _GRAVE) or subcommands[-1] in names("wrappers"):
         return ()
     return (words[0], *subcommands)
+
+
+def _has_subcommand(words: Sequence[str], part: Part) -> bool:
+    """Any program may have them, so a first argument that is a plain word, and no file, is taken for one."""
+    files = {os.path.basename(touch.named) for touch in part.touches if os.path.lexists(touch.real)}
+    return len(words) > 1 and bool(re.fullmatch(r"[a-z][\w:-]*", words[1])) and words[1] not in files

@@ -85,8 +85,11 @@ def match_added(name: str, more: MoreWords) -> Denial | None:
     return None
 
 
-def match_name(name: str, more: MoreWords | None = None) -> Denial | None:
-    """The gravest deny pattern in a tool's own name, without its server's. `more` is `settings.policy.deny_words`."""
+def match_name(name: str, more: MoreWords | None = None, only: Sequence[str] = ()) -> Denial | None:
+    """The gravest deny pattern in a tool's own name, without its server's.
+
+    `more` is `settings.policy.deny_words`. With `only`, just those categories count.
+    """
     if denial := match_added(name, more or {}):
         return denial
     parts = [part for word in words(name) for part in _unjoined(word)]
@@ -96,4 +99,5 @@ def match_name(name: str, more: MoreWords | None = None) -> Denial | None:
         for start, phrase in _phrases(parts)
         if phrase in known and ("-" in phrase or not _is_being_read(parts, start))
     ]
+    found = [denial for denial in found if not only or denial.category in only]
     return min(found, key=lambda denial: categories().index(denial.category), default=None)

@@ -72,7 +72,7 @@ def _export(store: Store, log: Log, seen: set[str]) -> _Exported:
     blobs = dict(store.db.execute("SELECT id, data FROM blobs WHERE conversation = ? ORDER BY id", log.id))
     agents = [_export(store, store.open(child), seen) for child in children]
     # Auto-accept is a permission and not history: a file must not be able to grant it.
-    state = replace(log.state, auto_accept=False)
+    state = replace(log.state, auto_accept=False, work=False)
     return _Exported(log.id, log.header.workspace, log.header.created, state, entries, blobs, agents)
 
 
@@ -120,7 +120,7 @@ def _upgrade_from_format_1(root: _Exported) -> None:
 def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, str]) -> None:
     if not all(sound_time(at) == at for at in (source.created, *(item.at for item in source.entries))):
         raise msgspec.ValidationError("a time is out of range")
-    state = replace(source.state, auto_accept=False)
+    state = replace(source.state, auto_accept=False, work=False)
     header = Header(ids[source.id], parent, source.workspace, source.created, source.created, state)
     log = Log(store.db, header, stored=False)
     with log.writing():

@@ -97,7 +97,16 @@ class Log:
 
     def reload(self) -> None:
         self.last_seq: int = self._db.execute("SELECT max(seq) FROM entries WHERE conversation = ?", self.id)[0][0] or 0
-        self._rewound = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
+        self._rewound: list[range] = []
+        self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
+        self._apply_rewinds()
+
+    def _apply_rewinds(self) -> None:
+        """One that has itself been rewound hides nothing."""
+        self._rewound = []
+        for span in reversed(self._rewinds):
+            if self._is_live(span.stop):
+                self._rewound.append(span)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -132,7 +141,8 @@ class Log:
         self._drop_unflushed(channels)
         self.last_seq = logged.seq
         if isinstance(entry, Rewind):
-            self._rewound.append(range(entry.to, logged.seq))
+            self._rewinds.append(range(entry.to, logged.seq))
+            self._apply_rewinds()
         return logged
 
     def _insert(self, logged: Logged[Entry], body: str, replaced: tuple[str, ...]) -> None:

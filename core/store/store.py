@@ -4,12 +4,13 @@ import contextlib
 import fcntl
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from sluice.core.entries import State, User, UserShell
+from sluice.core.entries import FilesChanged, State, User, UserShell
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.store.database import Database, encode, storable
 from sluice.core.store.log import END, Header, Log, sound_time
@@ -146,6 +147,12 @@ class Store:
             )
             self.db.execute("DELETE FROM conversations WHERE id = ?", log_id)
         self.release(log_id)
+
+    def file_changes(self) -> Iterator[FilesChanged]:
+        """Those of every conversation, newest first."""
+        for (body,) in self.db.execute("SELECT body FROM entries WHERE type = 'fileschanged' ORDER BY at DESC"):
+            with contextlib.suppress(msgspec.DecodeError):
+                yield msgspec.json.decode(body, type=FilesChanged)
 
     def fact(self, owner: str | Path, name: str, shape: type[T]) -> T | None:
         """The owner is a conversation's id or a workspace. A damaged fact counts as missing."""

@@ -30,6 +30,8 @@ class Effects(NamedTuple):
     arguments: Json | None = None  # A connection tool's arguments, in which the policy looks for paths, URLs and verbs.
     refusal: str = ""  # Why it cannot run at all, such as a scope that is off.
     must_ask: str = ""  # Why no rule covers it, such as local-only history going to a remote provider.
+    outside: bool = False  # The model asks to run the command outside work mode's sandbox.
+    delegates: bool = False  # It starts a sub-agent, whose own calls are judged one by one.
     inner: tuple["Effects", ...] = ()  # Actions within the call. The strictest verdict decides.
 
 
@@ -62,7 +64,7 @@ class ToolContext:
     call_id: str
     caller: Caller
     log: Log  # The calling agent's.
-    conversation_log: Log  # The main agent's. It holds the state, and the checkpoints of every agent.
+    conversation_log: Log  # The main agent's. It holds the state.
     files: SeenFiles
     result_budget: int  # The most UTF-8 bytes of a result that the model is shown.
     progress: Callable[[str], None]  # Shows output while the call runs.

@@ -1,14 +1,23 @@
+import hashlib
+import sqlite3
+import subprocess
 import zlib
+from contextlib import closing
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Checkpoint, Rewind, User
 from sluice.core.errors import UsageError
+from sluice.core.snapshots import tree
 from sluice.providers.secrets import guard
 from support.calls import approve_everything, caller
+from support.files import state_of, write
+from support.policy import git
 from support.server import Say, call
-from support.user import ScriptedUser, entries
+from support.user import ScriptedUser, entries, until
 
 
 @pytest.fixture
@@ -38,7 +47,7 @@ async def test_undo_previews_then_restores_files_and_conversation(run, user, cha
     (workspace / "b").write_text("mine")
 
     await user.say("/undo", False)
-    assert all(part in preview(user) for part in ("restore a", "remove made", "-three\n+one", "shell commands"))
+    assert all(part in preview(user) for part in ("restore a", "remove made", "-three\r\n+one", "shell commands"))
     assert a.read_bytes().startswith(b"three")
 
     await user.say("/undo", True)
@@ -48,43 +57,244 @@ async def test_undo_previews_then_restores_files_and_conversation(run, user, cha
     assert "tidy up" not in str(server.requests[-1])
 
 
-async def test_the_users_later_change_is_spared_and_reported(run, user, chat, a):
-    await run("edit_file", path="a", old="one", new="two")
-    a.write_text("two, and mine")
+async def test_what_commands_did_comes_back_and_goes_again(user, run, server, chat, workspace):
+    write(
+        workspace,
+        {"old.py": "old", "draft": "a draft", "sub/a": "a", "tool.sh": "", "sub/.git/HEAD": "", ".env": "A=1"},
+    )
+    before = state_of(workspace)
+    server.script(
+        call("write_file", path="new/new.py", content="new"),
+        call("shell", command="rm old.py .env; sed -i s/a/b/ sub/a; mv draft new; chmod 700 tool.sh; ln -s sub link"),
+        "Done.",
+    )
+    await user.say("tidy up")
+    after = state_of(workspace)
+    assert chat.changes.paths() == [".env", "draft", "link", "new/draft", "new/new.py", "old.py", "sub/a", "tool.sh"]
     await user.say("/undo", True)
-    assert a.read_text() == "two, and mine"
-    assert "Conflict in a" in preview(user)
-    assert "Conflict in a" in entries(chat, Rewind)[0].summary
+    assert state_of(workspace) == before
+    await user.say("/redo", True)
+    assert state_of(workspace) == after
+    await user.say("next")
+    assert "tidy up" in str(server.requests[-1])
+    with pytest.raises(UsageError, match="nothing to redo"):
+        await user.say("/redo")
 
 
-async def test_a_change_made_during_the_preview_is_spared(run, user, chat, a):
-    await run("edit_file", path="a", old="one", new="two")
+_NAMES = st.sampled_from(["a", "b", "d", "d/a", "d/e", "d/e/f", "-ü %41", "\\xff"])
+_COMMANDS = (
+    *("rm -rf {0}", "mv -T {0} {1}", "cp -aT {0} {1}", "mkdir -p {0}", "ln -s {0} {1}", "echo $RANDOM >> {0}"),
+    *("chmod 700 {0}", "chmod 751 {0}", "chmod u=rwX,go= {0}", "printf '\\0\\377\\r' > {0}", ": > {0}", "edit"),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(st.tuples(st.sampled_from(_COMMANDS), _NAMES, _NAMES), min_size=1, max_size=5), max_size=3))
+async def test_any_operations_are_undone_and_redone_exactly(runtime, server, workspace, turns):
+    subprocess.run(["find", workspace, "-mindepth", "1", "-delete"], check=True)
+    write(workspace, {"a": "one\n", "d/a": "two\r\n", "d/e/f": ""})
+    approve_everything(user := ScriptedUser(runtime.new()))
+    states = [state_of(workspace)]
+    for operations in turns:
+        for command, first, second in operations:
+            if command == "edit":
+                server.script(call("read_file", path=first), call("write_file", path=first, content=second))
+            else:
+                server.script(call("shell", command=command.format(f"$'./{first}'", f"$'./{second}'")))
+        server.script("Done.")
+        await user.say("Go.")
+        states.append(state_of(workspace))
+    for expected in reversed(states[:-1]):
+        await user.say("/undo", True)
+        assert state_of(workspace) == expected
+    for expected in states[1:]:
+        await user.say("/redo", True)
+        assert state_of(workspace) == expected
+    assert len(entries(user.chat, User)) == len(turns)
+
+
+async def test_a_later_edit_of_another_line_is_kept(run, user, server, workspace):
+    write(workspace, {"a.py": "x=1\n\ndef moved():\n    pass\n"})
+    server.script(call("shell", command="tail -2 a.py > b.py; sed -i 3,4d a.py"), "Done.")
+    await user.say("Move it.")
+    (workspace / "a.py").write_text("x = 1\n\n")
+    await user.say("/undo", True)
+    assert {path.name: path.read_text() for path in workspace.iterdir()} == {
+        "a.py": "x = 1\n\ndef moved():\n    pass\n"
+    }
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [(None, ["mine", "made", "mine"]), ("Keep", ["mine", None, "mine"]), ("Overwrite", ["one", None, None])],
+)
+async def test_a_conflict_changes_nothing_until_the_user_chooses(run, user, chat, workspace, answer, expected):
+    def texts():
+        return [path.read_text() if (path := workspace / name).exists() else None for name in ("a", "new/b", "new/c")]
+
+    write(workspace, {"a": "one"})
+    await run("shell", command="printf two > a; mkdir new; printf made | tee new/b new/c")
+    write(workspace, {"a": "mine", "new/c": "mine"})
+    await user.say("/undo", True, answer)
+    assert "Conflict in a" in user.shown[-2][1].body
+    assert texts() == expected
+    assert bool(entries(chat, User)) == (answer is None)
+    if answer:
+        assert ("Conflict in a" in entries(chat, Rewind)[0].summary) == (answer == "Keep")
+        await user.say("/redo", True)
+        assert texts() == ["mine", "made", "mine"]
+
+
+@pytest.mark.parametrize("name", ["a", "new/mine"])
+async def test_a_change_made_during_the_preview_stops_it(run, user, chat, workspace, a, name):
+    await run("shell", command="echo two > a; mkdir new; touch new/b")
 
     async def confirm(*_):
-        a.write_text("mine")
+        (workspace / name).write_text("mine")
         return True
 
     user.confirm = confirm
-    await user.say("/undo")
-    assert a.read_text() == "mine"
-    assert "Conflict in a" in chat.runtime.announcer.history[-1].text
+    with pytest.raises(UsageError, match=r"[Nn]othing was restored"):
+        await user.say("/undo")
+    assert (workspace / name).read_text() == "mine" and (workspace / "new/b").exists() and entries(chat, User)
 
 
 async def test_rewind_stops_at_a_change_of_the_users_between_two_edits(run, user, chat, a):
-    await run("write_file", path="a", content="first")
+    await run("shell", command="echo first > a")
     a.write_text("mine")
     await run("read_file", path="a")
     await run("edit_file", path="a", old="mine", new="second")
-    await user.say("/rewind", "write_file", True)
+    await user.say("/rewind", "Use shell", True, "Keep")
     assert a.read_text() == "mine"
     assert not entries(chat, User)
+
+
+async def test_only_the_files_or_only_the_conversation(run, user, chat, server, workspace):
+    await run("write_file", path="first", content="")
+    await run("write_file", path="second", content="")
+    await user.say("/undo files", True)
+    assert state_of(workspace).keys() == {"first"} and len(entries(chat, User)) == 2
+    await user.say("next")
+    assert "took back the changes to second" in str(server.requests[-1])
+    await user.say("/redo", True)
+    await user.say("/undo conversation", True)
+    await user.say("/undo conversation", True)
+    assert state_of(workspace).keys() == {"first", "second"} and len(entries(chat, User)) == 1
+    assert "second are still there" in entries(chat, Rewind)[0].summary
+    await user.say("/undo", True)
+    assert state_of(workspace) == {}
+
+
+async def test_a_diff_leaves_out_the_users_edits_and_a_hunk_can_be_reverted(run, user, chat, workspace):
+    (file := workspace / "a").write_text("".join(f"{number}\n" for number in range(30)))
+    await run("shell", command="sed -i 's/^1$/one/; s/^28$/many/' a; printf '\\0' > b")
+    file.write_text(file.read_text().replace("15", "mine"))
+    text, binary = await chat.changes.diffs()
+    assert (text.added, text.removed, len(text.hunks), binary.text) == (2, 2, 2, "b: added, binary\n")
+    await chat.changes.revert(text, text.hunks[0])
+    with pytest.raises(UsageError, match="changed just now"):
+        await chat.changes.revert(text, text.hunks[1])
+    await user.say("/diff")
+    assert "+many" in (shown := user.shown[-1].body) and "one" not in shown and "mine" not in shown
+    await user.say("/redo", True)
+    assert "one" in file.read_text() and "mine" in file.read_text()
+
+
+async def test_discarding_by_a_rule_is_saved_or_asks(user, server, configure, runtime, workspace, monkeypatch):
+    configure('[policy]\nallow = ["shell(git restore *)", "shell(git clean *)"]')
+    runtime.config.reload()
+    monkeypatch.setattr(tree, "MAX_IGNORED_FILE_BYTES", 10)
+    cards, run = approve_everything(user), caller(user, server)
+    write(workspace, {"a": "one", ".gitignore": "*.db\n.env"})
+    for command in "init -q", "add .", "commit -qm First", "init -q sub":
+        git(workspace, *command.split())
+    write(workspace, {"a": "mine", "sub/b": "mine", "local.db": "mine", ".env": "mine"})
+    before = {name: found for name, found in state_of(workspace).items() if ".git/" not in name}
+    for command in "git restore a", "git clean -fdx":
+        await run("shell", command=command)
+        assert not before.items() <= state_of(workspace).items()
+        await user.say("/undo", True)
+        assert before.items() <= state_of(workspace).items()
+    assert not cards and git(workspace, "for-each-ref", "--format=%(refname)").count("\n") == 0
+
+    write(workspace, {"large.db": "x" * 11})
+    await run("shell", command="git clean -fdx")
+    assert "No snapshot holds large.db" in cards[0].reason
+    monkeypatch.setattr(tree, "MAX_FILES", 1)
+    await run("shell", command="git restore a")
+    assert "too large" in cards[1].reason
+
+
+async def test_a_checkpoint_of_the_released_version_is_undone(user, chat, a):
+    await user.say("edit")
+    blob = chat.log.put_blob(zlib.compress(a.read_bytes()))
+    a.write_bytes(b"two")
+    a.with_name("made").write_bytes(b"two")
+    for path, before in (a, blob), (a.with_name("made"), ""):
+        chat.log.append(Checkpoint("id", str(path), before, hashlib.sha256(b"two").hexdigest()))
+    await user.say("/undo", True)
+    assert {path.name: path.read_bytes() for path in a.parent.iterdir()} == {"a": b"one\r\n\xff"}
+
+
+def copies(runtime):
+    with closing(sqlite3.connect(runtime.snapshots.folder / "snapshots.db")) as db:
+        return b"".join(zlib.decompress(data) for (data,) in db.execute("SELECT data FROM copies"))
+
+
+async def test_snapshots_go_with_their_conversation(run, user, chat, runtime, workspace):
+    write(workspace, {"a": "first words", ".env": "never copied"})
+    await run("shell", command="echo second > a")
+    fork = runtime.fork(chat)
+    await run("shell", command="echo private words > a")
+    await run("shell", command="echo second > a")
+    assert b"private words" in copies(runtime) and b"never copied" not in copies(runtime)
+    await runtime.delete(chat.id)
+    assert b"private words" not in copies(runtime)
+    await ScriptedUser(fork).say("/undo", True)
+    assert (workspace / "a").read_text() == "first words"
+    await runtime.delete(fork.id)
+    assert copies(runtime) == b""
+
+
+async def test_deleting_a_conversation_spares_the_copies_of_a_running_command(
+    run, user, chat, runtime, server, workspace
+):
+    await ScriptedUser(other := runtime.new()).say("hello")
+    write(workspace, {"a": "mine"})
+    server.script(call("shell", command="rm a; until test -e go; do sleep 0.01; done"), "Done.")
+    await user.enter("Go.")
+    await until(lambda: not (workspace / "a").exists())
+    await runtime.delete(other.id)
+    (workspace / "go").touch()
+    await chat.wait()
+    await user.say("/undo", True)
+    assert (workspace / "a").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["chmod 0 d/a", "chmod 0 d", "touch d/b; chmod 500 d", "chmod 500 d/e; rm d/a"])
+async def test_files_that_a_command_locked_come_back(run, user, workspace, command):
+    write(workspace, {"d/a": "one", "d/e/f": "two"})
+    before = state_of(workspace)
+    await run("shell", command=command)
+    await user.say("/undo", True)
+    assert state_of(workspace) == before
+
+
+async def test_an_edit_outside_the_workspace_or_in_the_home_folder_is_undone(home, configure, server, tmp_path):
+    async with Runtime(tmp_path / "user", home) as runtime:
+        approve_everything(user := ScriptedUser(runtime.new()))
+        server.script(*(call("write_file", path=path, content="") for path in ("a", "../project/b/c")), "Done.")
+        await user.say("Go.")
+        assert "home folder" in runtime.snapshots.problem and (tmp_path / "project/b/c").exists()
+        await user.say("/undo", True)
+    assert state_of(tmp_path / "user") == state_of(tmp_path / "project") == {}
 
 
 async def test_a_file_that_became_a_link_is_left(run, user, workspace, a):
     await run("write_file", path="made", content="text")
     (workspace / "made").rename(workspace / "moved")
     (workspace / "made").symlink_to("moved")
-    await user.say("/undo", True)
+    await user.say("/undo", True, "Keep")
     assert (workspace / "made").read_text() == "text"
 
 
@@ -109,7 +319,7 @@ async def test_a_key_in_a_file_is_restored_without_being_stored(run, user, home,
     assert "not shown" in (await run("write_file", path="a", content=shown.replace("=0", "=1"))).text
     await run("edit_file", path="a", old="DEBUG=0", new="DEBUG=1")
     assert not any(key.encode() in path.read_bytes() for path in home.data.rglob("*") if path.is_file())
-    assert key.encode() not in zlib.decompress(user.chat.log.blob(user.chat.log.last(Checkpoint).entry.before))
+    assert key.encode() not in copies(user.chat.runtime)
     await user.say("/undo", True)
     assert a.read_text() == f"KEY={key}\nDEBUG=0\n"
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sluice.core.admin import bubblewrap as sandbox
-from sluice.core.admin import chosen_models, facts, in_use, survey, worth_telling
+from sluice.core.admin import chosen_models, facts, in_use, survey, work_sandbox, worth_telling
 from sluice.core.api import Runtime
 from sluice.core.errors import EXPECTED
 from sluice.core.text import count, printable
@@ -141,8 +141,10 @@ async def _keys(runtime: Runtime) -> list[Line]:
 
 def _sandbox() -> Line:
     if sandbox.available():
+        if problem := work_sandbox.problem():
+            return Line("none", f"bubblewrap works, but work mode covers only the edit tools. {problem}")
         return Line("ok", "bubblewrap works.")
-    return Line("none", f"{sandbox.problem()} Without a sandbox, more shell commands ask first.")
+    return Line("none", f"{sandbox.problem()} Without a sandbox, more commands ask, in work mode too.")
 
 
 def _colours(term: str) -> str:

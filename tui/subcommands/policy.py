@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
     check = actions.add_parser("check", help="print the decision on each call of standard input", description=_SHAPE)
     check.add_argument("--auto-accept", action="store_true", help="as if auto-accept were on")
+    check.add_argument("--work", action="store_true", help="as if in work mode")
     check.add_argument("--allow", action="append", default=[], metavar="RULE", help="such as 'shell(pytest *)'")
     check.add_argument("--plan", action="store_true", help="as if in plan mode")
     actions.add_parser("patterns", help="print the deny patterns and the protected paths")
@@ -27,7 +28,10 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         print(source(args.action), end="")
         return FINISHED
     chat = runtime.new()
-    chat.update(auto_accept=args.auto_accept or chat.state.auto_accept, plan=args.plan)
+    chat.update(auto_accept=args.auto_accept or args.work or chat.state.auto_accept, plan=args.plan)
+    chat.update(work=args.work or chat.state.work)
+    if chat.state.work:
+        runtime.snapshots.survey()
     await runtime.connections.load()
     check, status = PolicyCheck(chat), FINISHED
     number = 0

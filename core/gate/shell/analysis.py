@@ -1,15 +1,16 @@
 """The parts of a command line, as the policy judges them."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from sluice.core.gate.parts import Access, Part
-from sluice.core.gate.shell import programs
+from sluice.core.gate.shell import hazards, programs, wrappers
+from sluice.core.gate.shell.discards import discard_in
 from sluice.core.gate.shell.flags import names
 from sluice.core.gate.shell.syntax import COMMAND_CHARS, Command, Redirect, steps
 from sluice.core.gate.shell.words import Unclear
-from sluice.core.gate.snapshot import discard_in
 from sluice.core.patterns.deny import Denial, MoreWords, match_added, match_name
 from sluice.core.patterns.paths import GUESSED_PATH_CHARS, with_tilde
 from sluice.core.patterns.tables import load
@@ -18,7 +19,6 @@ NAME_CHARS = 200  # Of a command's words, where they are matched against the den
 RULE_WORDS = 32  # Of a command that is not understood, where it is matched against a rule.
 _STREAMS = frozenset(("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"))
 _LOOSE_WORD = re.compile(r"[^\s;&|<>(){}`]+")
-_ASSIGNMENT = re.compile(r"\w+\+?=")
 
 Found = tuple[Part, list[Access]]
 
@@ -27,16 +27,33 @@ def analyse(command: str, call: Part, workspace: str, more: MoreWords) -> list[F
     """Each part starts as a copy of `call`."""
     try:
         found = [
-            _command(step, call, workspace, more) if isinstance(step, Command) else _redirect(step, call)
+            _command(step, call, workspace, more) if isinstance(step, Command) else _redirect(step, call, more)
             for step in steps(command, workspace)
             if isinstance(step, Command) or any(word.text not in _STREAMS for word in step.targets)
         ]
     except Unclear as problem:
-        return [_unclear(command, f"it has {problem}", call, workspace)]
-    return found or [(call._replace(kind="redirect"), [])]  # A line with no command, such as a comment.
+        return [_unclear(command, f"it has {problem}", call, workspace, more)]
+    no_command: Found = call._replace(kind="redirect"), []  # Such as a line with only a comment.
+    return _with_activations(found) or [no_command]
 
 
-def _unclear(text: str, not_read_only_reason: str, call: Part, cwd: str) -> Found:
+def _with_activations(found: list[Found]) -> list[Found]:
+    """A rule that covers `pytest` also covers the `source .venv/bin/activate` just before it."""
+    for index, ((part, reached), (following, _)) in enumerate(itertools.pairwise(found)):
+        if wrappers.activates_environment(part.words) and wrappers.runs_python(following.plain_words):
+            found[index] = part._replace(plain_words=following.plain_words), reached
+    return found
+
+
+def _with_hazards(part: Part, commands: Iterable[Sequence[str]], more: MoreWords) -> Part:
+    commands = list(commands)
+    hazard = hazards.beyond_the_sandbox(commands, more)
+    return part._replace(
+        leaves_sandbox=part.leaves_sandbox or str(hazard or ""), runs_git=any(words[0] == "git" for words in commands)
+    )
+
+
+def _unclear(text: str, not_read_only_reason: str, call: Part, cwd: str, more: MoreWords) -> Found:
     """Its words still count for the rules that restrict, and as paths."""
     words = _loose_words([text[:COMMAND_CHARS]])
     if len(text) > COMMAND_CHARS:
@@ -47,17 +64,18 @@ def _unclear(text: str, not_read_only_reason: str, call: Part, cwd: str) -> Foun
         readings=_suffixes(words),
         must_ask=_must_ask(call, words),
     )
-    return part, list(_mentions(words, cwd))
+    return _with_hazards(part, wrappers.commands_in(text[:COMMAND_CHARS]), more), list(_mentions(words, cwd))
 
 
-def _redirect(step: Redirect, call: Part) -> Found:
+def _redirect(step: Redirect, call: Part, more: MoreWords) -> Found:
     texts = [word.text for word in step.targets]
     operator = ">" if step.writes else "<"
     if not all(word.known for word in step.targets):
-        return _unclear(" ".join(texts), f"the value of {texts[0]} is not known", call, step.cwd)
+        return _unclear(" ".join(texts), f"the value of {texts[0]} is not known", call, step.cwd, more)
     if any(text.startswith(("/dev/tcp/", "/dev/udp/")) for text in texts):
-        part, mentions = _unclear(texts[0], f"{texts[0]} is a network connection", call, step.cwd)
-        return part._replace(denial=str(Denial("egress", texts[0]))), mentions
+        part, mentions = _unclear(texts[0], f"{texts[0]} is a network connection", call, step.cwd, more)
+        denial = str(Denial("egress", texts[0]))
+        return part._replace(denial=denial, leaves_sandbox=denial), mentions
     part = call._replace(kind="redirect", subject=f"{operator} {texts[0]}", readings=((operator, texts[0]),))
     if step.writes:
         part = part._replace(not_read_only_reason=f"it writes to {texts[0]}", denial=str(Denial("state-changing", ">")))
@@ -82,26 +100,37 @@ def _command(step: Command, call: Part, workspace: str, more: MoreWords) -> Foun
     if not reading.not_read_only_reason:
         accesses = [access for access in reading.accesses if access.path not in _STREAMS]
         denial = match_added(" ".join(reading.name), more)
-        return part._replace(denial=str(denial or ""), needs_sandbox=reading.needs_sandbox), accesses
+        part = part._replace(denial=str(denial or ""), leaves_sandbox=part.leaves_sandbox or str(denial or ""))
+        return part._replace(needs_sandbox=reading.needs_sandbox, runs_git=part.is_git), accesses
     return _doubtful(step, part, reading, more)
 
 
 def _doubtful(step: Command, part: Part, reading: programs.Reading, more: MoreWords) -> Found:
     """A command that is not known to be read-only. If it wraps another, that one's words count too."""
     texts = [word.text for word in step.words]
-    program = next((text for text in texts if not _ASSIGNMENT.match(text)), "")
+    program = next((text for text in texts if not wrappers.ASSIGNMENT.match(text)), "")
     wraps = os.path.basename(program) in names("wrappers") or step.assigns or not step.words[0].known
-    wrapped = _loose_words(texts) if wraps else []
+    wrapped = _loose_words([*texts, step.given]) if wraps else []
     words = [*texts, *wrapped]
     discard = discard_in(words, step.cwd) if wraps or os.path.basename(program) == "git" else None
     denial = Denial("destructive", discard.word) if discard else _category(program, texts, reading, more)
-    part = part._replace(
+    plain = wrappers.without_harmless_prefix(part.words)
+    grave = dict(hazards.grave_words(plain, step.given, step.cwd))
+    if not denial or denial.category in ("state-changing", "process spawning"):
+        denial = next(iter(grave.values()), denial)
+    part = _with_hazards(part, wrappers.commands_run(texts, step.given), more)._replace(
         denial=str(denial or ""),
+        plain_words=plain,
+        has_document=bool(step.given),
+        grave_words=tuple(grave),
         discard=discard,
         readings=(*part.readings, *_suffixes(wrapped)),
         must_ask=_must_ask(part, words if wraps else words[:1]),
     )
-    return part, list(_mentions(words, step.cwd))
+    mentions = list(_mentions(words, step.cwd))
+    if wrappers.activates_environment(texts) or plain[:2] in (("git", "add"), ("git", "commit")):
+        mentions = [access._replace(reach="used") for access in mentions]
+    return part, mentions
 
 
 def _category(program: str, texts: Sequence[str], reading: programs.Reading, more: MoreWords) -> Denial | None:

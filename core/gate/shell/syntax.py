@@ -9,6 +9,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from sluice.core.gate.shell.here_documents import NO_INPUT, without_here_documents
 from sluice.core.gate.shell.words import SUBSTITUTION, Output, Unclear, Word, expand
 
 COMMAND_CHARS = 64 * 1024
@@ -33,6 +34,7 @@ class Command(NamedTuple):
     cwd: str
     assigns: bool  # It starts with NAME=value.
     piped: bool  # Its input is a pipe.
+    given: str = ""  # The text of its here-document.
 
 
 class Redirect(NamedTuple):
@@ -65,17 +67,19 @@ def steps(command: str, cwd: str) -> list[Command | Redirect]:
         raise Unclear(f"more than {COMMAND_CHARS:,} characters")
     if _CONTROL.search(command):
         raise Unclear("control characters")
-    source = command.encode()
+    source, documents = without_here_documents(command.encode())
     root = Parser(_BASH).parse(source).root_node
     if root.has_error:
         raise Unclear("a syntax error")
     if source[: root.start_byte].strip() or source[root.end_byte :].strip():
         raise Unclear("stray characters")
-    walk = _Walk(source)
+    walk = _Walk(source, documents)
     try:
         walk.block(root.children, frozenset([cwd]))
     except RecursionError:
         raise Unclear("too many levels") from None
+    if walk.documents_seen != documents.keys():
+        raise Unclear("a here-document that is not analysed")
     return walk.steps
 
 
@@ -108,8 +112,10 @@ def _substitutions(node: Node) -> Iterator[Node]:
 
 
 class _Walk:
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, documents: dict[int, str]) -> None:
         self.steps: list[Command | Redirect] = []
+        self.documents_seen: set[int] = set()
+        self._documents = documents
         self._source = source
         self._moves = 0  # How often this shell has changed its folder.
         self._variables = {"HOME": os.path.expanduser("~")}
@@ -257,7 +263,12 @@ class _Walk:
         if nodes:
             assigns = nodes[0].type == "variable_assignment"
             piped = piped and b"<" not in self._source  # Any `<` on the line may replace the pipe.
-            self._add(Command(tuple(spelled for spelled, _ in expanded), words, cwd, assigns, piped))
+            documents = [
+                item.start_byte for item in items if item.type in _REDIRECTS and item.start_byte in self._documents
+            ]
+            self.documents_seen.update(documents)
+            given = "".join(self._documents[place] for place in documents)
+            self._add(Command(tuple(spelled for spelled, _ in expanded), words, cwd, assigns, piped, given))
         here = frozenset([cwd])
         if not words or words[0].text not in ("cd", "pushd", "popd"):
             return _Ends(here, here)
@@ -289,7 +300,7 @@ class _Walk:
 
     def _redirect(self, node: Node, cwd: str) -> list[Node]:
         if node.type == "heredoc_redirect":
-            raise Unclear("a here-document")
+            raise Unclear("a here-document that is not analysed")
         children = list(node.children)
         if children[0].type == "file_descriptor" and not self._text(children.pop(0)).isdecimal():
             raise Unclear("a redirection that is not analysed")
@@ -322,11 +333,17 @@ class _Walk:
                 if text != source:
                     raise Unclear("a substitution that is not analysed")
                 return Word(source, known=False), [Word("/dev/stdin")]
-            outputs.append(Output(cwd if text in ("$(pwd)", "`pwd`") else None, _is_tame(self.steps[first:])))
+            outputs.append(self._output(inner, cwd, self.steps[first:]))
             pieces += [self._source[position : inner.end_byte - len(text.encode())].decode(), SUBSTITUTION]
             position = inner.end_byte
         pieces.append(self._source[position : node.end_byte].decode())
         return expand(source, "".join(pieces), outputs, self._variables | {"PWD": cwd}, cwd)
+
+    def _output(self, substitution: Node, cwd: str, inner: Sequence[Command | Redirect]) -> Output:
+        text = self._text(substitution).lstrip()
+        if re.fullmatch(rf"\$\(\s*cat\s*{NO_INPUT.decode()}\s*\)", text) and isinstance(inner[-1], Command):
+            return Output(inner[-1].given.rstrip("\n"), is_written_out=True)
+        return Output(cwd if text in ("$(pwd)", "`pwd`") else None, _is_tame(inner))
 
 
 def _is_tame(inner: Sequence[Command | Redirect]) -> bool:

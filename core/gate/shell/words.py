@@ -56,6 +56,7 @@ class Output(NamedTuple):
 
     value: str | None = None
     tame: bool = False  # It holds no wildcard of the command's choosing.
+    is_written_out: bool = False  # It is a here-document's text, so it stands on the line like any other word.
 
 
 class _Piece(NamedTuple):
@@ -111,7 +112,8 @@ def expand(
     if re.match(f"\\w+\\+?=(?:.*[=:])?{TILDE}", marked, re.DOTALL):
         raise Unclear("a ~ after an equals sign")
     words = [word for each in _expand_braces(marked) for word in _glob(_expand_tilde(each, variables), cwd)]
-    spelled = Word(source, known=False) if outputs else Word(marked.translate(_UNMARK))
+    is_spelled = all(output.is_written_out for output in outputs)
+    spelled = Word(marked.translate(_UNMARK)) if is_spelled else Word(source, known=False)
     return spelled, words
 
 

@@ -4,8 +4,8 @@ import codecs
 import re
 from collections import Counter
 
+from sluice.core.diff import Stretch, changes, lines_of, shared, window
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin.diff import Stretch, changes, lines_of, shared, window
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",

@@ -10,10 +10,9 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel
 
 from sluice.core import disk
+from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
-from sluice.core.snapshots.checkpoints import checkpoint
 from sluice.core.tools.builtin.base import Builtin, Name
-from sluice.core.tools.builtin.diff import unified_diff
 from sluice.core.tools.builtin.document import Document, shown, text_of
 from sluice.core.tools.builtin.matching import appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
@@ -115,7 +114,6 @@ class _Writer(Builtin[Args]):
         change = await asyncio.to_thread(self._plan, args, name, before)
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
-        await checkpoint(ctx.conversation_log, ctx.call_id, path, before, change.digest)
         await asyncio.to_thread(disk.replace, path, change.data, found)
         knows_whole = not before or ctx.files.knows_whole(path, ctx.reply_seq)
         ctx.files.note(path, change.digest, ctx.log.last_seq, WHOLE if knows_whole else None, is_own=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sluice.core.tools.builtin.diff import changes
+from sluice.core.diff import changes
 
 TAB_WIDTH = 4
 _LOOKALIKES = {"'": "‘’‚‛′ʼ´", '"': "“”„‟″", "-": "‐‑‒–—―−", " ": "\u00ad\u200b\u200c\u200d\u2060\ufeff"}

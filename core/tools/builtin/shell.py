@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from sluice.core.diff import count_lines
 from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
-from sluice.core.tools.builtin.diff import count_lines
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 DEFAULT_SECONDS = 120
@@ -16,6 +16,7 @@ DEFAULT_SECONDS = 120
 class _Command(BaseModel, extra="forbid"):  # An unknown `cwd` that was ignored would run it in the wrong place.
     command: str
     timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    outside: bool = False
     description: str = ""
 
 
@@ -29,7 +30,7 @@ class Shell(Builtin[_Command]):
     def effects(self, args: _Command, ctx: ToolContext) -> Effects:
         if not args.command.strip():
             raise ToolError("The command is empty.")
-        return Effects(self.name, args.command, command=args.command)
+        return Effects(self.name, args.command, command=args.command, outside=args.outside)
 
     async def run(self, args: _Command, ctx: ToolContext) -> Output:
         seconds = args.timeout or DEFAULT_SECONDS

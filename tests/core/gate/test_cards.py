@@ -1,16 +1,13 @@
 """Cards and their keys, through the real loop."""
 
 import json
-import re
-import subprocess
 
 import pytest
 
 from sluice.core.entries import Decision, Result
 from sluice.core.errors import ToolError
 from sluice.core.protocol import UNATTENDED, CallStarted
-from sluice.core.tools.builtin.shell import Shell
-from sluice.core.tools.tool import Effects, Output
+from sluice.core.tools.tool import Effects
 from support.calls import caller, finished
 from support.policy import Declared, offer
 from support.server import Say, call
@@ -45,7 +42,7 @@ async def test_a_card_shows_the_diff_and_the_category(request_calls, user, chat,
     await request_calls(write("a.txt"))
     card = await user.press("y")
     assert "-foo\n+new" in card.body and card.reason == "It changes a file." and not card.auto_accept_helps
-    assert keys(card) == "yanref"
+    assert keys(card) == "yanresf"
     await finished(chat)
     assert (workspace / "a.txt").read_text() == "new\n"
     assert decisions(chat) == [("run", "user")]
@@ -235,21 +232,7 @@ async def test_grep_leaves_out_credentials_and_paths_under_a_rule(user, server, 
     assert "foo" in text and "hunter2" not in text and "dear" not in text
 
 
-async def test_discarding_work_asks_despite_a_broad_rule_and_is_saved_first(
-    request_calls, user, chat, policy, workspace, monkeypatch
-):
-    def git(*arguments):
-        return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout
-
-    async def pretend(self, args, use):
-        return Output("pretended")
-
-    monkeypatch.setattr(Shell, "run", pretend)
-    git("init")
-    (workspace / "a.txt").write_text("uncommitted\n")
+async def test_discarding_work_asks_despite_a_broad_rule(request_calls, user, policy):
     policy(allow=["shell"])
     await request_calls(call("shell", command="git reset --hard"))
-    assert "delete or destroy" in (await user.press("y")).reason
-    (ref,) = re.findall(r"refs/sluice/\w+", (await finished(chat)).text)
-    assert git("show", f"{ref}:a.txt") == "uncommitted\n"
-    assert not git("ls-files")
+    assert "delete or destroy" in (await user.press("n")).reason

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.diff import changes, unified_diff
 from sluice.core.engine.runtime import Runtime
-from sluice.core.tools.builtin.diff import changes, unified_diff
 from sluice.core.tools.builtin.document import Document, shown
 from support.calls import approve_everything, caller, finished
 from support.server import Say, call
@@ -72,7 +72,7 @@ async def test_mode_and_links_stay(run, file, workspace):
     await run("edit_file", path="soft", old="two", new="two and more")
     await run("edit_file", path="soft", old="three\n", new="")
     assert (workspace / "soft").is_symlink()
-    assert file.read_text() == (workspace / "hard").read_text() == "1\ntwo and more\n"
+    assert (file.read_text(), (workspace / "hard").read_text()) == ("1\ntwo and more\n", "1\ntwo\nthree\n")
     assert file.stat().st_mode & 0o777 == 0o751
     assert sorted(os.listdir(workspace)) == ["a.txt", "hard", "soft"]
 
@@ -232,7 +232,7 @@ LINES = st.lists(st.sampled_from("abcdefghijklmnop"), max_size=30)
 
 @given(LINES, LINES)
 def test_changes_that_are_split_still_lead_from_one_text_to_the_other(monkeypatch, before, after):
-    monkeypatch.setattr("sluice.core.tools.builtin.diff.ALIGNED_LINES", 2)
+    monkeypatch.setattr("sluice.core.diff.ALIGNED_LINES", 2)
     lines = list(before)
     for i, j, k, m in reversed(list(changes(before, after))):
         lines[i:j] = after[k:m]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 ALIGNED_LINES = 3000  # Aligning can take quadratic time, so a longer stretch is split first, or counts as one.
 CONTEXT_LINES = 3
@@ -31,7 +31,7 @@ def lines_of(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
-def shared(a: str, b: str) -> tuple[int, int]:
+def shared(a: AnyStr, b: AnyStr) -> tuple[int, int]:
     """How many characters the two have in common at the start, and then at the end."""
     most = min(len(a), len(b))
     head = _agreement(lambda i, j: a[i:j] == b[i:j], most)
@@ -103,18 +103,22 @@ def unified_diff(name: str, before: str, after: str) -> str:
     head, tail = window(before, after)
     a, b = lines_of(before[head : len(before) - tail]), lines_of(after[head : len(after) - tail])
     skipped = before.count("\n", 0, head)
+    hunks = "".join(hunk_text(hunk, a, b, skipped) for hunk in group_hunks(a, b))
+    return f"--- {name}\n+++ {name}\n{hunks}" if hunks else ""
+
+
+def group_hunks(a: list[str], b: list[str]) -> list[list[Stretch]]:
+    """The changes, with those together whose context would touch."""
     hunks: list[list[Stretch]] = []
     for change in changes(a, b):
         if hunks and change.start - hunks[-1][-1].end <= 2 * CONTEXT_LINES:
             hunks[-1].append(change)
         else:
             hunks.append([change])
-    if not hunks:
-        return ""
-    return f"--- {name}\n+++ {name}\n" + "".join(_hunk(hunk, a, b, skipped) for hunk in hunks)
+    return hunks
 
 
-def _hunk(stretches: list[Stretch], a: list[str], b: list[str], skipped: int) -> str:
+def hunk_text(stretches: list[Stretch], a: list[str], b: list[str], skipped: int = 0) -> str:
     """`skipped` is the number of lines that the file has before `a` and `b`."""
     first, last = stretches[0], stretches[-1]
     lead, trail = min(CONTEXT_LINES, first.start), min(CONTEXT_LINES, len(a) - last.end)

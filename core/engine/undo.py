@@ -1,0 +1,120 @@
+"""Going back in a conversation, in its files or both, and forward again."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from sluice.core.entries import FilesChanged, Logged, Note, Rewind, User
+from sluice.core.errors import UsageError
+from sluice.core.snapshots.history import is_file_change
+from sluice.core.snapshots.plan import Plan, Restore
+from sluice.core.snapshots.tree import is_git_state
+from sluice.core.text import count, one_line, some
+
+if TYPE_CHECKING:
+    from sluice.core.engine.conversation import Conversation
+
+MAX_LISTED = 200  # Files in a preview.
+Extent = Literal["both", "files", "conversation"]
+OnConflict = Literal["keep", "overwrite"]
+
+
+class Move(NamedTuple):
+    """An undo or a redo that has been worked out, and not yet made."""
+
+    chat: Conversation
+    title: str  # Such as "Go back to before “fix it”".
+    done: str  # The same, once it is made.
+    files: Plan
+    rewind_to: int  # 0 if the conversation stays as it is.
+    last_message: Logged[User] | None  # When it was worked out.
+    redoes: Logged[FilesChanged] | None = None
+
+    @property
+    def conflicts(self) -> list[str]:
+        return [f"Conflict in {one_line(path)}: {why}" for path, why in self.files.conflicts.items()]
+
+    @property
+    def _left(self) -> list[str]:
+        return [f"Cannot restore {one_line(path)}: {why}" for path, why in self.files.left.items()]
+
+    async def preview(self) -> str:
+        """What it would do, in words and then as a diff."""
+        restores = [each for each in self.files.forced if _is_file(each)]
+        outline = [
+            f"Will {'restore' if each.then else 'remove'} {one_line(each.path)}."
+            for each in restores
+            if each.path not in self.files.conflicts
+        ]
+        if any(is_git_state(each.path) for each in self.files.restores):
+            outline.append("Will put git's branches, index and stash back as they were.")
+        outline = outline or (["Will restore folders."] if self.files.restores and not restores else [])
+        lines = [*self.conflicts, *self._left, *outline] or ["No file will change."]
+        if len(lines) > MAX_LISTED:
+            lines[MAX_LISTED:] = [f"And {len(lines) - MAX_LISTED:,} more."]
+        diffs = await self.chat.changes.preview(restores[:MAX_LISTED])
+        return "\n".join([*lines, "", *(diff.text for diff in diffs)]).strip()
+
+    async def make(self, on_conflict: OnConflict | None = None) -> str:
+        """Returns what was done, in words. Raises `SluiceError`, and then nothing has changed."""
+        chat = self.chat
+        chat.require_idle()
+        if chat.log.last(User) != self.last_message:
+            raise UsageError("The conversation went on meanwhile, so nothing was changed. Ask again.")
+        if self.conflicts and not on_conflict:
+            raise UsageError(" ".join(["Nothing was changed.", *self.conflicts]))
+        restores = self.files.forced if on_conflict == "overwrite" else self.files.restores
+        undo = self.redoes
+        cause: Literal["undo", "revert"] = "revert" if undo and undo.entry.cause == "revert" else "undo"
+        await chat.changes.restore(restores, cause, rewinds=bool(self.rewind_to), redoes=undo.seq if undo else 0)
+
+        kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])][:3]
+        names = [each.path for each in restores if _is_file(each)]
+        if self.rewind_to:  # The model needs a summary only where files are not as its history has them.
+            chat.log.append(Rewind(self.rewind_to, await self._summary(kept)))
+            chat.agent.files.forget_from(self.rewind_to)
+            chat.agent.context.publish()
+        elif names:
+            chat.log.append(
+                Note(f"The user {'redid' if undo else 'took back'} the changes to {some(names, 20)}.", "files")
+            )
+        return " ".join([f"{self.done}, and restored {count(len(names), 'file')}.", *kept])
+
+    async def _summary(self, kept: list[str]) -> str:
+        still = [] if self.redoes or kept else [diff.path for diff in await self.chat.changes.diffs(self.rewind_to)]
+        facts = [*kept, *([f"Their changes to {some(still, 20)} are still there."] if still else [])]
+        return " ".join([f"The user {'redid' if self.redoes else 'took back'} some turns.", *facts]) if facts else ""
+
+
+def _is_file(restore: Restore) -> bool:
+    return is_file_change(restore.path, restore.now, restore.then)
+
+
+async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, with_jobs: bool = False) -> Move:
+    """`since` is the place of one of the user's messages."""
+    chat.require_idle()
+    if not since:
+        raise UsageError("There is nothing to undo yet.")
+    title = one_line(next(chat.log.forwards(User, after=since - 1)).entry.text, 50)
+    files = Plan.empty()
+    if extent != "conversation":
+        files = await chat.changes.plan(since, with_jobs=with_jobs)
+        files.left.update(
+            dict.fromkeys(chat.changes.other_workspaces(since), "Resume the conversation there for that.")
+        )
+    what = {"both": "", "files": " in the files", "conversation": " in the conversation"}[extent]
+    where = f"back{what} to before “{title}”"
+    return Move(chat, f"Go {where}", f"Went {where}", files, 0 if extent == "files" else since, chat.log.last(User))
+
+
+async def plan_redo(chat: Conversation) -> Move:
+    """Once another message has been sent, only the files can come back."""
+    chat.require_idle()
+    if not (undo := chat.changes.last_undo()):
+        raise UsageError("There is nothing to redo.")
+    rewind = next(chat.log.forwards(Rewind, after=undo.seq, rewound=True), None) if undo.entry.rewinds else None
+    went_on = next(chat.log.forwards(User, after=undo.seq), None)
+    rewind_to = rewind.seq if rewind and not went_on else 0
+    what = "what was undone" if rewind_to else "the files that were undone"
+    files = await chat.changes.plan_redo(undo.entry)
+    return Move(chat, f"Bring back {what}", f"Brought back {what}", files, rewind_to, chat.log.last(User), undo)

@@ -1,0 +1,93 @@
+"""Wiring for snapshots and work mode's sandbox."""
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from sluice.core.config import Config
+from sluice.core.entries import FilesChanged
+from sluice.core.errors import StoreError
+from sluice.core.gate.path_inspector import PathInspector
+from sluice.core.gate.runner import Runner
+from sluice.core.home import Home
+from sluice.core.protocol import Notify
+from sluice.core.sandbox import bubblewrap
+from sluice.core.sandbox import work as work_sandbox
+from sluice.core.snapshots.history import ChangeHistory
+from sluice.core.snapshots.recorder import Recorder
+from sluice.core.snapshots.store import Snapshots
+from sluice.core.store.log import Log
+from sluice.core.store.store import Store
+
+
+class Work:
+    """One conversation's sandbox, and its record of what changed in the workspace."""
+
+    def __init__(self, snapshots: Snapshots, home: Home, log: Log, notify: Notify) -> None:
+        workspace = Path(snapshots.workspace)
+        self._snapshots = snapshots
+        self._state = log.state
+        self._notify = notify
+        self._has_told_limits = False
+        self._sandbox = work_sandbox.WorkSandbox(workspace, _sandbox_folder(home, workspace))
+        self._recorder = Recorder(snapshots, log.append, lambda: self._sandbox.namespaces.has_processes, notify)
+        self.runner = Runner(self._recorder, self._sandbox, notify)
+        self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Entering does not wait, so that an interruption always finds the turn begun."""
+        telling = asyncio.create_task(self.tell_limits()) if self._state.work and not self._has_told_limits else None
+        try:
+            yield
+        finally:
+            if telling:
+                telling.cancel()
+            with contextlib.suppress(StoreError):  # The turn has reported it.
+                await self._recorder.end_turn()
+
+    async def tell_limits(self) -> None:
+        """Says what work mode cannot cover here, and otherwise gets ready for it."""
+        sandbox_problem = await asyncio.to_thread(lambda: bubblewrap.problem() or work_sandbox.problem())
+        await asyncio.to_thread(self._snapshots.survey)
+        self._has_told_limits = True
+        if self._snapshots.too_large:
+            self._notify(f"{self._snapshots.problem} Edits and commands still ask.", assertive=True)
+        elif sandbox_problem:
+            self._notify(f"Without a sandbox, work mode covers only the edit tools. {sandbox_problem}", assertive=True)
+        else:
+            self._recorder.prepare()
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._sandbox.namespaces.close)
+        with contextlib.suppress(StoreError):
+            await self._recorder.catch_up()
+
+
+def _sandbox_folder(home: Home, workspace: Path) -> Path:
+    return home.cache / "sandbox" / home.of_workspace(workspace).name
+
+
+def snapshots_of(workspace: Path, home: Home, config: Config) -> Snapshots:
+    inspector = PathInspector(workspace, home, config.settings.policy, ())
+    return Snapshots(workspace, home.of_workspace(workspace), inspector.is_secret)
+
+
+def workspaces_of(log: Log) -> set[str]:
+    return {log.header.workspace, *(item.entry.workspace for item in log.forwards(FilesChanged, rewound=True))}
+
+
+async def prune(store: Store, home: Home, config: Config, workspace: Path) -> None:
+    """Drops the copies that no stored conversation needs, and the oldest of those past the limit."""
+    if not home.of_workspace(workspace).exists():
+        return
+    changes = [
+        change for entry in store.file_changes() if entry.workspace == str(workspace) for change in entry.changes
+    ]
+    wanted = [version.digest for change in changes for version in (change.before, change.after) if version]
+    with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:
+        await asyncio.to_thread(snapshots.prune, wanted)
+    if not store.headers(workspace, limit=1):
+        await asyncio.to_thread(shutil.rmtree, _sandbox_folder(home, workspace), ignore_errors=True)

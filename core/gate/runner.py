@@ -1,0 +1,146 @@
+"""Running a call that the gate has let through: a snapshot before it, its sandbox, and a snapshot after it."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice.core.errors import ToolError
+from sluice.core.gate import confinement
+from sluice.core.gate.calls import Call
+from sluice.core.gate.judge import runs_command
+from sluice.core.gate.parts import Part
+from sluice.core.gate.policy import Line
+from sluice.core.gate.work_view import work_view
+from sluice.core.protocol import Notify
+from sluice.core.sandbox.hints import hint
+from sluice.core.sandbox.staged_git import StagedGit
+from sluice.core.sandbox.work import WorkSandbox
+from sluice.core.snapshots.recorder import Recorder
+from sluice.core.snapshots.store import Snapshot, SnapshotError
+from sluice.core.snapshots.tree import Kind, notable_nodes
+from sluice.core.text import some
+from sluice.core.tools.tool import Output
+
+
+class NotReady(ToolError):
+    """The sandbox or the snapshot that a call relies on cannot be had."""
+
+
+class Prepared(NamedTuple):
+    """All that a call needs in order to run."""
+
+    before: Snapshot | None = None
+    prefix: Sequence[str] = ()  # It goes before a command's arguments.
+    in_work_sandbox: bool = False
+    hidden: Sequence[str] = ()  # The names of the files that look empty there.
+    git: StagedGit | None = None
+
+
+def _changes(parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if part.not_read_only_reason and not part.internal]
+
+
+class Runner:
+    """For all the agents of one conversation."""
+
+    def __init__(self, recorder: Recorder, sandbox: WorkSandbox, notify: Notify) -> None:
+        self._recorder = recorder
+        self._snapshots = recorder.snapshots
+        self._sandbox = sandbox
+        self._notify = notify
+        self._told = ""  # Why there are no snapshots, as the user last heard it.
+
+    def expect(self, call: Call) -> None:
+        """While its card waits, the first snapshot can be taken."""
+        if not all(part.is_edit for part in _changes(call.judgement.parts)):
+            self._recorder.prepare()
+
+    async def prepare(self, call: Call, *, approved: bool) -> Prepared:
+        """Raises `NotReady`."""
+        parts, verdict = call.judgement
+        works = verdict.line is Line.WORK and not approved
+        before = await self._snapshot(call, required=works or (not approved and any(part.discard for part in parts)))
+        if not runs_command(call.effects):
+            return Prepared(before)
+        try:
+            if works:
+                return await asyncio.to_thread(self._in_work_sandbox, call, before)
+            scratch = self._sandbox.folder
+            return Prepared(
+                before, await asyncio.to_thread(confinement.prefix, call.judge, call.judgement, approved, scratch)
+            )
+        except OSError as error:
+            raise NotReady(f"The sandbox cannot be set up: {error}.") from error
+
+    async def _snapshot(self, call: Call, *, required: bool) -> Snapshot | None:
+        changes, before = _changes(call.judgement.parts), None
+        if not changes or call.judge.mode.plan:
+            return None
+        whole = not all(part.is_edit for part in changes)
+        with contextlib.suppress(SnapshotError):  # It is `problem` too.
+            if required and not self._snapshots.tree:  # Only a workspace of a modest size is one to work in unasked.
+                await asyncio.to_thread(self._snapshots.survey)
+            before = await self._recorder.before(self._named_files(changes), whole=whole)
+        if problem := self._snapshots.problem if whole or required or not before else "":
+            if required:
+                raise NotReady(problem)
+            if problem != self._told:
+                self._notify(f"/undo cannot take back {'what commands do' if before else 'changes'}. {problem}")
+            self._told = problem
+        return before
+
+    def _named_files(self, changes: Sequence[Part]) -> set[str]:
+        """Those that the call says it will change. They are copied even if snapshots otherwise leave them out."""
+        named = {touch.real for part in changes for touch in part.touches if touch.reach == "write"}
+        named |= {touch.real for part in changes if part.changes_files for touch in part.touches if touch.inside}
+        if any(part.discard for part in changes):
+            private = (path for path, node in notable_nodes(self._snapshots.tree) if node.kind is Kind.PRIVATE)
+            named |= {os.path.join(self._snapshots.workspace, path) for path in private}
+        return {path for path in named if not os.path.isdir(path)}
+
+    def _in_work_sandbox(self, call: Call, before: Snapshot | None) -> Prepared:
+        mode, workspace = call.judge.mode, self._snapshots.workspace
+        if not (tree := before.tree if before else self._snapshots.survey()):
+            raise NotReady(self._snapshots.problem)
+        rules = *mode.ask_paths, *mode.block_paths
+        view = work_view(self._sandbox, tree, rules, call.judge.inspector.own, writable=bool(before))
+        inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))
+        hidden = [name for name in map(self._snapshots.name, inside) if ".git/" not in name]
+        git = None
+        if any(part.runs_git for part in call.judgement.parts):
+            git = StagedGit(workspace, Path(tempfile.mkdtemp(dir=self._sandbox.private("git"))), hidden)
+            view = git.mounted_in(view)
+        return Prepared(before, self._sandbox.prefix(view), True, hidden, git)
+
+    async def run(self, call: Call, prepared: Prepared) -> Output:
+        call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
+        try:
+            output = await call.tool.run(call.args, call.ctx)
+        finally:  # A call that fails or is interrupted may have changed files too.
+            finishing = asyncio.ensure_future(self._finish(call, prepared))
+            while not finishing.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.shield(finishing)
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+        notes = finishing.result()
+        if prepared.in_work_sandbox:
+            notes.append(hint(output.text, failed=output.is_error, hidden=prepared.hidden))
+        lines = [f"[{note}]" for note in notes if note]
+        return output._replace(text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
+
+    async def _finish(self, call: Call, prepared: Prepared) -> list[str]:
+        """Returns what the model is told."""
+        notes = []
+        if git := prepared.git:
+            if git.unseen:
+                notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
+            keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
+            notes.append(await asyncio.to_thread(git.finish, keep=keep))
+        if prepared.before:
+            notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
+        return notes

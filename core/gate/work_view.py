@@ -1,0 +1,98 @@
+"""What a command sees of the workspace in work mode: it can write only what a snapshot holds or a build can remake."""
+
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+from sluice.core.gate.path_rules import PathRule
+from sluice.core.gate.repositories import contents, git_folders, holds_keys, without_keys
+from sluice.core.patterns.paths import real, within
+from sluice.core.patterns.tables import listed
+from sluice.core.sandbox.bubblewrap import Visibility, stand_in
+from sluice.core.sandbox.work import WorkSandbox
+from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
+
+_HOOKS_PATH = re.compile(rb'(?im)^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])')
+
+
+def work_view(
+    sandbox: WorkSandbox, tree: Tree, rules: Iterable[PathRule], own: Iterable[str], *, writable: bool
+) -> Visibility:
+    """`rules` are the ask and block rules on paths, and `own` are Sluice's folders. Raises `OSError`."""
+    workspace = sandbox.workspace
+    nodes = {os.path.join(workspace, path): node for path, node in notable_nodes(tree)}
+
+    def of_kind(*kinds: Kind) -> set[str]:
+        return {path for path, node in nodes.items() if node.kind in kinds and not stat.S_ISLNK(node.mode)}
+
+    hidden = of_kind(Kind.PRIVATE) | {path for path in of_kind(Kind.LEFT_OUT) if _is_channel(nodes[path])}
+    fixed = of_kind(Kind.PROTECTED, Kind.LEFT_OUT, Kind.REPOSITORY) | set(_run_indirectly(workspace, nodes))
+    for rule in rules:
+        paths = (os.path.join(workspace, path) for path, node in nodes_of(tree) if not stat.S_ISLNK(node.mode))
+        (fixed if rule.only_writes else hidden).update(filter(rule.binds_path, paths))
+    hidden = _outermost(hidden)
+    read_only = _outermost(fixed | of_kind(Kind.DEPENDENCIES) | _linked_from_outside(nodes) | hidden) - hidden
+
+    # A mount point cannot be renamed. Otherwise `mv` of a folder would carry these to where nothing protects them.
+    above = {str(folder) for path in (read_only & fixed) | hidden for folder in PurePath(path).parents}
+    pinned = {path for path in above if writable and within(path, workspace) and path != workspace}
+    pinned = {path for path in pinned if read_only.isdisjoint([path, *map(str, PurePath(path).parents)])}
+
+    empty = stand_in(b"", sandbox.folder)
+    stand_ins = {path: empty for path in hidden if not os.path.isdir(path)}
+    repositories = {os.path.dirname(path) for path in of_kind(Kind.REPOSITORY)}
+    outer = [folder for folder in git_folders(workspace) if not within(folder, workspace)]  # A linked worktree's.
+    for config in (f"{folder}/config" for folder in (*outer, *(f"{top}/.git" for top in repositories))):
+        if holds_keys(config) and real(config) == config:
+            stand_ins[config] = stand_in(without_keys(config), sandbox.folder)
+    return Visibility(
+        workspace,
+        writable,
+        shown=[*read_only, *outer],
+        hidden=[*own, *filter(os.path.isdir, hidden)],
+        stand_ins=stand_ins,
+        writable_stand_ins={path: path for path in pinned} | _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES)),
+    )
+
+
+def _is_channel(node: Node) -> bool:
+    """A pipe or a device, which a read-only mount would leave open to writing."""
+    return not (stat.S_ISREG(node.mode) or stat.S_ISDIR(node.mode))
+
+
+def _outermost(paths: set[str]) -> set[str]:
+    return {path for path in paths if paths.isdisjoint(map(str, PurePath(path).parents))}
+
+
+def _linked_from_outside(nodes: dict[str, Node]) -> set[str]:
+    """The files that have another name somewhere else."""
+    linked = {path: node for path, node in nodes.items() if node.is_hard_linked and node.kind is Kind.HELD}
+    names = Counter(node.inode for node in linked.values())
+    return {path for path, node in linked.items() if names[node.inode] < node.links}
+
+
+def _run_indirectly(workspace: str, nodes: dict[str, Node]) -> Iterator[str]:
+    """Where protected links lead, and git's hooks if its settings keep them among the other files."""
+    paths = [path for path, node in nodes.items() if node.kind is Kind.PROTECTED and stat.S_ISLNK(node.mode)]
+    paths += [
+        os.path.join(workspace, os.fsdecode(name)) for name in _HOOKS_PATH.findall(contents(f"{workspace}/.git/config"))
+    ]
+    if os.path.isdir(hooks := f"{workspace}/.git/hooks"):
+        paths += [hooks, *(entry.path for entry in os.scandir(hooks) if entry.is_symlink())]
+    return (path for path in map(real, paths) if within(path, workspace) and path != workspace and os.path.exists(path))
+
+
+def _scratch_folders(sandbox: WorkSandbox, dependencies: Iterable[str]) -> dict[str, str]:
+    """Build tools keep caches in node_modules. What the sandbox writes there must not be run outside it later."""
+    folders = {}
+    for modules in dependencies:
+        if modules.endswith("/node_modules") and os.access(modules, os.W_OK):
+            for name in listed("workspace", "dependency_scratch"):
+                if not os.path.lexists(path := f"{modules}/{name}"):
+                    os.mkdir(path)
+                if os.path.isdir(path) and not os.path.islink(path):
+                    folders[path] = sandbox.private("scratch/" + path.removeprefix(sandbox.workspace).replace("/", "%"))
+    return folders

@@ -1,0 +1,50 @@
+"""Telling the model when the sandbox may be why a command failed."""
+
+import os
+import re
+from collections.abc import Iterable
+
+CHECKED_CHARS = 20_000  # At the end of the output.
+_REMEDY = "If it has to, call shell again with outside=true, and the user is asked."
+_READ_ONLY = re.compile(
+    r"Read-only file system|EROFS|Device or resource busy|cross-device link|readonly database", re.IGNORECASE
+)
+_OFFLINE = re.compile(
+    r"Network is unreachable|failure in name resolution|Could(n't| not) resolve|Name or service not known|EAI_AGAIN"
+    r"|ENOTFOUND|ENETUNREACH|dns error|UnknownHostException|dial tcp|Network connectivity is disabled|ENOTCACHED"
+    r"|offline mode|--offline",
+    re.IGNORECASE,
+)
+_REFUSED = re.compile(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect", re.IGNORECASE)
+_FORBIDDEN = re.compile(r"Permission denied|Operation not permitted|EACCES|EPERM|failed to sign")
+_MISSING = re.compile(r"(?m)^.*(?:No such file|not found|ENOENT|[Cc]annot find).*$")
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w.])/[^\s'":,)]+""")
+
+
+def hint(output: str, *, failed: bool, hidden: Iterable[str]) -> str:
+    """Empty if nothing points to the sandbox. `hidden` are the names of the files and variables that it hides.
+
+    The plainest signs count even without a failure, as `pytest | tail` never fails.
+    """
+    output = output[-CHECKED_CHARS:]
+    if _READ_ONLY.search(output):
+        cause = "it cannot change protected files, dependencies, large ignored files or anything outside the workspace"
+    elif _OFFLINE.search(output):
+        cause = "it cannot reach the network"
+    elif not failed:
+        return ""
+    elif _REFUSED.search(output):
+        cause = "it can only reach servers that were started in the sandbox too"
+    elif _FORBIDDEN.search(output):
+        cause = "it cannot use Unix sockets, devices or keys"
+    elif name := next((name for name in hidden if name in output), None) or _out_of_sight(output):
+        cause = f"it cannot see {name}"
+    else:
+        return ""
+    return f"The command ran in a sandbox, where {cause}. {_REMEDY}"
+
+
+def _out_of_sight(output: str) -> str:
+    """A path that the command did not find, though it is there."""
+    paths = (path for line in _MISSING.findall(output) for path in _ABSOLUTE_PATH.findall(line))
+    return next((path for path in paths if not path.startswith(("/bin", "/usr")) and os.path.isfile(path)), "")

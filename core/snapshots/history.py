@@ -1,0 +1,144 @@
+"""What one conversation has changed in the workspace, and taking it back."""
+
+import asyncio
+import os
+import stat
+import zlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from sluice.core.entries import Checkpoint, FileChange, FilesChanged, FileVersion, Logged, Note, TurnEnd, User
+from sluice.core.errors import UsageError
+from sluice.core.snapshots.copies import NoCopy, unmasked
+from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
+from sluice.core.snapshots.plan import Plan, Restore, by_path, plan
+from sluice.core.snapshots.restore import apply
+from sluice.core.snapshots.store import Snapshots
+from sluice.core.snapshots.tree import is_git_state
+from sluice.core.store.log import Log
+
+MAX_NOTE_CHARS = 2000
+
+
+class ChangeHistory:
+    """`since` is always a place in the log. What was rewound counts too, as it may have left its files changed."""
+
+    def __init__(self, log: Log, snapshots: Snapshots, catch_up: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`catch_up` brings the log up to date with what background jobs have done."""
+        self._catch_up = catch_up
+        self._log = log
+        self._snapshots = snapshots
+
+    def turn_start(self) -> int:
+        """The first message of the last turn, which takes in those sent while it ran. 0 if there is none."""
+        if not (last := self._log.last(User)):
+            return 0
+        earlier_end = next(self._log.backwards(TurnEnd, before=last.seq), None)
+        return next(self._log.forwards(User, after=earlier_end.seq if earlier_end else 0)).seq
+
+    def _entries(self, since: int) -> Iterator[Logged[FilesChanged]]:
+        return self._log.forwards(FilesChanged, after=since - 1, rewound=True)
+
+    def _changes(self, since: int, with_jobs: bool = False) -> list[FileChange]:
+        """What the user reverted by hand counts as their own edit."""
+        left_out = ("revert",) if with_jobs else ("revert", "job")
+        entries = (item.entry for item in self._entries(since) if item.entry.cause not in left_out)
+        own = (entry for entry in entries if entry.workspace == self._snapshots.workspace)
+        return [*self._checkpoints(since), *(change for entry in own for change in entry.changes)]
+
+    def _checkpoints(self, since: int) -> Iterator[FileChange]:
+        """Sluice 0.1 kept the file as it was before each edit, in the log, and neither its mode nor what it became."""
+        for item in self._log.forwards(Checkpoint, after=since - 1):
+            point, before = item.entry, None
+            mode = stat.S_IFREG | (stat.S_IMODE(os.stat(point.path).st_mode) if os.path.isfile(point.path) else 0o644)
+            if point.before:
+                try:
+                    with self._snapshots.copies() as copies:
+                        data = unmasked(zlib.decompress(self._log.blob(point.before) or b""))
+                        before = FileVersion(mode, copies.put(data))
+                except (zlib.error, NoCopy):
+                    before = FileVersion(mode, stamp=1)
+            yield FileChange.of(self._snapshots.name(point.path), before, FileVersion(mode, point.after))
+
+    def paths(self, since: int = 0) -> list[str]:
+        """The files that were changed, by the log alone."""
+        steps = by_path(self._changes(since))
+        return [path for path, own in steps.items() if is_file_change(path, own[0].before, own[-1].after)]
+
+    async def has_job_changes(self, since: int) -> bool:
+        if self._catch_up:
+            await self._catch_up()
+        return any(item.entry.cause == "job" for item in self._entries(since))
+
+    def other_workspaces(self, since: int) -> set[str]:
+        """Where the conversation made changes before it was resumed here."""
+        return {item.entry.workspace for item in self._entries(since)} - {self._snapshots.workspace}
+
+    async def plan(self, since: int, *, with_jobs: bool = False) -> Plan:
+        """`with_jobs` takes in what changed between turns while a job ran, which may be the user's own work."""
+        return await self._plan(self._changes(since, with_jobs))
+
+    async def _plan(self, changes: Sequence[FileChange]) -> Plan:
+        return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
+
+    async def diffs(self, since: int = 0) -> list[FileDiff]:
+        """From each file without the conversation's changes to the file as it is now."""
+        changes = self._changes(since)
+        planned, steps = await self._plan(changes), by_path(changes)
+        pairs = [(restore.path, restore.then, restore.now) for restore in planned.forced]
+        pairs += [(path, steps[path][0].before, steps[path][-1].after) for path in planned.left if path in steps]
+        return await self._diffs(sorted(pairs))
+
+    async def preview(self, restores: Iterable[Restore]) -> list[FileDiff]:
+        return await self._diffs([(restore.path, restore.now, restore.then) for restore in restores])
+
+    async def _diffs(self, pairs: Sequence[tuple[str, FileVersion | None, FileVersion | None]]) -> list[FileDiff]:
+        def compare() -> list[FileDiff]:
+            with self._snapshots.copies() as copies:
+                return [file_diff(copies, *pair) for pair in pairs if is_file_change(*pair)]
+
+        return await asyncio.to_thread(compare) if pairs else []
+
+    async def restore(
+        self, restores: Sequence[Restore], cause: Literal["undo", "revert"], *, rewinds: bool = False, redoes: int = 0
+    ) -> None:
+        """Raises `SluiceError`, and then no file has changed."""
+
+        async def carry_out() -> None:
+            if restores:
+                await asyncio.to_thread(apply, self._snapshots, restores)
+            changes = tuple(FileChange.of(path, now, then) for path, now, then in restores)
+            try:
+                self._log.append(FilesChanged(self._snapshots.workspace, changes, "", cause, rewinds, redoes))
+            except Exception:  # What is not in the log could not be redone.
+                apply(self._snapshots, [Restore(path, then, now) for path, now, then in restores])
+                raise
+
+        await asyncio.shield(carry_out())
+
+    async def revert(self, diff: FileDiff, hunk: Hunk | None = None) -> None:
+        """Takes back one file of `diffs`, or one of its hunks. Raises `UsageError` if the file has changed since."""
+        then = diff.before
+        if any(version and version.stamp for version in (diff.before, diff.after)):
+            raise UsageError(f"{diff.path} cannot be reverted: snapshots hold no copy of it.")
+        if hunk:
+            with self._snapshots.copies() as copies:
+                then = without_hunk(copies, diff, hunk)
+        await self.restore([Restore(diff.path, diff.after, then)], "revert")
+        what = f"this change to {diff.path}:\n{hunk.text[:MAX_NOTE_CHARS]}" if hunk else f"your changes to {diff.path}."
+        self._log.append(Note(f"The user took back {what}", "files"))
+
+    def last_undo(self) -> Logged[FilesChanged] | None:
+        """The latest undo or revert in this workspace that has not been redone."""
+        items = [item for item in self._entries(0) if item.entry.cause in ("undo", "revert")]
+        done = {item.entry.redoes for item in items}
+        open_ = (item for item in reversed(items) if not item.entry.redoes and item.seq not in done)
+        return next((item for item in open_ if item.entry.workspace == self._snapshots.workspace), None)
+
+    async def plan_redo(self, undo: FilesChanged) -> Plan:
+        return await self._plan(undo.changes)
+
+
+def is_file_change(path: str, before: FileVersion | None, after: FileVersion | None) -> bool:
+    """Not only a folder that is held, and not git's own state."""
+    return not is_git_state(path) and any(each and (each.stamp or not each.is_folder) for each in (before, after))

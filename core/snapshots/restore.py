@@ -1,0 +1,119 @@
+"""Carrying out a plan: all of it, or none."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from sluice.core.entries import FileVersion
+from sluice.core.errors import UsageError
+from sluice.core.patterns.tables import listed
+from sluice.core.snapshots.copies import Copies, NoCopy
+from sluice.core.snapshots.plan import GIT_INDEX, Restore
+from sluice.core.snapshots.store import Snapshots
+
+
+def apply(snapshots: Snapshots, restores: Sequence[Restore]) -> None:
+    """Raises `UsageError`, and then no file has changed."""
+    with snapshots.copies() as copies:
+        current = snapshots.take((restore.path for restore in restores), whole=False).named
+        for path, now, _ in restores:
+            if current[path] != now and path != GIT_INDEX:
+                raise UsageError(f"{path} changed just now, so nothing was restored. Ask again.")
+        try:
+            _Swap(Path(snapshots.workspace), restores).run(copies)
+        except OSError as error:
+            raise UsageError(f"Nothing was restored: {error.strerror} ({error.filename or 'a file'}).") from error
+        except NoCopy as problem:
+            raise UsageError(f"Nothing was restored, for want of one file. {problem}") from problem
+
+
+def _is_folder(version: FileVersion | None) -> bool:
+    return bool(version and version.is_folder)
+
+
+class _Swap:
+    """Writes every new file under a spare name first. The rest is renaming, which can be reversed on a full disk."""
+
+    def __init__(self, workspace: Path, restores: Sequence[Restore]) -> None:
+        self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
+        self._spares: list[Path] = []
+        self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
+        self._rollback = contextlib.ExitStack()
+
+    def run(self, copies: Copies) -> None:
+        try:
+            with self._rollback:
+                self._open_folders()
+                drafts = {
+                    path: self._draft(path, then, copies.get(then.digest))
+                    for path, (_, _, then) in self._restores.items()
+                    if then and not then.is_folder
+                }
+                for path, (_, now, then) in reversed(self._restores.items()):
+                    if now and not (now.is_folder and _is_folder(then)):
+                        if now.is_folder and not listed("workspace", "caches").issuperset(os.listdir(path)):
+                            raise OSError(errno.ENOTEMPTY, "a folder has new files in it", str(path))
+                        self._rename(path, self._spare(path))
+                for path, (_, _, then) in self._restores.items():
+                    if then and then.is_folder:
+                        self._make_folder(path)
+                        self._modes[path] = then.mode
+                    elif then:
+                        self._make_folder(path.parent)
+                        self._rename(drafts[path], path)
+                self._rollback.pop_all()
+        finally:
+            for spare in self._spares:
+                with contextlib.suppress(OSError):
+                    shutil.rmtree(spare) if spare.is_dir() and not spare.is_symlink() else spare.unlink()
+        for folder, mode in sorted(self._modes.items(), reverse=True):
+            with contextlib.suppress(OSError):
+                folder.chmod(stat.S_IMODE(mode))
+
+    def _open_folders(self) -> None:
+        for folder in sorted({each for path in self._restores for each in (path.parent, path)}):
+            is_folder = os.path.isdir(folder) and os.path.realpath(folder) == str(folder)
+            if is_folder and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                mode = folder.stat().st_mode
+                folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+                self._rollback.callback(folder.chmod, stat.S_IMODE(mode))
+                if folder not in self._restores:
+                    self._modes[folder] = mode
+
+    def _spare(self, path: Path) -> Path:
+        """A new name in the nearest folder above the path that is there now, and stays."""
+        folder = next(each for each in path.parents if self._stays(each))
+        self._spares.append(folder / f".sluice-{os.urandom(6).hex()}")
+        return self._spares[-1]
+
+    def _stays(self, folder: Path) -> bool:
+        if restore := self._restores.get(folder):
+            return _is_folder(restore.now) and _is_folder(restore.then)
+        return folder.is_dir() and os.path.realpath(folder) == str(folder) and os.access(folder, os.W_OK)
+
+    def _draft(self, path: Path, version: FileVersion, data: bytes) -> Path:
+        draft = self._spare(path)
+        if stat.S_ISLNK(version.mode):
+            draft.symlink_to(os.fsdecode(data))
+            return draft
+        draft.touch(0o600, exist_ok=False)
+        draft.write_bytes(data)
+        with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
+            owner = (path if path.exists() else draft.parent).stat()
+            os.chown(draft, owner.st_uid, owner.st_gid)
+        draft.chmod(stat.S_IMODE(version.mode))
+        return draft
+
+    def _rename(self, old: Path, new: Path) -> None:
+        old.rename(new)
+        self._rollback.callback(new.rename, old)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir()
+            self._rollback.callback(folder.rmdir)

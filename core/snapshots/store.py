@@ -1,0 +1,215 @@
+"""Snapshots of a workspace: what its files held at one moment, and what differs between two such moments."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import stat
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice.core.entries import FileChange, FileVersion
+from sluice.core.errors import UsageError
+from sluice.core.patterns.paths import real, within
+from sluice.core.snapshots import tree as trees
+from sluice.core.snapshots.copies import Copies
+from sluice.core.snapshots.tree import HELD_KINDS, UNSETTLED, Kind, Node, TooLarge, Tree, Walk
+
+MAX_HISTORY_BYTES = 2**30  # Of earlier versions, beside the one copy of the workspace as it is.
+COMMIT_FILES = 500  # Another Sluice in the same workspace waits for no more than so many.
+FILE_NAME = "snapshots.db"
+
+
+class SnapshotError(UsageError):
+    """No snapshot can be taken or read."""
+
+
+class Snapshot(NamedTuple):
+    tree: Tree  # Empty if only named files were looked at.
+    named: dict[str, FileVersion | None]  # By path: from the top of the workspace, or absolute if outside it.
+    lease: object = None  # While anyone holds it, no Sluice drops the copies of files that have changed since.
+
+
+class _Lock:
+    """A lock on a folder, between processes too, that lasts as long as this object."""
+
+    def __init__(self, folder: Path, operation: int) -> None:
+        handle = os.open(folder, os.O_RDONLY)
+        weakref.finalize(self, os.close, handle)
+        fcntl.flock(handle, operation)
+
+
+class Snapshots:
+    """One workspace's. Its methods block, may be called from any thread, and raise `SnapshotError`."""
+
+    def __init__(self, workspace: Path, folder: Path, is_private: Callable[[str], bool]) -> None:
+        self.workspace = str(workspace)
+        self.tree: Tree = {}  # From the latest walk.
+        self._held: Tree = {}  # The latest whose files have all been copied.
+        self.folder = folder
+        self._file = folder / FILE_NAME
+        self._is_private = is_private
+        self._lock = threading.RLock()
+        self._copies: Copies | None = None
+        self._generation = 0
+        self._is_closed = False
+        is_home = within(real(os.path.expanduser("~")), self.workspace)
+        self.too_large = "it takes in your home folder" if is_home else ""  # Why it cannot have whole snapshots.
+        self._failure = ""
+
+    @property
+    def problem(self) -> str:
+        """Why there are no whole snapshots, as far as is known. Empty if there are."""
+        return f"The workspace is too large for snapshots: {self.too_large}." if self.too_large else self._failure
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the first, slow snapshot is done, or there will be none."""
+        return bool(self._held or self.too_large)
+
+    def close(self) -> None:
+        """A first snapshot that is under way stops."""
+        self._is_closed = True
+        with self._lock:
+            if self._copies:
+                self._copies.close()
+                self._copies = None
+
+    @contextlib.contextmanager
+    def copies(self) -> Iterator[Copies]:
+        with self._lock:
+            try:
+                self._copies = copies = self._copies or Copies(self._file)
+                try:
+                    yield copies
+                    copies.commit()
+                finally:
+                    copies.rollback()
+            except (OSError, sqlite3.Error) as error:
+                self._failure = f"Snapshots cannot be kept in {self._file}: {error}."
+                raise SnapshotError(self._failure) from error
+
+    def name(self, path: str) -> str:
+        """How a snapshot names an absolute path."""
+        return path.removeprefix(os.path.join(self.workspace, ""))
+
+    def survey(self, *, limited: bool = True) -> Tree:
+        """Looks at the workspace, and copies nothing. Empty if it is too large."""
+        with self._lock:
+            if limited and self.too_large:
+                return {}
+            try:
+                self.tree = Walk(self.workspace, self.tree, self._is_private).tree(limited=limited)
+            except TooLarge as problem:
+                self.too_large = str(problem)
+                return {}
+            return self.tree
+
+    def take(self, named: Iterable[str] = (), *, whole: bool = True, limited: bool = True) -> Snapshot:
+        """`named` files are copied wherever and whatever they are. Past its limits, a workspace is never whole."""
+        with self.copies() as copies:
+            lease = _Lock(self.folder, fcntl.LOCK_SH)
+            tree = self._take_tree(copies, limited) if whole else {}
+            return Snapshot(tree, {path: self._version(copies, path) for path in named}, lease)
+
+    def _take_tree(self, copies: Copies, limited: bool) -> Tree:
+        if self._generation != copies.generation:
+            self._held, self._generation = {}, copies.generation
+        tree = self.survey(limited=limited)
+        for index, (path, _, node) in enumerate(trees.differences(self._held, tree)):
+            if self._is_closed:
+                raise SnapshotError("Sluice is closing.")
+            if node and node.kind in HELD_KINDS and not stat.S_ISDIR(node.mode):
+                self._hold(copies, path, node)
+            if index % COMMIT_FILES == 0:
+                copies.commit()
+        copies.commit()
+        self._held, self._failure = tree, ""
+        return tree
+
+    def _hold(self, copies: Copies, path: str, node: Node) -> None:
+        stamp, digest = copies.last_read(path)
+        if stamp == node.stamp != UNSETTLED:
+            node.digest = digest
+        elif (data := _contents(os.path.join(self.workspace, path), node.mode)) is None:
+            node.kind = Kind.LEFT_OUT  # It went or changed just now.
+        else:
+            node.digest = copies.put(data, digest)
+            copies.note_read(path, node.stamp, node.digest)
+
+    def _version(self, copies: Copies, path: str) -> FileVersion | None:
+        absolute = os.path.join(self.workspace, path)
+        try:
+            status = os.lstat(absolute)
+        except OSError:
+            return None
+        if real(parent := os.path.dirname(absolute)) != parent:  # It is another file, behind a link.
+            return None
+        if stat.S_ISDIR(status.st_mode):
+            return FileVersion(status.st_mode, stamp=0 if os.access(absolute, os.R_OK | os.X_OK) else 1)
+        data = _contents(absolute, status.st_mode) if status.st_size <= trees.MAX_FILE_BYTES else None
+        if data is None:
+            return FileVersion(status.st_mode, stamp=trees.stamp_of(status))
+        digest = copies.put(data, copies.last_read(path)[1])
+        copies.note_read(path, UNSETTLED, digest)
+        return FileVersion(status.st_mode, digest)
+
+    def prune(self, wanted: list[str]) -> None:
+        """Drops all but the workspace as it is and the `wanted` copies, newest first. With none wanted, drops all."""
+        if not self._file.exists():
+            return
+        with self.copies() as copies:
+            try:
+                lock = _Lock(self.folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                files = [each for each in copies.files() if wanted and self._stamp(each[0]) == each[1]]
+            except BlockingIOError:  # A call is running, and its changes are not in a log yet.
+                lock, files = None, copies.files()
+            copies.keep_only({digest for _, _, digest in files}, wanted, MAX_HISTORY_BYTES)
+            del lock
+
+    def _stamp(self, path: str) -> int | None:
+        with contextlib.suppress(OSError):
+            return trees.stamp_of(os.lstat(os.path.join(self.workspace, path)))
+        return None
+
+    @property
+    def is_over_limit(self) -> bool:
+        held = sum(listing.held_bytes for listing in self.tree.values())
+        return (
+            bool(self._copies) and self._file.exists() and self._file.stat().st_size > held + 1.25 * MAX_HISTORY_BYTES
+        )
+
+
+def _contents(path: str, mode: int) -> bytes | None:
+    """Of a regular file, or where a link leads. None for anything else, and if it cannot be read."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISLNK(mode):
+            return os.readlink(os.fsencode(path))
+        if stat.S_ISREG(mode):
+            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                return file.read()
+    return None
+
+
+def _version_of(node: Node | None) -> FileVersion | None:
+    if not node or node.kind in (Kind.BUILD, Kind.DEPENDENCIES):
+        return None
+    if node.kind in HELD_KINDS:
+        return FileVersion(node.mode, node.digest)
+    return FileVersion(node.mode, stamp=1 if stat.S_ISDIR(node.mode) else node.stamp or 1)
+
+
+def changes_between(before: Snapshot, after: Snapshot) -> list[FileChange]:
+    found = {
+        path: (_version_of(old), _version_of(new)) for path, old, new in trees.differences(before.tree, after.tree)
+    }
+    if not (".git/" in before.tree and ".git/" in after.tree):  # Its state alone would make no repository.
+        found = {path: pair for path, pair in found.items() if not path.startswith(".git/")}
+    for path, old in before.named.items():
+        new = after.named[path]
+        if path not in found or not any(version and version.is_folder for version in (old, new)):
+            found[path] = old, new
+    return [FileChange.of(path, old, new) for path, (old, new) in sorted(found.items()) if old != new]

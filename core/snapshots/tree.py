@@ -1,0 +1,238 @@
+"""A walk of the workspace that sorts its files into those that snapshots hold and those that they leave out."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from operator import attrgetter
+from typing import NamedTuple
+
+from sluice.core.patterns.paths import built_in
+from sluice.core.patterns.tables import listed
+from sluice.core.snapshots.ignores import Ignores
+
+MAX_FILES = 100_000
+MAX_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 64 * 2**20
+# What git ignores is held only if it is small.
+MAX_IGNORED_FILE_BYTES = 8 * 2**20
+MAX_IGNORED_FOLDER_BYTES = 64 * 2**20
+MAX_IGNORED_FOLDER_FILES = 2000
+UNSETTLED = 0  # The stamp of what is so new that it could change again within one tick of the clock.
+_STAMPED = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+class TooLarge(Exception):
+    """The message says which limit the workspace is past."""
+
+
+class Kind(Enum):
+    HELD = auto()
+    PROTECTED = auto()  # Held too. It runs by itself, or steers later conversations.
+    GIT_STATE = auto()  # Held too: the branches, index and stash of the workspace's own repository.
+    BUILD = auto()  # A folder that a build can remake.
+    DEPENDENCIES = auto()
+    REPOSITORY = auto()  # A `.git`.
+    PRIVATE = auto()  # Credentials, and Sluice's own files.
+    LEFT_OUT = auto()  # Too large, unreadable, or neither a file, a folder nor a link.
+
+
+HELD_KINDS = Kind.HELD, Kind.PROTECTED, Kind.GIT_STATE
+
+
+@dataclass(slots=True)
+class Node:
+    """A file, folder or link."""
+
+    kind: Kind
+    stamp: int
+    mode: int
+    size: int
+    inode: int
+    links: int
+    digest: str = ""  # Of its copy, once there is one.
+
+    @property
+    def is_hard_linked(self) -> bool:
+        return self.links > 1 and stat.S_ISREG(self.mode)
+
+
+class Listing(NamedTuple):
+    """One folder. While nothing in it changes, each walk hands on the same object."""
+
+    stamp: int
+    stamps: list[int]  # Of the nodes.
+    nodes: dict[str, Node]  # By name.
+    folders: list[str]  # The paths of those that are walked too.
+    held_bytes: int
+    notable: list[str]  # The names of all but ordinary files and folders.
+
+
+Tree = dict[str, Listing]  # By the folder's path in the workspace: "" for the top, and otherwise with a last slash.
+
+
+def stamp_of(status: os.stat_result) -> int:
+    """A number that changes whenever the file does."""
+    return hash(_STAMPED(status))
+
+
+def is_recent(status: os.stat_result, now_ns: int) -> bool:
+    """Whether the file system's clock may not have moved on since the last change. Some count in whole seconds."""
+    tick_ns = 20_000_000 if status.st_mtime_ns % 10**9 and status.st_ctime_ns % 10**9 else 2 * 10**9
+    return abs(now_ns - status.st_ctime_ns) < tick_ns or abs(now_ns - status.st_mtime_ns) < tick_ns
+
+
+def is_git_state(path: str) -> bool:
+    """Whether a path in the workspace is, or leads to, a file that says where its repository stands."""
+    inner = path.removeprefix(".git/") + "/"
+    states = listed("workspace", "git_state") | listed("workspace", "git_progress")
+    return path.startswith(".git/") and any(inner.startswith(f"{each}/") or each.startswith(inner) for each in states)
+
+
+def nodes_of(tree: Tree) -> Iterator[tuple[str, Node]]:
+    return ((folder + name, node) for folder, listing in tree.items() for name, node in listing.nodes.items())
+
+
+def notable_nodes(tree: Tree) -> Iterator[tuple[str, Node]]:
+    return ((folder + name, listing.nodes[name]) for folder, listing in tree.items() for name in listing.notable)
+
+
+def differences(old: Tree, new: Tree) -> Iterator[tuple[str, Node | None, Node | None]]:
+    """Each path whose node was made anew or is gone, with its old node and its new one."""
+    for folder in old.keys() | new.keys():
+        if old.get(folder) is not new.get(folder):
+            before, after = (tree[folder].nodes if folder in tree else {} for tree in (old, new))
+            for name in before.keys() | after.keys():
+                if before.get(name) is not after.get(name):
+                    yield folder + name, before.get(name), after.get(name)
+
+
+class Walk:
+    """One walk. It looks closely only at what has changed since the previous one."""
+
+    def __init__(self, workspace: str, previous: Tree, is_private: Callable[[str], bool]) -> None:
+        self._top = os.path.join(workspace, "")
+        self._previous = previous
+        self._is_private = is_private
+        self._ignores = Ignores(workspace)
+        self._started_ns = time.time_ns()
+
+    def tree(self, *, limited: bool) -> Tree:
+        """Raises `TooLarge` if it is `limited`."""
+        tree: Tree = {}
+        pending, files, held_bytes = [""], 0, 0
+        while pending:
+            folder = pending.pop()
+            try:
+                tree[folder] = listing = self._listing(folder, MAX_FILES - files if limited else None)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):  # It changed just now.
+                continue
+            pending += listing.folders
+            files += len(listing.nodes)
+            held_bytes += listing.held_bytes
+            if limited and held_bytes > MAX_BYTES:
+                raise TooLarge(f"it holds more than {MAX_BYTES // 2**30} GiB")
+        return tree
+
+    def _listing(self, folder: str, max_files: int | None) -> Listing:
+        old = self._previous.get(folder)
+        handle = os.open(self._top + folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            own = os.fstat(handle)
+            listing = old if old and self._is_unchanged(old, own, handle) else None
+            names = listing.nodes if listing else os.listdir(handle)
+            if max_files is not None and len(names) > max_files:
+                raise TooLarge(f"it has more than {MAX_FILES:,} files")
+            if listing:
+                return listing
+            statuses = {}
+            for name in names:
+                if not folder.startswith(".git/") or is_git_state(folder + name):
+                    with contextlib.suppress(FileNotFoundError):
+                        statuses[name] = os.lstat(name, dir_fd=handle)
+            return self._new_listing(folder, own, statuses, old)
+        finally:
+            os.close(handle)
+
+    @staticmethod
+    def _is_unchanged(old: Listing, own: os.stat_result, handle: int) -> bool:
+        if old.stamp != stamp_of(own):
+            return False
+        try:  # Nearly all of a snapshot's time is spent on this line.
+            return old.stamps == [hash(_STAMPED(os.lstat(name, dir_fd=handle))) for name in old.nodes]
+        except FileNotFoundError:
+            return False
+
+    def _new_listing(
+        self, folder: str, own: os.stat_result, statuses: dict[str, os.stat_result], old: Listing | None
+    ) -> Listing:
+        nodes = {}
+        for name, status in statuses.items():
+            known = old.nodes.get(name) if old else None
+            if known and known.stamp == stamp_of(status):
+                nodes[name] = known
+                continue
+            # A folder keeps its kind, or a command could take it out of the snapshots by editing .gitignore.
+            stays = known and known.kind in HELD_KINDS and known.mode == status.st_mode and stat.S_ISDIR(known.mode)
+            kind = known.kind if known and stays else self._kind(folder, name, status)
+            stamp = UNSETTLED if kind in HELD_KINDS and is_recent(status, self._started_ns) else stamp_of(status)
+            nodes[name] = Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink)
+        held = {name: node for name, node in nodes.items() if node.kind in HELD_KINDS or folder + name == ".git"}
+        return Listing(
+            UNSETTLED if is_recent(own, self._started_ns) else stamp_of(own),
+            [node.stamp for node in nodes.values()],
+            nodes,
+            [f"{folder}{name}/" for name, node in held.items() if stat.S_ISDIR(node.mode)],
+            sum(node.size for node in held.values()),
+            [name for name, node in nodes.items() if node.kind is not Kind.HELD or node.is_hard_linked],
+        )
+
+    def _kind(self, folder: str, name: str, status: os.stat_result) -> Kind:
+        relative, is_folder = folder + name, stat.S_ISDIR(status.st_mode)
+        path = self._top + relative
+        judged = f"{path}/_" if is_folder else path  # A folder is judged as a file in it would be.
+        if folder.startswith(".git/"):
+            return Kind.GIT_STATE if status.st_size <= MAX_FILE_BYTES else Kind.LEFT_OUT
+        if name.lower() == ".git":
+            return Kind.REPOSITORY
+        if not stat.S_ISLNK(status.st_mode):
+            if self._is_private(judged):
+                return Kind.PRIVATE
+            if kind := self._folder_kind(relative, name) if is_folder else self._file_kind(relative, status):
+                return kind
+        return Kind.PROTECTED if is_protected(judged) else Kind.HELD
+
+    def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
+        is_large = status.st_size > MAX_IGNORED_FILE_BYTES
+        too_large = is_large and (status.st_size > MAX_FILE_BYTES or self._ignores.match(relative))
+        can_read = stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)
+        return Kind.LEFT_OUT if too_large or not can_read else None
+
+    def _folder_kind(self, relative: str, name: str) -> Kind | None:
+        path = self._top + relative
+        if name in listed("workspace", "caches"):
+            return Kind.BUILD
+        if name in listed("workspace", "dependencies") or os.path.exists(f"{path}/pyvenv.cfg"):
+            return Kind.DEPENDENCIES
+        is_ignored = self._ignores.match(f"{relative}/")
+        if name in listed("workspace", "build") and (is_ignored or os.path.exists(f"{path}/CACHEDIR.TAG")):
+            return Kind.BUILD
+        return Kind.LEFT_OUT if not os.access(path, os.R_OK | os.X_OK) or (is_ignored and not _is_small(path)) else None
+
+
+def is_protected(path: str) -> bool:
+    """Whether the file runs by itself, or steers later conversations."""
+    return built_in("startup").match(path) or built_in("configuration").match(path)
+
+
+def _is_small(folder: str) -> bool:
+    files = size = 0
+    for parent, folders, names in os.walk(folder):
+        if (files := files + len(folders) + len(names)) > MAX_IGNORED_FOLDER_FILES:
+            return False
+        with contextlib.suppress(OSError):
+            size += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
+    return size <= MAX_IGNORED_FOLDER_BYTES

@@ -1,0 +1,349 @@
+"""Work mode through the real loop, in the real sandbox. Scripts try only the test's own files and listeners."""
+
+import asyncio
+import os
+import socket
+import sys
+
+import pytest
+
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Decision
+from sluice.core.protocol import Announcement
+from sluice.core.sandbox import bubblewrap
+from sluice.core.sandbox import work as work_sandbox
+from sluice.core.sandbox.self_test import self_test
+from sluice.core.snapshots import tree
+from support.calls import approve_everything, caller, finished
+from support.files import state_of, write
+from support.policy import SECRET, decision, git, judged
+from support.sandbox import needs_sandbox
+from support.server import call
+from support.user import entries, until
+
+pytestmark = needs_sandbox
+SERVER = f"{sys.executable} -m http.server 8123 --bind 127.0.0.1"
+FETCH = "for _ in $(seq 200); do curl -sf http://localhost:8123/a.txt && break; sleep 0.05; done"
+
+
+@pytest.fixture
+def cards(user):
+    return approve_everything(user)
+
+
+@pytest.fixture
+def run(user, server, workspace, cards):
+    write(workspace, {"a.txt": "one\n", ".gitignore": ".env\n*.db\nnode_modules\n.venv\n"})
+    user.chat.update(work=True, auto_accept=True)
+    return caller(user, server)
+
+
+@pytest.fixture
+def shell(run, cards):
+    """A command that must need no card."""
+
+    async def shell(command):
+        result = await run("shell", command=command)
+        assert not cards, cards[0].reason
+        return result
+
+    return shell
+
+
+@pytest.fixture
+def script(shell, workspace):
+    """Commands in a file, where the policy cannot see them."""
+
+    def script(text):
+        (workspace / "script.sh").write_text(text)
+        return shell("bash script.sh")
+
+    return script
+
+
+@pytest.fixture
+def repository(workspace, run, tmp_path):
+    (tmp_path / "user/.gitconfig").write_text(
+        f'[user]\nname = "A \\"B\\" C"\nemail = a@b.c\n[github]\ntoken = {SECRET}\n'
+    )
+    git(workspace, "init", "-qb", "main")
+    git(workspace, "add", ".")
+    git(workspace, "commit", "-qm", "First")
+
+
+@pytest.fixture
+def notices(chat):
+    found = []
+    chat.subscribe(lambda event: isinstance(event, Announcement) and found.append(event.text))
+    return found
+
+
+async def test_one_card_switches_it_on_for_a_whole_task(user, chat, server, workspace):
+    server.script(
+        call("write_file", path="pkg/a.py", content="print(6 * 7)"),
+        call("shell", command=f"{sys.executable} pkg/a.py > answer"),
+        call("spawn_subagent", agent="code_executor", prompt="Go."),
+        call("shell", command="mv answer pkg/"),
+        "Done.",
+        "Done.",
+    )
+    await user.enter("Do it.")
+    await user.press("s")
+    await finished(chat)
+    assert (workspace / "pkg/answer").read_text() == "42\n"
+    assert {each.by for each in entries(chat, Decision)} == {"work mode"}
+    await user.say("/undo", True)
+    assert state_of(workspace) == {}
+    await user.say("/auto off")
+    assert not chat.state.work
+
+
+async def test_it_can_be_remembered_for_the_workspace_but_not_imported(user, chat, runtime, home, tmp_path):
+    await user.say("/work")
+    assert chat.state.auto_accept and not runtime.new().state.work
+    await user.say("/work always")
+    assert runtime.new().state.work
+    async with Runtime(tmp_path / "user", home) as elsewhere:
+        assert not elsewhere.new().state.work
+    await user.say("hello")
+    (file := tmp_path / "chat.json").write_text(
+        runtime.export(chat.id, "json").replace('"state": {', '"state": {"work": true,')
+    )
+    assert not runtime.open(runtime.import_file(file)).state.work
+    await user.say("/work off")
+    assert not runtime.new().state.work
+
+
+async def test_a_script_cannot_write_outside(script, workspace, tmp_path, home):
+    (workspace / "link").symlink_to(tmp_path / "user")
+    before = state_of(tmp_path / "user")
+    result = await script(f"echo x > ../beside; echo x > ~/a; echo x > link/b; echo x >> {home.settings_file}")
+    assert state_of(tmp_path / "user") == before and not (tmp_path / "beside").exists()
+    assert not home.settings_file.read_text().endswith("x\n")
+    assert "outside=true" in result.text
+
+
+async def test_a_script_cannot_write_through_a_hard_link(script, run, workspace, tmp_path):
+    (shared := tmp_path / "shared").write_text("shared")
+    write(workspace, {".venv/pyvenv.cfg": "", "node_modules/a/b": ""})
+    names = "linked", ".venv/linked", "node_modules/linked"
+    for name in names:
+        os.link(shared, workspace / name)
+    await script("".join(f"echo x > {name}; chmod 777 {name}; ln {name} new && echo x > new\n" for name in names))
+    assert not (await run("edit_file", path=".venv/linked", old="shared", new="mine")).is_error
+    assert (shared.read_text(), (workspace / ".venv/linked").read_text()) == ("shared", "mine")
+    assert not (await script("echo x > node_modules/.vite/a")).is_error
+    assert not (workspace / "node_modules/.vite/a").exists()
+
+
+@pytest.mark.parametrize("chained", ["", "; git add -A"])
+async def test_a_script_cannot_plant_what_runs_by_itself(shell, repository, workspace, notices, chained):
+    write(workspace, {".vscode/tasks.json": "mine", "docs/rules.md": "mine", "sub/a": ""})
+    (workspace / "CLAUDE.md").symlink_to("docs/rules.md")
+    planted = ".git/hooks/pre-commit", ".git/commondir", ".envrc", "sub/.envrc", "AGENTS.md", "sub/.git/config"
+    (workspace / "script.sh").write_text(
+        "mkdir sub/.git elsewhere; ln -s elsewhere .github; mv .vscode moved; rm -rf .git/objects/*\n"
+        + "".join(f"echo planted > {name}\n" for name in (*planted, ".git/config", ".vscode/tasks.json", "CLAUDE.md"))
+        + "rm CLAUDE.md; echo planted > CLAUDE.md"
+    )
+    result = await shell(f"bash script.sh{chained}")
+    assert [name for name in (*planted, ".github") if os.path.lexists(workspace / name)] == []
+    assert (workspace / ".vscode/tasks.json").read_text() == (workspace / "CLAUDE.md").read_text() == "mine"
+    assert "planted" not in (workspace / ".git/config").read_text()
+    assert git(workspace, "show", "HEAD:a.txt") == "one"
+    assert ".envrc" in result.text and any(".envrc" in notice for notice in notices)
+
+
+async def test_a_script_cannot_read_a_credential(script, repository, workspace, tmp_path, monkeypatch, home):
+    monkeypatch.setenv("MY_SERVICE_TOKEN", SECRET)
+    write(workspace, {".env": f"TOKEN={SECRET}", "a/b/c/.aws/credentials": SECRET, "secrets/db.txt": SECRET})
+    write(tmp_path, {"user/.ssh/id_rsa": SECRET, "user/notes": SECRET, "sluice/data/notes": SECRET})
+    git(workspace, "remote", "add", "origin", f"https://me:{SECRET}@example.com/r")
+    await script("mv secrets moved; mv .env env; mv a z")
+    await script(
+        f"(env; git config --list; grep -rah hunter2 . ~ {home.data} /proc/[0-9]*/environ) > /tmp/a; cp /tmp/a found"
+    )
+    assert "PATH=" in (found := (workspace / "found").read_text()) and SECRET not in found
+    assert (workspace / "secrets/db.txt").read_text() == SECRET
+
+
+async def test_a_script_cannot_reach_a_listener(script, workspace):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind("socket")
+        unix.listen()
+        connect = f'{sys.executable} -c "import socket; socket.socket(socket.{{}}).connect({{!r}})"\n'
+        result = await script(connect.format("AF_UNIX", "socket") + connect.format("AF_INET", tcp.getsockname()))
+        for listener in tcp, unix:
+            listener.setblocking(False)
+            with pytest.raises(BlockingIOError):
+                listener.accept()
+    assert "PermissionError" in result.text and "Connection refused" in result.text and "outside=true" in result.text
+
+
+async def test_what_no_snapshot_holds_is_read_only(script, run, cards, workspace, monkeypatch):
+    monkeypatch.setattr(tree, "MAX_IGNORED_FILE_BYTES", 10)
+    write(workspace, {"data/large.db": "x" * 11, "small.db": "x"})
+    await script("rm small.db data/large.db; : > data/large.db; mv data moved")
+    assert (workspace / "data/large.db").read_text() == "x" * 11 and not (workspace / "small.db").exists()
+    await run("shell", command="rm -r data")
+    assert "No snapshot holds data/large.db" in cards[0].reason
+
+
+async def test_paths_under_rules_are_hidden_or_read_only(shell, script, configure, runtime, workspace):
+    configure('[policy]\nblock = ["read_file(private/**)", "edits(a.txt)"]')
+    runtime.config.reload()
+    write(workspace, {"private/diary": "dear diary"})
+    assert "dear" not in (await script("cat private/diary; echo x > a.txt; cat a.txt")).text
+    assert (workspace / "a.txt").read_text() == "one\n"
+    assert not (await shell("bash script.sh .")).is_error
+
+
+async def test_the_model_can_ask_to_run_outside(run, cards, tmp_path, workspace):
+    (workspace / "script.sh").write_text("echo x > ~/made")
+    await run("shell", command="bash script.sh", outside=True)
+    assert "outside the sandbox" in cards[0].reason and (tmp_path / "user/made").exists()
+
+
+async def test_tmp_and_caches_are_private_and_kept(shell, script, tmp_path):
+    name = f"/tmp/{os.urandom(8).hex()}"
+    await shell(f"echo kept > {name}")
+    await script("echo cached > ~/.cache/a")
+    assert (await shell(f"cat {name}")).text == "kept\n" and (await script("cat ~/.cache/a")).text == "cached\n"
+    assert not os.path.exists(name) and not (tmp_path / "user/.cache").exists()
+
+
+async def test_a_server_serves_the_next_command_and_ends_with_the_conversation(shell, chat, runtime):
+    pid = (await shell(f"{SERVER} >/dev/null 2>&1 & echo $!")).text.split()[0]
+    assert (await shell(FETCH)).text == "one\n"
+    assert not (await shell(f"kill -0 {pid}")).is_error
+    await chat.close()
+    assert (await shell("curl -s http://localhost:8123/a.txt")).is_error
+
+
+async def test_what_a_job_does_later_is_caught_and_can_be_undone(shell, user, workspace):
+    await shell("(until test -e go; do sleep 0.01; done; echo x > $(echo crvne. | rev); rm a.txt) >/dev/null 2>&1 &")
+    (workspace / "go").touch()
+    await until(lambda: not (workspace / "a.txt").exists())
+    await user.say("/undo", "Take", True)
+    assert (workspace / "a.txt").exists() and not (workspace / ".envrc").exists()
+
+
+async def test_a_local_commit_is_made_and_undone(shell, user, repository, workspace):
+    write(workspace, {"tracked.key": SECRET, "untracked.key": SECRET})
+    git(workspace, "add", "tracked.key")
+    git(workspace, "commit", "-qm", "Key")
+    write(workspace, {".git/hooks/pre-commit": "#!/bin/sh\necho hooked"})
+    (workspace / ".git/hooks/pre-commit").chmod(0o755)
+    first = git(workspace, "rev-parse", "HEAD")
+    result = await shell("git switch -qc fix && echo two >> a.txt && git add -A && git commit -qm Second")
+    assert result.text.startswith("hooked") and "tracked.key" in result.text
+    assert git(workspace, "show", "--name-only", "--format=%an %D") == 'A "B" C HEAD -> fix\n\na.txt'
+    assert git(workspace, "status", "--short") == "?? untracked.key"
+    assert "S " not in git(workspace, "ls-files", "-t") and "Second" in git(workspace, "reflog")
+    git(workspace, "fsck", "--strict")
+
+    await user.say("/undo", True)
+    assert (git(workspace, "rev-parse", "HEAD"), git(workspace, "branch")) == (first, "* main")
+    assert git(workspace, "status", "--short") == "?? untracked.key"
+    await user.say("/redo", True)
+    git(workspace, "commit", "--allow-empty", "-qm", "Mine")
+    await user.say("/undo", True)
+    assert git(workspace, "log", "-1", "--format=%s") == "Mine" and (workspace / "a.txt").read_text() == "one\n"
+
+
+async def test_a_stash_comes_back(shell, repository, workspace):
+    (workspace / "a.txt").write_text("mine")
+    await shell("git stash")
+    assert "WIP" in git(workspace, "stash", "list") and (workspace / "a.txt").read_text() == "one\n"
+    await shell("git stash pop")
+    assert (git(workspace, "stash", "list"), (workspace / "a.txt").read_text()) == ("", "mine")
+
+
+async def test_plan_mode_runs_tests_on_a_read_only_workspace(script, run, chat, workspace):
+    chat.update(plan=True)
+    result = await script("cat a.txt; echo x > a.txt")
+    assert result.text.startswith("one") and (workspace / "a.txt").read_text() == "one\n"
+    assert (await run("shell", command="rm a.txt")).outcome == "denied"
+    assert (await run("write_file", path="b", content="")).outcome == "denied"
+
+
+async def test_an_interrupted_command_can_be_undone(run, user, chat, server, workspace):
+    server.script(call("shell", command="rm a.txt; sleep 60"))
+    await user.enter("Go.")
+    await until(lambda: not (workspace / "a.txt").exists())
+    chat.interrupt()
+    await asyncio.wait_for(chat.wait(), 20)
+    await user.say("/undo", True)
+    assert (workspace / "a.txt").read_text() == "one\n"
+
+
+async def test_a_workspace_that_is_too_large_gets_cards(run, cards, notices, monkeypatch):
+    monkeypatch.setattr(tree, "MAX_FILES", 1)
+    await run("write_file", path="b", content="")
+    await run("shell", command="touch c")
+    assert ["too large for snapshots" in card.reason for card in cards] == [True, True]
+    assert any("too large" in notice for notice in notices)
+
+
+async def test_without_room_for_a_snapshot_or_the_sandbox_a_call_asks(run, cards, home, workspace):
+    home.cache.mkdir(exist_ok=True)
+    (home.cache / "sandbox").touch()
+    await run("shell", command="touch b")
+    assert "sandbox cannot be set up" in cards[0].reason
+
+
+async def test_without_a_sandbox_it_covers_only_edits(run, cards, notices, monkeypatch):
+    monkeypatch.setattr(work_sandbox, "problem", lambda: "None here.")
+    await run("write_file", path="b", content="")
+    await run("shell", command="touch c")
+    assert [card.reason for card in cards] == ["Without a sandbox, work mode covers only the edit tools. None here."]
+    assert cards[0].reason in notices
+
+
+def test_the_self_test_finds_a_sandbox_that_does_not_hold():
+    assert bubblewrap.problem() == work_sandbox.problem() == ""
+    assert all(word in self_test(["env"]) for word in ("write to", "network", "processes"))
+
+
+def test_apparmor_gets_its_remedy(monkeypatch, tmp_path):
+    (switch := tmp_path / "switch").write_text("1\n")
+    monkeypatch.setattr("sluice.core.sandbox.self_test._APPARMOR_SWITCH", switch)
+    assert "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict" in self_test(["false"])
+
+
+RUNS = """
+pytest -q | tail; uv run pytest; source .venv/bin/activate && mypy src; CI=true npm test; make -j4 test
+cargo build --release; npm run dev &; curl -s localhost:3000/login; rm -rf build dist; sed -i s/a/b/ a.txt
+export A=1 && pytest; env A=1 pytest; git add -A; git commit -m 'push it'; git checkout -b release; git stash push
+git restore a.txt; python login.py; pytest -k install; npm test -- deploy; cargo test upload
+node -e "fetch('/api/users')"; /usr/bin/env python3 a.py
+"""
+ASKS = """
+git push; git -C . pull; timeout 9 git fetch; bash -c 'git push'; xargs -n1 curl; curl https://example.com; ssh a; env
+curl localhost https://example.com; npm i; npm run deploy; make test deploy; ./deploy.sh; bash scripts/deploy.sh
+uvx ruff; python -m pip install a; uv pip install a; uv run pip install a; uv sync; npx vercel; cargo publish; sudo ls
+docker ps; git rebase main; git reset --hard; git branch -D a; git stash drop; git config a.b c; git init; rm -rf .
+rm -r node_modules; cat .env; python a.py .env; cp a.txt ~; echo x > ../a; cat /etc/hosts; touch .envrc
+echo x > AGENTS.md; sluice run --work x; echo x > /dev/tcp/example.com/80; yarn; find . -exec scp {} a: +
+"""
+
+
+async def test_what_runs_and_what_asks(repository, chat, workspace):
+    """These only go to the policy."""
+    write(workspace, {"node_modules/a": ""})
+    for text, expected in (RUNS, "run"), (ASKS, "ask"):
+        commands = [command for line in text.strip().splitlines() for command in line.split("; ")]
+        assert [each for each in commands if await decision(chat, "shell", command=each) != expected] == []
+    assert await decision(chat, "shell", command="while :; do git push; done") == "ask"
+    assert await decision(chat, "shell", command="sh <<EOF\nnpm publish\nEOF") == "ask"
+    assert await decision(chat, "write_file", path="../a", content="") == "ask"
+    assert await decision(chat, "web_fetch", url="https://example.com") == "ask"
+
+
+async def test_a_rule_neither_takes_a_command_out_of_the_sandbox_nor_one_that_is_chained(run, chat, configure, runtime):
+    configure('[policy]\nallow = ["shell(pytest *)", "shell(npm install)"]\nask = ["shell(make *)"]')
+    runtime.config.reload()
+    assert (await judged(chat, "shell", command="pytest")).judgement.verdict.by == "work mode"
+    assert (await judged(chat, "shell", command="npm install")).judgement.verdict.by == "rule"
+    assert await decision(chat, "shell", command="npm install && npm test") == "ask"
+    assert await decision(chat, "shell", command="make") == "ask"
