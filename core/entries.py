@@ -29,6 +29,7 @@ class Attachment(Record, frozen=True):
 class User(Tagged, frozen=True):
     text: str
     attachments: tuple[Attachment, ...] = ()
+    topic: str = ""  # As for a result: set if it holds a skill.
 
 
 class UserShell(Tagged, frozen=True):
@@ -55,7 +56,7 @@ class Decision(Tagged, frozen=True):
     tool: str
     subject: str
     decision: Literal["run", "deny", "refuse"]
-    by: str  # "user", "rule", "auto-accept", "policy" or "unattended".
+    by: str  # "user", "rule", "auto-accept", "policy", "hook" or "unattended".
     reason: str
     arguments: Json | None = None  # Only if the user edited them.
 
@@ -76,6 +77,7 @@ class Result(Tagged, frozen=True):
     recalled: bool = False  # It may hold local-only memory, so only the model that asked for it is shown it.
     kind: ToolKind = "other"
     colours: str = ""  # A command's last lines with their colours, if they had any.
+    topic: str = ""  # Compaction keeps the latest result on each topic, such as a skill.
 
     @property
     def is_error(self) -> bool:
@@ -108,6 +110,25 @@ class Disclosed(Tagged, frozen=True):
     connected: dict[str, bool] | None = None  # Every connection's tool as the model was told: whether it is callable.
 
 
+class Task(Record, frozen=True):
+    text: str
+    status: Literal["pending", "active", "done"]
+
+
+class TaskList(Tagged, frozen=True):
+    """The steps that the model has set itself. The latest list replaces the others."""
+
+    tasks: tuple[Task, ...]
+
+
+class Carried(Record, frozen=True):
+    """Text that stands beside a summary, word for word."""
+
+    text: str
+    topic: str = ""  # Empty for a message of the user's.
+    seq: int = 0  # The entry that holds the whole.
+
+
 class Compaction(Tagged, frozen=True):
     kind: Literal["microcompact", "summary", "digest", "undone"]
     tokens_before: int
@@ -115,6 +136,7 @@ class Compaction(Tagged, frozen=True):
     through: int = 0  # The last entry that it covers; for "undone", the marker that is undone.
     summary: str = ""
     kept: tuple[int, ...] = ()  # Requests that it covers but that stay word for word.
+    carried: tuple[Carried, ...] = ()
 
 
 class Checkpoint(Tagged, frozen=True):
@@ -203,6 +225,7 @@ Entry = (
     | Compaction
     | Checkpoint
     | FilesChanged
+    | TaskList
     | Rewind
     | TurnEnd
 )

@@ -15,6 +15,10 @@ class StoreError(SluiceError):
     """The database cannot be read or written."""
 
 
+class MessageBlocked(SluiceError):
+    """A hook objects to the user's message."""
+
+
 class ToolError(SluiceError):
     """A call failed. The message becomes its result, so it is written for the model."""
 

@@ -74,7 +74,7 @@ Choice = Allow | Deny | Edit | AddRule | Batch | StartWork
 class Option(Struct, frozen=True):
     """One way to answer a card."""
 
-    key: str  # One letter.
+    key: str  # One letter or digit.
     label: str
     choice: Choice
     needs_input: bool = False  # The choice is only a draft, which the user completes: a reason, a rule or a form.
@@ -87,7 +87,7 @@ class Card(Struct, frozen=True):
     title: str  # The real tool, and what it acts on.
     body: str  # Whole: a frontend that cannot show it all must say so.
     reason: str
-    options: tuple[Option, ...]  # The first one allows once, with the key `y`.
+    options: tuple[Option, ...]  # On a call's card, the first one allows once.
     syntax: Syntax = "text"
     agent: str = ""  # The sub-agent that asks.
     call_id: str = ""

@@ -16,6 +16,7 @@ from sluice.providers.services import ServiceSettings, services
 
 Scope = Literal["read", "write", "admin"]
 Disclosure = Literal["auto", "bridged", "off"]
+HookEvent = Literal["conversation_start", "before_prompt", "before_tool", "after_tool", "turn_end"]
 Notify = Literal["bell", "desktop", "off"]
 
 
@@ -60,6 +61,17 @@ class ServerSettings(Table, frozen=True):
     enabled: bool = True
 
 
+class HookSettings(Table, frozen=True):
+    event: HookEvent
+    command: Annotated[str, Meta(min_length=1)]
+    match: str = ""  # Tools' names, with `*` for any text and `|` between them.
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+
+    def __post_init__(self) -> None:
+        if self.match and not self.event.endswith("_tool"):
+            raise ValueError("`match` is only for before_tool and after_tool")
+
+
 class Settings(Table, frozen=True):
     model: str = ""
     auto_accept: bool = False
@@ -77,6 +89,7 @@ class Settings(Table, frozen=True):
     memory: MemorySettings = MemorySettings()
     tools: ToolSettings = ToolSettings()
     mcp: dict[str, ServerSettings] = {}
+    hooks: tuple[HookSettings, ...] = ()
 
 
 def choice(value: object, choices: Any, where: str) -> str:

@@ -1,6 +1,8 @@
 """Entries and cards in words, which every frontend and the export share."""
 
-from sluice.core.entries import Compaction, StopReason, TurnEnd
+from collections.abc import Iterable
+
+from sluice.core.entries import Compaction, StopReason, Task, TurnEnd
 from sluice.core.protocol import Card
 
 _STOPS: dict[StopReason, str] = {
@@ -44,3 +46,7 @@ def describe_asker(card: Card) -> str:
 
 def describe_compaction(marker: Compaction) -> str:
     return f"{_COMPACTIONS[marker.kind]}: {marker.tokens_before:,} → {marker.tokens_after:,} tokens"
+
+
+def describe_tasks(tasks: Iterable[Task]) -> str:
+    return "\n".join(f"[{task.status}] {task.text}" for task in tasks)

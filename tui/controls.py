@@ -41,7 +41,7 @@ class Controls:
         elif typed(event) and screen.dialogs.surprises(event.time):
             self.write(event)
         elif action == "allow":
-            self._answer("y", event.time)
+            self._answer("", event.time)
         elif action == "suspend":
             screen.composer.save()
             with self._app.suspend():
@@ -219,10 +219,12 @@ class Controls:
         screen.transcript.follow()
 
     def _answer(self, key: str, pressed_at: float) -> None:
+        """With no key, the card's first option is taken."""
         if self._answering and not self._answering.done():
             return  # The last answer is still asking its follow-up question.
         if card := self._screen.cards.answerable(pressed_at):
             self._acted()
+            key = key or card.options[0].key
             self._answering = self._runtime.background(answer_card(self._screen.chat, self._ui, card, key))
 
     def _interrupt(self) -> None:

@@ -10,7 +10,7 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import UsageError
 from sluice.core.instructions.definition import Definition, normal_id
-from sluice.core.instructions.skills import skill_problems
+from sluice.core.instructions.skills import find_skills
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
 from sluice.core.text import count, one_line
@@ -60,7 +60,10 @@ def _runs(store: Store, log_id: str) -> Iterator[Log]:
 
 
 def _notes(runtime: Runtime) -> list[str]:
-    problems = *runtime.roster.problems, *skill_problems(runtime.workspace, runtime.settings.policy.credentials)
+    problems = (
+        *runtime.roster.problems,
+        *(each.reason for each in find_skills(runtime.sources).left_out if each.is_problem),
+    )
     notes = [f"Not loaded: {problem}" for problem in problems]
     runtime.connections.refresh()
     unlisted = [each.prefix for each in runtime.connections.by_name.values() if not each.known]

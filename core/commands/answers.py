@@ -48,7 +48,7 @@ async def answer_card(chat: Conversation, ui: Dialogs, card: Card, key: str) -> 
             if (values := await fill_in(ui, card.form or {})) is not None:
                 respond(Allow(values))
         case Deny():
-            if (reason := await ui.ask("Why not? The model is told.")) is not None:
+            if (reason := await ui.ask("What should the model be told?")) is not None:
                 respond(Deny(reason))
         case AddRule(rules=proposed):
             await _add_rule(ui, proposed, respond)

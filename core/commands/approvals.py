@@ -18,8 +18,8 @@ AUDIT_LINES = 1000
 _ADD = Action("add", "Add an allow rule", "ctrl+n", needs_row=False)
 _DECISIONS = {"run": "ran", "deny": "denied", "refuse": "refused"}
 _TRUST_MEANS = (
-    "Trust lets Sluice start the servers in .mcp.json and use the agents in .sluice/agents, and lets git run unasked "
-    "where there is no sandbox. It ends when these files change."
+    "Trust lets Sluice start this project's servers and hooks and use its agents, skills and commands, and lets git "
+    "run unasked where there is no sandbox. It ends when these files change."
 )
 
 

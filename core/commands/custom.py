@@ -1,53 +1,51 @@
 """The user's own slash commands: Markdown files in `commands/`, and skills."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import re
+import shlex
+from collections.abc import Iterator
 
 from sluice.core.commands.compose import compose
 from sluice.core.commands.frontend import Frontend
-from sluice.core.commands.table import Command
+from sluice.core.commands.table import ALIASES, BUILT_IN_NAMES, Command
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import User
-from sluice.core.errors import UsageError
-from sluice.core.files import read_text
-from sluice.core.instructions.skills import FILE_BYTES, parse_skill
-from sluice.core.patterns.paths import loadable
+from sluice.core.instructions.skills import Skill, find_skills
 
-PLACEHOLDER = "$ARGUMENTS"
+_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
 
 
 def custom_commands(runtime: Runtime) -> Iterator[Command]:
-    """A later one replaces an earlier one of the same name."""
-    for skill in runtime.skills().values():
-        yield _sender(skill.name, skill.description, skill.instructions)
-    # The user may link a command from anywhere. A workspace must hold its own.
-    for folder, tree in (runtime.workspace / ".sluice", runtime.workspace), (runtime.home.config, Path("/")):
-        for path in sorted(folder.glob("commands/*.[mM][dD]")):
-            if loadable(path, tree, runtime.settings.policy.credentials):
-                yield _from_file(path)
+    skills = find_skills(runtime.sources, BUILT_IN_NAMES, ALIASES)
+    return (_command(skill) for skill in skills.found.values() if skill.for_user)
 
 
-def _from_file(path: Path) -> Command:
-    """A broken file is still listed, with its fault as its description."""
+def split_arguments(text: str) -> list[str]:
+    """Words, of which quotes can join several."""
     try:
-        description, _ = _read(path)
-    except UsageError as error:
-        description = str(error)
-    return _sender("-".join(path.stem.lower().split()), description, lambda: _read(path)[1])
+        return shlex.split(text)
+    except ValueError:
+        return text.split()
 
 
-def _read(path: Path) -> tuple[str, str]:
-    """The description and the prompt. The format is a skill's."""
-    parsed = parse_skill(path, read_text(path, FILE_BYTES))
-    return parsed.description, parsed.body
+def _filled(skill: Skill, argument: str) -> str:
+    """Numbered placeholders are Claude Code's. Its files count from `$0` now, and counted from `$1` before."""
+    text, words = skill.instructions(), split_arguments(argument)
+    takes_numbers, first = ".claude" in skill.path.parts, 0 if "$0" in text else 1
+
+    def value(match: re.Match[str]) -> str:
+        if match[0] == "$ARGUMENTS":
+            return argument
+        index = int(match[1]) if match[1] else int(match[2]) - first
+        return words[index] if (match[1] or takes_numbers) and index < len(words) else match[0]
+
+    filled = _PLACEHOLDER.sub(value, text)
+    return filled if filled != text else f"{text}\n\n{argument}".strip()
 
 
-def _sender(name: str, description: str, prompt: Callable[[], str]) -> Command:
+def _command(skill: Skill) -> Command:
     async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
-        text = prompt()
-        text = text.replace(PLACEHOLDER, argument) if PLACEHOLDER in text else f"{text}\n\n{argument}".strip()
         # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
-        chat.send(User(text, compose(argument, chat.runtime).attachments))
+        chat.send(User(_filled(skill, argument), compose(argument, chat.runtime).attachments, skill.topic))
 
-    return Command(name, "[TEXT]", description, send)
+    return Command(skill.name, skill.usage or "[TEXT]", skill.description, send)

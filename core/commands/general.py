@@ -4,6 +4,7 @@ from typing import Literal
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.overview import standing
+from sluice.core.commands.submit import submit
 from sluice.core.commands.table import commands
 from sluice.core.dialogs import Report
 from sluice.core.engine.conversation import Conversation
@@ -34,7 +35,11 @@ async def work(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 
 async def plan(chat: Conversation, ui: Frontend, argument: str) -> None:
-    chat.set_plan(_switched(argument, chat.state.plan, "/plan"))
+    if argument.strip().lower() in ("", "on", "off"):
+        chat.set_plan(_switched(argument, chat.state.plan, "/plan"))
+    else:
+        chat.set_plan(True)
+        await submit(chat, ui, f" {argument}" if argument[0] in "/!" else argument)
 
 
 async def show_help(chat: Conversation, ui: Frontend, argument: str) -> None:

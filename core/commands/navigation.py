@@ -18,7 +18,7 @@ async def let_go(chat: Conversation) -> None:
 
     def is_unused() -> bool:
         is_held = runtime.conversations.get(chat.id) is chat
-        return is_held and not (chat is runtime.current or chat.busy or chat.cards.waiting)
+        return is_held and not (chat is runtime.current or chat.busy or chat.cards.waiting or chat.jobs.running)
 
     await chat.wait()
     await runtime.archivist.wait()

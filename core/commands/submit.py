@@ -3,13 +3,12 @@
 import re
 
 from sluice.core.commands.frontend import Frontend
-from sluice.core.commands.table import Command, commands
+from sluice.core.commands.table import ALIASES, Command, commands
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import UsageError
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
-ALIASES = {"exit": "quit", "clear": "new", "resume": "switch", "models": "model", "mcp": "connections"}
 
 
 def is_command(text: str) -> bool:
@@ -21,6 +20,12 @@ def _find_command(runtime: Runtime, name: str) -> Command:
     if command := known.get(name.lower()) or known.get(ALIASES.get(name.lower(), "")):
         return command
     import difflib
+
+    from sluice.core.instructions.skills import find_skills
+
+    for path, reason, _ in find_skills(runtime.sources).left_out:
+        if name.lower().rpartition(":")[2] in (path.stem.lower(), path.parent.name.lower()):
+            raise UsageError(f"/{name} is left out. {reason}")
 
     close = difflib.get_close_matches(name.lower()[:100], known, n=1, cutoff=0.7)
     advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
@@ -75,5 +80,7 @@ def farewell(chat: Conversation, flags: str = "") -> str:
 async def _warm_up(chat: Conversation) -> None:
     await chat.runtime.warm_up()
     from sluice.core.commands.approvals import offer_trust
+    from sluice.core.commands.import_setup import offer_import
 
     await offer_trust(chat)
+    await offer_import(chat)

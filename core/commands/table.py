@@ -50,7 +50,9 @@ BUILT_IN = (
     _command("setup", "Set up a starter model, a server or a key", "setup:setup"),
     _command("auto [on|off]", "Switch auto-accept", "general:auto"),
     _command("work [on|off|always]", "Switch work mode: edits and sandboxed commands run unasked", "general:work"),
-    _command("plan [on|off]", "Switch plan mode, in which nothing can be changed", "general:plan"),
+    _command(
+        "plan [on|off|TEXT]", "Switch plan mode, in which nothing can be changed, or ask for a plan", "general:plan"
+    ),
     _command("rules", "List and remove approval rules", "approvals:rules"),
     _command("audit", "Show each decision on a call, and who made it", "approvals:audit"),
     _command("trust", "Trust this workspace's own configuration, or stop", "approvals:trust"),
@@ -62,6 +64,11 @@ BUILT_IN = (
     _command("uncompact", "Undo the last compaction", "context:uncompact"),
     _command("context", "Show what fills the model's window", "context:show"),
     _command("memory [undo]", "Read or edit this workspace's memory", "memory:memory"),
+    _command("init [TEXT]", "Have the model draft an AGENTS.md", "instructions:init"),
+    _command("instructions", "Show the instructions, skills, commands and hooks in force", "instructions:show"),
+    _command("import-setup", "Import other programs' instructions and MCP servers", "import_setup:import_setup"),
+    _command("jobs", "Read or stop background commands", "jobs:jobs"),
+    _command("tasks", "Show the model's task list", "jobs:tasks"),
     _command("connections", "Manage MCP servers, their scopes and sync", "connections:connections"),
     _command("agents [NAME|reload]", "List agents, and open sub-agents' transcripts", "agents:agents"),
     _command("usage", "Show the branch, modes, rules, tokens and cost", "general:usage"),
@@ -70,11 +77,12 @@ BUILT_IN = (
     _command("stop", "Interrupt the turn", "general:stop"),
     _command("quit", "Leave Sluice", "general:leave"),
 )
+ALIASES = {"exit": "quit", "clear": "new", "resume": "switch", "models": "model", "mcp": "connections"}
+BUILT_IN_NAMES = {command.name for command in BUILT_IN}
 
 
 def commands(runtime: Runtime) -> dict[str, Command]:
     """The built-in commands, then the user's own. Reads a few folders, so call it once per completion or use."""
     from sluice.core.commands.custom import custom_commands
 
-    built_in = {command.name: command for command in BUILT_IN}
-    return built_in | {command.name: command for command in custom_commands(runtime) if command.name not in built_in}
+    return {command.name: command for command in (*BUILT_IN, *custom_commands(runtime))}

@@ -50,9 +50,19 @@ class Budget(NamedTuple):
         return self.limit - self.free * 2 // 5
 
     @property
+    def after_clearing(self) -> int:
+        """Clearing stops here. Each time costs the server's cache, so it goes a little below the target if it can."""
+        return self.limit - self.free // 2
+
+    @property
     def summary(self) -> int:
         """The size that a summary should keep to."""
         return min(MAX_SUMMARY_TOKENS, self.free // 5)
+
+    @property
+    def carried(self) -> int:
+        """For what stands beside a summary word for word."""
+        return self.free // 6
 
     @property
     def recent_after_summary(self) -> int:

@@ -1,6 +1,6 @@
 """Cutting text to a budget. The head and the tail stay, and a handle leads to the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sluice.core.context.tokens import BYTES_PER_TOKEN, LATER_BYTES, MAX_TOKENS_PER_CHARACTER, estimate
 
@@ -46,6 +46,20 @@ def cut_to_tokens(text: str, tokens: int, handle: str = "", ending: int = 0) -> 
             return shown
         # Shrink in proportion, and by a fiftieth more, so that few rounds are needed.
         size = min(size, len(shown.encode(errors="replace"))) * tokens * 49 // (weight * 50)
+
+
+def fair_limit(sizes: Sequence[int], total: int) -> int:
+    """The largest size to which these can be cut so that they fit the total together. Small ones stay whole."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := total // (len(sizes) - done)):
+            return max(0, share)
+        total -= size
+    return total + max(sizes, default=0)
+
+
+def fair_shares(sizes: Sequence[int], total: int) -> list[int]:
+    limit = fair_limit(sizes, total)
+    return [min(size, limit) for size in sizes]
 
 
 def latest_batches(newest_first: Iterable[str], tokens: int, most: int) -> list[list[str]]:

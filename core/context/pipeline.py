@@ -1,11 +1,14 @@
 """Compaction as a pure state machine: it yields each request that it wants made, and is sent the outcome."""
 
+from bisect import bisect_left
+from functools import cache, partial
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from sluice.core.context.budget import Budget
+from sluice.core.context.carry import carry
 from sluice.core.context.digest import digest
 from sluice.core.context.summaries import Asking, SummaryFailed, summarise
 from sluice.core.context.tokens import estimate
@@ -33,17 +36,18 @@ class Compacted(NamedTuple):
 class _Old:
     """The start of a view, for which a summary or a digest is to stand."""
 
-    def __init__(self, view: View, through: int) -> None:
+    def __init__(self, view: View, through: int, carried_tokens: int) -> None:
         self._view = view
         self._through = through
         self._kept = tuple(request.seq for request in view.live_requests if request.seq <= through)
         self.parts = [part for part in view.parts if part.seq <= through]
         replaced = [part for part in self.parts if part.seq not in self._kept]
         self.weight = sum(part.weight for part in replaced)
+        self._carried = carry(replaced, int(carried_tokens / view.gauge.cautious))
         self.is_only_a_summary = all(isinstance(part.entry, Compaction | Note) for part in replaced)
 
     def replaced_by(self, kind: Literal["summary", "digest"], text: str) -> Compaction:
-        marker = Compaction(kind, self._view.tokens, 0, self._through, text, self._kept)
+        marker = Compaction(kind, self._view.tokens, 0, self._through, text, self._kept, self._carried)
         return replace(marker, tokens_after=self._view.after(marker).tokens)
 
 
@@ -56,7 +60,7 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
     if occasion == "early" or (occasion == "step" and still_fits):
         return None  # The end of a turn is a better time to wait for a model.
 
-    old = _Old(view, view.seq if covers_all else _boundary(view, budget, budget.recent_after_summary))
+    old = _Old(view, view.seq if covers_all else _boundary(view, budget, budget.recent_after_summary), budget.carried)
     if not old.weight or (old.is_only_a_summary and still_fits and not focus):
         return None
 
@@ -71,12 +75,25 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
 
 
 def _microcompact(view: View, budget: Budget) -> Compaction | None:
-    """Clears the old tool results, if that frees enough to be worth losing the server's cache."""
-    through = min(_boundary(view, budget, budget.recent_after_clearing), view.unread_from - 1)
-    marker = Compaction("microcompact", view.tokens, 0, through)
-    after = view.after(marker)
-    frees_enough = view.weight - after.weight > view.history_weight // 8 and after.tokens <= budget.target
-    return replace(marker, tokens_after=after.tokens) if frees_enough else None
+    """Clears the oldest steps' results and long arguments, as few as free enough to be worth losing the cache."""
+    last = min(_boundary(view, budget, budget.recent_after_clearing), view.unread_from - 1)
+    # A step ends just before the next one starts, as its results have numbers of their own.
+    ends = sorted({part.seq - 1 for part in view.parts if part.seq <= last} | {last})
+
+    @cache
+    def clearing(through: int) -> Compaction | None:
+        marker = Compaction("microcompact", view.tokens, 0, through)
+        after = view.after(marker)
+        frees_enough = view.weight - after.weight > view.history_weight // 8
+        return replace(marker, tokens_after=after.tokens) if frees_enough else None
+
+    def reaches(goal: int, through: int) -> bool:
+        return bool((marker := clearing(through)) and marker.tokens_after <= goal)
+
+    for goal in budget.after_clearing, budget.target:
+        if reaches(goal, last):
+            return clearing(ends[bisect_left(ends, True, key=partial(reaches, goal))])
+    return None
 
 
 def _summary(view: View, budget: Budget, old: _Old, focus: str) -> Asking[Compaction]:

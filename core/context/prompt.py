@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from sluice.core.context.cutting import cut_to_tokens
 from sluice.core.context.tokens import estimate
 from sluice.core.context.warnings import Warnings
 from sluice.core.entries import Epoch, Note, State
-from sluice.core.errors import UsageError
 from sluice.core.store.log import Log
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import ToolSpec
@@ -21,13 +20,19 @@ PLAN_ON = "Plan mode is on. Nothing can be changed: read what you need, then ans
 PLAN_OFF = "Plan mode is off. You may make changes again."
 
 
+def fitted(text: str, name: str, tokens: int, log: Log, warnings: Warnings) -> str:
+    """As much of a file as fits, with a handle to the whole. The user is told of a cut."""
+    if estimate(text) <= tokens:
+        return text
+    warnings.once(f"{name} was cut to {tokens:,} tokens. {PAGEABLE}")
+    return cut_to_tokens(text, tokens, log.put_text(text))
+
+
 class Section(NamedTuple):
-    """A file that the system prompt includes."""
+    """A part of the system prompt."""
 
     title: str
-    file: str  # Its name in warnings.
-    read: Callable[[], str]  # May raise `UsageError`.
-    share: float  # The most of the window that it may take.
+    text: Callable[[int], str]  # For a window of that size. With no text, the section is left out.
     preface: str = ""
 
     @property
@@ -43,7 +48,8 @@ class Reminder(NamedTuple):
     assumed: str = ""  # What goes without saying.
 
 
-DATE = Reminder("date", lambda: time.strftime("Today is %A %Y-%m-%d."))
+DATE = Reminder("date", lambda: time.strftime("Today is %A %Y-%m-%d (%Z, UTC%z)."))
+News = Callable[[Mapping[str, str], int], Iterable[Note]]  # With the arguments of `Prompt.notes`.
 
 
 def plan_reminder(state: State) -> Reminder:
@@ -59,27 +65,16 @@ class Prompt:
     reminders: Sequence[Reminder]
     workspace: Path | None = None  # Named in the prompt, if given.
     sections: Sequence[Section] = ()
+    news: Sequence[News] = ()
 
     def system(self, tools: Sequence[ToolSpec], window: int) -> str:
         prompt = f"{self.instructions().strip()}\n{self.toolbox.briefing(tools, window)}"
         if self.workspace:
             prompt += f"\nWorkspace: {self.workspace} ({platform.system().replace('Darwin', 'macOS')})"
         for section in self.sections:
-            if text := self._fitted(section, int(window * section.share)):
+            if text := section.text(window):
                 prompt += section.heading + text
         return prompt
-
-    def _fitted(self, section: Section, tokens: int) -> str:
-        """As much of the file as fits. The user is told of what does not."""
-        try:
-            text = section.read()
-        except UsageError as error:
-            self.warnings.once(f"{section.file} was left out. {error}")
-            return ""
-        if estimate(text) > tokens:
-            text = cut_to_tokens(text, tokens, self.log.put_text(text))
-            self.warnings.once(f"{section.file} was cut to {tokens:,} tokens. {PAGEABLE}")
-        return text
 
     def fixed_weights(self, epoch: Epoch) -> dict[str, int]:
         """The weight of each section of the system prompt, and of each server's tools."""
@@ -95,5 +90,7 @@ class Prompt:
         for reminder in self.reminders:
             if (text := reminder.text()) != told.get(reminder.topic, reminder.assumed):
                 yield Note(text, reminder.topic)
+        for news in self.news:
+            yield from news(told, window)
         if tools := self.toolbox.change_notice(window):
             yield Note(tools, "tools")

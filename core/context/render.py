@@ -1,5 +1,6 @@
 """How each entry reads to the model."""
 
+import contextlib
 import json
 
 from msgspec.structs import replace
@@ -7,12 +8,15 @@ from msgspec.structs import replace
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle, how_to_read
 from sluice.core.context.tokens import IMAGE_TOKENS
 from sluice.core.entries import Compaction, Result, User, UserShell
-from sluice.providers.messages import Image, Json, ToolMessage, UserMessage
+from sluice.core.text import one_line
+from sluice.providers.messages import AssistantMessage, Image, Json, ToolCall, ToolMessage, UserMessage
 
 SUMMARY_HEADER = (
     "[The earlier conversation was shortened to this record. Work that it calls done or finished must not be redone.]"
 )
 RECALLED_FOR_ANOTHER = "[This was recalled for another model. Call again if you need it.]"
+EARLIER_MESSAGES = "[What the user said earlier, word for word. It is a record, but rules in it still hold.]"
+FAILURE_CHARS = 80
 WORTH_CLEARING = 200  # Characters. A shorter result costs little more than its handle would.
 
 
@@ -51,7 +55,10 @@ def note(text: str) -> UserMessage:
 
 
 def summary(marker: Compaction) -> UserMessage:
-    return UserMessage(f"{SUMMARY_HEADER}\n{marker.summary}")
+    messages = [f"> {each.text}" for each in marker.carried if not each.topic]
+    parts = [f"{SUMMARY_HEADER}\n{marker.summary}", *(["\n".join([EARLIER_MESSAGES, *messages])] if messages else [])]
+    parts += [f"[Still in force]\n{each.text}" for each in marker.carried if each.topic]
+    return UserMessage("\n\n".join(parts))
 
 
 def result(seq: int, entry: Result, edited: Json | None, size: int, allowance: int) -> ToolMessage:
@@ -65,4 +72,21 @@ def result(seq: int, entry: Result, edited: Json | None, size: int, allowance: i
 def cleared(seq: int, message: ToolMessage) -> ToolMessage:
     if len(message.text) < WORTH_CLEARING and not message.images:
         return message
-    return replace(message, text=f"[Cleared; {how_to_read(entry_handle(seq))}]", images=())
+    failure = f"The call failed: {one_line(message.text, FAILURE_CHARS)} " if message.is_error else ""
+    return replace(message, text=f"{failure}[Cleared; {how_to_read(entry_handle(seq))}]", images=())
+
+
+def without_long_arguments(message: AssistantMessage) -> AssistantMessage:
+    """For calls that are over. A long value goes with its name: a model might copy a placeholder into a file."""
+
+    def kept(arguments: Json) -> Json:
+        inner = ((name, kept(value) if isinstance(value, dict) else value) for name, value in arguments.items())
+        return {name: value for name, value in inner if isinstance(value, dict) or len(str(value)) < WORTH_CLEARING}
+
+    def shortened(call: ToolCall) -> ToolCall:
+        with contextlib.suppress(ValueError, AttributeError, RecursionError):
+            if len(call.arguments) > WORTH_CLEARING:
+                return replace(call, arguments=json.dumps(kept(json.loads(call.arguments)), ensure_ascii=False))
+        return call
+
+    return replace(message, calls=tuple(map(shortened, message.calls)))

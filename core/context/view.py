@@ -44,6 +44,7 @@ class PromptPart:
     message: Message
     weight: int
     progress: Progress = "live"  # Of a request.
+    entry_seq: int = 0  # The entry's own. A result has its step's `seq`.
 
 
 def latest_summary(markers: Iterable[Logged[Compaction]]) -> Logged[Compaction] | None:
@@ -100,6 +101,10 @@ class View:
         self._edited: dict[str, Json] = {}  # By call id: the arguments that the user gave instead.
         self._result_bytes = result_bytes(epoch.entry.window)
         self._cleared_through = max((marker.entry.through for marker in markers), default=0)
+        entries = list(entries)
+        old = (item for item in entries if item.seq <= self._cleared_through)
+        topics = {item.entry.topic: item.seq for item in old if isinstance(item.entry, Result) and item.entry.topic}
+        self._never_cleared = set(topics.values())  # The latest result on each topic.
 
         self._markers = markers
         self._entries: list[Logged[Entry]] = []
@@ -189,7 +194,7 @@ class View:
         if self._ended_unanswered and isinstance(message, UserMessage):
             # Wires join the user's messages that follow one another, which would alter one that was sent.
             self._insert(seq, Reply(AssistantMessage()), AssistantMessage())
-        part = PromptPart(seq, entry, message, weigh(message))
+        part = PromptPart(seq, entry, message, weigh(message), entry_seq=seq)
         self.parts.insert(len(self.parts) if at is None else at, part)
         self.weight += part.weight
         self._ended_unanswered = False
@@ -232,6 +237,8 @@ class View:
         self.gauge.assume(self.weight)
         # Signed thinking is bound to the prompt that it followed.
         message = reply.message if same_prefix else replace(reply.message, replay=None)
+        if seq <= self._cleared_through:
+            message = render.without_long_arguments(message)
         self._unsent, self._epoch_is_unused, self.calls = None, False, message.calls
         self.unread_from = seq if message.calls else seq + 1
         self._caller, self._in_turn = reply.model, True
@@ -256,11 +263,11 @@ class View:
         message = render.result(seq, result, edited, self._result_bytes, epoch.allowance)
         if message.images:
             self._only_grows = False
-        if seq <= self._cleared_through:
+        if seq <= self._cleared_through and seq not in self._never_cleared:
             message = render.cleared(seq, message)
         weight = weigh(message)
         self.weight += weight - part.weight
-        part.entry, part.message, part.weight = result, message, weight
+        part.entry, part.entry_seq, part.message, part.weight = result, seq, message, weight
 
     def _user_spoke_last(self) -> bool:
         return bool(self.parts) and isinstance(self.parts[-1].message, UserMessage)

@@ -10,8 +10,11 @@ from pathlib import Path
 
 from sluice.core.config import Config
 from sluice.core.context.manager import ContextManager
+from sluice.core.engine.guidance import Guidance
+from sluice.core.entries import TurnEnd
 from sluice.core.gate.gate import Gate
 from sluice.core.instructions.role import Role
+from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
 from sluice.core.store.log import Log
 from sluice.core.tools.seen_files import SeenFiles
@@ -28,6 +31,10 @@ def _semaphores() -> defaultdict[int, asyncio.Semaphore]:
 
 async def _nothing() -> None:
     pass
+
+
+async def _ends(end: TurnEnd) -> bool:
+    return False
 
 
 @dataclass(eq=False)
@@ -51,9 +58,12 @@ class Agent:
     ask: Callable[[Card], Awaitable[Choice | None]]
     explain: Callable[[BaseException], str]  # An error in words. A fault of our own is also written to a report.
     environment: Callable[[], Mapping[str, str]]  # For commands.
+    jobs: Jobs
+    guidance: Guidance
     refresh_tools: Callable[[], None]  # Applies changes to config.toml.
     build_child: Callable[[Agent, Role, Log, Emit], Agent]
     before_step: Callable[[], Awaitable[None]] = _nothing
+    before_end: Callable[[TurnEnd], Awaitable[bool]] = _ends  # True if the turn is to go on.
     semaphores: defaultdict[int, asyncio.Semaphore] = field(default_factory=_semaphores)  # The main agent's count.
 
     @property
@@ -86,4 +96,5 @@ class Agent:
             progress,
             self.ask if self.capabilities.can_ask else None,
             self.environment,
+            self.jobs,
         )

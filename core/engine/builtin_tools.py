@@ -8,11 +8,15 @@ from sluice.core.context.paging import ResultRead
 from sluice.core.engine.spawn import SpawnSubagent
 from sluice.core.engine.subagents import delegate
 from sluice.core.instructions.skill_search import SkillSearch
+from sluice.core.instructions.skills import find_skills
 from sluice.core.memory.tools import MemoryRead, MemorySearch, MemoryWrite
+from sluice.core.tools.builtin.ask_user import AskUser
 from sluice.core.tools.builtin.edit import EditFile, WriteFile
+from sluice.core.tools.builtin.job import JobControl
 from sluice.core.tools.builtin.read import ListDir, ReadFile
 from sluice.core.tools.builtin.search import GlobFiles, Grep
 from sluice.core.tools.builtin.shell import Shell
+from sluice.core.tools.builtin.task_list import SetTaskList
 from sluice.core.tools.builtin.web import WebFetch
 from sluice.core.tools.tool import Tool
 
@@ -30,12 +34,15 @@ def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
         EditFile(),
         WriteFile(),
         Shell(),
+        JobControl(),
+        SetTaskList(),
+        *([AskUser()] if runtime.capabilities.can_ask else []),
         WebFetch(),
         ResultRead(),
         MemorySearch(runtime.memory, runtime.store.db, lambda: runtime.connections.synced()),
         MemoryRead(runtime.memory),
         MemoryWrite(runtime.memory),
-        SkillSearch(runtime.skills),
+        SkillSearch(lambda: find_skills(runtime.sources).for_model),
         SpawnSubagent(
             runtime.roster,
             lambda: runtime.providers,

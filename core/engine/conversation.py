@@ -9,10 +9,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from sluice.core.cards import Cards
-from sluice.core.entries import Note, TurnEnd, User
-from sluice.core.errors import StoreError, UsageError
+from sluice.core.engine.plan import APPROVED, plan_card
+from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
+from sluice.core.errors import MessageBlocked, StoreError, UsageError
 from sluice.core.gate.rules import Rulebook
+from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import (
+    Allow,
     Announcement,
     Answer,
     Event,
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from sluice.core.engine.runtime import Runtime
     from sluice.core.engine.work import Work
     from sluice.core.snapshots.history import ChangeHistory
+    from sluice.core.engine.turn_hooks import TurnHooks
 
 MESSAGE_CHARS = 16_000_000
 
@@ -57,6 +61,8 @@ class Conversation(Signal[Event]):
         )
         self.queue: list[User] = []  # Sent during a turn, for its next step.
         self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
+        self.jobs = Jobs(self._on_job)
+        self._blocked: list[User] = []  # Messages that a hook did not let through.
         self.saved = True  # False while a full disk keeps `state` or `queue` from the store.
         self._stored_queue: list[str] = []
         self._work: asyncio.Task[Any] | None = None
@@ -74,6 +80,7 @@ class Conversation(Signal[Event]):
 
         agent = build_main_agent(self)
         agent.before_step = self._before_step
+        agent.before_end = self._hooks.before_end
         return agent
 
     @cached_property
@@ -86,12 +93,30 @@ class Conversation(Signal[Event]):
     def work(self) -> Work:
         from sluice.core.engine.work import Work
 
-        return Work(self.runtime.snapshots, self.runtime.home, self.log, self.notify)
+        return Work(self.runtime.snapshots, self.runtime.home, self.log, self.jobs, self.notify)
 
     @property
     def changes(self) -> ChangeHistory:
         """What it has changed in the workspace."""
         return self.work.changes
+
+    @cached_property
+    def _hooks(self) -> TurnHooks:
+        from sluice.core.engine.turn_hooks import TurnHooks
+
+        return TurnHooks(self.runtime.hooks, self.log, self.notify)
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        """The model's task list."""
+        return last.entry.tasks if (last := self.log.last(TaskList)) else ()
+
+    def _on_job(self, job: Job) -> None:
+        if not job.is_running:
+            self.notify(str(job))
+            if not self.busy:  # From here on, what changes is the user's own work.
+                self.runtime.background(self.work.catch_up())
+        self.emit(StateChanged())
 
     @property
     def busy(self) -> bool:
@@ -141,10 +166,17 @@ class Conversation(Signal[Event]):
         self.agent.model()  # A wrong model must fail before the message is taken.
         self._catch_up()
         self._note_move()
-        self.deliver_queued()
+        if self._hooks.check_messages:  # Nothing is stored before they have passed it.
+            self.queue.append(message)
+            self._changed()
+        else:
+            self.deliver_queued()
+            self._deliver(message)
+        self.start_turn()
+
+    def _deliver(self, message: User) -> None:
         self.log.append(message)
         self.update(title=self.state.title or one_line(message.text, 60))
-        self.start_turn()
 
     async def stream(self, message: str | User) -> AsyncIterator[Event]:
         """Send the message, and yield every event until the conversation is idle. Leaving early does not stop it."""
@@ -178,10 +210,42 @@ class Conversation(Signal[Event]):
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
             await self.idle_tasks.drain()
+        elif end.stop_reason == "finished" and self.state.plan:
+            self.runtime.background(self._offer_plan(self.log.last(TurnEnd)))
+
+    async def _offer_plan(self, end: object) -> None:
+        def is_moot() -> bool:
+            return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
+
+        await self.wait()
+        if not is_moot() and isinstance(choice := await self.cards.ask(plan_card(self.state), is_moot=is_moot), Allow):
+            self.set_plan(False)
+            if (mode := choice.values.get("mode")) == "work":
+                self.set_work(True)
+            elif mode:
+                self.update(work=False)
+                self.set_auto_accept(mode != "ask")
+            self.send(APPROVED)
 
     async def _before_step(self) -> None:
+        while self.queue and self._hooks.check_messages:
+            await self._deliver_checked(self.queue[0])
         self.deliver_queued()
         await self.idle_tasks.preempt()
+
+    async def _deliver_checked(self, message: User) -> None:
+        try:
+            notes = await self._hooks.before_message(message)
+        except MessageBlocked:
+            self._blocked, self.queue = [*self._blocked, *self.queue], []
+            self._changed()
+            raise
+        if message in self.queue:  # The user may have taken it back meanwhile.
+            self._deliver(message)
+            self.queue.remove(message)
+            self._changed()
+            for note in notes:
+                self.log.append(note)
 
     def _start_idle_tasks(self) -> None:
         if self.runtime.capabilities.can_ask and not self.queue:
@@ -206,6 +270,7 @@ class Conversation(Signal[Event]):
     def _occupy_with(self, work: asyncio.Task[Any], seq_before: int) -> None:
         self._work = work
         work.add_done_callback(partial(self._finished, seq_before))
+        self.cards.reconsider()
         self.emit(StateChanged())
 
     def run_shell(self, command: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -246,13 +311,13 @@ class Conversation(Signal[Event]):
     def deliver_queued(self) -> None:
         """For the turn's next step. A message leaves the queue only once it is stored."""
         while self.queue:
-            self.log.append(self.queue[0])
+            self._deliver(self.queue[0])
             del self.queue[0]
             self._changed()
 
     def take_queued(self) -> str:
         """The queued messages as one text, for the user to edit."""
-        taken, self.queue, self.follow_ups = self.queue + self.follow_ups, [], []
+        taken, self.queue, self.follow_ups, self._blocked = [*self._blocked, *self.queue, *self.follow_ups], [], [], []
         if taken:
             self._changed()
         return "\n\n".join(message.text for message in taken)
@@ -331,6 +396,10 @@ class Conversation(Signal[Event]):
     def _observe(self, event: Event) -> None:
         elsewhere = self.runtime.current is not self
         self.runtime.announcer.on_event(event, f"In “{one_line(self.state.title, 24)}”: " if elsewhere else "")
+        if isinstance(event, Logged) and isinstance(event.entry, TaskList | Rewind):
+            vars(self).pop("tasks", None)
+            self.cards.reconsider()
+            self.emit(StateChanged())
         if isinstance(spent := innermost(event)[1], Spent):
             old, new = self.state.spent, spent.usage
             cost = old.cost if new.cost is None else (old.cost or 0) + new.cost
@@ -340,6 +409,7 @@ class Conversation(Signal[Event]):
         while self._work:
             self.interrupt()
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
+        await self.jobs.close()
         with contextlib.suppress(StoreError):  # It has been reported.
             self._catch_up()
         if "work" in vars(self):

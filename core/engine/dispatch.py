@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Coroutine, Iterable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -69,6 +70,8 @@ async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later
         result = await agent.gate.process(call, [each for each in later if isinstance(each, Call)])
         if call.note and result.outcome != "denied" and not call.edited:
             result = replace(result, text=call.note + result.text)
+        if result.outcome != "denied":
+            agent.guidance.touch(Path(touch.real) for part in call.judgement.parts for touch in part.touches)
     except StoreError:
         raise
     except Exception as error:

@@ -22,6 +22,7 @@ from sluice.core.entries import State
 from sluice.core.errors import UsageError
 from sluice.core.gate.rules import check_rules
 from sluice.core.home import Home
+from sluice.core.instructions.sources import Sources
 from sluice.core.protocol import Capabilities
 from sluice.core.settings import Settings
 from sluice.core.store.log import END, Log
@@ -38,10 +39,10 @@ if TYPE_CHECKING:
     from sluice.core.engine.archivist import Archivist
     from sluice.core.gate.trust import Trust
     from sluice.core.instructions.roster import Roster
-    from sluice.core.instructions.skills import Skill
     from sluice.core.memory.file import Memory
     from sluice.core.snapshots.history import ChangeHistory
     from sluice.core.snapshots.store import Snapshots
+    from sluice.core.process.hooks import Hooks
     from sluice.core.store.search import Hit
     from sluice.core.tools.catalog import Catalog
     from sluice.providers.registry import Providers
@@ -137,8 +138,9 @@ class Runtime:
     @cached_property
     def trust(self) -> Trust:
         from sluice.core.gate.trust import Trust
+        from sluice.core.instructions.skills import project_skill_files
 
-        return Trust(self.workspace, self.store)
+        return Trust(self.workspace, self.store, lambda: project_skill_files(self.sources))
 
     @cached_property
     def roster(self) -> Roster:
@@ -167,10 +169,27 @@ class Runtime:
             is_in_new_conversation=lambda: bool(self.current and not self.current.log.last_seq),
         )
 
-    def skills(self) -> dict[str, Skill]:
-        from sluice.core.instructions.skills import find_skills
+    @cached_property
+    def hooks(self) -> Hooks:
+        from sluice.core.process.hooks import Hooks
 
-        return find_skills(self.workspace, self.settings.policy.credentials)
+        return Hooks(
+            self.workspace,
+            lambda: self.settings.hooks,
+            lambda: self.trust.granted,
+            self.environment,
+            self.announcer.say,
+        )
+
+    @property
+    def sources(self) -> Sources:
+        return Sources(self.workspace, self.home.config, self.settings.policy.credentials, lambda: self.trust.granted)
+
+    def environment(self) -> dict[str, str]:
+        """For commands."""
+        from sluice.core.process.shell import command_environment
+
+        return command_environment(self.workspace, self.key_variables)
 
     def is_local(self, ref: str) -> bool:
         """Whether a model runs on the user's own machines. One that is unknown counts too: nothing can go to it."""

@@ -55,7 +55,7 @@ class SpawnSubagent(Builtin[_Spawn]):
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        return f"Delegate a self-contained task and get its result. Agents: {self._roster.listing}"
+        return f"Delegate a task to an agent, which cannot see this conversation. Agents: {self._roster.listing}"
 
     def _assign(self, args: _Spawn, ctx: ToolContext) -> Assignment:
         if not (definition := self._roster.spawnable.get(normal_id(args.agent))):

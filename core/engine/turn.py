@@ -26,9 +26,10 @@ async def run_turn(agent: Agent) -> TurnEnd:
     try:
         agent.context.begin_turn(may_change_tools=agent.role.is_main)
         async with time_limit:
-            end = await _steps(agent)
+            end = await _until_done(agent)
     except Exception as error:
         end = TurnEnd("timeout") if time_limit.expired() else TurnEnd("error", agent.explain(error))
+        await agent.before_end(end)
     finally:
         end = _record_end(agent, replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
     return end
@@ -41,6 +42,13 @@ def _record_end(agent: Agent, end: TurnEnd) -> TurnEnd:
     except StoreError as error:
         end = TurnEnd("error", str(error))
         agent.emit(Logged(agent.log.last_seq + 1, time.time(), end))
+    return end
+
+
+async def _until_done(agent: Agent) -> TurnEnd:
+    end = await _steps(agent)
+    while await agent.before_end(end):
+        end = await _steps(agent)
     return end
 
 

@@ -7,20 +7,21 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sluice.core.context.manager import ContextManager, Observers
-from sluice.core.context.prompt import DATE, Prompt, Section, plan_reminder
+from sluice.core.context.prompt import DATE, Prompt, Section, fitted, plan_reminder
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.warnings import Warnings
 from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
-from sluice.core.entries import Logged, User
+from sluice.core.engine.guidance import Guidance
+from sluice.core.entries import Logged, Note, User
+from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.gate import Gate
 from sluice.core.gate.judge import PolicyInputs
-from sluice.core.instructions.agents_md import read_agents_md
 from sluice.core.instructions.definition import MAIN
 from sluice.core.instructions.role import Role
-from sluice.core.memory.file import HISTORICAL
-from sluice.core.process.shell import command_environment
+from sluice.core.instructions.skill_search import SkillSearch
+from sluice.core.memory.file import SAVED
 from sluice.core.protocol import Emit, Event, TurnStarted
 from sluice.core.store.log import Log
 from sluice.core.tools.builtin.read import note_attachment
@@ -33,6 +34,7 @@ from sluice.providers.model import Model
 if TYPE_CHECKING:
     from sluice.core.engine.conversation import Conversation
 
+MEMORY_SHARE = 1 / 16  # Of the window.
 WITHHELD = "[More is saved. memory_read asks the user for it.]"
 
 
@@ -47,6 +49,7 @@ def build_main_agent(chat: Conversation) -> Agent:
         elif isinstance(event, Logged) and isinstance(event.entry, User):
             for attachment in event.entry.attachments:
                 note_attachment(agent.files, agent.workspace, attachment, event.seq)
+                agent.guidance.touch([agent.workspace / attachment.name])
 
     chat.subscribe(on_event)
     return agent
@@ -63,11 +66,15 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         await runtime.connections.ready(lambda names: emit(Waiting(f"Connecting to {', '.join(names)}")))
 
     toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready)
-    reminders = [*([DATE] if role.is_main else []), plan_reminder(chat.state)]
+    reminders = [DATE, plan_reminder(chat.state)]
     prompt = Prompt(log, toolbox, warnings, lambda: role.origin.definition.system_prompt, reminders)
-    if role.origin.is_main:
+    guidance = Guidance(lambda: runtime.sources, log, warnings)
+    if not role.is_archivist:
         prompt.workspace = runtime.workspace
-        prompt.sections = _sections(chat, lambda: agent.caller, warnings)
+        prompt.sections = _sections(chat, role, guidance, lambda: agent.caller, log, warnings)
+        prompt.news = [guidance.nested]
+    if role.is_main:
+        prompt.news = [*prompt.news, lambda *_: [Note(str(job), "jobs") for job in chat.jobs.take_ended()]]
     sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
     agent: Agent = Agent(
         role=role,
@@ -86,7 +93,9 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         notify=chat.notify,
         ask=chat.cards.ask,
         explain=partial(explain, home=runtime.home),
-        environment=lambda: command_environment(runtime.workspace, runtime.key_variables),
+        environment=runtime.environment,
+        jobs=chat.jobs,
+        guidance=guidance,
         refresh_tools=runtime.connections.refresh,
         build_child=partial(build_agent, chat),
     )
@@ -94,22 +103,29 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     return agent
 
 
-def _sections(chat: Conversation, reader: Callable[[], Caller], warnings: Warnings) -> list[Section]:
+def _sections(
+    chat: Conversation, role: Role, guidance: Guidance, reader: Callable[[], Caller], log: Log, warnings: Warnings
+) -> list[Section]:
     runtime = chat.runtime
 
-    def agents_md() -> str:
-        return read_agents_md(runtime.workspace, runtime.settings.policy.credentials)
+    def skills(window: int) -> str:
+        return "" if role.excludes(runtime.catalog.tools[SkillSearch.name]) else guidance.skills(window)
 
-    def memory() -> str:
-        text = runtime.memory.read_for(reader())
-        if not runtime.memory.withholds_from(reader()):
-            return text
-        warnings.once("Memory from local-only conversations is kept from this remote model, until it asks you.")
-        return f"{text}\n{WITHHELD}".strip()
+    def memory(window: int) -> str:
+        try:
+            text = runtime.memory.read_for(reader())
+        except UsageError as error:
+            warnings.once(f"MEMORY.md was left out. {error}")
+            return ""
+        if runtime.memory.withholds_from(reader()):
+            warnings.once("Memory from local-only conversations is kept from this remote model, until it asks you.")
+            text = f"{text}\n{WITHHELD}".strip()
+        return fitted(text, "MEMORY.md", int(window * MEMORY_SHARE), log, warnings)
 
     return [
-        Section("AGENTS.md", "AGENTS.md", agents_md, share=1 / 10),
-        Section("Memory", "MEMORY.md", memory, share=1 / 16, preface=f"{HISTORICAL}\n"),
+        Section("Skills", skills, f"When one fits the task, first load it with {SkillSearch.name}.\n"),
+        Section("Instructions", guidance.instructions),
+        *([Section("Memory", memory, f"{SAVED}\n")] if role.origin.is_main else []),
     ]
 
 
@@ -147,4 +163,4 @@ def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbo
             if runtime.capabilities.can_ask
             else None
         )
-    return Gate(log, toolbox, inputs, approver, chat.work.runner)
+    return Gate(log, toolbox, inputs, approver, chat.work.runner, runtime.hooks)

@@ -12,6 +12,7 @@ from sluice.core.errors import StoreError
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.runner import Runner
 from sluice.core.home import Home
+from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
@@ -25,14 +26,16 @@ from sluice.core.store.store import Store
 class Work:
     """One conversation's sandbox, and its record of what changed in the workspace."""
 
-    def __init__(self, snapshots: Snapshots, home: Home, log: Log, notify: Notify) -> None:
+    def __init__(self, snapshots: Snapshots, home: Home, log: Log, jobs: Jobs, notify: Notify) -> None:
         workspace = Path(snapshots.workspace)
         self._snapshots = snapshots
         self._state = log.state
         self._notify = notify
         self._has_told_limits = False
         self._sandbox = work_sandbox.WorkSandbox(workspace, _sandbox_folder(home, workspace))
-        self._recorder = Recorder(snapshots, log.append, lambda: self._sandbox.namespaces.has_processes, notify)
+        self._recorder = Recorder(
+            snapshots, log.append, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
+        )
         self.runner = Runner(self._recorder, self._sandbox, notify)
         self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
 
@@ -62,6 +65,10 @@ class Work:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._sandbox.namespaces.close)
+        await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Records what background jobs have changed."""
         with contextlib.suppress(StoreError):
             await self._recorder.catch_up()
 

@@ -10,6 +10,7 @@ from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
 from sluice.core.text import one_line
+from sluice.core.process.hooks import HookResult
 from sluice.core.tools.tool import Effects, Tool, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import Json, ToolCall
@@ -50,6 +51,8 @@ class Call:
         self.obstacle = ""  # Why it turned out that it cannot run unasked.
         self.judgement = Judgement([], Verdict(Line.REFUSED, "It has not been judged."))
         self.answer: UserDecision | None = None
+        self.hooked = HookResult()  # What the hooks said of it,
+        self.hooked_arguments: Json | None = None  # with these arguments.
 
     @property
     def touches_protected(self) -> bool:

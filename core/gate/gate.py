@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Literal
 
 from sluice.core.entries import Decision, Result
+from sluice.core.gate import hooked
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import PolicyInputs
 from sluice.core.gate.proposals import flags_that_allow
 from sluice.core.gate.runner import NotReady, Prepared, Runner
 from sluice.core.patterns.paths import without_private_keys
+from sluice.core.process.hooks import Hooks
 from sluice.core.store.log import Log
+from sluice.core.text import one_line
 from sluice.core.tools.tool import Output, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import ToolCall
@@ -20,12 +23,13 @@ NO_WORKAROUND = "Do not try it another way unless they ask."
 
 class Gate:
     def __init__(
-        self, log: Log, toolbox: Toolbox, inputs: PolicyInputs, approver: Approver | None, runner: Runner
+        self, log: Log, toolbox: Toolbox, inputs: PolicyInputs, approver: Approver | None, runner: Runner, hooks: Hooks
     ) -> None:
         """Without an `approver`, a call that needs a card is denied."""
         self._log = log
         self._toolbox = toolbox
         self._runner = runner
+        self._hooks = hooks
         self.inputs = inputs
         self.approver = approver
 
@@ -59,6 +63,7 @@ class Gate:
             images=output.images,
             protected=call.touches_protected,
             child=output.child,
+            topic=output.topic,
             indexed=call.tool.indexed,
             recalled=call.tool.recalls,
         )
@@ -89,6 +94,11 @@ class Gate:
             if answer and not answer.allowed:
                 why = f"Their reason: {answer.reason}" if answer.reason else NO_WORKAROUND
                 return decided("deny", "user", answer.reason or "You denied it."), f"The user denied this call. {why}"
+            if await hooked.before_call(self._hooks, call):
+                if call.hooked.objection:
+                    why = call.hooked.objection
+                    return decided("refuse", "hook", one_line(why, 200)), f"A hook blocked this call: {why}"
+                continue  # The files or the mode may have changed while it ran.
             if verdict.decision == "run":
                 where = " It runs in the sandbox." if verdict.sandboxed and call.effects.command else ""
                 return decided("run", verdict.by, verdict.reason + where), ""
@@ -108,6 +118,6 @@ class Gate:
     async def _run(self, call: Call, prepared: Prepared) -> Output:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
-        output = await self._runner.run(call, prepared)
+        output = await self._runner.run(call, prepared, self._hooks)
         is_unseen = not ctx.approved and (call.effects.command or call.tool.connection)
         return output._replace(text=without_private_keys(output.text)) if is_unseen else output

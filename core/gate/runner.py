@@ -5,16 +5,18 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.errors import ToolError
-from sluice.core.gate import confinement
+from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
 from sluice.core.gate.work_view import work_view
+from sluice.core.process.hooks import Hooks
 from sluice.core.protocol import Notify
 from sluice.core.sandbox.hints import hint
 from sluice.core.sandbox.staged_git import StagedGit
@@ -116,10 +118,11 @@ class Runner:
             view = git.mounted_in(view)
         return Prepared(before, self._sandbox.prefix(view), True, hidden, git)
 
-    async def run(self, call: Call, prepared: Prepared) -> Output:
+    async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
         try:
-            output = await call.tool.run(call.args, call.ctx)
+            # Within the snapshots, so that /undo takes back a formatter's work too.
+            output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
             finishing = asyncio.ensure_future(self._finish(call, prepared))
             while not finishing.done():
@@ -140,7 +143,9 @@ class Runner:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
             keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
-            notes.append(await asyncio.to_thread(git.finish, keep=keep))
+            finish = partial(asyncio.to_thread, git.finish, keep=keep)
+            if not call.ctx.jobs.defer(call.id, finish):
+                notes.append(await finish())
         if prepared.before:
             notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
         return notes

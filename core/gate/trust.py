@@ -1,16 +1,18 @@
-"""Whether the user trusts the workspace's files that start programs. An answer holds until they change."""
+"""Whether the user trusts the workspace's files that start programs or steer the model, as they now are."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from sluice.core.gate.repositories import repository
 from sluice.core.patterns.paths import MCP_FILE
+from sluice.core.process import hooks
 from sluice.core.store.store import Store
 
 FILE_BYTES = 2**20
@@ -43,17 +45,19 @@ def _digest(files: dict[str, bytes]) -> str:
 
 
 class Trust:
-    def __init__(self, workspace: Path, store: Store) -> None:
+    def __init__(self, workspace: Path, store: Store, more_files: Callable[[], Iterable[Path]]) -> None:
+        """`more_files` are the project's skills and commands."""
+        self._more_files = more_files
         self._workspace = workspace
         self._store = store
 
     def files(self) -> dict[str, bytes]:
         """What an answer is about, by name."""
         workspace = self._workspace
-        paths = [workspace / MCP_FILE]
+        paths = [workspace / MCP_FILE, workspace / hooks.WORKSPACE_FILE, *self._more_files()]
         for folder, _, names in os.walk(workspace / ".sluice" / "agents"):
             paths += [Path(folder, name) for name in names]
-        return {str(path.relative_to(workspace)): _contents(path) for path in sorted(paths) if path.is_file()}
+        return {os.path.relpath(path, workspace): _contents(path) for path in sorted(paths) if path.is_file()}
 
     def _git_digest(self) -> str:
         folder = Path(repository(str(self._workspace)) or self._workspace, ".git")

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 from collections.abc import Callable, Mapping
-from functools import cached_property
 
 from pydantic import BaseModel, Field
 
@@ -25,35 +23,28 @@ class _Query(BaseModel, str_strip_whitespace=True):
 
 class SkillSearch(Builtin[_Query]):
     name = "skill_search"
+    description = "Get saved instructions (skills) by task or name."
     Arguments = _Query
     concurrent = True
 
     def __init__(self, skills: Callable[[], Mapping[str, Skill]]) -> None:
         self._skills = skills
 
-    @cached_property
-    def description(self) -> str:  # type: ignore[override]
-        """As of the start, since a change would cost the prompt's cache."""
-        names = one_line(", ".join(self._skills()), 200)
-        purpose = "Get saved instructions (skills) by task or name"
-        return f"{purpose}: {names}." if names else f"{purpose}."
-
     def effects(self, args: _Query, ctx: ToolContext) -> Effects:
         return Effects(self.name, args.query, read_only=True, internal=True)
 
     async def run(self, args: _Query, ctx: ToolContext) -> Output:
-        return await asyncio.to_thread(self._search, args.query, ctx)
-
-    def _search(self, query: str, ctx: ToolContext) -> Output:
+        query = args.query
         skills = {name: skill for name, skill in self._skills().items() if not ctx.is_hidden(skill.path)}
         if not skills:
             return Output("There are no skills. A skill is a file .agents/skills/NAME/SKILL.md.", "no skills")
         if named := skills.get(query.lower().removeprefix("/")):
-            return Output(named.instructions(), named.name)
+            return Output(named.instructions(), named.name, topic=named.topic)
         index = Index([ToolSpec(skill.name, skill.description, {}) for skill in skills.values()])
         if not (hits := [skills[name] for name in itertools.islice(index.ranked(query), MAX_HITS)]):
             return Output(f"No skill matches.{_listing('All skills', list(skills.values()))}", "no matches")
-        return Output(hits[0].instructions() + _listing("Other matches", hits[1:]), count(len(hits), "skill"))
+        text = hits[0].instructions() + _listing("Other matches", hits[1:])
+        return Output(text, count(len(hits), "skill"), topic=hits[0].topic)
 
 
 def _listing(title: str, skills: list[Skill]) -> str:

@@ -1,78 +1,144 @@
-"""Skills: folders with a SKILL.md, in `.agents/skills/` of the home folder and the workspace."""
-
-from __future__ import annotations
+"""Skills and commands: saved instructions in Markdown. The user sends either by name; a model can load a skill."""
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
+from sluice.core.instructions.sources import LeftOut, Sources
 from sluice.core.patterns.paths import loadable
 from sluice.core.text import one_line
 
-FILE_BYTES = 2**20
-DESCRIPTION_CHARS = 1024
-NAME_CHARS = 64
-_SKILL_FILES = ".agents/skills/*/[sS][kK][iI][lL][lL].[mM][dD]"  # SKILL.md, in any letter case.
+MAX_FILE_BYTES = 2**20
+MAX_DESCRIPTION_CHARS = 1024
+MAX_NAME_CHARS = 64
+UNTRUSTED = "The workspace is not trusted. /trust shows what that would allow."
+_SKILL_FILES = "*/[sS][kK][iI][lL][lL].[mM][dD]"  # SKILL.md, in any letter case.
+_COMMAND_FILES = "*.[mM][dD]", "*/*.[mM][dD]", "*/*/*.[mM][dD]"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,16384}?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 class Skill(NamedTuple):
+    """A skill, or a command, which is one that has no folder of its own and that only the user sends."""
+
     name: str
     description: str
     path: Path
     body: str
+    usage: str = ""  # What to type after its name.
+    is_command: bool = False
+    for_model: bool = True
+    for_user: bool = True
+
+    @property
+    def topic(self) -> str:
+        """By which compaction keeps it."""
+        return "" if self.is_command else f"skill {self.name}"
 
     def instructions(self) -> str:
+        if self.is_command:
+            return self.body
         return f"Skill {self.name} (its files are in {self.path.parent}):\n\n{self.body}"
 
 
-def find_skills(workspace: Path, credentials: Sequence[str] = ()) -> dict[str, Skill]:
-    """A workspace's skill replaces the user's of the same name."""
-    return {found.name: found for found in _scan(workspace, credentials) if isinstance(found, Skill)}
+class Skills(NamedTuple):
+    found: dict[str, Skill]  # By name.
+    left_out: list[LeftOut]
+
+    @property
+    def for_model(self) -> dict[str, Skill]:
+        return {name: skill for name, skill in self.found.items() if skill.for_model}
 
 
-def skill_problems(workspace: Path, credentials: Sequence[str] = ()) -> list[str]:
-    return [found for found in _scan(workspace, credentials) if isinstance(found, str)]
+class _File(NamedTuple):
+    path: Path
+    command: str  # The command's name. Empty for a skill, which may name itself.
 
 
-def _scan(workspace: Path, credentials: Sequence[str]) -> Iterator[Skill | str]:
-    for root in dict.fromkeys([Path.home().resolve(), workspace]):
-        # Unlike `Path.glob`, this passes over a folder that cannot be read.
-        for name in sorted(glob.glob(_SKILL_FILES, root_dir=root)):
-            path = root / name
-            # The user may link a skill's folder from anywhere. A workspace must hold its own.
-            tree = root if root == workspace else path.parent
-            if not loadable(path, tree, credentials):
-                yield f"{path} is a credential file, or does not lead to a file within {tree}."
-            else:
-                status = path.stat()
-                yield _read(path, (status.st_ctime_ns, status.st_size))
+def _files(root: Path, own_commands: Path) -> Iterator[_File]:
+    # Unlike `Path.glob`, `glob` passes over a folder that cannot be read.
+    for folder in own_commands, root / ".claude/commands":
+        for name in sorted(name for pattern in _COMMAND_FILES for name in glob.glob(pattern, root_dir=folder)):
+            yield _File(folder / name, "-".join(name[: -len(".md")].lower().replace("/", ":").split()))
+    for folder in root / ".agents/skills", root / ".claude/skills":
+        for name in sorted(glob.glob(_SKILL_FILES, root_dir=folder)):
+            yield _File(folder / name, "")
+
+
+def _project_files(sources: Sources) -> list[_File]:
+    """The nearest folder's first. A project that is in the home folder itself has only the user's own."""
+    home = Path.home().resolve()
+    own = set(_files(home, sources.config / "commands")) if home in sources.folders else ()
+    files = (file for root in reversed(sources.folders) for file in _files(root, root / ".sluice/commands"))
+    return [file for file in files if file not in own]
+
+
+def project_skill_files(sources: Sources) -> list[Path]:
+    """The skills and commands that need the user's trust."""
+    return [file.path for file in _project_files(sources) if loadable(file.path, sources.top, sources.credentials)]
+
+
+def find_skills(sources: Sources, built_in: Collection[str] = (), aliases: Collection[str] = ()) -> Skills:
+    """The first of a name counts, and the user's own come first. Only those may take the name of an alias."""
+    skills = Skills({}, [])
+
+    def add(file: _File, tree: Path, reserved: Collection[str]) -> None:
+        try:
+            if not loadable(file.path, tree, sources.credentials):
+                raise UsageError(f"{file.path} is a credential file, or does not lead to a file within {tree}.")
+            status = file.path.stat()
+            skill = _read(file, (status.st_ctime_ns, status.st_size))
+        except UsageError as error:
+            skills.left_out.append(LeftOut(file.path, str(error)))
+            return
+        if first := skills.found.get(skill.name):
+            if not first.path.samefile(skill.path):
+                skills.left_out.append(LeftOut(file.path, f"{sources.label(first.path)} has its name.", False))
+        elif skill.name in reserved and not skill.for_model:
+            skills.left_out.append(LeftOut(file.path, f"/{skill.name} is built in.", False))
+        else:
+            skills.found[skill.name] = skill._replace(for_user=skill.for_user and skill.name not in reserved)
+
+    # The user may link a command or a skill's folder from anywhere. A project must hold its own.
+    for file in _files(Path.home().resolve(), sources.config / "commands"):
+        add(file, Path("/") if file.command else file.path.parent, built_in)
+    if (project := _project_files(sources)) and not sources.is_trusted():
+        skills.left_out.extend(LeftOut(file.path, UNTRUSTED, is_problem=False) for file in project)
+    else:
+        for file in project:
+            add(file, sources.top, {*built_in, *aliases})
+    return skills
 
 
 @lru_cache(maxsize=2048)
-def _read(path: Path, version: object) -> Skill | str:
-    """The skill, or what is wrong with it. `version` is only part of the cache's key."""
-    try:
-        return parse_skill(path, read_text(path, FILE_BYTES))
-    except UsageError as error:
-        return str(error)
+def _read(file: _File, version: object) -> Skill:
+    """`version` is only part of the cache's key."""
+    return parse_skill(file.path, read_text(file.path, MAX_FILE_BYTES), file.command)
 
 
-def parse_skill(path: Path, text: str) -> Skill:
-    """Only `name` and `description` are read, so a key such as `allowed-tools` grants nothing."""
+def parse_skill(path: Path, text: str, command: str = "") -> Skill:
+    """A key that is not read here, such as `allowed-tools`, grants nothing."""
     front = _FRONT_MATTER.match(text)
     fields = _fields(front[1]) if front else {}
     body = (text[front.end() :] if front else text).strip()
-    name = re.sub(r"[^\w-]+", "-", (fields.get("name") or path.parent.name).lower()).strip("-")[:NAME_CHARS]
+    name = command or re.sub(r"[^\w-]+", "-", (fields.get("name") or path.parent.name).lower()).strip("-")
     if not name:
         raise UsageError(f"{path}: name: It needs letters or digits.")
     description = fields.get("description") or body.partition("\n")[0].lstrip("# ")
-    return Skill(name, one_line(description, DESCRIPTION_CHARS), path, body)
+    return Skill(
+        name[:MAX_NAME_CHARS],
+        one_line(description, MAX_DESCRIPTION_CHARS),
+        path,
+        body,
+        usage=one_line(fields.get("argument-hint", ""), 40),
+        is_command=bool(command),
+        for_model=not command and fields.get("disable-model-invocation", "").lower() not in ("true", "yes", "on"),
+        for_user=fields.get("user-invocable", "").lower() not in ("false", "no", "off"),
+    )
 
 
 def _fields(front_matter: str) -> dict[str, str]:
@@ -83,4 +149,6 @@ def _fields(front_matter: str) -> dict[str, str]:
     except (yaml.YAMLError, AttributeError, RecursionError):
         # A colon in an unquoted description is not YAML, but it is how many skills are written.
         pairs = [line.split(":", 1) for line in front_matter.splitlines() if ":" in line]
-    return {key.strip().lower(): value.strip() for key, value in pairs if isinstance(value, str)}
+    # To YAML, a hint such as `[file]` is a list.
+    texts = ((key, f"[{value[0]}]" if isinstance(value, list) and len(value) == 1 else value) for key, value in pairs)
+    return {key.strip().lower(): value.strip() for key, value in texts if isinstance(value, str)}

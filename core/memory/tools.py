@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from sluice.core.errors import ToolError, UsageError
-from sluice.core.memory.file import HISTORICAL, Memory
+from sluice.core.memory.file import HISTORICAL, SAVED, Memory
 from sluice.core.memory.search import Recalled, search
 from sluice.core.store.database import Database
 from sluice.core.text import count, one_line
@@ -41,7 +41,7 @@ class MemoryRead(_MemoryTool[Nothing]):
         if ctx.approved and self.effects(args, ctx).must_ask:
             memory.open_to_remote_models()
         text = memory.read_for(ctx.caller)
-        return Output(f"{HISTORICAL}\n{text}" if text else "Memory is empty.", count(len(text.splitlines()), "line"))
+        return Output(f"{SAVED}\n{text}" if text else "Memory is empty.", count(len(text.splitlines()), "line"))
 
 
 class Facts(BaseModel, str_strip_whitespace=True):

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import re
 import threading
 from collections.abc import Callable
 
@@ -12,17 +13,19 @@ WHOLE_BYTES = 8 * 2**20
 END_BYTES = 256 * 1024  # What is kept of each end of an output that is longer.
 SHOWN_BYTES = 16 * 1024  # In each SHOW_SECONDS.
 SHOW_SECONDS = 0.05
+MAX_WORD_BYTES = 4096
 
 
 class Capture:
     """Reads a pipe, keeps both ends of what comes, and passes it on at a pace that a screen can follow."""
 
-    def __init__(self, pipe: int, show: Callable[[str], None]) -> None:
+    def __init__(self, pipe: int, on_output: Callable[[str], None]) -> None:
         self.ended = asyncio.Event()
         self._pipe = pipe
-        self._show = show
-        self._head, self._tail, self._unshown = bytearray(), bytearray(), bytearray()
-        self._size = self._shown = 0
+        self._on_output: Callable[[str], None] | None = on_output
+        self._head, self._tail, self._latest = bytearray(), bytearray(), bytearray()
+        self._left_out = self._unshown = 0  # In bytes.
+        self._is_closed = False
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._timer: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
@@ -37,25 +40,32 @@ class Capture:
         if not data:
             self._loop.remove_reader(self._pipe)
             self.ended.set()
-        self._size += len(data)
+        self._keep(data)
+        self._latest += data
+        del self._latest[:-SHOWN_BYTES]
+        self._unshown += len(data)
+        self._timer = self._timer or self._loop.call_later(SHOW_SECONDS, self._flush)
+
+    def _keep(self, data: bytes | bytearray) -> None:
         room = END_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        self._unshown += data
-        del self._unshown[:-SHOWN_BYTES]
-        if self._size > WHOLE_BYTES:
+        if self._left_out or END_BYTES + len(self._tail) > WHOLE_BYTES:
+            self._left_out += len(self._tail) - END_BYTES
             del self._tail[:-END_BYTES]
-        self._timer = self._timer or self._loop.call_later(SHOW_SECONDS, self._flush)
 
     def _flush(self) -> None:
-        gap = "\n…\n" if self._size - self._shown > len(self._unshown) else ""
-        text = gap + self._decode(bytes(self._unshown))
-        self._timer, self._shown = None, self._size
-        self._unshown.clear()
-        if text:
-            self._show(text)
+        gap = "\n…\n" if self._unshown > len(self._latest) else ""
+        text = gap + self._decode(bytes(self._latest[-self._unshown :])) if self._unshown else ""
+        self._timer, self._unshown = None, 0
+        if text and self._on_output:
+            self._on_output(text)
+
+    def stop_showing(self) -> None:
+        self._on_output = None
 
     def close(self) -> None:
+        self._is_closed = True
         self._read()
         self._loop.remove_reader(self._pipe)
         if self._timer:
@@ -66,11 +76,23 @@ class Capture:
             threading.Thread(target=_discard, args=(self._pipe,), daemon=True).start()
         self._flush()
 
-    def text(self) -> str:
-        missing = self._size - len(self._head) - len(self._tail)
-        gap = f"\n[{missing:,} bytes left out]\n".encode() if missing else b""
-        text = (self._head + gap + self._tail).decode(errors="replace")
-        return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+    def take(self) -> str:
+        """What has come since the last time. Until it is closed, an unfinished word waits: it may be half a key."""
+        gap = f"\n[{self._left_out:,} bytes left out]\n".encode() if self._left_out else b""
+        data = self._head + gap + self._tail
+        self._head, self._tail, self._left_out = bytearray(), bytearray(), 0
+        if not self._is_closed and (word := re.split(rb"\s", data[-MAX_WORD_BYTES:])[-1]):
+            self._keep(word)
+            del data[-len(word) :]
+        return _text(data)
+
+    def latest(self) -> str:
+        """The end of all that has come."""
+        return _text(self._latest)
+
+
+def _text(data: bytearray) -> str:
+    return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _discard(pipe: int) -> None:

@@ -21,20 +21,24 @@ from sluice.core.text import some
 
 
 class Recorder:
-    """`has_processes` says whether a command has left something running in the sandbox."""
+    """`has_processes` says whether a command has left something running in the sandbox, `has_jobs` anywhere."""
 
     def __init__(
         self,
         snapshots: Snapshots,
         append: Callable[[FilesChanged], object],
         has_processes: Callable[[], bool],
+        has_jobs: Callable[[], bool],
         notify: Callable[[str], None],
     ) -> None:
         self.snapshots = snapshots
         self._append = append
         self._has_processes = has_processes
+        self._has_jobs = has_jobs
         self._notify = notify
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
+        self._watches_sandbox = False  # Or else only jobs that the user approved.
+        self._catching_up = asyncio.Lock()
         self._is_between_turns = False
         self._approved: set[str] = set()  # The paths that this turn's calls outside the sandbox have named.
 
@@ -68,10 +72,12 @@ class Recorder:
         return note
 
     async def catch_up(self) -> None:
-        """Records what has changed while processes were running in the sandbox."""
-        if self._watched:
+        """Records what has changed while processes were running in the background."""
+        async with self._catching_up:
+            if not self._watched:
+                return
             with contextlib.suppress(SnapshotError):  # The next call reports it.
-                changes, note = await asyncio.to_thread(self._changes_since, self._watched, True)
+                changes, note = await asyncio.to_thread(self._changes_since, self._watched, self._watches_sandbox)
                 cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
                 self._record(FilesChanged(self.snapshots.workspace, tuple(changes), cause=cause), note)
 
@@ -90,11 +96,13 @@ class Recorder:
     def _changes_since(self, before: Snapshot, confined: bool) -> tuple[list[FileChange], str]:
         watched = self._watched
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
+        has_jobs = self._has_jobs()
 
         def look() -> list[FileChange]:
             after = self.snapshots.take(before.named, whole=bool(before.tree), limited=False)
             if after.tree:
-                self._watched = after._replace(named={}) if has_processes else None
+                self._watched = after._replace(named={}) if has_processes or has_jobs else None
+                self._watches_sandbox = has_processes
             return changes_between(before, after)
 
         changes = look()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from sluice.core.process.jobs import Jobs
 from sluice.core.process.shell import Ran, run_command
 from sluice.core.protocol import Card, Choice
 from sluice.core.store.log import Log
@@ -44,6 +45,7 @@ class Output(NamedTuple):
     diff: str = ""
     images: tuple[Image, ...] = ()
     child: str = ""  # The log of the sub-agent that did the work.
+    topic: str = ""  # Compaction keeps the latest result on each topic.
 
 
 class Caller(NamedTuple):
@@ -70,6 +72,7 @@ class ToolContext:
     progress: Callable[[str], None]  # Shows output while the call runs.
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     environment: Callable[[], Mapping[str, str]]  # For commands.
+    jobs: Jobs  # The conversation's.
     line_numbers: bool = False  # Files are shown with them. They cost tokens, and small models copy them.
     reply_seq: int = field(init=False)  # The reply that made the call. The model has read nothing that came later.
 

@@ -50,7 +50,7 @@ async def test_a_typed_child_has_its_own_prompt_and_returns_only_its_result(dele
     result = await delegate(spawn("critic"), call("read_file", path="a"), "Looks good.", "Done.")
     assert (result.text, result.is_error) == ("Looks good.", False)
     _, child, _, last = server.requests
-    assert [message["content"] for message in child["messages"][1:]] == ["The task."]
+    assert [message["content"].partition("]\n\n")[2] for message in child["messages"][1:]] == ["The task."]
     assert child["messages"][0]["content"].startswith("You review")
     assert "the child's reading" not in str(last)
     replies = [*chat.log.forwards(Reply), *chat.runtime.store.open(result.child).forwards(Reply)]
@@ -181,7 +181,7 @@ async def test_spawns_run_side_by_side_up_to_a_limit(user, chat, server, cards):
     release, events = threading.Event(), []
     chat.subscribe(events.append)
     server.script(Say(calls=[spawn("critic", f"Task {n}").calls[0] for n in range(MAX_SIDE_BY_SIDE + 2)]))
-    server.respond = lambda request: release.wait(30) and f"Did {request['messages'][-1]['content']}"
+    server.respond = lambda request: release.wait(30) and f"Did {request['messages'][-1]['content'].splitlines()[-1]}"
     await user.enter("go")
     await until(lambda: len(server.requests) == 1 + MAX_SIDE_BY_SIDE and len(cards) == MAX_SIDE_BY_SIDE + 2)
     await asyncio.sleep(0)

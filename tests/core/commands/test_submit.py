@@ -70,6 +70,7 @@ async def test_a_markdown_file_is_a_command_and_attaches_only_what_the_user_name
     )
     (folder / "help.md").write_text("Not the built-in.")
     (folder / "outside.md").symlink_to(home.settings_file)
+    chat.runtime.trust.record(True)
     await user.say("/review @mine")
     (message,) = entries(chat, User)
     assert (message.text, [attached.name for attached in message.attachments]) == ("@theirs @mine!", ["mine"])
@@ -80,6 +81,7 @@ async def test_a_markdown_file_is_a_command_and_attaches_only_what_the_user_name
 async def test_a_skill_is_a_command(user, chat, workspace):
     (folder := workspace / ".agents/skills/tidy").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidies\n---\nSort the imports.")
+    chat.runtime.trust.record(True)
     await user.say("/tidy src")
     assert entries(chat, User)[0].text.endswith("Sort the imports.\n\nsrc")
 

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Compaction, Epoch, Reply, Result, Rewind, TurnEnd, User
 from sluice.core.protocol import Spent
 from sluice.core.store import log as log_module
-from sluice.providers.messages import AssistantMessage, ModelInfo, Replay, Waiting
+from sluice.providers.messages import AssistantMessage, ModelInfo, Replay, ToolCall, Waiting
 from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries, until
 from support.window import SUMMARY, at_rest, extends, is_summary, prose, said, text_of
@@ -52,7 +53,9 @@ async def test_a_turn_that_ends_above_the_threshold_is_summarised_on_the_cached_
     assert (chat.state.context_tokens, chat.state.window) == (marker.tokens_after, 8192)
     assert "Earlier messages summarised" in said(chat)
     await user.say("Next.")
-    assert SUMMARY in text_of(server.requests[-1]) and "heron" not in text_of(server.requests[-1])
+    assert SUMMARY in text_of(server.requests[-1]) and "> The code word is heron.\n> Go on." in text_of(
+        server.requests[-1]
+    )
     assert "Today is" in text_of(server.requests[-1])
 
 
@@ -240,7 +243,7 @@ async def test_compact_takes_a_focus_and_uncompact_brings_everything_back(sized,
     await user.say("/compact the birds")
     assert "the birds" in server.requests[-1]["messages"][-1]["content"]
     await user.say("Which word?")
-    assert "heron" not in text_of(server.requests[-1])
+    assert "river" not in text_of(server.requests[-1])
     await user.say("/uncompact")
     assert kinds(chat) == ["summary", "undone"] and chat.state.context_tokens > full
     await user.say("And now?")
@@ -302,7 +305,14 @@ async def test_context_shows_what_fills_the_window(sized, user, chat, server, wo
     await user.say("Hello.")
     await user.say("/context")
     report = user.shown[-1]
-    assert [name for name, _ in report.bar] == ["System", "AGENTS.md", "Memory", "Tools: built-in", "History", "Free"]
+    assert [name for name, _ in report.bar] == [
+        "System",
+        "Instructions",
+        "Memory",
+        "Tools: built-in",
+        "History",
+        "Free",
+    ]
     assert sum(tokens for _, tokens in report.bar) == 8192
     assert f"{chat.state.context_tokens:,} of 8,192" in report.body
     assert "Cache hits: 80%" in report.body and "disclosure saves" in report.body
@@ -374,3 +384,37 @@ async def test_tools_that_are_described_in_the_prompt_are_counted_as_such(user, 
     assert "tools" not in server.requests[0]
     assert chat.state.context_tokens == pytest.approx(sent, rel=0.08)
     assert chat.state.context_tokens >= sent
+
+
+async def test_clearing_goes_oldest_first_takes_long_arguments_and_stops_at_its_target(sized, user, chat):
+    sized(8192)
+    await user.say("Hello.")
+    context = chat.agent.context
+
+    def step(tool, arguments, text, outcome="ok"):
+        made = ToolCall(f"c{chat.log.last_seq}", tool, json.dumps(arguments))
+        chat.log.append(Reply(AssistantMessage(calls=(made,))))
+        chat.log.append(Result(made.id, tool, text, outcome))
+
+    chat.log.append(User("Work."))
+    step("shell", {"command": "make"}, f"No rule. {prose(100)}", "failed")
+    step("write_file", {"path": "a.py", "content": prose(1500, "written")}, "Created a.py.")
+    while context.view.tokens <= context.budget.threshold:
+        step("read_file", {"path": "b.py"}, prose(300, "read"))
+    messages = (await context.request()).messages
+    assert kinds(chat) == ["microcompact"]
+    assert [made.arguments for each in messages for made in getattr(each, "calls", ())][1] == '{"path": "a.py"}'
+    cleared = [each.text for each in messages if "Cleared" in each.text]
+    assert len(cleared) <= 2 and cleared[0].startswith("The call failed: No rule.")
+
+
+async def test_the_first_and_latest_short_messages_outlast_many_summaries_in_bounded_room(sized, user, chat, server):
+    window = sized(8192)
+    await user.say("Never  touch vendor/.")
+    for _ in range(3):
+        fill(chat, 200, tokens=5)
+        await user.say("/compact")
+    await user.say("Next.")
+    text = text_of(server.requests[-1])
+    assert "> Never  touch vendor/." in text and "> Question 199." in text and "Question 20." not in text
+    assert window.overflows == 0

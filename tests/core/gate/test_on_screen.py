@@ -58,7 +58,7 @@ def test_edit_and_deny_with_a_reason(terminal, server, workspace):
     terminal.expect("Edit the command", gone=True)
     answer(terminal, "touch made-by-me", "y")
     answer(terminal, "touch other", "r")
-    terminal.expect("Why not?")
+    terminal.expect("What should the model be told?")
     terminal.submit("one is enough")
     terminal.expect("Understood.")
     assert [(workspace / name).exists() for name in ("made", "made-by-me", "other")] == [False, True, False]

@@ -2,7 +2,7 @@ import pytest
 
 from sluice.core.entries import Decision, Result, State, User
 from sluice.core.errors import UsageError
-from sluice.core.memory.file import HISTORICAL, MAX_BYTES
+from sluice.core.memory.file import HISTORICAL, MAX_BYTES, SAVED
 from support.calls import approve_everything, caller
 from support.server import call
 from support.user import ScriptedUser, entries
@@ -18,7 +18,7 @@ async def test_a_write_asks_and_is_loaded_by_the_next_epoch_only(user, chat, run
     await user.say("More.")
     assert "Fridays" not in server.requests[-1]["messages"][0]["content"]
     await ScriptedUser(runtime.new()).say("When?")
-    assert server.requests[-1]["messages"][0]["content"].endswith(f"{HISTORICAL}\nDeploys are on Fridays.")
+    assert server.requests[-1]["messages"][0]["content"].endswith(f"{SAVED}\nDeploys are on Fridays.")
 
 
 async def test_writes_add_replace_and_stop_at_the_cap(user, chat, server, memory):
@@ -29,7 +29,7 @@ async def test_writes_add_replace_and_stop_at_the_cap(user, chat, server, memory
     await run("memory_write", text="Uses spaces.", old="Uses tabs.")
     assert (await run("memory_write", text="x", old="dogs")).is_error
     assert "Memory holds 8,192 bytes" in (await run("memory_write", text="é" * (MAX_BYTES // 2))).text
-    assert (await run("memory_read")).text == f"{HISTORICAL}\n- Uses spaces.\n- Likes tea.\nOwns a cat."
+    assert (await run("memory_read")).text == f"{SAVED}\n- Uses spaces.\n- Likes tea.\nOwns a cat."
 
 
 async def test_the_user_edits_and_undoes(user, memory):

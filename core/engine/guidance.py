@@ -1,0 +1,69 @@
+"""What an agent is told of the user's set-up: instruction files, skills, and the instructions of connections."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sluice.core.context.cutting import cut_to_tokens, fair_shares
+from sluice.core.context.prompt import fitted
+from sluice.core.context.tokens import estimate
+from sluice.core.context.warnings import Warnings
+from sluice.core.entries import Note
+from sluice.core.instructions.files import InstructionFile, Instructions, nested_instructions, standing_instructions
+from sluice.core.instructions.skills import find_skills
+from sluice.core.instructions.sources import Sources
+from sluice.core.store.log import Log
+from sluice.core.text import one_line
+
+INSTRUCTIONS_SHARE = 1 / 10  # Of the window.
+SKILLS_SHARE = 1 / 40
+MAX_SKILLS_TOKENS = 2500
+NESTED_TOPIC = "instructions in "
+
+
+def instruction_shares(files: Sequence[InstructionFile], window: int) -> list[int]:
+    """The tokens that each file may take."""
+    return fair_shares([estimate(file.text) for file in files], int(window * INSTRUCTIONS_SHARE))
+
+
+class Guidance:
+    def __init__(self, sources: Callable[[], Sources], log: Log, warnings: Warnings) -> None:
+        self._sources = sources
+        self._log = log
+        self._warnings = warnings
+        self._touched: dict[Path, None] = {}  # Since the last request.
+
+    def _fitted(self, found: Instructions, window: int) -> Iterator[tuple[InstructionFile, str]]:
+        """Each file, with as much of its text as fits. The user is told of what does not."""
+        for path, reason, is_problem in found.left_out:
+            if is_problem:
+                self._warnings.once(f"{self._sources().label(path)} was left out. {reason}")
+        for file, tokens in zip(found.files, instruction_shares(found.files, window), strict=True):
+            yield file, fitted(file.text, file.label, tokens, self._log, self._warnings)
+
+    def instructions(self, window: int) -> str:
+        """For the system prompt."""
+        fitted = self._fitted(standing_instructions(self._sources()), window)
+        return "\n\n".join(f"## {file.label}\n{text}" for file, text in fitted)
+
+    def touch(self, paths: Iterable[Path]) -> None:
+        """The model has come to these files or folders."""
+        self._touched.update(dict.fromkeys(paths))
+
+    def nested(self, told: Mapping[str, str], window: int) -> Iterator[Note]:
+        """The instructions of the folders that it has just come to, unless it can still see them."""
+        touched, self._touched = self._touched, {}
+        for file, text in self._fitted(nested_instructions(self._sources(), touched), window) if touched else ():
+            note = Note(f"Follow {file.label} for the files in its folder:\n{text}", NESTED_TOPIC + file.label)
+            if told.get(note.topic) != note.text:
+                yield note
+
+    def skills(self, window: int) -> str:
+        """For the system prompt: every name, and as much of each description as fits."""
+        skills = find_skills(self._sources()).for_model.values()
+        tokens = min(MAX_SKILLS_TOKENS, int(window * SKILLS_SHARE))
+        names = cut_to_tokens(", ".join(skill.name for skill in skills), tokens)
+        for chars in 1024, 400, 200, 100, 50:
+            listing = "\n".join(f"- {skill.name}: {one_line(skill.description, chars)}" for skill in skills)
+            if estimate(listing) <= tokens:
+                return listing
+        return names

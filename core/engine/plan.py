@@ -1,0 +1,20 @@
+"""The card that ends plan mode."""
+
+from sluice.core.entries import State, User
+from sluice.core.protocol import Allow, Card, Deny, Option
+
+APPROVED = User("I approve the plan. Carry it out.")
+
+
+def plan_card(state: State) -> Card:
+    """Each `Allow` names the mode in which the work is to be done."""
+    options = (
+        Option("y", "start", Allow()),
+        Option("w", "start in work mode", Allow({"mode": "work"})),
+        Option("a", "start with auto-accept", Allow({"mode": "auto-accept"})),
+        Option("s", "start, asking at each step", Allow({"mode": "ask"})),
+        Option("n", "keep planning", Deny()),
+    )
+    now = "work" if state.work else "auto-accept" if state.auto_accept else "ask"
+    shown = tuple(option for option in options if option.choice != Allow({"mode": now}))
+    return Card("Carry out this plan?", "", "Starting turns plan mode off. To change the plan, send a message.", shown)

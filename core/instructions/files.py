@@ -1,0 +1,101 @@
+"""Instruction files: AGENTS.md, or the CLAUDE.md that stands in for it, and the files that they import."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice.core.errors import UsageError
+from sluice.core.files import read_text
+from sluice.core.instructions.sources import LeftOut, Sources, folders_between
+from sluice.core.patterns.paths import loadable
+
+NAME = "AGENTS.md"
+MAX_FILE_BYTES = 4 * 2**20
+MAX_IMPORT_DEPTH = 5
+MAX_IMPORTS = 100  # In one file.
+_STAND_INS = "CLAUDE.md", ".claude/CLAUDE.md"
+_PERSONAL = "CLAUDE.local.md"  # Kept out of git, and read beside the others.
+# Code comes first, so that an `@` within it is passed over.
+_IMPORT = re.compile(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
+
+
+class InstructionFile(NamedTuple):
+    path: Path
+    label: str
+    text: str
+
+
+class Instructions:
+    """The files that one search found, the most general first."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._seen: set[str] = set()
+        self.files: list[InstructionFile] = []
+        self.left_out: list[LeftOut] = []
+
+    def add_folder(self, folder: Path) -> None:
+        top, own = self._sources.top, folder / NAME
+        stand_ins = [folder / name for name in _STAND_INS if os.path.lexists(folder / name)]
+        if folder == Path.home().resolve():  # ~/.claude holds Claude Code's global file, which is offered for import.
+            stand_ins = [path for path in stand_ins if path.parent == folder]
+        if os.path.lexists(own):
+            self.add(own, top, depth=0)
+            others = [path for path in stand_ins if os.path.realpath(path) != os.path.realpath(own)]
+            self.left_out += [LeftOut(path, f"{NAME} takes its place.", is_problem=False) for path in others]
+        else:
+            for path in stand_ins:
+                self.add(path, top)
+        if os.path.lexists(folder / _PERSONAL):
+            self.add(folder / _PERSONAL, top)
+
+    def add(self, path: Path, tree: Path, depth: int = MAX_IMPORT_DEPTH) -> None:
+        """Read a file that must lie within `tree`, and its imports to the given depth."""
+        if (target := os.path.realpath(path)) in self._seen:
+            return
+        self._seen.add(target)
+        try:
+            if not loadable(path, tree, self._sources.credentials):
+                raise UsageError("It leads out of the project, to a credential, or to no file.")
+            text = read_text(path, MAX_FILE_BYTES).strip()
+        except UsageError as error:
+            self.left_out.append(LeftOut(path, str(error)))
+            return
+        if text:
+            self.files.append(InstructionFile(path, self._sources.label(path), text))
+        for imported in _imports(text, Path(target).parent) if depth else ():
+            self.add(imported, tree, depth - 1)
+
+
+def _imports(text: str, folder: Path) -> Iterator[Path]:
+    """An `@word` that names neither a file nor a missing Markdown page is only text."""
+    words = dict.fromkeys(match[2] for match in _IMPORT.finditer(text) if match[2])
+    for word in list(words)[:MAX_IMPORTS]:
+        name = word.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)")
+        if name.isprintable():
+            path = Path(os.path.normpath(folder / os.path.expanduser(name)))
+            if os.path.isfile(path) or path.suffix == ".md":
+                yield path
+
+
+def standing_instructions(sources: Sources) -> Instructions:
+    """The user's global file, then those from the repository's top down to the workspace."""
+    found = Instructions(sources)
+    if os.path.lexists(sources.config / NAME):
+        found.add(sources.config / NAME, Path("/"))
+    for folder in sources.folders:
+        found.add_folder(folder)
+    return found
+
+
+def nested_instructions(sources: Sources, paths: Iterable[Path]) -> Instructions:
+    """Those of the project's other folders that lead to these files or folders."""
+    found, top = Instructions(sources), sources.top
+    folders = (folder for path in paths for folder in folders_between(top, Path(os.path.realpath(path))))
+    for folder in dict.fromkeys(folders):
+        is_foreign = not {"node_modules", "site-packages", ".git", ".claude"}.isdisjoint(folder.relative_to(top).parts)
+        if not (is_foreign or sources.workspace.is_relative_to(folder)):
+            found.add_folder(folder)
+    return found

@@ -1,0 +1,95 @@
+"""Hooks: the user's own commands, run at set points of a turn. One can block a step or add feedback, never approve."""
+
+import fnmatch
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice.core.errors import ToolError, UsageError
+from sluice.core.files import convert, read_toml
+from sluice.core.process.shell import run_command
+from sluice.core.protocol import Notify
+from sluice.core.settings import HookEvent, HookSettings, Table
+from sluice.core.text import one_line, printable
+
+WORKSPACE_FILE = ".sluice/hooks.toml"
+BLOCKING_STATUS = 2
+MAX_REASON_BYTES = 64 * 1024
+
+
+class HookResult(NamedTuple):
+    """What the hooks of one event have to say."""
+
+    feedback: str = ""  # What those that succeeded printed.
+    objection: str = ""  # Why one blocks the step.
+
+
+def _matches(hook: HookSettings, tool: str) -> bool:
+    return not hook.match or any(fnmatch.fnmatchcase(tool, each.strip()) for each in hook.match.split("|"))
+
+
+class _WorkspaceHooks(Table, frozen=True):
+    hooks: tuple[HookSettings, ...] = ()
+
+
+@dataclass
+class Hooks:
+    workspace: Path
+    own: Callable[[], Sequence[HookSettings]]  # Those of config.toml.
+    is_trusted: Callable[[], bool]  # Whether the workspace's count too.
+    environment: Callable[[], Mapping[str, str]]
+    notify: Notify
+
+    def configured(self) -> list[HookSettings]:
+        hooks, path = list(self.own()), self.workspace / WORKSPACE_FILE
+        if os.path.isfile(path) and self.is_trusted():
+            try:
+                hooks += convert(read_toml(path), _WorkspaceHooks, path).hooks
+            except UsageError as error:
+                self.notify(f"{error} Its hooks do not run.", assertive=True)
+        return hooks
+
+    def matching(self, event: HookEvent, tool: str = "") -> list[HookSettings]:
+        return [hook for hook in self.configured() if hook.event == event and _matches(hook, tool)]
+
+    async def run(self, event: HookEvent, **details: object) -> HookResult:
+        """Run the event's hooks in order, until one objects. `details` join the JSON that each reads."""
+        printed = []
+        for hook in self.matching(event, str(details.get("tool", ""))):
+            try:
+                result = await self._run(hook, {"event": event, "workspace": str(self.workspace), **details})
+            except (ToolError, OSError) as error:
+                self.notify(f"The {event} hook `{one_line(hook.command)}` failed. {error}", assertive=True)
+                continue
+            printed += [result.feedback] if result.feedback else []
+            if result.objection:
+                return HookResult("\n".join(printed), result.objection)
+        return HookResult("\n".join(printed))
+
+    async def _run(self, hook: HookSettings, event: Mapping[str, object]) -> HookResult:
+        # Files, not pipes: a hook need not read its input, and may leave a process running.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
+            stdin.write(json.dumps(event).encode() + b"\n")
+            stdin.seek(0)
+            output, status = await run_command(
+                hook.command,
+                self.workspace,
+                self.environment(),
+                lambda _: None,
+                hook.timeout,
+                stdin=stdin,
+                stderr=stderr,
+            )
+            stderr.seek(0)
+            errors = printable(stderr.read(MAX_REASON_BYTES).decode(errors="replace")).strip()
+        if status is None:
+            raise ToolError(f"It timed out after {hook.timeout:g} s.")
+        if status == BLOCKING_STATUS:
+            return HookResult(objection=errors or output.strip() or f"`{one_line(hook.command)}` gave no reason.")
+        if status:
+            raise ToolError(f"Exit status {status}. {one_line(errors or output, 300)}".strip())
+        return HookResult(output.strip())

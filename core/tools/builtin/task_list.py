@@ -1,0 +1,42 @@
+"""The task_list tool, with which a model keeps its plan in sight of itself and the user."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from sluice.core.entries import Task, TaskList
+from sluice.core.text import one_line
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.core.wording import describe_tasks
+
+MAX_TASKS = 50
+MAX_TASK_CHARS = 200
+_Texts = Annotated[
+    list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]], Field(max_length=MAX_TASKS)
+]
+
+
+class _Lists(BaseModel, extra="forbid"):  # A list under another name that was ignored would empty the user's.
+    done: _Texts = []
+    active: _Texts = []
+    pending: _Texts = []
+
+
+class SetTaskList(Builtin[_Lists]):
+    name = "task_list"
+    description = "Show the user your steps in long work. Each call replaces the whole list."
+    Arguments = _Lists
+
+    def effects(self, args: _Lists, ctx: ToolContext) -> Effects:
+        return Effects(self.name, one_line(", ".join(args.active)), read_only=True, internal=True)
+
+    async def run(self, args: _Lists, ctx: ToolContext) -> Output:
+        tasks = (
+            *(Task(one_line(text, MAX_TASK_CHARS), "done") for text in args.done),
+            *(Task(one_line(text, MAX_TASK_CHARS), "active") for text in args.active),
+            *(Task(one_line(text, MAX_TASK_CHARS), "pending") for text in args.pending),
+        )
+        ctx.log.append(TaskList(tasks))
+        text = f"Your task list:\n{describe_tasks(tasks)}" if tasks else "Your task list is empty."
+        return Output(text, f"{len(args.done)} of {len(tasks)} done", topic="tasks")

@@ -1,0 +1,126 @@
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+
+from sluice.core.commands.import_setup import offer_import
+from sluice.core.engine.runtime import Runtime
+from sluice.core.errors import UsageError
+from support.calls import approve_everything
+from support.mcp import TOOLS, serve
+from support.server import call
+from support.user import ScriptedUser
+from support.window import extends, prose, said, text_of
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def system(server):
+    return server.requests[-1]["messages"][0]["content"]
+
+
+async def test_files_count_from_the_global_one_down_to_the_workspace(workspace, home, configure, server):
+    write(workspace, {".git/HEAD": "", "AGENTS.md": "TOP", "web/CLAUDE.md": "WEB", "api/AGENTS.md": "API"})
+    write(home.config, {"AGENTS.md": "GLOBAL"})
+    write(workspace.parent, {"AGENTS.md": "ABOVE"})
+    async with Runtime(workspace / "web", home) as runtime:
+        await ScriptedUser(runtime.new()).say("hi")
+    assert system(server).endswith("GLOBAL\n\n## ../AGENTS.md\nTOP\n\n## CLAUDE.md\nWEB")
+    assert "API" not in system(server) and "ABOVE" not in system(server)
+
+
+@pytest.mark.parametrize("touch", [call("read_file", path="web/src/a.js"), call("list_dir", path="web")])
+async def test_a_nested_file_is_appended_once_when_its_folder_is_touched(user, chat, server, workspace, touch):
+    write(workspace, {"web/AGENTS.md": "Use pnpm.", "web/src/a.js": "1", "api/AGENTS.md": "API", "b": "2"})
+    chat.set_auto_accept(True)
+    server.script(call("read_file", path="b"), touch, touch, "Done.")
+    await user.say("go")
+    assert [text_of(request).count("Use pnpm.") for request in server.requests] == [0, 0, 1, 1]
+    assert all(extends(later, earlier) for earlier, later in itertools.pairwise(server.requests))
+    await user.say("/compact")
+    await user.say("Look at @web/src/a.js")
+    assert "Use pnpm." in text_of(server.requests[-1]) and "API" not in text_of(server.requests[-1])
+
+
+async def test_claude_md_brings_its_imports_but_nothing_from_outside_or_secret(user, chat, server, workspace):
+    text = "See @docs/a\\ b.md, @.env and @~/own.md. `@no.md` a@no.md @types/node\n```\n@no.md\n```"
+    write(workspace, {"CLAUDE.md": text, "docs/a b.md": "ONE @c.md", "docs/c.md": "TWO @../CLAUDE.md"})
+    write(workspace, {".env": "SECRET", "no.md": "SECRET", "CLAUDE.local.md": "MINE"})
+    write(Path.home(), {"own.md": "SECRET"})
+    await user.say("hi")
+    assert [system(server).count(word) for word in ("See", "ONE", "TWO", "MINE", "SECRET")] == [1, 1, 1, 1, 0]
+    assert ".env was left out" in said(chat) and "~/own.md was left out" in said(chat)
+
+
+async def test_a_long_file_leaves_a_short_one_whole(user, chat, server, workspace, home, configure, runtime):
+    configure(window=8192)
+    runtime.config.reload()
+    write(home.config, {"AGENTS.md": prose(3000)})
+    write(workspace, {"AGENTS.md": "Use tabs."})
+    await user.say("hi")
+    assert system(server).endswith("Use tabs.") and "result_read" in system(server)
+
+
+async def test_instructions_says_what_is_in_force_and_why_the_rest_is_not(user, workspace):
+    write(workspace, {"AGENTS.md": "A", "CLAUDE.md": "C", ".claude/commands/go.md": "Go.", ".cursorrules": "R"})
+    write(Path.home(), {".claude/skills/ship/SKILL.md": "---\ndisable-model-invocation: true\n---\nShip."})
+    await user.say("/instructions")
+    in_force, left_out = user.shown[-1].body.split("Left out")
+    assert "AGENTS.md  1 token" in in_force and "/ship (only you can send it)" in in_force
+    for line in "CLAUDE.md: AGENTS.md takes", "go.md: The workspace is not trusted", ".cursorrules: Sluice does not":
+        assert line in left_out
+
+
+async def test_init_asks_the_model_for_a_draft(user, server):
+    await user.say("/init in French")
+    assert "Write AGENTS.md" in text_of(server.requests[0]) and text_of(server.requests[0]).endswith("in French")
+
+
+@pytest.mark.parametrize("mode", ["typed", "fork"])
+async def test_a_sub_agent_knows_the_date_the_workspace_and_the_instructions(user, chat, server, workspace, mode):
+    write(workspace, {"AGENTS.md": "Use tabs."})
+    approve_everything(user)
+    server.script(call("spawn_subagent", agent="researcher", prompt="Look.", mode=mode))
+    await user.say("go")
+    assert all(
+        each in text_of(server.requests[1]) for each in ("Look.", "Today is", "UTC", str(workspace), "Use tabs.")
+    )
+    assert "cannot see this conversation" in json.dumps(server.requests[0]["tools"])
+
+
+@pytest.fixture
+def other_programs(monkeypatch):
+    for variable in "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME":
+        monkeypatch.delenv(variable, raising=False)
+    servers = json.dumps({"mcpServers": {"shelf": serve("shelf", TOOLS)}})
+    write(Path.home(), {".claude/CLAUDE.md": "Be terse. @more.md", ".claude/more.md": "MORE", ".claude.json": servers})
+    write(Path.home(), {".codex/config.toml": 'model = "theirs"'})
+
+
+@pytest.mark.parametrize("key", "yn")
+async def test_other_programs_set_up_is_offered_once(other_programs, user, chat, runtime, server, key):
+    offer = runtime.background(offer_import(chat))
+    assert "Claude Code: the server shelf" in (await user.card()).body
+    assert not runtime.settings.mcp
+    await user.press(key)
+    await offer
+    await user.say("hi")
+    assert ["Be terse." in system(server), "MORE" in system(server), "shelf" in runtime.settings.mcp] == [
+        key == "y"
+    ] * 3
+    await offer_import(chat)  # It would wait for a second card.
+
+
+async def test_import_setup_takes_only_what_is_chosen(other_programs, user, runtime, home):
+    write(home.config, {"AGENTS.md": "Mine."})
+    await user.say("/import-setup", "instructions", None)
+    assert (home.config / "AGENTS.md").read_text() == f"Mine.\n\n@{Path.home()}/.claude/CLAUDE.md\n"
+    assert not runtime.settings.mcp
+    await user.say("/import-setup", "Import all")
+    with pytest.raises(UsageError, match="No other program"):
+        await user.say("/import-setup")

@@ -1,0 +1,55 @@
+"""The task list, questions and the plan card."""
+
+import pytest
+
+from sluice.core.entries import Result, Task
+from support.calls import caller, finished
+from support.server import call
+from support.user import entries, until
+from support.window import text_of
+
+
+async def test_the_task_list_is_shown_survives_a_summary_and_follows_a_rewind(user, chat, server):
+    run = caller(user, server)
+    await run("task_list", active=["Parse"], pending=["Print"])
+    await run("task_list", done=["Parse"], active=["Print"])
+    assert chat.tasks == (Task("Parse", "done"), Task("Print", "active"))
+    await user.say("/tasks")
+    assert user.shown[-1].body == "[done] Parse\n[active] Print"
+    await user.say("/compact")
+    await user.say("Go on.")
+    assert "[done] Parse\n[active] Print" in text_of(server.requests[-1])
+    assert "[pending]" not in text_of(server.requests[-1])
+    for _ in range(2):
+        await user.say("/undo", True)
+    assert chat.tasks[0] == Task("Parse", "active")
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [(["2"], "The user chose: SQLite"), (["o", "Files"], "The user answered: Files"), (["n"], "not to answer")],
+)
+async def test_a_question_is_answered_on_one_card(user, chat, server, answer, told):
+    server.script(call("ask_user", question="Which store?", choices=["Postgres", "SQLite"]))
+    await user.enter("go")
+    assert (await user.press(*answer)).body == "Which store?\n\n1. Postgres\n2. SQLite"
+    assert told in (await finished(chat)).text
+
+
+@pytest.mark.parametrize(("key", "auto_accept"), [("y", False), ("a", True)])
+async def test_approving_a_plan_starts_the_work_in_the_chosen_mode(user, chat, server, key, auto_accept):
+    server.script(call("write_file", path="a", content="1"), "First, write a.")
+    await user.say("/plan add a")
+    assert entries(chat, Result)[0].outcome == "denied" and text_of(server.requests[0]).endswith("add a")
+    await user.press(key)
+    await until(lambda: len(server.requests) == 3)
+    assert (chat.state.plan, chat.state.auto_accept) == (False, auto_accept)
+    assert "Plan mode is off" in text_of(server.requests[2]) and "I approve" in text_of(server.requests[2])
+
+
+async def test_a_message_or_a_no_keeps_planning(user, chat, server):
+    await user.say("/plan add a")
+    first = await user.card()
+    await user.say("Shorter.")
+    assert await user.press("n") != first
+    assert chat.state.plan and not chat.cards.waiting and len(server.requests) == 2

@@ -1,0 +1,106 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from sluice.core.entries import Result
+from support.calls import finished
+from support.mcp import is_running
+from support.server import call
+from support.user import entries, until
+from support.window import said, text_of
+
+HELD = "echo $$ >pid; echo one; until [ -e go ]; do sleep 0.02; done; echo two; exit 3"
+
+
+async def test_a_job_is_started_read_and_waited_for(run, chat, workspace):
+    started = await run("shell", command=HELD, background=True)
+    assert "Job 1" in started.text and [job.id for job in chat.jobs.running] == [1]
+    await until(lambda: "one" in chat.jobs.get(1).output.latest())
+    assert (started.text + (await run("job", id=1)).text).count("one\n") == 1
+    assert (await run("job", id=1, action="wait", timeout=0.05)).summary == "is running"
+    (workspace / "go").touch()
+    ended = await run("job", id=1, action="wait")
+    assert ended.text.startswith("two\n[Job 1") and ended.summary == "ended with status 3"
+    assert "no job 2" in (await run("job", id=2)).text
+
+
+async def test_a_command_that_fails_at_once_is_no_job(run, chat):
+    await run("shell", command="true")
+    assert (await run("shell", command="exit 4", background=True)).text == "[Exit status 4]"
+    assert not chat.jobs.all
+
+
+async def test_the_model_and_the_user_hear_once_that_a_job_ended(run, user, chat, server, workspace):
+    await run("shell", command=HELD, background=True)
+    (workspace / "go").touch()
+    await until(lambda: "ended with status 3" in said(chat))
+    await user.say("And?")
+    await user.say("And?")
+    assert text_of(server.requests[-1]).count("ended with status 3") == 1
+
+
+@pytest.mark.parametrize("stopper", ["model", "user", "close"])
+async def test_stopping_a_job_ends_its_processes(run, user, chat, workspace, stopper):
+    await run("shell", command=HELD, background=True)
+    pid = await until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text().strip())
+    if stopper == "model":
+        assert (await run("job", id=1, action="stop")).summary == "was stopped"
+    elif stopper == "user":
+        await user.say("/jobs", ("echo", "stop"), None)
+    else:
+        await chat.close()
+    assert not is_running(pid) and not chat.jobs.running
+
+
+@pytest.mark.usefixtures("run")
+async def test_the_user_sends_a_slow_command_to_the_background(user, chat, server):
+    server.script(call("shell", command=HELD), call("job", id=1, action="wait"))
+    await user.enter("go")
+    await until(lambda: chat.jobs.has_foreground)
+    await user.enter("/jobs", "Send")
+    await until(lambda: len(server.requests) == 2 and chat.log.last(Result))
+    assert "The user sent it to the background" in entries(chat, Result)[0].text
+    chat.interrupt()
+    await finished(chat)
+    await until(lambda: "one" in chat.jobs.get(1).output.latest())
+    await user.say("/jobs", "echo", None)
+    assert user.shown[-2].body == "one\n" and chat.jobs.running
+
+
+async def test_a_read_never_splits_a_word_or_a_character(run, chat, workspace):
+    command = r"printf 'a caf\303'; until [ -e go ]; do sleep 0.02; done; printf '\251'"
+    told = (await run("shell", command=command, background=True)).text
+    (workspace / "go").touch()
+    assert "\ufffd" not in told and "café\n" in (await run("job", id=1, action="wait")).text
+
+
+async def test_no_command_waits_on_an_editor_or_a_pager(run, monkeypatch):
+    for variable in "EDITOR", "VISUAL", "GIT_EDITOR", "GIT_PAGER":
+        monkeypatch.setenv(variable, "sleep 600;")
+    git = "git -c user.name=a -c user.email=a@b.c -c core.editor='sleep 600;' -c sequence.editor='sleep 600;'"
+    steps = "init -q", "commit --allow-empty -m one", "commit --allow-empty --amend", "rebase -i --root", "-p log"
+    result = await run("shell", command=" && ".join(f"{git} {step}" for step in steps), timeout=30)
+    assert result.outcome == "ok"
+
+
+def test_time_spent_suspended_does_not_count_against_a_command(workspace):
+    # The command fills its pipe, so it cannot end before Sluice goes on.
+    command = "echo $$ >pid; until [ -e go ]; do sleep 0.02; done; head -c 300000 /dev/zero"
+    program = (
+        "import asyncio, os, pathlib, sys\n"
+        "from sluice.core.process.shell import run_command\n"
+        "print(asyncio.run(run_command(sys.argv[1], pathlib.Path(), os.environ, len, 2)).status)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, command], stdout=subprocess.PIPE, text=True) as sluice:
+        while not (workspace / "pid").exists():
+            time.sleep(0.01)
+        time.sleep(0.1)
+        os.kill(sluice.pid, signal.SIGSTOP)
+        (workspace / "go").touch()
+        time.sleep(2.1)
+        os.kill(sluice.pid, signal.SIGCONT)
+        assert sluice.communicate()[0] == "0\n"
