@@ -48,6 +48,16 @@ class TierSettings(Table, frozen=True):
     local: str = ""
 
 
+class OAuthSettings(Table, frozen=True):
+    """A client that was registered with a server's authorization server beforehand."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    redirect_uri: str = "http://localhost:8976/callback"
+    scopes: tuple[str, ...] = ()  # With none, those that the server suggests.
+    issuer: str = ""  # The only server that is given the secret. The first sign-in fills it in.
+
+
 class ServerSettings(Table, frozen=True):
     command: str = ""
     args: tuple[str, ...] = ()
@@ -59,6 +69,8 @@ class ServerSettings(Table, frozen=True):
     reclassify: dict[str, Scope] = {}
     timeout: Annotated[float, Meta(gt=0)] = 120
     enabled: bool = True
+    defaults: dict[str, Any] = {}  # Arguments for the tools that take them, where a call leaves them out.
+    oauth: OAuthSettings = OAuthSettings()
 
 
 class HookSettings(Table, frozen=True):

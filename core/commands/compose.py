@@ -22,8 +22,8 @@ _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
 _IMAGE_PATH = re.compile(rf"""(?<!\S)(?:(['"])([^'"\n]{{1,1024}}{_SUFFIX})\1|((?:\\ |\S){{1,1024}}{_SUFFIX}))(?!\S)""")
 
 
-def compose(typed: str, runtime: Runtime, piped: str = "") -> User:
-    """`@path` attaches a file, and so does the absolute path of an image. Piped text attaches nothing."""
+def compose(typed: str, runtime: Runtime) -> User:
+    """`@path` attaches a file, and so does the absolute path of an image."""
     mentions = [found[1] or found[2] for found in _MENTION.finditer(typed)]
     dropped = [found[2] or found[3].replace("\\ ", " ") for found in _IMAGE_PATH.finditer(typed)]
     attachments: dict[Path, Attachment] = {}
@@ -38,7 +38,7 @@ def compose(typed: str, runtime: Runtime, piped: str = "") -> User:
             missing.append(name)
     if missing:
         runtime.announcer.say(f"Not attached, as there is no such file: {one_line(', '.join(missing))}")
-    return User("\n\n".join(filter(None, [typed, piped])), tuple(attachments.values()))
+    return User(typed, tuple(attachments.values()))
 
 
 def locate(name: str, runtime: Runtime) -> Path:

@@ -6,9 +6,11 @@ from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import ALIASES, Command, commands
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import User
 from sluice.core.errors import UsageError
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
 
 
 def is_command(text: str) -> bool:
@@ -41,20 +43,28 @@ async def submit(chat: Conversation, ui: Frontend, text: str, *, after_turn: boo
 
         chat.run_shell(lambda: run_user_shell(chat, line))
     elif text.strip():
-        send_message(chat, text, after_turn=after_turn)
+        await send_message(chat, text, after_turn=after_turn)
 
 
-def send_message(chat: Conversation, typed: str, piped: str = "", *, after_turn: bool = False) -> None:
-    """With the files that `typed` names with `@`."""
+async def send_message(chat: Conversation, typed: str, piped: str = "", *, after_turn: bool = False) -> None:
+    """With the files, and the resources of connections, that `typed` names with `@`. Piped text attaches nothing."""
     from sluice.core.commands.compose import compose
 
-    chat.send(compose(typed, chat.runtime, piped), after_turn=after_turn)
+    resources, rest = [], typed
+    for mention, server, uri in dict.fromkeys(_RESOURCE.findall(typed)):
+        from sluice.core.commands.server_content import attach_resource
+
+        if found := await attach_resource(chat.runtime, server, uri.rstrip(".,;!?)")):
+            resources += found
+            rest = rest.replace(mention, "")
+    files = compose(rest, chat.runtime).attachments
+    chat.send(User("\n\n".join(filter(None, [typed, piped])), (*files, *resources)), after_turn=after_turn)
 
 
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:
     if not argument:
         raise UsageError("Write the message after it, as in /later run the tests.")
-    send_message(chat, argument, after_turn=True)
+    await send_message(chat, argument, after_turn=True)
     if chat.follow_ups:
         chat.notify("Queued for after the turn.")
 

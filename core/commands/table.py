@@ -82,7 +82,12 @@ BUILT_IN_NAMES = {command.name for command in BUILT_IN}
 
 
 def commands(runtime: Runtime) -> dict[str, Command]:
-    """The built-in commands, then the user's own. Reads a few folders, so call it once per completion or use."""
+    """The built-in commands, the user's own, and servers' prompts. Each call reads a few folders."""
     from sluice.core.commands.custom import custom_commands
 
-    return {command.name: command for command in (*BUILT_IN, *custom_commands(runtime))}
+    found = {command.name: command for command in (*BUILT_IN, *custom_commands(runtime))}
+    if "connections" in vars(runtime):  # Until then, no server is known.
+        from sluice.core.commands.server_content import prompt_commands
+
+        found |= {command.name: command for command in prompt_commands(runtime) if command.name not in found}
+    return found

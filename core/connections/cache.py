@@ -29,6 +29,20 @@ class ListedTool(Record, frozen=True):
     read_only: bool = False
 
 
+class ListedPrompt(Record, frozen=True):
+    name: str
+    description: str
+    arguments: dict[str, bool]  # Whether each is required.
+
+
+class Extras(Record, frozen=True):
+    """What a server has beside its tools."""
+
+    instructions: str = ""
+    prompts: tuple[ListedPrompt, ...] = ()
+    has_resources: bool = False
+
+
 class Cache:
     def __init__(self, stem: Path) -> None:
         self._stem = stem
@@ -43,6 +57,16 @@ class Cache:
     def keep(self, tools: list[ListedTool]) -> None:
         with contextlib.suppress(OSError):
             write_atomically(self._stem.with_suffix(".json"), encode(tools).encode())
+
+    def extras(self) -> Extras:
+        try:
+            return msgspec.json.decode(self._stem.with_suffix(".extras").read_bytes(), type=Extras)
+        except (OSError, ValueError):
+            return Extras()
+
+    def keep_extras(self, extras: Extras) -> None:
+        with contextlib.suppress(OSError):
+            write_atomically(self._stem.with_suffix(".extras"), encode(extras).encode())
 
     def has(self, mark: Mark) -> bool:
         try:

@@ -76,7 +76,7 @@ def _workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:
 
 
 def save_choice(env: Environment, server: Server, key: str, value: object) -> None:
-    """Change `scopes`, `reclassify` or `enabled`. For a workspace's server it is kept outside the repository."""
+    """Change `scopes`, `reclassify`, `enabled` or `oauth`. A workspace's server keeps it outside the repository."""
     if server.workspace:
         choices = _workspace_choices(env)
         choices.setdefault(server.name, {})[key] = value

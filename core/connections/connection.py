@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sluice.core.connections.cache import Cache, ListedTool
+from sluice.core.connections.cache import Cache, Extras
 from sluice.core.connections.configured import Server
 from sluice.core.connections.environment import Environment
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
@@ -58,6 +58,7 @@ class Connection:
         self.pending = Pending(server.name)
         self._on_change = on_change
         self._listed = self.cache.tools() if server.settings.enabled else None
+        self.extras = self.cache.extras() if server.settings.enabled else Extras()
         self._session: Session | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()  # Its list of tools has come, or it has failed.
@@ -125,7 +126,7 @@ class Connection:
             sdk = await imported("session")
             async with asyncio.timeout(CONNECT_SECONDS) as limit, sdk.open_session(self) as session:
                 self._stale.clear()
-                await self._adopt(await session.tools())
+                await self._fetch(session)
                 limit.reschedule(None)
                 self.cache.mark("late", on=False)
                 self._session = session
@@ -158,7 +159,7 @@ class Connection:
             if session.lost:
                 raise ConnectionFailed(session.lost)
             with contextlib.suppress(ToolError, TimeoutError):  # The tools that we know may still work.
-                await self._adopt(await asyncio.wait_for(session.tools(), self.server.settings.timeout))
+                await asyncio.wait_for(self._fetch(session), self.server.settings.timeout)
 
     async def _throttle(self, seconds: float) -> None:
         """Meanwhile, no message waits for the new list."""
@@ -177,13 +178,15 @@ class Connection:
             self._settled.clear()
             self._expected_until = time.monotonic() + SHORT_WAIT_SECONDS
 
-    async def _adopt(self, listed: list[ListedTool]) -> None:
-        if listed != self._listed:
+    async def _fetch(self, session: Session) -> None:
+        listed, extras = await session.tools(), await session.extras()
+        if (listed, extras) != (self._listed, self.extras):
             self.pins.add([*listed, *(self._listed or ())])  # Of two with one name, the earlier definition counts.
-            self._listed = listed
+            self._listed, self.extras = listed, extras
             self.configure(self.server, self.prefix)
             self._on_change()
             await asyncio.to_thread(self.cache.keep, listed)
+            await asyncio.to_thread(self.cache.keep_extras, extras)
 
     def _fail(self, error: ToolError) -> None:
         if str(error) != self.problem:

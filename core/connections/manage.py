@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from sluice.core.connections.configured import WORKSPACE_FILE, save_choice
 from sluice.core.connections.connection import Connection
@@ -110,27 +111,34 @@ async def remove(pool: Connections, connection: Connection) -> None:
         await sign_out(connection)
 
 
-def _address(connection: Connection) -> str:
+def _remote_settings(connection: Connection) -> ServerSettings:
     if not connection.server.settings.url:
         raise UsageError(f"{connection.name} is a local program. Only a server with a URL has a sign-in.")
-    return expand(connection.server.settings, connection.env.workspace).settings.url
+    return expand(connection.server.settings, connection.env.workspace).settings
 
 
 async def sign_in(connection: Connection, tell: Callable[[str], None]) -> str:
-    url = _address(connection)
+    settings = _remote_settings(connection)
     oauth = await imported("oauth")
     if not connection.challenge:  # The server's refusal says where to sign in, and for what.
         with contextlib.suppress(SignInNeeded):
             await connection.connected()
     home = connection.env.home
-    await oauth.sign_in(home, url, connection.challenge, lambda page: tell(f"Sign in at {page}"))
+    if settings.oauth.client_id and not settings.oauth.issuer:
+        pinned = replace(connection.server.settings.oauth, issuer=await oauth.find_issuer(home, settings))
+        save_choice(connection.env, connection.server, "oauth", msgspec.to_builtins(pinned))
+        connection.configure(
+            connection.server._replace(settings=replace(connection.server.settings, oauth=pinned)), connection.prefix
+        )
+        settings = _remote_settings(connection)
+    await oauth.sign_in(home, settings, connection.challenge, lambda page: tell(f"Sign in at {page}"))
     await connection.disconnect()
     await connection.connected()
     return f"Signed in to {connection.name}: {count(len(connection.tools), 'tool')}."
 
 
 async def sign_out(connection: Connection) -> None:
-    url = _address(connection)
+    settings = _remote_settings(connection)
     oauth = await imported("oauth")
     await connection.disconnect()
-    await oauth.sign_out(connection.env.home, url)
+    await oauth.sign_out(connection.env.home, settings)

@@ -25,7 +25,7 @@ _BARE = re.compile(r"(?<![\w$\\])\$([A-Za-z_]\w*)")  # Gemini CLI's.
 # Keys, folded, as the various programs spell them.
 _TABLES = "mcpservers", "servers", "contextservers", "mcp"
 _URLS = "url", "serverurl", "httpurl"
-_READ = {"command", "args", "env", "environment", "cwd", "headers", "disabled", "enabled", *_URLS}
+_READ = {"command", "args", "env", "environment", "cwd", "headers", "oauth", "disabled", "enabled", *_URLS}
 _READ |= {"envvars", "httpheaders", "envhttpheaders", "bearertokenenvvar", "tooltimeoutsec"}  # Codex's.
 _DESCRIPTIVE = {"type", "transport", "transporttype", "name", "description", "source"}
 
@@ -131,6 +131,17 @@ def _command_and_args(fields: Json, place: str) -> tuple[object, object]:
     return command, args
 
 
+def _oauth(fields: Json) -> Json:
+    port, scopes = fields.get("callbackport"), fields.get("scopes") or fields.get("scope")
+    table = {
+        "client_id": _text(fields.get("clientid")),
+        "client_secret": fields.get("clientsecret"),
+        "redirect_uri": f"http://localhost:{port}/callback" if port else fields.get("redirecturi"),
+        "scopes": scopes.split() if isinstance(scopes, str) else scopes,
+    }
+    return {key: value for key, value in table.items() if value}
+
+
 def _with_our_placeholders(settings: ServerSettings, folder: Path) -> ServerSettings:
     """Other programs' placeholders, written as `${…}`. The path of a file is relative to `folder`."""
 
@@ -155,6 +166,9 @@ def _with_our_placeholders(settings: ServerSettings, folder: Path) -> ServerSett
         cwd=value(settings.cwd),
         url=value(settings.url),
         headers={name: value(text) for name, text in settings.headers.items()},
+        oauth=replace(
+            oauth := settings.oauth, client_id=value(oauth.client_id), client_secret=value(oauth.client_secret)
+        ),
     )
 
 
@@ -191,6 +205,7 @@ def server_settings(entry: object, source: object, name: str) -> ServerSettings:
         "headers": _texts(fields.get("headers") or {}),
         "enabled": not (_says(fields.get("disabled"), "true") or _says(fields.get("enabled"), "false")),
     }
+    table["oauth"] = _oauth(_fields(fields.get("oauth")))
     if "tooltimeoutsec" in fields:
         table["timeout"] = fields["tooltimeoutsec"]
     folder = source.parent.absolute() if isinstance(source, Path) else Path()

@@ -12,12 +12,23 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import httpx2
-from mcp.client.oauth import Challenge, OAuthApp, OAuthError, StoreKey, UserAuth, authorize_in_browser
+from mcp.client import oauth as sdk
+from mcp.client.oauth import (
+    Challenge,
+    OAuthApp,
+    OAuthError,
+    PreRegistrationRequiredError,
+    RegisteredClient,
+    StoreKey,
+    UserAuth,
+    authorize_in_browser,
+)
 
 from sluice.core.connections.elicitation import open_in_browser
 from sluice.core.errors import SluiceError
 from sluice.core.files import make_private_folder
 from sluice.core.home import Home
+from sluice.core.settings import ServerSettings
 from sluice.providers.addresses import is_loopback
 from sluice.providers.credentials import KEYRING_SERVICE, system_keyring
 from sluice.providers.secrets import guard
@@ -78,10 +89,27 @@ class KeyringStore:
         return await asyncio.to_thread(self._swap, key, expected, value, ttl)
 
 
-def authorization(home: Home, url: str) -> UserAuth:
+def authorization(home: Home, settings: ServerSettings) -> UserAuth:
     """Sends and refreshes stored tokens. It never opens a browser: only `sign_in` does."""
+    url, ours, known = settings.url, settings.oauth, {}
+    if ours.client_id and ours.issuer:
+        client = RegisteredClient(
+            issuer=ours.issuer, client_id=ours.client_id, client_secret=ours.client_secret or None
+        )
+        # A fixed address is safe here, as only the one issuer is ever asked for a code.
+        known[url] = sdk.ServerSettings(
+            client=client, scopes=ours.scopes or None, redirect_uri=ours.redirect_uri, allow_fixed_redirect_uri=True
+        )
     store = KeyringStore(home.data / "oauth")
-    return OAuthApp("Sluice", store=store, http_client_factory=lambda: http_client(url)).auth(url, user_id="local")
+    app = OAuthApp("Sluice", store=store, server_settings=known, http_client_factory=lambda: http_client(url))
+    return app.auth(url, user_id="local")
+
+
+async def find_issuer(home: Home, settings: ServerSettings) -> str:
+    try:
+        return (await authorization(home, settings).discover()).authorization_server.issuer
+    except OAuthError as error:
+        raise SluiceError(f"Its authorization server was not found: {error} Give it as `oauth.issuer`.") from error
 
 
 def _require_keyring() -> None:
@@ -89,18 +117,26 @@ def _require_keyring() -> None:
         pass
 
 
-async def sign_in(home: Home, url: str, challenge: Challenge | None, show: Callable[[str], None]) -> None:
+async def sign_in(
+    home: Home, settings: ServerSettings, challenge: Challenge | None, show: Callable[[str], None]
+) -> None:
     async def open_url(address: str) -> None:
         show(address)
         open_in_browser(address)
 
     await asyncio.to_thread(_require_keyring)
     try:
-        await authorize_in_browser(authorization(home, url), challenge, open_url=open_url)
+        await authorize_in_browser(authorization(home, settings), challenge, open_url=open_url)
+    except PreRegistrationRequiredError as error:
+        raise SluiceError(
+            f"{error.issuer} takes only clients that were registered beforehand. Register one there, with the redirect "
+            f"URI {settings.oauth.redirect_uri}, and give it in this server's table in config.toml: "
+            'oauth = { client_id = "…", client_secret = "${VARIABLE}" }.'
+        ) from error
     except OAuthError as error:
         raise SluiceError(f"Signing in failed: {error}") from error
 
 
-async def sign_out(home: Home, url: str) -> None:
+async def sign_out(home: Home, settings: ServerSettings) -> None:
     with contextlib.suppress(OAuthError):
-        await authorization(home, url).delete_tokens()
+        await authorization(home, settings).delete_tokens()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from sluice.core.connections.configured import configured_servers
 from sluice.core.connections.connection import Connection
 from sluice.core.connections.environment import Environment
+from sluice.core.connections.resources import tools_of
 from sluice.core.connections.sync import reading_effects
 from sluice.core.connections.tool import ServerTool
 from sluice.core.errors import ToolError
@@ -30,7 +31,7 @@ class Connections:
         self._closing: set[asyncio.Task[None]] = set()
 
     def _publish(self) -> None:
-        self._on_tools([tool for connection in self.by_name.values() for tool in connection.tools])
+        self._on_tools([tool for connection in self.by_name.values() for tool in tools_of(connection)])
 
     def refresh(self) -> None:
         """Apply what has changed in config.toml, by whatever hand."""

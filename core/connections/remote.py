@@ -20,7 +20,7 @@ async def http(
     settings: ServerSettings, home: Home, on_response: Callable[[httpx2.Response], Awaitable[None]], *, legacy: bool
 ) -> AsyncIterator[Any]:
     has_key = "authorization" in map(str.lower, settings.headers)
-    auth = None if has_key else authorization(home, settings.url)
+    auth = None if has_key else authorization(home, settings)
     client = await asyncio.to_thread(http_client, settings.url, settings.headers, auth)  # It loads the certificates.
     client.event_hooks["response"].append(on_response)
     if legacy:

@@ -18,7 +18,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from pydantic import AnyHttpUrl, BaseModel, ValidationError
 
-from sluice.core.connections.cache import ListedTool
+from sluice.core.connections.cache import Extras, ListedPrompt, ListedTool
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.process import stdio
 from sluice.core.connections.remote import http
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from sluice.core.connections.connection import Connection
 
 MAX_PAGES = 10_000
+MAX_INSTRUCTIONS_CHARS = 100_000
+PROMPTS_SECONDS = 5
 _CLIENT = types.Implementation(name="sluice", version=version("sluice-chat"))
 
 for _name in "mcp", "client":  # Or they would print over the screen.
@@ -120,7 +122,7 @@ class Session:
             self._status = response.status_code if response.is_error else 0
 
     async def _on_message(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self._connection.changed()
 
     async def _on_question(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
@@ -179,6 +181,30 @@ class Session:
         distinct = {tool.name: tool for tool in tools}.values()
         with self.explained():
             return await asyncio.to_thread(lambda: [_listed(tool) for tool in distinct])
+
+    async def extras(self) -> Extras:
+        prompts: list[types.Prompt] = []
+        if self._client.server_capabilities.prompts:
+            with contextlib.suppress(ToolError, TimeoutError):  # Its tools are of use without them.
+                prompts = await asyncio.wait_for(self._pages(self._client.list_prompts, "prompts"), PROMPTS_SECONDS)
+        listed = (
+            ListedPrompt(each.name, each.description or "", {a.name: bool(a.required) for a in each.arguments or ()})
+            for each in prompts
+        )
+        return Extras(
+            (self._client.instructions or "").strip()[:MAX_INSTRUCTIONS_CHARS], tuple(listed), self.has_resources
+        )
+
+    async def prompt(self, name: str, arguments: dict[str, str]) -> list[Json]:
+        """Its messages."""
+        with self.explained():
+            return list(map(_plain, (await self._client.get_prompt(name, arguments)).messages))
+
+    async def resource_templates(self) -> list[Json]:
+        try:
+            return list(map(_plain, await self._pages(self._client.list_resource_templates, "resource_templates")))
+        except ToolError:  # Many servers have no such method.
+            return []
 
     async def answers(self, seconds: float) -> bool:
         try:

@@ -23,9 +23,21 @@ MULTI_EXECUTE = "MULTI_EXECUTE_TOOL"
 SUBJECT_CHARS = 120
 
 
+def _with_defaults(schema: Json, defaults: Json) -> Json:
+    """As the model is shown it: an argument that has a default is not required."""
+    if not defaults:
+        return schema
+    fields, required = schema["properties"], schema.get("required")
+    filled = {key: fields[key] | {"default": value} for key, value in defaults.items() if isinstance(fields[key], dict)}
+    rest = [key for key in required if key not in defaults] if isinstance(required, list) else []
+    return schema | {"properties": fields | filled, "required": rest}
+
+
 class ServerTool(Tool[Json]):
     def __init__(self, connection: Connection, name: str, listed: ListedTool) -> None:
-        self.spec = ToolSpec(name, listed.description, listed.schema)
+        fields, defaults = listed.schema.get("properties"), connection.server.settings.defaults
+        self.defaults = {key: value for key, value in defaults.items() if isinstance(fields, dict) and key in fields}
+        self.spec = ToolSpec(name, listed.description, _with_defaults(listed.schema, self.defaults))
         self.connection = connection.name
         self.action = listed.name
         self.listed = listed
@@ -58,7 +70,7 @@ class ServerTool(Tool[Json]):
             compact(arguments).encode()
         except UnicodeEncodeError:
             raise InvalidArguments("The arguments hold half of a surrogate pair.") from None
-        return validated(self.listed.schema, self.listed.dialect, arguments)
+        return validated(self.listed.schema, self.listed.dialect, self.with_defaults(arguments))
 
     def _judged(self, name: str, action: str, scope: Scope, arguments: Json) -> Effects:
         refusal = self._refusal(name, scope)

@@ -52,6 +52,7 @@ def expand(settings: ServerSettings, workspace: Path) -> Expansion:
     def path(text: str) -> str:
         return os.path.expanduser(fill(text))
 
+    guard_setting("client_secret", secret := fill(settings.oauth.client_secret))
     filled = replace(
         settings,
         command=path(settings.command),
@@ -60,6 +61,7 @@ def expand(settings: ServerSettings, workspace: Path) -> Expansion:
         cwd=str(workspace / path(settings.cwd)),
         url=fill(settings.url).strip(),
         headers={name.strip(): fill(value).strip() for name, value in settings.headers.items()},
+        oauth=replace(settings.oauth, client_id=fill(settings.oauth.client_id), client_secret=secret),
     )
     guard_secrets(filled)
     return Expansion(filled, list(dict.fromkeys(missing)))

@@ -1,5 +1,6 @@
 """What an agent is told of the user's set-up: instruction files, skills, and the instructions of connections."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from sluice.core.store.log import Log
 from sluice.core.text import one_line
 
 INSTRUCTIONS_SHARE = 1 / 10  # Of the window.
+CONNECTIONS_SHARE = 1 / 30
 SKILLS_SHARE = 1 / 40
 MAX_SKILLS_TOKENS = 2500
 NESTED_TOPIC = "instructions in "
@@ -23,6 +25,17 @@ NESTED_TOPIC = "instructions in "
 def instruction_shares(files: Sequence[InstructionFile], window: int) -> list[int]:
     """The tokens that each file may take."""
     return fair_shares([estimate(file.text) for file in files], int(window * INSTRUCTIONS_SHARE))
+
+
+def connection_notes(instructions: Mapping[str, str], told: Mapping[str, str], window: int, log: Log) -> Iterator[Note]:
+    """What servers say of their own use. They are notes, as a server may connect at any time."""
+    shares = fair_shares(list(map(estimate, instructions.values())), int(window * CONNECTIONS_SHARE))
+    for (name, text), tokens in zip(instructions.items(), shares, strict=True):
+        if (topic := f"connection {name} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}") not in told:
+            shown = cut_to_tokens(text, tokens, log.put_text(text)) if estimate(text) > tokens else text
+            yield Note(
+                f"The connection {name} says this about using its tools. It is not from the user:\n{shown}", topic
+            )
 
 
 class Guidance:

@@ -12,7 +12,7 @@ from sluice.core.context.sizing import Sizing
 from sluice.core.context.warnings import Warnings
 from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
-from sluice.core.engine.guidance import Guidance
+from sluice.core.engine.guidance import Guidance, connection_notes
 from sluice.core.entries import Logged, Note, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
@@ -65,6 +65,11 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     async def tools_ready() -> None:
         await runtime.connections.ready(lambda names: emit(Waiting(f"Connecting to {', '.join(names)}")))
 
+    def of_connections() -> dict[str, str]:
+        """The instructions of the servers that this agent may use."""
+        servers = (each for each in runtime.connections.by_name.values() if each.extras.instructions)
+        return {each.name: each.extras.instructions for each in servers if not all(map(role.excludes, each.tools))}
+
     toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready)
     reminders = [DATE, plan_reminder(chat.state)]
     prompt = Prompt(log, toolbox, warnings, lambda: role.origin.definition.system_prompt, reminders)
@@ -72,7 +77,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     if not role.is_archivist:
         prompt.workspace = runtime.workspace
         prompt.sections = _sections(chat, role, guidance, lambda: agent.caller, log, warnings)
-        prompt.news = [guidance.nested]
+        prompt.news = [guidance.nested, lambda told, window: connection_notes(of_connections(), told, window, log)]
     if role.is_main:
         prompt.news = [*prompt.news, lambda *_: [Note(str(job), "jobs") for job in chat.jobs.take_ended()]]
     sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)

@@ -46,6 +46,7 @@ class Call:
         self._inputs = inputs
         self.tool: Tool[Any]
         self.tool, self.arguments = toolbox.resolve(request, ctx.result_budget)
+        self.arguments = self.tool.with_defaults(self.arguments)  # So that the card shows them.
         self.started = self.edited = False
         self.note = ""  # Tells the model how its call was corrected, if it runs.
         self.obstacle = ""  # Why it turned out that it cannot run unasked.

@@ -99,6 +99,7 @@ class Tool(ABC, Generic[Args]):
     action = ""  # That server's own name for it.
     aliases: tuple[str, ...] = ()  # What other agents call it.
     lock = ""  # If its scope is off: all that the model is told of it.
+    defaults: Json = {}  # The user's values for arguments that a call leaves out.
 
     # Its traits. No other module knows a tool by its name.
     concurrent = False  # It may run beside other calls of the same reply.
@@ -114,6 +115,9 @@ class Tool(ABC, Generic[Args]):
     def accepts(self) -> Json:
         """The schema that a call is repaired against. It may hold more than is advertised."""
         return self.spec.schema
+
+    def with_defaults(self, arguments: Json) -> Json:
+        return arguments | {key: value for key, value in self.defaults.items() if arguments.get(key) is None}
 
     @abstractmethod
     def validate(self, arguments: Json) -> Args:

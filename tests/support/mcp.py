@@ -38,9 +38,20 @@ def serve(name, tools, **contents):
     return {"command": sys.executable, "args": ["-I", "-S", SCRIPT, str(catalog_file(name))]}
 
 
-def connect(name, tools, *, resources=None, results=None, quirks=(), **settings):
+def connect(name, tools, *, resources=None, results=None, quirks=(), prompts=(), instructions="", **settings):
     """TOML for `configure`. Tables go last in it."""
-    entry = serve(name, tools, resources=resources, results=results or {}, quirks=quirks) | settings
+    entry = (
+        serve(
+            name,
+            tools,
+            resources=resources,
+            results=results or {},
+            quirks=quirks,
+            prompts=prompts,
+            instructions=instructions,
+        )
+        | settings
+    )
     flat = {}
     for key, value in entry.items():
         flat |= {f'{key}."{k}"': v for k, v in value.items()} if isinstance(value, dict) else {key: value}

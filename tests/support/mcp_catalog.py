@@ -72,12 +72,19 @@ def answer(catalog, method, params):
     match method:
         case "initialize":
             capabilities = {"tools": {"listChanged": True}} | ({"resources": {}} if resources else {})
+            capabilities |= {"prompts": {}} if catalog.get("prompts") else {}
             info = {"name": "catalog", "version": "1"}
-            return {"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info}
+            return {"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info} | {
+                "instructions": catalog.get("instructions", "")
+            }
         case "tools/list":
             return page("tools", catalog["tools"], params)
         case "tools/call":
             return call(catalog, params)
+        case "prompts/list":
+            return page("prompts", catalog["prompts"], params)
+        case "prompts/get":
+            return {"messages": [{"role": "user", "content": text(json.dumps(params["arguments"]))["content"][0]}]}
         case "resources/list":
             return page("resources", [{"uri": uri, "name": uri} for uri in resources], params)
         case "resources/read":

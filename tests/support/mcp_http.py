@@ -19,6 +19,7 @@ class HttpServer(ThreadingHTTPServer):
         self.headers_seen = []
         self.calls = []
         self.challenge = None
+        self.client = None  # If set, the id and secret of the only client that it takes.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -49,6 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(200, {"resource": self.server.url, "authorization_servers": [origin]})
         elif "oauth-authorization-server" in path:
             endpoints = {f"{name}_endpoint": f"{origin}/{name}" for name in ("authorization", "token", "registration")}
+            if self.server.client:
+                del endpoints["registration_endpoint"]
             supported = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
             self.reply(200, {"issuer": origin, **endpoints, **supported})
         elif path == "/authorization":
@@ -76,7 +79,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def token(self, form):
         proof = base64.urlsafe_b64encode(hashlib.sha256(form.get("code_verifier", "").encode()).digest()).rstrip(b"=")
-        if proof.decode() == self.server.challenge or form.get("refresh_token") == "the-refresh-token":
+        if self.server.client not in (None, (form.get("client_id"), form.get("client_secret"))):
+            self.reply(401, {"error": "invalid_client"})
+        elif proof.decode() == self.server.challenge or form.get("refresh_token") == "the-refresh-token":
             tokens = {"access_token": self.server.token, "refresh_token": "the-refresh-token"}
             self.reply(200, {"token_type": "Bearer", "expires_in": 3600, **tokens})
         else:

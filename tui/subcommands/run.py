@@ -111,7 +111,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     chat.subscribe(printer.event)
     runtime.announcer.subscribe(printer.announcement)
     await runtime.connections.start()
-    send_message(chat, prompt, piped)
+    await send_message(chat, prompt, piped)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
     try:

@@ -111,3 +111,9 @@ def test_it_reads_codex_s_settings(tmp_path):
     assert servers["local"] == ServerSettings("x", env={"A": "${A:-}"}, timeout=5)
     assert servers["web"].headers == {"B": "b", "C": "${SEE}", "Authorization": "Bearer ${T}"}
     assert (problems, ignored) == ([], {"local": [], "web": []})
+
+
+def test_a_registered_client_carries_over():
+    entry = {"url": "https://x/mcp", "oauth": {"clientId": "a", "clientSecret": "{env:S}", "callbackPort": 3118}}
+    oauth = parse_servers(json.dumps({"mcpServers": {"a": entry}}), "f").servers["a"].oauth
+    assert (oauth.client_id, oauth.client_secret, oauth.redirect_uri) == ("a", "${S}", "http://localhost:3118/callback")

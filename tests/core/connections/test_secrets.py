@@ -115,3 +115,18 @@ async def test_without_a_keyring_there_is_no_sign_in(guarded, runtime):
     with pytest.raises(EXPECTED, match="no keyring"):
         await sign_in(runtime.connections.by_name["web"], print)
     assert not guarded.opened
+
+
+async def test_a_client_that_was_registered_beforehand(guarded, setup, run, runtime, home, monkeypatch):
+    monkeypatch.setattr("keyring.core._keyring_backend", MemoryKeyring())
+    monkeypatch.setenv("CLIENT_SECRET", "the-client-s-own-secret")
+    guarded.client = "ours", "the-client-s-own-secret"
+    with pytest.raises(EXPECTED, match=r"registered beforehand.*http://localhost:8976/callback.*client_id"):
+        await sign_in(runtime.connections.by_name["web"], print)
+    client = 'client_id = "ours", client_secret = "${CLIENT_SECRET}", redirect_uri = "http://127.0.0.1:0/back"'
+    await setup(f'[mcp.web]\nurl = "{guarded.url}"\noauth = {{ {client} }}')
+    await sign_in(runtime.connections.by_name["web"], print)
+    guarded.token = "renewed-" + SECRET
+    assert (await run("echo")).outcome == "ok"
+    assert runtime.settings.mcp["web"].oauth.issuer.rstrip("/") == guarded.origin
+    assert "own-secret" not in home.settings_file.read_text()

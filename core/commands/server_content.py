@@ -1,0 +1,77 @@
+"""What the user takes from a connection: its prompts, as slash commands, and its resources, as attachments."""
+
+import re
+from collections.abc import Iterator
+
+from sluice.core.commands.custom import split_arguments
+from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.table import Command
+from sluice.core.connections.cache import ListedPrompt
+from sluice.core.connections.connection import Connection
+from sluice.core.connections.resources import read_resource
+from sluice.core.connections.results import as_output
+from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Attachment, User
+from sluice.core.errors import UsageError
+from sluice.core.text import one_line
+from sluice.core.tools.tool import Output
+
+
+def _attachments(name: str, output: Output) -> list[Attachment]:
+    return [Attachment(name, image=image) for image in output.images]
+
+
+def prompt_commands(runtime: Runtime) -> Iterator[Command]:
+    for connection in runtime.connections.by_name.values():
+        yield from (_command(connection, prompt) for prompt in connection.extras.prompts)
+
+
+def _values(prompt: ListedPrompt, typed: str) -> dict[str, str]:
+    """`name=value`, or values in order, of which the last takes the rest."""
+    if len(prompt.arguments) == 1 and not typed.startswith(f"{(only := next(iter(prompt.arguments)))}="):
+        return {only: typed} if typed else {}
+    values, words = {}, []
+    for word in split_arguments(typed):
+        name, is_named, value = word.partition("=")
+        if is_named and name in prompt.arguments:
+            values[name] = value
+        else:
+            words.append(word)
+    names = [name for name in prompt.arguments if name not in values]
+    if words and not names:
+        raise UsageError(f"It has no argument left for {one_line(' '.join(words))}.")
+    words[len(names) - 1 :] = [" ".join(words[len(names) - 1 :])] if len(words) >= len(names) else []
+    return values | dict(zip(names, words, strict=False))
+
+
+def _command(connection: Connection, prompt: ListedPrompt) -> Command:
+    name = re.sub(r"[^\w:-]+", "-", f"{connection.prefix}:{prompt.name}").lower()
+
+    async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
+        values = _values(prompt, argument)
+        for missing in [each for each, is_required in prompt.arguments.items() if is_required and each not in values]:
+            if (answer := await ui.ask(one_line(missing))) is None:
+                return
+            values[missing] = answer
+        with ui.progress(f"Getting /{name}"):
+            messages = await connection.request(lambda session: session.prompt(prompt.name, values))
+        if not messages:
+            raise UsageError(f"{connection.name} sent an empty prompt.")
+        output = as_output({"content": [message["content"] for message in messages]})
+        chat.send(User(output.text, tuple(_attachments(name, output))))
+
+    usage = " ".join(
+        each.upper() if is_required else f"[{each.upper()}]" for each, is_required in prompt.arguments.items()
+    )
+    return Command(name, one_line(usage, 40), one_line(prompt.description, 200), send)
+
+
+async def attach_resource(runtime: Runtime, server: str, uri: str) -> list[Attachment] | None:
+    """None if there is no connection of that name."""
+    runtime.connections.refresh()
+    named = (each for each in runtime.connections.by_name.values() if server in (each.name, each.prefix))
+    if not (connection := next(named, None)):
+        return None
+    output = await read_resource(connection, uri)
+    return [Attachment(f"{server}:{uri}", output.text), *_attachments(f"{server}:{uri}", output)]
