@@ -41,9 +41,9 @@ if TYPE_CHECKING:
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.idle_tasks import IdleTasks
     from sluice.core.engine.runtime import Runtime
+    from sluice.core.engine.turn_hooks import TurnHooks
     from sluice.core.engine.work import Work
     from sluice.core.snapshots.history import ChangeHistory
-    from sluice.core.engine.turn_hooks import TurnHooks
 
 MESSAGE_CHARS = 16_000_000
 

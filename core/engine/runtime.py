@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from sluice.core.gate.trust import Trust
     from sluice.core.instructions.roster import Roster
     from sluice.core.memory.file import Memory
+    from sluice.core.process.hooks import Hooks
     from sluice.core.snapshots.history import ChangeHistory
     from sluice.core.snapshots.store import Snapshots
-    from sluice.core.process.hooks import Hooks
     from sluice.core.store.search import Hit
     from sluice.core.tools.catalog import Catalog
     from sluice.providers.registry import Providers

@@ -9,8 +9,8 @@ from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
-from sluice.core.text import one_line
 from sluice.core.process.hooks import HookResult
+from sluice.core.text import one_line
 from sluice.core.tools.tool import Effects, Tool, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import Json, ToolCall

@@ -143,9 +143,9 @@ class Runner:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
             keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
-            finish = partial(asyncio.to_thread, git.finish, keep=keep)
+            finish = partial(git.finish, keep=keep)
             if not call.ctx.jobs.defer(call.id, finish):
-                notes.append(await finish())
+                notes.append(await asyncio.to_thread(finish))
         if prepared.before:
             notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
         return notes

@@ -36,14 +36,14 @@ async def test_a_question_is_answered_on_one_card(user, chat, server, answer, to
     assert told in (await finished(chat)).text
 
 
-@pytest.mark.parametrize(("key", "auto_accept"), [("y", False), ("a", True)])
-async def test_approving_a_plan_starts_the_work_in_the_chosen_mode(user, chat, server, key, auto_accept):
+@pytest.mark.parametrize(("key", "mode"), [("y", (False, False)), ("a", (True, False)), ("w", (True, True))])
+async def test_approving_a_plan_starts_the_work_in_the_chosen_mode(user, chat, server, key, mode):
     server.script(call("write_file", path="a", content="1"), "First, write a.")
     await user.say("/plan add a")
     assert entries(chat, Result)[0].outcome == "denied" and text_of(server.requests[0]).endswith("add a")
     await user.press(key)
     await until(lambda: len(server.requests) == 3)
-    assert (chat.state.plan, chat.state.auto_accept) == (False, auto_accept)
+    assert not chat.state.plan and (chat.state.auto_accept, chat.state.work) == mode
     assert "Plan mode is off" in text_of(server.requests[2]) and "I approve" in text_of(server.requests[2])
 
 

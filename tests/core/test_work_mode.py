@@ -228,6 +228,33 @@ async def test_what_a_job_does_later_is_caught_and_can_be_undone(shell, user, wo
     assert (workspace / "a.txt").exists() and not (workspace / ".envrc").exists()
 
 
+async def test_a_server_in_a_job_serves_the_next_command(run, shell, chat):
+    await run("shell", command=SERVER, background=True)
+    assert (await shell(FETCH)).text == "one\n"
+    assert "GET /a.txt" in (await run("job", id=1, action="stop")).text
+    assert (await shell("curl -s http://localhost:8123/a.txt")).is_error
+
+
+@pytest.mark.parametrize("outside", [False, True])
+async def test_a_job_s_changes_and_commits_are_undone(run, user, chat, server, repository, workspace, outside):
+    command = "until test -e go; do sleep 0.01; done; rm go; echo two > a.txt; git commit -qam Second"
+    server.script(call("shell", command=command, background=True, outside=outside), call("job", id=1, action="wait"))
+    await user.enter("Go.")
+    await until(lambda: len(server.requests) == 2)
+    (workspace / "go").touch()
+    await finished(chat)
+    assert git(workspace, "log", "--format=%s") == "Second\nFirst"
+    await user.say("/undo", True)
+    assert (workspace / "a.txt").read_text() == "one\n" and git(workspace, "log", "--format=%s") == "First"
+
+
+async def test_what_the_user_saves_beside_an_approved_job_stays(run, workspace):
+    await run("shell", command="touch b; sleep 60", background=True, outside=True)
+    (workspace / ".envrc").touch()
+    await run("shell", command="touch c")
+    assert (workspace / ".envrc").exists()
+
+
 async def test_a_local_commit_is_made_and_undone(shell, user, repository, workspace):
     write(workspace, {"tracked.key": SECRET, "untracked.key": SECRET})
     git(workspace, "add", "tracked.key")

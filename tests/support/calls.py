@@ -9,11 +9,11 @@ from support.server import call
 
 
 def approve_everything(user):
-    """Answers every card with `y` from now on, and returns the list that collects them."""
+    """Answers every call's card with `y` from now on, and returns the list that collects them."""
     cards = []
 
     def answer(event):
-        if isinstance(event, ApprovalRequested):
+        if isinstance(event, ApprovalRequested) and event.card.call_id:
             cards.append(event.card)
             user.chat.runtime.background(answer_card(user.chat, user, event.card, "y"))
 

@@ -13,12 +13,11 @@ from pathlib import Path
 from pydantic import BaseModel, NonNegativeInt
 
 from sluice.core import disk
-from sluice.core.diff import count_lines
+from sluice.core.diff import lines_of
 from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
-from sluice.core.diff import lines_of
 from sluice.core.tools.builtin.document import encoding_of, image_type, shown, text_of
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, SeenFiles, Span
