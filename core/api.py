@@ -30,12 +30,14 @@ from sluice.core.protocol import (
     SetMode,
     SetModel,
     Spent,
+    StartWork,
     StateChanged,
     TurnStarted,
     decode,
     encode,
     innermost,
 )
+from sluice.core.settings import ServerSettings
 from sluice.providers.errors import ProviderError
 from sluice.providers.messages import Image, Reasoning, Retrying, Text, Usage, Waiting
 
@@ -76,10 +78,12 @@ __all__ = [
     "Retrying",
     "Runtime",
     "Send",
+    "ServerSettings",
     "SetMode",
     "SetModel",
     "SluiceError",
     "Spent",
+    "StartWork",
     "State",
     "StateChanged",
     "StoreError",

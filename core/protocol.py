@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from sluice.core.entries import Entry, Logged, User
+from sluice.core.entries import Entry, Logged, ToolKind, User
 from sluice.providers.messages import Json, Reasoning, Retrying, Text, Usage, Waiting
 
 Syntax = Literal["text", "markdown", "diff", "shell", "json"]
@@ -148,6 +148,7 @@ class CallStarted(Struct, frozen=True):
     tool: str  # The real tool, not the bridge.
     arguments: Json
     subject: str
+    kind: ToolKind = "other"
 
 
 class CallOutput(Struct, frozen=True):

@@ -25,7 +25,7 @@ _CHOICES = "connection choices"  # The fact that holds what the user has changed
 class Server(NamedTuple):
     name: str
     settings: ServerSettings
-    workspace: Path | None = None  # Set if it comes from the workspace's own file.
+    workspace: Path | None = None  # Set unless it comes from config.toml.
 
     @property
     def identity(self) -> str:
@@ -51,9 +51,10 @@ def trust_notice(env: Environment) -> str:
 
 
 def configured_servers(env: Environment) -> dict[str, Server]:
-    """Those of config.toml, then those of a trusted workspace. A workspace's file never sets a scope."""
+    """Those of config.toml, then supplied ones, then a trusted workspace's. A workspace's file never sets a scope."""
     servers = {name: Server(name, settings) for name, settings in env.config.settings.mcp.items()}
     path = env.workspace / WORKSPACE_FILE
+    found: dict[str, ServerSettings] = {}
     if why := trust_notice(env):
         if not env.attended:  # Otherwise the user is asked.
             env.notify(why)
@@ -64,10 +65,10 @@ def configured_servers(env: Environment) -> dict[str, Server]:
             found, problems = {}, [str(error)]
         for problem in problems:
             env.notify(problem, assertive=True)
-        choices = _workspace_choices(env)
-        for name, settings in found.items():
-            chosen = convert(msgspec.to_builtins(settings) | choices.get(name, {}), ServerSettings, path, name)
-            servers.setdefault(name, Server(name, chosen, env.workspace))
+    for name, settings in (found | dict(env.supplied)).items():
+        choices = _workspace_choices(env).get(name, {})
+        chosen = convert(msgspec.to_builtins(settings) | choices, ServerSettings, path, name)
+        servers.setdefault(name, Server(name, chosen, env.workspace))
     return servers
 
 

@@ -1,13 +1,14 @@
 """What connections use of the rest of Sluice."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sluice.core.config import Config
 from sluice.core.home import Home
 from sluice.core.protocol import Notify
+from sluice.core.settings import ServerSettings
 from sluice.core.store.store import Store
 
 
@@ -20,3 +21,4 @@ class Environment(NamedTuple):
     attended: bool  # Somebody is there to answer cards, and does not want to wait for a server.
     notify: Notify
     background: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+    supplied: Mapping[str, ServerSettings]  # Servers that an editor or a program has added for this run.

@@ -17,6 +17,7 @@ from sluice.core.instructions.role import Role
 from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
 from sluice.core.store.log import Log
+from sluice.core.tools.buffers import Buffers
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.core.tools.tool import Caller, ToolContext
 from sluice.core.tools.toolbox import Toolbox
@@ -59,6 +60,7 @@ class Agent:
     explain: Callable[[BaseException], str]  # An error in words. A fault of our own is also written to a report.
     environment: Callable[[], Mapping[str, str]]  # For commands.
     jobs: Jobs
+    buffers: Buffers
     guidance: Guidance
     refresh_tools: Callable[[], None]  # Applies changes to config.toml.
     build_child: Callable[[Agent, Role, Log, Emit], Agent]
@@ -97,4 +99,5 @@ class Agent:
             self.ask if self.capabilities.can_ask else None,
             self.environment,
             self.jobs,
+            self.buffers,
         )

@@ -55,7 +55,7 @@ def _is_concurrent(call: Call | Exception) -> bool:
 
 async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later: Sequence[Call | Exception]) -> None:
     """Whatever goes wrong becomes a result that the model can act on."""
-    name = call.tool.spec.name if isinstance(call, Call) else request.name
+    name, kind = (call.tool.spec.name, call.tool.kind) if isinstance(call, Call) else (request.name, "other")
     subject = ""
     try:
         if not isinstance(call, Call):
@@ -66,7 +66,7 @@ async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later
             await call.prepare()
             subject = call.effects.subject
         finally:
-            agent.emit(CallStarted(call.id, name, call.arguments, subject))
+            agent.emit(CallStarted(call.id, name, call.arguments, subject, kind))
         result = await agent.gate.process(call, [each for each in later if isinstance(each, Call)])
         if call.note and result.outcome != "denied" and not call.edited:
             result = replace(result, text=call.note + result.text)
@@ -76,5 +76,5 @@ async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later
         raise
     except Exception as error:
         protected = isinstance(call, Call) and call.touches_protected
-        result = Result(request.id, name, agent.explain(error), "failed", subject, protected=protected)
+        result = Result(request.id, name, agent.explain(error), "failed", subject, protected=protected, kind=kind)
     agent.log.append(agent.context.admit(result))

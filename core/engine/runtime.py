@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import importlib
 import os
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -24,7 +24,7 @@ from sluice.core.gate.rules import check_rules
 from sluice.core.home import Home
 from sluice.core.instructions.sources import Sources
 from sluice.core.protocol import Capabilities
-from sluice.core.settings import Settings
+from sluice.core.settings import ServerSettings, Settings
 from sluice.core.store.log import END, Log
 from sluice.core.store.recovery import recover
 from sluice.core.store.store import Store
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from sluice.core.snapshots.history import ChangeHistory
     from sluice.core.snapshots.store import Snapshots
     from sluice.core.store.search import Hit
+    from sluice.core.tools.buffers import Buffers
     from sluice.core.tools.catalog import Catalog
     from sluice.providers.registry import Providers
 
@@ -59,13 +60,18 @@ class Runtime:
         *,
         capabilities: Capabilities = Capabilities(),  # noqa: B008 - it is frozen.
         allow: Sequence[str] = (),
+        servers: Mapping[str, ServerSettings] = {},
         lenient: bool = False,
     ) -> None:
-        """`allow` are rules, as with `--allow`. `lenient` is for a command that must work with broken settings."""
+        """`allow` are rules, as with `--allow`, and `servers` are MCP servers beside those of the settings.
+
+        `lenient` is for a command that must work with broken settings.
+        """
         self.workspace = Path(workspace).resolve()
         self.home = home or Home.find()
         self.capabilities = capabilities
         self.allow = tuple(allow)
+        self._servers = dict(servers)
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}
         self.current: Conversation | None = None  # The one on screen.
@@ -126,6 +132,7 @@ class Runtime:
             self.capabilities.can_ask,
             self.announcer.say,
             self.background,
+            self._servers,
         )
         return Connections(environment, lambda tools: self.catalog.set_connected(tools))
 
@@ -134,6 +141,12 @@ class Runtime:
         from sluice.core.engine.work import snapshots_of
 
         return snapshots_of(self.workspace, self.home, self.config)
+
+    @cached_property
+    def buffers(self) -> Buffers:
+        from sluice.core.tools.buffers import Buffers
+
+        return Buffers()
 
     @cached_property
     def trust(self) -> Trust:
@@ -306,7 +319,7 @@ class Runtime:
         """Learn the keys of connections and the keyring before they are needed, so that a pasted one is not stored."""
         from sluice.providers.credentials import Credentials
 
-        if self.settings.mcp:
+        if self.settings.mcp or self._servers:
             self.connections.refresh()
         credentials = Credentials(self.home.cache)  # `providers` is slow to import, and most users have no such key.
         for service in services(self.settings.providers).values():

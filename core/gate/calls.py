@@ -89,6 +89,7 @@ class Call:
             self.arguments, self.ctx.previewed = self.arguments | corrections, None
             self.ctx.result_budget -= len(self.note.encode())
             self.describe()
+        await self.ctx.buffers.refresh((*self.effects.reads, *self.effects.writes))
 
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""

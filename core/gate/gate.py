@@ -47,7 +47,7 @@ class Gate:
             )
         self._log.append(decision)
         if decision.decision != "run":
-            return Result(call.id, decision.tool, told, "denied", decision.subject)
+            return Result(call.id, decision.tool, told, "denied", decision.subject, kind=call.tool.kind)
         call.ctx.approved = decision.by == "user"
         output = await self._run(call, prepared)
         if not output.is_error:
@@ -64,12 +64,14 @@ class Gate:
             protected=call.touches_protected,
             child=output.child,
             topic=output.topic,
+            kind=call.tool.kind,
             indexed=call.tool.indexed,
             recalled=call.tool.recalls,
         )
 
     async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
+        await call.ctx.buffers.save(call.effects.writes)
         try:
             prepared = await self._runner.prepare(call, approved=approved)
         except NotReady as problem:
@@ -119,5 +121,6 @@ class Gate:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
         output = await self._runner.run(call, prepared, self._hooks)
+        await ctx.buffers.show(call.effects.writes)
         is_unseen = not ctx.approved and (call.effects.command or call.tool.connection)
         return output._replace(text=without_private_keys(output.text)) if is_unseen else output

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from sluice.core.entries import ToolKind
 from sluice.core.process.jobs import Jobs
 from sluice.core.process.shell import Ran, run_command
 from sluice.core.protocol import Card, Choice
 from sluice.core.store.log import Log
+from sluice.core.tools.buffers import Buffers
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.messages import Image, Json, ToolSpec
 
@@ -73,6 +75,7 @@ class ToolContext:
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     environment: Callable[[], Mapping[str, str]]  # For commands.
     jobs: Jobs  # The conversation's.
+    buffers: Buffers
     line_numbers: bool = False  # Files are shown with them. They cost tokens, and small models copy them.
     reply_seq: int = field(init=False)  # The reply that made the call. The model has read nothing that came later.
 
@@ -102,6 +105,7 @@ class Tool(ABC, Generic[Args]):
     defaults: Json = {}  # The user's values for arguments that a call leaves out.
 
     # Its traits. No other module knows a tool by its name.
+    kind: ToolKind = "other"
     concurrent = False  # It may run beside other calls of the same reply.
     writes = False  # Its purpose is to change things, so a read-only agent does not get it.
     delegates = False  # It starts a sub-agent.

@@ -52,6 +52,7 @@ class _Change(NamedTuple):
 
 
 class _Writer(Builtin[Args]):
+    kind = "edit"
     writes = True
     advertised_from = 0
 
@@ -71,7 +72,7 @@ class _Writer(Builtin[Args]):
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         self._require_known(args, ctx, path)
         try:
-            before, found = disk.version(path)
+            before, found = ctx.buffers.version(path)
             ctx.previewed = f"{found} {path}"
             _require_fresh(name, found, seen)
             return self._plan(args, name, before).diff

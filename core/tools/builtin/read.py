@@ -41,6 +41,7 @@ class _Page(BaseModel):
 
 class ReadFile(Builtin[_Page]):
     name = "read_file"
+    kind = "read"
     description = "Read a text file or image. offset (from 1) and limit count lines."
     aliases = "read", "view", "view_file", "open_file", "cat"
     Arguments = _Page
@@ -74,8 +75,9 @@ def note_attachment(files: SeenFiles, workspace: Path, attachment: Attachment, s
 
 
 def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span]:
-    with disk.explained(path), disk.open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
+    with disk.explained(path), ctx.buffers.open(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest() if size <= disk.EDIT_BYTES else "too large"
         file.seek(0)
         start = file.read(SNIFFED_BYTES)
@@ -143,6 +145,7 @@ class _Folder(BaseModel):
 
 class ListDir(Builtin[_Folder]):
     name = "list_dir"
+    kind = "search"
     description = "List a folder."
     aliases = "ls", "list", "list_files", "list_directory", "list_folder"
     Arguments = _Folder

@@ -64,6 +64,7 @@ class _Pattern(BaseModel, extra="forbid"):  # An unknown `multiline` that was ig
 
 class GlobFiles(Builtin[_Pattern]):
     name = "glob"
+    kind = "search"
     description = "Find files by name, e.g. src/**/*.py"
     Arguments = _Pattern
     aliases = "find", "find_files", "file_search"
@@ -102,6 +103,7 @@ class _Search(_Pattern):
 
 class Grep(Builtin[_Search]):
     name = "grep"
+    kind = "search"
     description = "Search file contents by regex; (?i) ignores case. context: lines around. count: only per file."
     aliases = "search", "rg", "search_files", "grep_search", "search_file_content"
     Arguments = _Search

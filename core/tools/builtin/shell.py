@@ -26,6 +26,7 @@ class _Command(BaseModel, extra="forbid"):  # An unknown `cwd` that was ignored 
 
 class Shell(Builtin[_Command]):
     name = "shell"
+    kind = "execute"
     description = f"Run a bash command in the workspace. No stdin. timeout: seconds ({DEFAULT_SECONDS})."
     Arguments = _Command
     unlisted = ("description",)

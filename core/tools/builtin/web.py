@@ -41,6 +41,7 @@ def _same_site(old: httpx.URL, new: httpx.URL) -> bool:
 
 class WebFetch(Builtin[_Address]):
     name = "web_fetch"
+    kind = "fetch"
     description = "Fetch a URL as text."
     Arguments = _Address
     concurrent = True
