@@ -22,6 +22,7 @@ from sluice.providers.wire.anthropic import Anthropic
 from sluice.providers.wire.base import StreamError, Unfinished, Wire
 from sluice.providers.wire.chat import Chat
 from sluice.providers.wire.events import EventParser, Unreadable
+from sluice.providers.wire.generate import Generate
 from sluice.providers.wire.ollama import Ollama
 from sluice.providers.wire.reads import PacedReader
 from sluice.providers.wire.responses import Responses
@@ -56,7 +57,7 @@ class Attempt:
         self.request = request
         self.tokens_per_minute: int | None = None  # The account's rate limit, if the response gave it.
         self._info = info
-        self.wire = wire = WIRES[service.api](info, dialect)
+        self.wire = wire = (Generate if info.chat_template else WIRES[service.api])(info, dialect)
         self._url = service.base_url + wire.path
         body = wire.body(fit_request(request, wire))
         kept = {field: value for field, value in body.items() if field not in dialect.without}

@@ -92,6 +92,15 @@ class Usage(Record, frozen=True):
     cost: float | None = None  # US dollars, where the price is known.
 
 
+class ChatTemplate(Record, frozen=True):
+    """How a model's own file says that a conversation becomes its prompt."""
+
+    source: str  # Jinja.
+    bos_token: str = ""
+    eos_token: str = ""
+    adds_bos: bool = False  # The tokenizer puts `bos_token` first by itself.
+
+
 class ModelInfo(Record, frozen=True):
     """What a service says of a model. None means that it did not say."""
 
@@ -105,6 +114,7 @@ class ModelInfo(Record, frozen=True):
     parameters: int | None = None  # The model's size.
     tool_history: bool | None = None  # Whether its chat template shows it the calls that it made earlier.
     shutdown_date: str | None = None  # When the service will retire it, as YYYY-MM-DD.
+    chat_template: ChatTemplate | None = None  # Set if the server cannot apply it, so that we must.
 
 
 class Text(Record, frozen=True):

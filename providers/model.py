@@ -201,6 +201,8 @@ class Model:
         if wire.max_tools and len(request.tools) > wire.max_tools:
             yield f"{label} is offered only the first {wire.max_tools} tools, the most that it takes."
         yield from (f"{self.ref} {words}" for words in quirks.options.notices(request))
+        if wire.ignores_effort:
+            yield f"{self.ref} has no way to set the effort, so effort = {request.effort} is left out."
         if (wanted := self.options.max_output) and not attempt.has_limit:
             yield f"{self.ref} refused max_output = {wanted}, so that is left out."
         elif wanted and wanted > (quirks.max_output or wanted):

@@ -17,7 +17,7 @@ from sluice.providers.hosts import host_for
 from sluice.providers.local.engine import Engine
 from sluice.providers.local.install import Installer, Refused
 from sluice.providers.local.ollama import is_ollama
-from sluice.providers.local.starters import STARTERS, Starter, recommended, starter_named
+from sluice.providers.local.starters import STARTERS, Source, Starter, recommended, starter_named
 from sluice.providers.services import Service, ServiceSettings, services
 
 SHOWN_PER_SERVER = 3
@@ -27,17 +27,17 @@ _OTHER_WAYS = (Row("address", "Enter a server's address"), Row("key", "Enter a k
 
 def starter_row(starter: Starter) -> Row:
     advice = f"recommended, {starter.merit}" if starter is recommended() else starter.merit
-    return Row(starter.name, f"Download {starter.name}", ("starter", starter.size, advice))
+    return Row(starter.name, f"Download {starter.name}", ("starter", starter.size, starter.measured, advice))
 
 
-async def install_starter(runtime: Runtime, ui: Dialogs, starter: Starter) -> str:
+async def install_starter(runtime: Runtime, ui: Dialogs, starter: Source) -> str:
     """Returns the model that was installed, which is a smaller one if the user took that after a refusal."""
     installer = Installer(runtime.home.cache, ui.progress)
     while True:
         try:
             await installer.install(starter)
         except Refused as refusal:
-            if not (smaller := STARTERS[STARTERS.index(starter) + 1 :]):
+            if not (isinstance(starter, Starter) and (smaller := STARTERS[STARTERS.index(starter) + 1 :])):
                 raise
             starter = smaller[0]
             if not await ui.confirm(f"{refusal} Try {starter.name} ({starter.size}, {starter.merit}) instead?"):

@@ -1,7 +1,9 @@
-"""The `embedded` provider: the starter models, on an engine that starts with the first request."""
+"""The `embedded` provider: the models that set-up installed, on an engine that starts with the first request."""
 
 import asyncio
 import contextlib
+import functools
+import json
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,10 +11,33 @@ from msgspec.structs import replace
 from sluice.providers.errors import ProviderError
 from sluice.providers.listings import Listed, size
 from sluice.providers.local.engine import Engine
+from sluice.providers.local.gguf import Header, read_header
 from sluice.providers.local.ollama import Ollama
 from sluice.providers.local.starters import STARTERS
 from sluice.providers.services import Service
 from sluice.providers.transport import Transport
+
+
+@functools.cache  # The files are named by their contents.
+def _described(name: str, weights: Path | None, parameters: Path | None) -> Listed:
+    """If the files are damaged, the engine says so at the first request."""
+    from sluice.providers.wire.chat_template import tool_support  # Jinja is slow to import.
+
+    header, sampling = Header(), dict[str, object]()
+    with contextlib.suppress(ProviderError, OSError, ValueError):
+        header = read_header(weights) if weights else header
+        sampling = json.loads(parameters.read_bytes()) if parameters else sampling
+    tools, history = tool_support(header.template) if header.template else (False, True)
+    return Listed(
+        name,
+        max_output=size(sampling, "num_predict"),
+        tools=tools,
+        tool_history=history,
+        images=False,
+        parameters=header.parameters,
+        chat_template=header.template,
+        trained=header.window,
+    )
 
 
 class Embedded(Ollama):
@@ -29,22 +54,17 @@ class Embedded(Ollama):
 
     async def listing(self) -> list[Listed]:
         """Does not start the engine."""
-        running = await self._running() if self._alive else {}
-        return [
-            Listed(
-                each.name,
-                max_output=size(each.sampling, "num_predict"),
-                tools=each.tools,
-                images=False,
-                loaded=f"{each.name}:latest" in running,
-                trained=each.trained,
-            )
-            for each in STARTERS
-            if self._engine.has(each.name)
-        ]
+        return [await self._installed(name) for name in self._engine.names]
 
     async def lookup(self, name: str) -> Listed:
+        if self._engine.has(name):
+            return await self._installed(name)
         return self._among(await self.listing(), name)
+
+    async def _installed(self, name: str) -> Listed:
+        running = await self._running() if self._alive else {}
+        files = self._engine.layer(name, "model"), self._engine.layer(name, "params")
+        return replace(await asyncio.to_thread(_described, name, *files), loaded=f"{name}:latest" in running)
 
     async def prepare(self, name: str) -> Listed:
         info = await super().prepare(name)

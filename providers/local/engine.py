@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from sluice.providers.errors import ProviderError
 from sluice.providers.failures import excerpt
+from sluice.providers.listings import items
 from sluice.providers.supervisor import supervised
 
 START_SECONDS = 60
@@ -34,8 +36,20 @@ class Engine:
         """Ollama writes one last, so each stands for a whole model, and its folder has the model's name."""
         return sorted(self.models.glob("manifests/*/*/*/latest"))
 
+    @property
+    def names(self) -> list[str]:
+        return [manifest.parent.name for manifest in self.manifests]
+
     def has(self, name: str) -> bool:
-        return any(manifest.parent.name == name for manifest in self.manifests)
+        return name in self.names
+
+    def layer(self, name: str, kind: str) -> Path | None:
+        """The file with a model's weights (kind "model") or its parameters ("params")."""
+        with contextlib.suppress(OSError, ValueError):
+            for layer in items(json.loads(self.manifests[self.names.index(name)].read_bytes()), "layers", dict):
+                if layer.get("mediaType") == f"application/vnd.ollama.image.{kind}":
+                    return self.models / "blobs" / str(layer.get("digest")).replace(":", "-")
+        return None
 
     def environment(self, url: str) -> dict[str, str]:
         """The user's GPU settings count, but not their keys or what they set for an Ollama of their own."""

@@ -1,4 +1,8 @@
-"""The downloads, as a program: `fetch package SPEC FOLDER CACHE` or `fetch model REPOSITORY FOLDER FILE...`.
+"""The downloads, as a program.
+
+    fetch package SPEC FOLDER CACHE
+    fetch model REPOSITORY FOLDER FILE...
+    fetch files REPOSITORY                   prints the size of each, as JSON
 
 Neither library can be cancelled, and both write to the terminal, so `install` runs this in a process that it
 can kill. Each line of output is "DONE TOTAL" in bytes, but for the last of a failure, which gives the reason.
@@ -6,6 +10,7 @@ can kill. Each line of output is "DONE TOTAL" in bytes, but for the last of a fa
 
 import asyncio
 import io
+import json
 import os
 import sys
 from pathlib import Path
@@ -60,10 +65,19 @@ def model(repository: str, folder: Path, files: list[str]) -> None:
         hf_hub_download(repository, name, local_dir=folder, tqdm_class=Bar if name == files[0] else None)
 
 
-def main(kind: str, source: str, folder: str, *rest: str) -> int:
+def files(repository: str) -> None:
+    from huggingface_hub import RepoFile, list_repo_tree
+
+    tree = list_repo_tree(repository, recursive=True)
+    print(json.dumps({each.path: each.size for each in tree if isinstance(each, RepoFile)}), flush=True)
+
+
+def main(kind: str, source: str, folder: str = "", *rest: str) -> int:
     try:
         if kind == "package":
             asyncio.run(package(source, Path(folder), Path(*rest)))
+        elif kind == "files":
+            files(source)
         else:
             model(source, Path(folder), list(rest))
     except Exception as error:

@@ -108,6 +108,7 @@ class Wire(ABC):
     optional: ClassVar[tuple[str, ...]] = ()  # Fields that can be left out if the server refuses them.
     images_in_results: ClassVar[bool] = True
     max_tools: int | None = None
+    ignores_effort = False  # An effort was asked for, and it is known to change nothing.
     schemas: ClassVar[str] = ""  # The style of schema, where the wire itself limits it.
 
     def __init__(self, info: ModelInfo, dialect: Dialect) -> None:

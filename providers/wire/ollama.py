@@ -40,18 +40,21 @@ class Ollama(Wire):
                 messages.append(_assistant(message))
             else:
                 messages.append(_user_or_tool(message, tool_names))
+        return self.settings(request) | {
+            "messages": messages,
+            **non_empty(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
+            **({"think": _THINK.get(request.effort, request.effort)} if request.effort else {}),
+        }
+
+    def settings(self, request: Request) -> Json:
+        """The fields that /api/generate has too."""
         return {
             "model": self.info.name,
-            "messages": messages,
             "stream": True,
             "truncate": False,
             "shift": False,
             "options": non_empty(num_ctx=self.info.window, num_predict=request.max_tokens) | sampling(request),
-            **non_empty(
-                tools=[{"type": "function", "function": function(tool)} for tool in request.tools],
-                format=request.output_schema,
-            ),
-            **({"think": _THINK.get(request.effort, request.effort)} if request.effort else {}),
+            **non_empty(format=request.output_schema),
         }
 
     def replay(self) -> list[Json]:

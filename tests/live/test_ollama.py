@@ -1,14 +1,13 @@
 import json
 import os
 import subprocess
+import sys
 
 import httpx
 import pytest
 
 from sluice.core.engine.runtime import Runtime
 from sluice.providers.errors import ContextOverflow
-from sluice.providers.local.modelfile import write_modelfile
-from sluice.providers.local.starters import starter_named
 from sluice.providers.messages import (
     AssistantMessage,
     Request,
@@ -47,26 +46,27 @@ async def test_nothing_is_truncated_in_silence(ollama, workspace, home):
             [delta async for delta in runtime.providers.model(runtime.settings.model).stream(Request("", history))]
 
 
-async def test_the_template_of_the_tool_trained_starters(workspace, home, tmp_path, monkeypatch):
-    """On SmolLM2's weights, which are a far smaller download and use the same chat markers."""
-    starter = starter_named("qwen3-4b")._replace(sampling={"temperature": 0, "num_thread": 1})
-    (tmp_path / starter.files[0]).symlink_to(engines.gguf())
-    with engines.ollama(tmp_path / "models") as url:
-        monkeypatch.setenv("OLLAMA_HOST", url)
-        create = [engines.program("ollama", "ollama"), "create", "tooled", "-f", write_modelfile(starter, tmp_path)]
-        subprocess.run(create, env=os.environ, check=True, capture_output=True)
-        schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-        history = []
-        for city in "Oslo", "Lima":
-            call = ToolCall(city, "weather", json.dumps({"city": city}))
-            asked = UserMessage(f"Weather in {city}?")
-            history += asked, AssistantMessage(calls=(call,)), ToolMessage(city, "Rain"), AssistantMessage("Rain.")
-        tools = (ToolSpec("weather", "The weather in a city", schema),)
-        request = Request("Use the tools.", (*history, UserMessage("Weather in Paris?")), tools, max_tokens=60)
-        async with Runtime(workspace, home) as runtime:
-            model = runtime.providers.model("ollama/tooled")
-            assert (await model.info()).tools
-            *_, finished = [delta async for delta in model.stream(request)]
-    assert [(call.name, json.loads(call.arguments)) for call in finished.message.calls] == [
-        ("weather", {"city": "Paris"})
-    ]
+async def test_any_gguf_runs_on_its_own_template(workspace, home, tmp_path, monkeypatch):
+    """SmolLM2's weights, with a template that has tools."""
+    monkeypatch.setenv("PATH", f"{engines.program('ollama', 'ollama').parent}{os.pathsep}{os.environ['PATH']}")
+    file, template = tmp_path / "My Model.gguf", engines.TOOL_TEMPLATE.read_text()
+    rewrite = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", "--chat-template", template]
+    subprocess.run([*rewrite, engines.gguf(), file], check=True, capture_output=True)
+    assert sluice("models", "setup", file).returncode == 0
+    os.truncate(file, 10**7)
+    assert sluice("models", "setup", file).returncode == 1  # And the first stays.
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    history = []
+    for city in "Oslo", "Lima":
+        call = ToolCall(city, "weather", json.dumps({"city": city}))
+        asked = UserMessage(f"Weather in {city}?")
+        history += asked, AssistantMessage(calls=(call,)), ToolMessage(city, "Rain"), AssistantMessage("Rain.")
+    tools = (ToolSpec("weather", "The weather in a city", schema),)
+    messages = *history, UserMessage("Weather in Paris?")
+    request = Request("Use the tools.", messages, tools, max_tokens=60, temperature=0)
+    async with Runtime(workspace, home) as runtime:
+        model = runtime.providers.model("embedded/my-model")
+        assert (await model.info()).tools
+        *_, finished = [delta async for delta in model.stream(request)]
+    [call] = finished.message.calls
+    assert (call.name, json.loads(call.arguments)) == ("weather", {"city": "Paris"})

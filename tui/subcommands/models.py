@@ -23,7 +23,8 @@ from sluice.core.errors import UsageError
 from sluice.core.frontend import Menu
 from sluice.core.text import one_line, printable
 from sluice.providers.discovery import Found
-from sluice.providers.local.starters import STARTERS, recommended, starter_named
+from sluice.providers.local.install import Installer
+from sluice.providers.local.starters import STARTERS, Starter, recommended, starter_named
 from sluice.tui.console import Console
 
 NARROWEST_COLUMN, WIDEST_COLUMN = 38, 64  # Of names. Providers print one by one, and most then line up.
@@ -43,8 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for each, action in (loading, _load), (actions.add_parser("unload", help="free a model's memory"), _unload):
         each.add_argument("model", nargs="?", metavar="PROVIDER/MODEL", help="without it, the default model")
         each.set_defaults(action=action)
-    setup = actions.add_parser("setup", help="install the embedded engine and a starter model, as the default")
-    setup.add_argument("name", nargs="?", metavar="NAME", help=", ".join(f"{s.name} ({s.size})" for s in STARTERS))
+    setup = actions.add_parser("setup", help="install the embedded engine and a model, as the default")
+    starters = ", ".join(f"{each.name} ({each.size}, {each.measured})" for each in STARTERS)
+    setup.add_argument("name", nargs="?", metavar="MODEL", help=f"FILE.gguf, OWNER/REPOSITORY[:QUANT], or {starters}")
     setup.set_defaults(action=_setup)
 
 
@@ -113,13 +115,15 @@ async def _unload(args: argparse.Namespace, runtime: Runtime, ui: Console) -> in
 
 
 async def _setup(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    starter = starter_named(args.name) if args.name else recommended()
+    starter = await Installer(runtime.home.cache, ui.progress).find(args.name) if args.name else recommended()
     if not args.name and sys.stdin.isatty():
         picked = await ui.choose(Menu("Starter models", [starter_row(each) for each in STARTERS if each.fits]))
         if not picked or not picked.row:
             return 1
         starter = starter_named(picked.row.id)
-    if not starter.fits:
+    if isinstance(starter, Starter):
+        ui.write(f"{starter.name}: {starter.merit}; {starter.measured}.")
+    if isinstance(starter, Starter) and not starter.fits:
         ui.write(f"{starter.name} may not fit this machine's memory. {recommended().name} does.")
     ref = await install_starter(runtime, ui, starter)
     runtime.config.save(["model"], ref)

@@ -67,18 +67,18 @@ async def test_a_default_port_that_wants_a_key_gets_it_once_chosen(start, host, 
 
 
 @pytest.mark.parametrize(
-    ("gigabytes", "best"), [(2, "smollm2-360m"), (4, "qwen3-1.7b"), (8, "qwen3-4b"), (64, "qwen3-30b")]
+    ("gigabytes", "best"), [(2, "granite-4.0-350m"), (4, "qwen3-1.7b"), (8, "qwen3-4b"), (64, "qwen3-30b")]
 )
 async def test_the_recommended_starter_fits_the_machine(start, monkeypatch, gigabytes, best):
     monkeypatch.setattr(starters, "memory", lambda: gigabytes * 10**9)
     [menu] = await first_run(start())
-    assert menu.rows[0].id == best and "recommended" in menu.rows[0].columns[2] and "GB" in menu.rows[0].columns[1]
-    assert "smollm2-360m" in [row.id for row in menu.rows]
+    assert menu.rows[0].id == best and "recommended" in menu.rows[0].columns[3] and "GB" in menu.rows[0].columns[1]
+    assert "not measured" in next(row.columns for row in menu.rows if row.id == "smollm2-360m")
 
 
 async def test_a_refused_download_offers_the_next(start, monkeypatch):
     async def install(self, starter):
-        if starter.tools:
+        if starter.quantized:
             raise Refused(f"{starter.name} was refused.")
 
     monkeypatch.setattr(starters, "memory", lambda: 8 * 10**9)
@@ -86,7 +86,7 @@ async def test_a_refused_download_offers_the_next(start, monkeypatch):
     runtime = start()
     menus = await first_run(runtime, "qwen3-4b", False)
     assert "qwen3-4b was refused" in menus[1].intro and not runtime.settings.model
-    await first_run(runtime, "qwen3-4b", True, True)
+    await first_run(runtime, "qwen3-4b", True, True, True, True)
     assert runtime.settings.model == "embedded/smollm2-360m"
 
 
