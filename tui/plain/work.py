@@ -17,6 +17,7 @@ OUTPUT_LINES, OUTPUT_CHARS = 40, 8000  # Of the user's own command.
 TAIL_LINES = 5  # Of the model's.
 MAX_CHANGED_LINES, MAX_LINE_CHARS = 20, 300
 MAX_FILES = 20
+MIN_TOLD_SECONDS = 30  # The time of a shorter turn is not worth a line of its own.
 _SIGNS = {"+": "Added", "-": "Removed", " ": "Line"}
 
 
@@ -70,9 +71,11 @@ def tell_reads(run: Sequence[Result], log: Log) -> str:
 
 def tell_turn(end: TurnEnd, seconds: float) -> str:
     """A turn's time, cost and changed files, or nothing if none is worth a line."""
+    if not (end.changes or end.cost or seconds >= MIN_TOLD_SECONDS):
+        return ""
     said = [duration(seconds) if seconds >= 1 else "", dollars(end.cost) if end.cost else ""]
     if end.changes:
         said.append(f"changed {count(len(end.changes), 'file')}. /diff reviews them.")
     files = [f"{one_line(each.path, MAX_LINE_CHARS)}: {describe_stat(each) or 'changed'}" for each in end.changes]
     more = [f"And {len(files) - MAX_FILES:,} more."] if len(files) > MAX_FILES else []
-    return labelled("Turn", "\n".join([", ".join(filter(None, said)), *files[:MAX_FILES], *more])) if any(said) else ""
+    return labelled("Turn", "\n".join([", ".join(filter(None, said)), *files[:MAX_FILES], *more]))
