@@ -209,7 +209,7 @@ class DiffStat(Record, frozen=True):
 class TurnEnd(Tagged, frozen=True):
     stop_reason: StopReason
     error: str = ""
-    changes: tuple[DiffStat, ...] = ()  # The files that the turn changed.
+    changes: tuple[DiffStat, ...] | None = None  # The files that the turn changed. None if that is not known.
     cost: float = 0  # In dollars, sub-agents and summaries included.
 
 

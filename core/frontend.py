@@ -1,10 +1,13 @@
 """What an interactive frontend needs beyond the API: commands, dialogs and reading a log. It is quick to import."""
 
+from typing import TYPE_CHECKING
+
 from sluice.core.commands.answers import answer_card
 from sluice.core.commands.completion import Files, Suggestion, Word, suggest_commands, word_before
 from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
 from sluice.core.commands.overview import Standing, home_relative, standing
+from sluice.core.commands.review import Review, Spot
 from sluice.core.commands.submit import before_draft, farewell, is_command, send_message, submit, welcome
 from sluice.core.commands.table import BUILT_IN, commands
 from sluice.core.crash import explain
@@ -12,7 +15,10 @@ from sluice.core.dialogs import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.engine.conversation import MESSAGE_CHARS
 from sluice.core.store.log import END, REASONING, TEXT, Log, searchable
 from sluice.core.store.timing import turn_seconds
-from sluice.core.wording import describe_asker, describe_compaction, describe_stop
+from sluice.core.wording import describe_asker, describe_changes, describe_compaction, describe_stop
+
+if TYPE_CHECKING:
+    from sluice.core.snapshots.diffs import FileDiff as FileDiff
 
 __all__ = [
     "BUILT_IN",
@@ -29,7 +35,9 @@ __all__ = [
     "Picked",
     "Progress",
     "Report",
+    "Review",
     "Row",
+    "Spot",
     "Standing",
     "Suggestion",
     "Word",
@@ -37,6 +45,7 @@ __all__ = [
     "before_draft",
     "commands",
     "describe_asker",
+    "describe_changes",
     "describe_compaction",
     "describe_stop",
     "edit_from",

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sluice.core.entries import Compaction, StopReason, Task, TurnEnd
 from sluice.core.protocol import Card
+from sluice.core.text import count
 
 _STOPS: dict[StopReason, str] = {
     "finished": "",
@@ -38,6 +39,13 @@ _COMPACTIONS = {
 def describe_stop(end: TurnEnd, *, headless: bool = False) -> str:
     words = _STOPS[end.stop_reason].format_map(_IN_A_SHELL if headless else _IN_A_CHAT)
     return f"{end.error} {words}".strip()
+
+
+def describe_changes(end: TurnEnd) -> str:
+    """Nothing if they are not known, or if an error already says that nothing came of the turn."""
+    if end.changes is None or (end.stop_reason == "error" and not end.changes):
+        return ""
+    return f"Changed {count(len(end.changes), 'file')}" if end.changes else "No files changed"
 
 
 def describe_asker(card: Card) -> str:

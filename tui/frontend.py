@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from sluice.core.api import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Row, commands, submit, welcome
+from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Review, Row, commands, submit, welcome
 from sluice.tui.external import run_editor
 from sluice.tui.screens.forms import Confirmation, Editor, LogView, Question, Reader
 from sluice.tui.screens.menu import MenuDialog
@@ -114,6 +114,11 @@ class FullScreen:
 
     async def show_log(self, title: str, log_id: str) -> None:
         await self._ask(LogView(title, self._runtime.store.open(log_id), self._keys))
+
+    async def review(self, review: Review) -> None:
+        from sluice.tui.review.dialog import ReviewDialog
+
+        await self._ask(ReviewDialog(review, self._keys, self._runtime.background))
 
     async def find(self, query: str) -> None:
         if not self._screen.transcript.display:

@@ -41,6 +41,12 @@ def compose(typed: str, runtime: Runtime) -> User:
     return User(typed, tuple(attachments.values()))
 
 
+def attaching_nothing(quoted: str) -> str:
+    """Text that the user did not write, cut short before anything that would attach a file."""
+    starts = [found.start() for pattern in (_MENTION, _IMAGE_PATH) if (found := pattern.search(quoted))]
+    return f"{quoted[: min(starts)]}…" if starts else quoted
+
+
 def locate(name: str, runtime: Runtime) -> Path:
     """A path as the user typed it."""
     return runtime.workspace / os.path.expanduser(name)

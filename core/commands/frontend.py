@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Protocol
 
+from sluice.core.commands.review import Review
 from sluice.core.dialogs import Dialogs
 from sluice.core.engine.conversation import Conversation
 
@@ -15,6 +16,9 @@ class Frontend(Dialogs, Protocol):
 
     async def show_log(self, title: str, log_id: str) -> None:
         """A read-only transcript, such as a sub-agent's."""
+
+    async def review(self, review: Review) -> None:
+        """Let the user read, revert and comment on changes that are loaded."""
 
     async def find(self, query: str) -> None:
         """Search within the transcript."""

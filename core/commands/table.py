@@ -56,7 +56,7 @@ BUILT_IN = (
     _command("rules", "List and remove approval rules", "approvals:rules"),
     _command("audit", "Show each decision on a call, and who made it", "approvals:audit"),
     _command("trust", "Trust this workspace's own configuration, or stop", "approvals:trust"),
-    _command("diff", "Show what this conversation has changed in the workspace", "undo:diff"),
+    _command("diff [turn]", "Review the changed files: read, revert, comment", "undo:diff"),
     _command("undo [files|conversation]", "Take back the last turn and its file changes", "undo:undo"),
     _command("rewind [files|conversation]", "Go back to an earlier message, files included", "undo:rewind"),
     _command("redo", "Bring back what was undone", "undo:redo"),

@@ -4,6 +4,7 @@ import itertools
 from typing import Literal, cast
 
 from sluice.core.commands.frontend import Frontend
+from sluice.core.commands.review import Review
 from sluice.core.dialogs import Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.undo import Extent, Move, OnConflict, plan_redo, plan_undo
@@ -24,9 +25,15 @@ _ON_JOBS = Row("leave", "Leave those changes"), Row("take", "Take those back too
 
 
 async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
-    if not (diffs := await chat.changes.diffs()):
-        raise UsageError("This conversation has changed no file.")
-    await ui.show(Report(f"Changes to {count(len(diffs), 'file')}", "".join(each.text for each in diffs), "diff"))
+    review = Review(chat)
+    await review.load(only_turn=bool(argument and choice(argument, Literal["turn"], "/diff")))
+    if not review.files:
+        raise UsageError(f"No file has changes from {review.scope}.")
+    try:
+        await ui.review(review)
+    finally:
+        if review.comments:
+            ui.set_draft(review.draft)
 
 
 def _extent(argument: str, command: str) -> Extent:

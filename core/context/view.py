@@ -91,7 +91,7 @@ class View:
         self._unsent: PromptPart | None = None  # The user's request, until a reply or the end of the turn follows it.
         self._ended_unanswered = False  # The last turn ended on a message of the user's.
         self._in_turn = False  # There has been a reply since a turn last ended.
-        self._overtaken: list[tuple[UserShell, Message]] = []
+        self._overtaken: list[tuple[Entry, Message]] = []
         self._epoch_is_unused = False  # No request has been made in it yet.
 
         self.calls: tuple[ToolCall, ...] = ()  # Of the last reply.
@@ -179,6 +179,8 @@ class View:
                 self._overtaken.append((entry, render.shell(seq, entry, self._result_bytes)))
             case UserShell():
                 self._insert(seq, entry, render.shell(seq, entry, self._result_bytes))
+            case Note(topic="files") if self._awaits_reply:
+                self._overtaken.append((entry, render.note(entry.text)))
             case Note():
                 self._add_note(seq, entry, entry.text, is_retold=entry.topic not in self.notes)
                 self.notes[entry.topic] = entry.text
@@ -208,7 +210,7 @@ class View:
         return bool(self._unsent or (self._in_turn and self.calls and not any(self._unanswered.values())))
 
     def _add_overtaken(self, seq: int) -> None:
-        """The user's commands that ended during a reply follow it, since the model had not seen them."""
+        """The user's commands and reverts during a reply follow it, since the model had not seen them."""
         for entry, message in self._overtaken:
             self._insert(seq, entry, message)
         self._overtaken = []

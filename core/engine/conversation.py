@@ -205,7 +205,7 @@ class Conversation(Signal[Event]):
         from sluice.core.engine.turn import run_turn
 
         async with self.work.turn():
-            end = await run_turn(self.agent)
+            end = await run_turn(self.agent, self.work.tally)
         if end.stop_reason != "error":
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.dispatch import run_calls
-from sluice.core.entries import Logged, Reply, TurnEnd
+from sluice.core.entries import DiffStat, Logged, Reply, TurnEnd
 from sluice.core.errors import StoreError
 from sluice.core.protocol import Spent, TurnStarted
 from sluice.core.store.log import REASONING, TEXT
@@ -16,9 +17,12 @@ from sluice.core.store.recovery import end_turn
 from sluice.providers.errors import ContextOverflow
 from sluice.providers.messages import Finished, Notice, Reasoning, Request, Retrying, Text
 
+Tally = Callable[[int], Awaitable[tuple[DiffStat, ...] | None]]  # The files changed since a place in the log.
 
-async def run_turn(agent: Agent) -> TurnEnd:
+
+async def run_turn(agent: Agent, tally: Tally | None = None) -> TurnEnd:
     """Exactly one `TurnEnd` is emitted, whatever happens."""
+    start = agent.log.last_seq + 1
     end = TurnEnd("interrupted")
     cost_before = agent.log.state.spent.cost or 0
     agent.emit(TurnStarted())
@@ -31,7 +35,10 @@ async def run_turn(agent: Agent) -> TurnEnd:
         end = TurnEnd("timeout") if time_limit.expired() else TurnEnd("error", agent.explain(error))
         await agent.before_end(end)
     finally:
-        end = _record_end(agent, replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
+        try:
+            end = replace(end, changes=await tally(start) if tally else None)
+        finally:
+            end = _record_end(agent, replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
     return end
 
 

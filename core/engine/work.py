@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from sluice.core.config import Config
-from sluice.core.entries import FilesChanged
-from sluice.core.errors import StoreError
+from sluice.core.entries import DiffStat, FilesChanged
+from sluice.core.errors import SluiceError, StoreError
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.runner import Runner
 from sluice.core.home import Home
@@ -19,6 +19,7 @@ from sluice.core.sandbox import work as work_sandbox
 from sluice.core.snapshots.history import ChangeHistory
 from sluice.core.snapshots.recorder import Recorder
 from sluice.core.snapshots.store import Snapshots
+from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
 
@@ -50,6 +51,14 @@ class Work:
                 telling.cancel()
             with contextlib.suppress(StoreError):  # The turn has reported it.
                 await self._recorder.end_turn()
+
+    async def tally(self, since: int) -> tuple[DiffStat, ...] | None:
+        """The files changed since a place in the log. Without whole snapshots, finding none proves nothing."""
+        with contextlib.suppress(SluiceError, OSError):  # The calls have reported it.
+            await self._recorder.catch_up()
+            changed = tuple(DiffStat(storable(d.path), d.added, d.removed) for d in await self.changes.diffs(since))
+            return changed if changed or not self._snapshots.problem else None
+        return None
 
     async def tell_limits(self) -> None:
         """Says what work mode cannot cover here, and otherwise gets ready for it."""

@@ -88,6 +88,9 @@ class ScriptedUser:
     async def show_log(self, title, log_id):
         self.shown.append((title, log_id))
 
+    async def review(self, review):
+        self.shown.append(review.report)
+
     async def copy(self, text):
         self.clipboard = text
         return "Copied."

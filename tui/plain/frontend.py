@@ -17,6 +17,7 @@ from sluice.core.frontend import (
     Log,
     Opening,
     Report,
+    Review,
     answer_card,
     before_draft,
     explain,
@@ -32,6 +33,7 @@ from sluice.providers.messages import Reasoning, Text
 from sluice.tui import clipboard
 from sluice.tui.console import Console, labelled
 from sluice.tui.plain.narrator import Narrator, introduce, retell, tell_card
+from sluice.tui.plain.review import review_files
 
 RETOLD = 12  # Entries read out when a conversation is opened.
 FOUND = 20
@@ -258,6 +260,9 @@ class Plain(Console):
 
     async def show_log(self, title: str, log_id: str) -> None:
         self._read_out(title, self._runtime.store.open(log_id), None)
+
+    async def review(self, review: Review) -> None:
+        await review_files(review, self)
 
     async def find(self, query: str) -> None:
         if not (wanted := (query or await self.ask("Find what?") or "").casefold()):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from sluice.core.entries import Result, TurnEnd
-from sluice.core.frontend import Log
+from sluice.core.frontend import Log, describe_changes
 from sluice.core.text import count, one_line
 from sluice.tui.console import labelled
 from sluice.tui.drawing.figures import dollars, duration
@@ -17,7 +17,7 @@ OUTPUT_LINES, OUTPUT_CHARS = 40, 8000  # Of the user's own command.
 TAIL_LINES = 5  # Of the model's.
 MAX_CHANGED_LINES, MAX_LINE_CHARS = 20, 300
 MAX_FILES = 20
-MIN_TOLD_SECONDS = 30  # The time of a shorter turn is not worth a line of its own.
+MIN_TOLD_SECONDS = 30  # The time of a shorter turn is not worth saying.
 _SIGNS = {"+": "Added", "-": "Removed", " ": "Line"}
 
 
@@ -70,12 +70,13 @@ def tell_reads(run: Sequence[Result], log: Log) -> str:
 
 
 def tell_turn(end: TurnEnd, seconds: float) -> str:
-    """A turn's time, cost and changed files, or nothing if none is worth a line."""
-    if not (end.changes or end.cost or seconds >= MIN_TOLD_SECONDS):
+    """A turn's changed files, time and cost, or nothing if none is worth a line."""
+    changes = end.changes or ()
+    spent = [duration(seconds) if seconds >= MIN_TOLD_SECONDS else "", dollars(end.cost) if end.cost else ""]
+    if not (said := ", ".join(filter(None, [describe_changes(end), *spent]))):
         return ""
-    said = [duration(seconds) if seconds >= 1 else "", dollars(end.cost) if end.cost else ""]
-    if end.changes:
-        said.append(f"changed {count(len(end.changes), 'file')}. /diff reviews them.")
-    files = [f"{one_line(each.path, MAX_LINE_CHARS)}: {describe_stat(each) or 'changed'}" for each in end.changes]
+    files = [f"{one_line(each.path, MAX_LINE_CHARS)}: {describe_stat(each) or 'changed'}" for each in changes]
     more = [f"And {len(files) - MAX_FILES:,} more."] if len(files) > MAX_FILES else []
-    return labelled("Turn", "\n".join([", ".join(filter(None, said)), *files[:MAX_FILES], *more]))
+    return labelled(
+        "Turn", "\n".join([f"{said}. /diff reviews them." if changes else f"{said}.", *files[:MAX_FILES], *more])
+    )

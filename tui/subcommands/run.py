@@ -10,14 +10,15 @@ import msgspec
 from sluice.core.api import UNATTENDED, Runtime
 from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd
 from sluice.core.errors import UsageError
-from sluice.core.frontend import MESSAGE_CHARS, send_message
+from sluice.core.frontend import MESSAGE_CHARS, describe_changes, send_message
 from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
-from sluice.core.text import one_line, printable
+from sluice.core.text import one_line, printable, some
 from sluice.providers.messages import Json, Reasoning, Retrying, Text
 from sluice.tui.cli import add_chat_options, open_chat
 from sluice.tui.console import Console
 
 FINISHED, FAILED, DENIED = 0, 1, 3
+MAX_LISTED_FILES = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +122,11 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         runtime.announcer.flush()
         if args.json:
             end = printer.end
-            _print_json({"type": "turn_end", "stop_reason": end.stop_reason, "error": end.error or None})
+            how = {"stop_reason": end.stop_reason, "error": end.error or None}
+            _print_json({"type": "turn_end", **how, "changes": msgspec.to_builtins(end.changes)})
+        elif changes := describe_changes(printer.end):
+            files = [f"{one_line(each.path, 200)} +{each.added} -{each.removed}" for each in printer.end.changes or ()]
+            ui.write(f"{changes}: {some(files, MAX_LISTED_FILES)}." if files else f"{changes}.")
     if printer.end.stop_reason != "finished":
         return FAILED
     return DENIED if printer.denied else FINISHED

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from sluice.core.entries import Compaction, Entry, Logged, Note, Reply, Result, Rewind, TurnEnd, User, UserShell
-from sluice.core.frontend import END, Log, describe_stop, turn_seconds
+from sluice.core.frontend import END, Log, describe_changes, describe_stop, turn_seconds
 from sluice.tui.transcript.calls import Call, Command
 from sluice.tui.transcript.details import CallDetails
 from sluice.tui.transcript.items import Answer, Attached, Item, Marker, Prompt, Remark, Thought, TurnSummary
@@ -37,7 +37,8 @@ def items_of(details: CallDetails, logged: Logged[Entry]) -> list[Item]:
             words = describe_stop(entry)
             stop: list[Item] = [Remark(words, is_error=entry.stop_reason == "error")] if words else []
             seconds = turn_seconds(details.log, logged)
-            return [*stop, TurnSummary(entry, seconds)] if entry.changes or entry.cost or seconds >= 1 else stop
+            is_told = describe_changes(entry) or entry.cost or seconds >= 1
+            return [*stop, TurnSummary(entry, seconds)] if is_told else stop
         case Note(topic="damaged"):
             return [Remark(entry.text, is_error=True)]
     return []

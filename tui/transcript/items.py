@@ -8,7 +8,7 @@ from typing import Protocol
 from rich.cells import cell_len, set_cell_size
 
 from sluice.core.entries import Attachment, Compaction, Logged, TurnEnd, User
-from sluice.core.frontend import END, describe_compaction
+from sluice.core.frontend import END, describe_changes, describe_compaction
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Stop
 from sluice.tui.drawing.figures import dollars, duration, extent
@@ -251,18 +251,18 @@ class TurnSummary(Item):
     def __init__(self, end: TurnEnd, seconds: float) -> None:
         self._seconds = seconds
         self._end = end
-        self.source = "\n".join(change.path for change in end.changes)
-        self.foldable = len(end.changes) > MAX_LISTED_FILES
+        self.source = "\n".join(change.path for change in end.changes or ())
+        self.foldable = len(end.changes or ()) > MAX_LISTED_FILES
 
     def build(self) -> list[Block]:
         end = self._end
         spent = facts(duration(self._seconds) if self._seconds >= 1 else "", dollars(end.cost) if end.cost else "")
         if not end.changes:
-            return [Headline((), spent[1:])]
+            return [Headline((), (*facts(describe_changes(end)), *spent)[1:])]
         listed = end.changes[: MAX_LISTED_FILES - 1] if self.foldable and not self.open else end.changes
         names = [tail(flat(change.path), MAX_PATH_CHARS) for change in listed]
         width = max(map(cell_len, names))
-        title = ((f"Changed {count(len(end.changes), 'file')}", "bold"), *diff_stat(end.changes))
+        title = ((describe_changes(end), "bold"), *diff_stat(end.changes))
         blocks: list[Block] = [Headline((self.arrow,) if self.foldable else (), (*title, *spent, *facts("/diff")))]
         for name, change in zip(names, listed, strict=True):
             blocks.append(Headline(DETAIL, ((set_cell_size(name, width), ""), *diff_stat([change]))))

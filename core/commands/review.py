@@ -1,0 +1,102 @@
+"""What the user can do while reviewing changes, whichever frontend shows them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from sluice.core.dialogs import Report
+from sluice.core.entries import FilesChanged, Note
+from sluice.core.errors import UsageError
+from sluice.core.text import count, one_line, some
+
+if TYPE_CHECKING:
+    from sluice.core.engine.conversation import Conversation
+    from sluice.core.snapshots.diffs import FileDiff, Hunk
+
+MAX_QUOTED_CHARS = 200
+
+
+class Spot(NamedTuple):
+    """What a comment is about: a file, or one of its lines."""
+
+    path: str
+    number: int = 0
+    line: str = ""  # With its sign.
+
+
+class Review:
+    """The changed files as they were last loaded, and the comments on them."""
+
+    def __init__(self, chat: Conversation) -> None:
+        self.files: list[FileDiff] = []
+        self.only_turn = False
+        self.comments: dict[Spot, str] = {}
+        self._chat = chat
+        self._loaded_at = 0  # A place in the log.
+        self._reverts = 0  # Those that can be brought back.
+
+    @property
+    def scope(self) -> str:
+        return "the last turn" if self.only_turn else "this conversation"
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(self._chat.log.forwards(FilesChanged, after=self._loaded_at))
+
+    @property
+    def report(self) -> Report:
+        """For a frontend that can only show it."""
+        return Report(f"Changes to {count(len(self.files), 'file')}", "".join(each.text for each in self.files), "diff")
+
+    async def load(self, *, only_turn: bool | None = None) -> None:
+        only_turn = self.only_turn if only_turn is None else only_turn
+        changes, now = self._chat.changes, self._chat.log.last_seq
+        self.files = await changes.diffs(changes.turn_start() if only_turn else 0)
+        self.only_turn, self._loaded_at = only_turn, now
+
+    async def revert(self, file: FileDiff, hunk: Hunk | None = None) -> str:
+        """Returns what was done, in words. Raises `SluiceError`. Either way the files are loaded again."""
+        try:
+            await self._chat.changes.revert(file, hunk)
+            self._reverts += 1
+        finally:
+            await self.load()
+        return f"Reverted {'a hunk of ' if hunk and len(file.hunks) > 1 else ''}{one_line(file.path)}."
+
+    async def bring_back(self) -> str:
+        """Undoes the latest revert of this review. Unlike /redo, it works while a turn runs."""
+        changes = self._chat.changes
+        if not (self._reverts and (revert := changes.last_undo())):
+            raise UsageError("Nothing was reverted in this review.")
+        plan = await changes.plan_redo(revert.entry)
+        names = some([change.path for change in revert.entry.changes])
+        if problem := next(iter((plan.conflicts | plan.left).values()), ""):
+            raise UsageError(f"{names} cannot be brought back. {problem}")
+        await changes.restore(plan.restores, "revert", redoes=revert.seq)
+        self._reverts -= 1
+        self._chat.log.append(Note(f"The user brought back what they last took back in {names}.", "files"))
+        await self.load()
+        return f"Brought back {one_line(names)}."
+
+    def comment(self, spot: Spot, text: str) -> None:
+        """An empty text drops the comment."""
+        if text.strip():
+            self.comments[spot] = text.strip()
+        else:
+            self.comments.pop(spot, None)
+
+    @property
+    def draft(self) -> str:
+        return "\n\n".join(f"{_describe(spot)}\n{text}" for spot, text in self.comments.items())
+
+
+def _describe(spot: Spot) -> str:
+    from sluice.core.commands.compose import attaching_nothing
+
+    def quoted(text: str) -> str:
+        return attaching_nothing(f"`{one_line(text, MAX_QUOTED_CHARS)}") + "`"
+
+    if not spot.number:
+        return f"On {quoted(spot.path)}:"
+    line = f"{'removed ' if spot.line.startswith('-') else ''}line {spot.number}"
+    return f"On {quoted(spot.path)}, {line}{f', {quoted(spot.line[1:])}' if spot.line[1:].strip() else ''}:"
