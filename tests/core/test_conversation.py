@@ -20,14 +20,14 @@ async def test_an_interrupt_keeps_the_partial_reply(user, chat, server):
     chat.interrupt()
     await chat.wait()
     assert [(reply.message.text, reply.stop) for reply in entries(chat, Reply)] == [("Half a", "interrupted")]
-    assert entries(chat, TurnEnd) == [TurnEnd("interrupted")]
+    assert entries(chat, TurnEnd) == [TurnEnd("interrupted", changes=())]
 
 
 async def test_an_interrupt_before_the_turn_starts_still_ends_it(chat):
     chat.send(User("hi"))
     chat.interrupt()
     await chat.wait()
-    assert entries(chat, TurnEnd) == [TurnEnd("interrupted")]
+    assert entries(chat, TurnEnd) == [TurnEnd("interrupted", changes=())]
 
 
 async def test_a_message_sent_during_a_turn_follows_it(user, chat, server):

@@ -9,7 +9,7 @@ async def test_a_call_in_a_reply_that_was_cut_short_is_never_run(user, chat, ser
     server.script(Say(calls=[("result_read", {"id": "r1"}), ("list_dir", '{"pa')], finish="length"))
     await user.say("Go.")
     assert {result.outcome for result in entries(chat, Result)} == {"not run"}
-    assert entries(chat, TurnEnd) == [TurnEnd("length")]
+    assert entries(chat, TurnEnd) == [TurnEnd("length", changes=())]
     await user.say("continue")
     assert is_paired(server.requests[-1])
 
@@ -19,7 +19,7 @@ async def test_the_step_limit_ends_a_turn(configure, runtime, user, chat, server
     runtime.config.reload()
     server.respond = lambda _: call("result_read", id="r1")
     await user.say("Go.")
-    assert (len(server.requests), entries(chat, TurnEnd)) == (3, [TurnEnd("step_limit")])
+    assert (len(server.requests), entries(chat, TurnEnd)) == (3, [TurnEnd("step_limit", changes=())])
 
 
 async def test_a_queued_message_steers_the_next_step(user, chat, server):
@@ -28,7 +28,7 @@ async def test_a_queued_message_steers_the_next_step(user, chat, server):
     await until(lambda: server.requests)
     await user.say("two")
     assert server.requests[1]["messages"][-1] == {"role": "user", "content": "two"}
-    assert entries(chat, TurnEnd) == [TurnEnd("finished")]
+    assert entries(chat, TurnEnd) == [TurnEnd("finished", changes=())]
 
 
 async def test_a_message_queued_behind_a_failing_turn_is_tried_once_and_kept(user, chat, server):

@@ -242,7 +242,7 @@ async def test_a_child_that_is_cut_short_returns_what_it_had(define, delegate, c
     result = await delegate(spawn("brief"), Say("Found so far", calls=[("list_dir", {"path": "."})]), *ending)
     assert result.is_error
     assert all(part in result.text for part in (words, "Found so far", "clue"))
-    assert entries(chat, TurnEnd) == [TurnEnd("finished")]
+    assert entries(chat, TurnEnd) == [TurnEnd("finished", changes=())]
 
 
 async def test_a_message_sent_meanwhile_goes_to_the_main_agent(user, chat, server):

@@ -114,7 +114,7 @@ async def test_a_wrong_handle_or_offset_is_an_error_for_the_model(user, chat, se
     server.script(call("result_read", **arguments))
     await user.say("Hello.")
     assert entries(chat, Result)[0].outcome == "failed"
-    assert entries(chat, TurnEnd) == [TurnEnd("finished")]
+    assert entries(chat, TurnEnd) == [TurnEnd("finished", changes=())]
 
 
 async def test_many_results_of_one_reply_fit_together(sized, user, chat, server, workspace):
@@ -158,7 +158,7 @@ async def test_a_paste_of_a_larger_window_is_cut_again_on_a_smaller_one(sized, u
     await user.say(prose(20_000))
     window = sized(4096)
     await user.say("continue")
-    assert (window.overflows, entries(chat, TurnEnd)[-1]) == (0, TurnEnd("finished"))
+    assert (window.overflows, entries(chat, TurnEnd)[-1]) == (0, TurnEnd("finished", changes=()))
 
 
 async def test_the_view_pairs_results_in_call_order_and_tells_of_edits_and_commands(chat):
@@ -185,7 +185,7 @@ async def test_a_repeated_failure_is_named_from_the_third_and_then_stops_the_tur
     first, second, *later = (result.text for result in entries(chat, Result))
     assert first == second and len(later) == 3
     assert all("repeating yourself" in text and text.endswith(first) for text in later)
-    assert entries(chat, TurnEnd) == [TurnEnd("repeating")]
+    assert entries(chat, TurnEnd) == [TurnEnd("repeating", changes=())]
     assert chat.log.blob(entries(chat, Result)[-1].whole).decode() == first
     server.script(call("read_file", path="missing.txt"), "It is missing.")
     await user.say("Once more.")
@@ -200,7 +200,7 @@ async def test_only_a_change_counts_as_progress(sized, user, chat, server, betwe
         other = {"path": f"f{number}", "content": "x"} if between == "write_file" else {"path": "."}
         server.script(call("read_file", path="missing.txt"), call(between, **other))
     await user.say("Go.")
-    assert entries(chat, TurnEnd) == [TurnEnd(ending)]
+    assert entries(chat, TurnEnd) == [TurnEnd(ending, changes=())]
     assert not any("repeating" in result.text for result in entries(chat, Result) if not result.is_error)
 
 
@@ -208,4 +208,4 @@ async def test_a_model_is_warned_before_it_is_stopped(sized, user, chat, server)
     sized(8192)
     server.script(Say(calls=[("read_file", {"path": "missing.txt"})] * 6))
     await user.say("Go.")
-    assert (entries(chat, TurnEnd), entries(chat, Compaction)) == ([TurnEnd("finished")], [])
+    assert (entries(chat, TurnEnd), entries(chat, Compaction)) == ([TurnEnd("finished", changes=())], [])

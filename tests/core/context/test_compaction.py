@@ -65,7 +65,7 @@ async def test_a_slow_background_summary_gives_way_to_the_next_message(sized, us
     await cross_the_threshold(user, window)
     await until(lambda: window.summaries)
     await user.say("Quick.")
-    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished")
+    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished", changes=())
     assert kinds(chat) == []
 
 
@@ -182,7 +182,7 @@ async def test_an_overflow_teaches_the_real_window_and_is_retried(sized, user, c
     window.answer = lambda _: prose(400)
     for _ in range(20):
         await user.say("Go on.")
-    assert set(entries(chat, TurnEnd)) == {TurnEnd("finished")}
+    assert set(entries(chat, TurnEnd)) == {TurnEnd("finished", changes=())}
     assert window.overflows == 1
     assert 3500 < chat.state.window <= 4096
 
@@ -210,7 +210,7 @@ async def test_a_fixed_part_that_is_too_large_is_named_and_nothing_is_sent(sized
     assert (server.requests, kinds(chat)) == ([], [])
     sized(4096)
     await user.say("Hello.")
-    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished")
+    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished", changes=())
 
 
 async def test_an_unknown_window_is_guarded(user, chat, runtime, server, home):

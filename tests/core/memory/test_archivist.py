@@ -95,7 +95,7 @@ async def test_it_yields_to_the_next_message_and_tries_again(user, chat, server,
     await work(user, server)
     await until(lambda: spare.requests)
     await user.say("Quick.")
-    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished")
+    assert entries(chat, TurnEnd)[-1] == TurnEnd("finished", changes=())
     await at_rest(chat)
     assert memory.read() == "Prefers tabs."
 
@@ -155,7 +155,7 @@ async def test_an_unattended_run_waits_only_so_long_and_not_on_every_turn(
     spare.respond = lambda _: Say(hang=True)
     await work(user, server, turns=6)
     assert said(chat).count("The archivist failed") == 1
-    assert set(entries(chat, TurnEnd)) == {TurnEnd("finished")}
+    assert set(entries(chat, TurnEnd)) == {TurnEnd("finished", changes=())}
 
 
 def test_a_scripted_conversation_whose_compactions_fall_within_turns_is_still_archived(
