@@ -40,7 +40,9 @@ def play(flags, answer, home, workspace):
             terminal.expect("touch other")
             answer(terminal, "n")
             terminal.expect("Left it.")
-            terminal.expect("Left it.\nReady." if flags else "Message ·")  # The turn has ended.
+            terminal.expect(
+                "Left it.\nTurn: No files changed.\nReady." if flags else "Message ·"
+            )  # The turn has ended.
             terminal.type("\x04")
             assert terminal.wait() == 0
     exported = json.loads(sluice("export", sluice("list").stdout.split()[0], "--format", "json").stdout)

@@ -33,7 +33,6 @@ from sluice.providers.messages import Reasoning, Text
 from sluice.tui import clipboard
 from sluice.tui.console import Console, labelled
 from sluice.tui.plain.narrator import Narrator, introduce, retell, tell_card
-from sluice.tui.plain.review import review_files
 
 RETOLD = 12  # Entries read out when a conversation is opened.
 FOUND = 20
@@ -262,6 +261,8 @@ class Plain(Console):
         self._read_out(title, self._runtime.store.open(log_id), None)
 
     async def review(self, review: Review) -> None:
+        from sluice.tui.plain.review import review_files
+
         await review_files(review, self)
 
     async def find(self, query: str) -> None:

@@ -13,8 +13,8 @@ from sluice.core.text import one_line
 from sluice.providers.messages import Reasoning, Retrying, Text, Waiting
 from sluice.tui.console import labelled
 from sluice.tui.plain.work import last_lines, tell_reads, tell_result, tell_turn
+from sluice.tui.results import joins_run
 from sluice.tui.transcript.maths import with_unicode
-from sluice.tui.transcript.reads import joins_run
 
 MAX_UNSAID_CHARS = 400  # Characters, for text that never ends a sentence.
 MAX_INTRODUCTION_CHARS = 1000

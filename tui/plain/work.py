@@ -8,10 +8,7 @@ from sluice.core.frontend import Log, describe_changes
 from sluice.core.text import count, one_line
 from sluice.tui.console import labelled
 from sluice.tui.drawing.figures import dollars, duration
-from sluice.tui.transcript.diff import Hunk, parse
-from sluice.tui.transcript.items import Counted
-from sluice.tui.transcript.output import as_left, shows_output, without_status
-from sluice.tui.transcript.reads import MAX_NAMED, describe_run
+from sluice.tui.results import MAX_NAMED, Counted, as_left, describe_run, shows_output, without_status
 
 OUTPUT_LINES, OUTPUT_CHARS = 40, 8000  # Of the user's own command.
 TAIL_LINES = 5  # Of the model's.
@@ -30,6 +27,8 @@ def last_lines(output: str, limit: int = OUTPUT_LINES) -> str:
 
 def diff_lines(diff: str, signs: str = "+- ") -> Iterator[str]:
     """The lines that have one of the signs, each with a word for it and its number, as in "Added 12: text"."""
+    from sluice.tui.transcript.diff import Hunk, parse
+
     for hunk in parse(diff):
         if isinstance(hunk, Hunk):
             for index, line in enumerate(hunk.lines):

@@ -14,19 +14,12 @@ from sluice.core.text import count, one_line
 from sluice.providers.messages import Json, Reasoning, Text
 from sluice.tui.drawing.figures import duration, extent
 from sluice.tui.drawing.rows import Spans
+from sluice.tui.results import as_left, shows_output, without_status
 from sluice.tui.transcript.blocks import Block, Headline, Plain, plain, signed
 from sluice.tui.transcript.details import CallDetails
 from sluice.tui.transcript.diff import diff_blocks
 from sluice.tui.transcript.items import DETAIL, Item, facts
-from sluice.tui.transcript.output import (
-    LIVE_CHARS,
-    all_lines,
-    as_left,
-    failures,
-    last_lines,
-    shows_output,
-    without_status,
-)
+from sluice.tui.transcript.output import LIVE_CHARS, all_lines, failures, last_lines
 from sluice.tui.transcript.syntax import blocks_of
 
 USER_SHELL = "!"  # The tool of a `!command` while it runs.

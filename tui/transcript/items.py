@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol
 
 from rich.cells import cell_len, set_cell_size
 
@@ -14,6 +13,7 @@ from sluice.providers.messages import Stop
 from sluice.tui.drawing.figures import dollars, duration, extent
 from sluice.tui.drawing.pen import flat, tail
 from sluice.tui.drawing.rows import Span, Spans
+from sluice.tui.results import Counted
 from sluice.tui.transcript.blocks import Block, Headline, Plain, plain, signed
 from sluice.tui.transcript.markdown import Markdown
 
@@ -24,16 +24,6 @@ MAX_LISTED_FILES, MAX_PATH_CHARS = 8, 44
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff][\u3000-\u303f\uff01-\uff1f]*")
 _SENTENCE_END = re.compile(r"(?<=[.?!]) |(?<=[\u3002\uff01\uff1f])|\n")
 _CUT_SHORT = {"interrupted": "interrupted", "error": "cut short by an error", "length": "cut at the length limit"}
-
-
-class Counted(Protocol):
-    """A change to a file, with how many lines it adds and removes."""
-
-    @property
-    def added(self) -> int: ...
-
-    @property
-    def removed(self) -> int: ...
 
 
 def _words(text: str) -> int:

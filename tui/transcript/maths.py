@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from sluice.tui.drawing.rows import CACHED
+CACHED = 512  # Formulas.
 
 # `$` follows Pandoc's rule, by which "$5 and $10" is no formula. `\[1\]` is Markdown's way to write brackets.
 FORMULA = re.compile(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from sluice.core.entries import Result
 from sluice.core.text import printable
 from sluice.tui.drawing.rows import Row, Span, Spans, wrap
+from sluice.tui.results import as_left
 from sluice.tui.transcript.blocks import PIECE, Block, Headline, plain
 from sluice.tui.transcript.diff import diff_blocks
 from sluice.tui.transcript.items import DETAIL
@@ -27,26 +27,6 @@ _VERDICT = re.compile(
     r"|(?P<warning>\b[1-9]\d* (?:warnings?|skipped)\b|\b(?:WARN(?:ING)?|SKIP(?:PED)?)\b|\b(?:\w*Warning|warning)(?=:))"
     r"|(?P<success>\b[1-9]\d* (?:passed|passing)\b|\b(?:PASS(?:ED)?|OK)\b|^ok\b|[✓✔])"
 )
-
-
-def as_left(output: str) -> str:
-    """Output as a terminal would leave it: of a line that was redrawn, such as a progress bar, only its last state."""
-    if "\r" in output:
-        output = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
-    return output.rstrip()
-
-
-def shows_output(result: Result) -> bool:
-    """Whether it is a command that printed something, or any call that was stopped after it had."""
-    if result.outcome == "unknown":
-        return bool(result.whole)
-    return result.kind == "execute" and result.outcome in ("ok", "failed") and result.summary != "no output"
-
-
-def without_status(output: str, summary: str) -> str:
-    """A command's output without the last line, if that only tells the model what the summary says."""
-    rest, _, last = output.rpartition("\n")
-    return rest if last.lower() == f"[{summary.lower()}]" else output
 
 
 def failures(output: str) -> str:

@@ -1,23 +1,10 @@
 """A run of reads and searches, folded into one row."""
 
-from sluice.core.entries import Result
-from sluice.core.text import count, one_line
+from sluice.core.text import one_line
+from sluice.tui.results import MAX_NAMED, describe_run, joins_run
 from sluice.tui.transcript.blocks import Block, Headline
 from sluice.tui.transcript.calls import Call
 from sluice.tui.transcript.items import Item, Thought, facts
-
-MAX_NAMED = 40  # Subjects in the row. More would fit on no screen.
-
-
-def joins_run(result: Result) -> bool:
-    """Whether it is a read or a search that succeeded. One that failed keeps a row of its own."""
-    return result.kind in ("read", "search") and result.outcome == "ok"
-
-
-def describe_run(files: int, searches: int) -> str:
-    done = [f"read {count(files, 'file')}"] if files else []
-    done += [f"searched {'once' if searches == 1 else count(searches, 'time')}"] if searches else []
-    return ", ".join(done).capitalize()
 
 
 def is_read(items: list[Item]) -> bool:

@@ -1,0 +1,49 @@
+"""What both frontends make of a call's result. It imports nothing that draws, so that `--plain` starts quickly."""
+
+from typing import Protocol
+
+from sluice.core.entries import Result
+from sluice.core.text import count
+
+MAX_NAMED = 40  # Subjects in the line for a run of reads. More would fit on no screen.
+
+
+class Counted(Protocol):
+    """A change to a file, with how many lines it adds and removes."""
+
+    @property
+    def added(self) -> int: ...
+
+    @property
+    def removed(self) -> int: ...
+
+
+def as_left(output: str) -> str:
+    """Output as a terminal would leave it: of a line that was redrawn, such as a progress bar, only its last state."""
+    if "\r" in output:
+        output = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+    return output.rstrip()
+
+
+def shows_output(result: Result) -> bool:
+    """Whether it is a command that printed something, or any call that was stopped after it had."""
+    if result.outcome == "unknown":
+        return bool(result.whole)
+    return result.kind == "execute" and result.outcome in ("ok", "failed") and result.summary != "no output"
+
+
+def without_status(output: str, summary: str) -> str:
+    """A command's output without the last line, if that only tells the model what the summary says."""
+    rest, _, last = output.rpartition("\n")
+    return rest if last.lower() == f"[{summary.lower()}]" else output
+
+
+def joins_run(result: Result) -> bool:
+    """Whether it is a read or a search that succeeded. One that failed keeps a row of its own."""
+    return result.kind in ("read", "search") and result.outcome == "ok"
+
+
+def describe_run(files: int, searches: int) -> str:
+    done = [f"read {count(files, 'file')}"] if files else []
+    done += [f"searched {'once' if searches == 1 else count(searches, 'time')}"] if searches else []
+    return ", ".join(done).capitalize()
