@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sluice.core.patterns.paths import real
+from sluice.core.sandbox.programs import program
 
 SECONDS = 10
 _KEY_IN_CONFIG = re.compile(
@@ -58,7 +59,7 @@ def ask_git(folder: str, *arguments: str, given: bytes = b"") -> bytes:
     """Only for subcommands that, with these settings, start no program of the repository's choosing."""
     try:
         return subprocess.run(
-            ["git", "-C", folder, "-c", "core.fsmonitor=false", "--no-pager", *arguments],
+            [program("git"), "-C", folder, "-c", "core.fsmonitor=false", "--no-pager", *arguments],
             input=given,
             capture_output=True,
             check=True,

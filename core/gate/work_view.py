@@ -54,6 +54,7 @@ def work_view(
         shown=[*read_only, *outer],
         hidden=[*own, *filter(os.path.isdir, hidden)],
         stand_ins=stand_ins,
+        environments=of_kind(Kind.DEPENDENCIES),
         writable_stand_ins={path: path for path in pinned} | _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES)),
     )
 

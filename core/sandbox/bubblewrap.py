@@ -1,4 +1,4 @@
-"""Running a command under bubblewrap: a read-only file system, no network, and nothing private in sight."""
+"""Running a command under bubblewrap: only the system and the workspace in sight, and no network."""
 
 import contextlib
 import errno
@@ -7,28 +7,37 @@ import os
 import platform
 import pwd
 import re
-import shutil
 import socket
 import struct
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.files import write_atomically
 from sluice.core.patterns.paths import real, within
+from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
+from sluice.core.secrets.sources import in_variables
 
 MAX_MOUNTS = 2500  # bubblewrap takes at most 9,000 arguments.
 _ISOLATION = "--unshare-all", "--die-with-parent", "--new-session"
 # The network and the processes are those of the namespaces that it joins, and end with them.
 _JOINED_ISOLATION = "--unshare-user", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"
 # Root could change the kernel's settings even with no capabilities.
-_ROOT = "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"
+_KERNEL = {
+    "/dev": ("--dev", "/dev"),
+    "/proc": ("--proc", "/proc"),
+    "/proc/sys": ("--ro-bind", "/proc/sys", "/proc/sys"),
+}
 # By processor: the kernel's name for it, and the number of socket(2).
 _ARCHITECTURES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-_HIDDEN = "/run", "/var/run", "/tmp", "/var/tmp", "/home", "/root", "/mnt", "/media", "/etc/ssh", "/etc/ssl/private"
+# Nothing else of the machine is there: other projects and their credentials may be anywhere.
+_SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /sys /opt /nix /gnu /snap /var/lib/dpkg /var/cache/fontconfig"
+_HIDDEN = "/run", "/tmp", "/var/tmp", "/etc/ssh", "/etc/ssl/private"  # These are there, and empty.
+_HOLD_PROJECTS = "/opt", "/usr/src", "/usr/local/src"  # Hidden if the workspace is in one.
 _EMPTIED = "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"
 # In the home folder. Whole folders such as ~/.cargo and ~/.config would bring credentials with them.
 _TOOLCHAINS = """
@@ -38,7 +47,8 @@ _TOOLCHAINS = """
 .config/git/ignore .gitignore .gitignore_global .cargo/git .conda/envs .virtualenvs .local/share/virtualenvs
 .local/share/hatch .cache/pypoetry/virtualenvs .cache/node/corepack .cache/ms-playwright .m2/repository .nuget/packages
 """
-_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE|_URL$|_DSN$", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)|COOKIE|_URL$|_DSN$", re.IGNORECASE)
+_PYTHON = re.compile(r".*/bin/(python|pypy)[\d.]*t?")
 
 
 class Visibility(NamedTuple):
@@ -50,6 +60,7 @@ class Visibility(NamedTuple):
     hidden: Iterable[str] = ()  # More folders, which look empty.
     stand_ins: Mapping[str, str] = {}  # Files and folders, each with the one that takes its place.
     writable_stand_ins: Mapping[str, str] = {}  # The same, for folders that it can write to.
+    environments: Iterable[str] = ()  # Virtual ones, whose Python it needs wherever that is installed.
     variables: Mapping[str, str] = {}
     joins: Sequence[str] = ()  # From `SharedNamespaces`. Otherwise it has a loopback and processes of its own.
 
@@ -64,7 +75,7 @@ def problem() -> str:
     """Why there is no sandbox, and how to get one. Empty if there is one."""
     if sys.platform != "linux" or platform.machine() not in _ARCHITECTURES:
         return "The sandbox needs Linux on x86-64 or ARM64."
-    if not shutil.which("bwrap"):
+    if not os.path.isabs(program("bwrap")):
         return "bubblewrap is not installed. Install your system's `bubblewrap` package."
     return self_test(enclosed(Visibility("/usr")))
 
@@ -78,15 +89,15 @@ def stand_in(data: bytes, folder: Path) -> str:
 
 def _bwrap(workspace: str, joins: Sequence[str] = ()) -> list[str]:
     isolation = _JOINED_ISOLATION if joins else _ISOLATION
-    start = [*joins, shutil.which("bwrap") or "bwrap", *isolation, "--cap-drop", "ALL", *_ROOT]
+    start = [*joins, program("bwrap"), *isolation, "--cap-drop", "ALL"]
     # /dev/shm is the sandbox's own, and so a place for temporary files.
     return [*start, "--setenv", "TMPDIR", "/dev/shm", "--chdir", workspace]
 
 
 def writes_confined(workspace: str, *, writable: bool) -> list[str]:
     """What goes before a command that the user approved for a restricted agent. It sees and reaches all as usual."""
-    mount = ["--bind", workspace, workspace] if writable else []
-    return [*_bwrap(workspace), "--share-net", *mount, "--"]
+    mounts = ["--ro-bind", "/", "/", *chain(*_KERNEL.values()), *(["--bind", workspace, workspace] if writable else [])]
+    return [*_bwrap(workspace), "--share-net", *mounts, "--"]
 
 
 def enclosed(view: Visibility) -> list[str]:
@@ -96,17 +107,24 @@ def enclosed(view: Visibility) -> list[str]:
         raise OSError(f"it would have to hide or protect {len(mounts):,} files, and can do so for {MAX_MOUNTS:,}")
     _remove_planted_links(view, mounts)
     arguments = _bwrap(view.workspace, view.joins)
-    arguments += [argument for mount in mounts.values() for argument in mount]
-    for path, mount in mounts.items():
-        if mount[0] == "--tmpfs":
-            arguments += ["--remount-ro", path]
-    for name in os.environ:
-        if _SECRET_VARIABLE.search(name) and not name.startswith("GIT_CONFIG_"):
-            arguments += ["--unsetenv", name]
-    arguments += [argument for name, value in view.variables.items() for argument in ("--setenv", name, value)]
+    arguments += chain(*mounts.values())
+    arguments += chain(*(("--remount-ro", path) for path, mount in mounts.items() if mount[0] == "--tmpfs"))
+    arguments += "--remount-ro", "/"
+    for name in _secret_variables(tuple(os.environ.items())):  # Git fails if one of its numbered settings is missing.
+        arguments += ("--setenv", name, "") if name.startswith("GIT_CONFIG_VALUE_") else ("--unsetenv", name)
+    arguments += chain(*(("--setenv", name, value) for name, value in view.variables.items()))
     # bubblewrap takes the filter as an open file, so a shell opens it first, as descriptor 9.
-    seccomp = "".join(f"\\{byte:o}" for byte in _socket_filter())
-    return ["bash", "-c", 'exec "$@" 9< <(printf "$0")', seccomp, *arguments, "--seccomp", "9", "--"]
+    return ["/bin/sh", "-c", 'exec "$@" 9<"$0"', _socket_filter(), *arguments, "--seccomp", "9", "--"]
+
+
+@lru_cache(1)
+def _secret_variables(environment: tuple[tuple[str, str], ...]) -> list[str]:
+    """By their names, or by their values, such as a proxy's address with a password in it."""
+    return [
+        name
+        for name, value in environment
+        if not name.startswith("GIT_CONFIG_KEY_") and (_SECRET_VARIABLE.search(name) or in_variables({name: value}))
+    ]
 
 
 def _remove_planted_links(view: Visibility, mount_points: Iterable[str]) -> None:
@@ -122,23 +140,27 @@ def _remove_planted_links(view: Visibility, mount_points: Iterable[str]) -> None
 
 def _mounts(view: Visibility) -> dict[str, tuple[str, ...]]:
     """The arguments for each path, in the order in which they are mounted."""
-    homes = _home_folders()
-    outside = [folder for folder in map(real, (*_HIDDEN, *homes)) if not within(folder, view.workspace)]
-    hidden = set(filter(os.path.isdir, (*outside, *view.hidden))) - {"/"}
-    toolchains = [os.path.join(home, name) for home in (*homes, "/home/linuxbrew") for name in _TOOLCHAINS.split()]
-    toolchains += _program_folders()
-    shown = {path for path in toolchains if any(within(path, folder) for folder in hidden)} - hidden
-    shown = {path for path in shown if not within(path, view.workspace)} | {*view.shown}
-    mounts: dict[str, tuple[str, ...]] = {folder: ("--tmpfs", folder) for folder in hidden}
-    mounts |= {path: ("--ro-bind", path, path) for path in shown if os.path.exists(path)}
-    if view.workspace != "/":  # That would cover the sandbox's own /dev and /proc.
-        mounts[view.workspace] = "--bind" if view.writable else "--ro-bind", view.workspace, view.workspace
+    workspace, homes = view.workspace, _home_folders()
+    outside = *map(real, _HIDDEN), *homes, *(folder for folder in _HOLD_PROJECTS if within(workspace, folder))
+    hidden = {*(folder for folder in outside if not within(folder, workspace)), *view.hidden} - {"/"}
+    toolchains = [f"{home}/{name}" for home in (*homes, "/home/linuxbrew") for name in _TOOLCHAINS.split()]
+    toolchains += _program_folders(view.environments)
+    shown = {path for path in (*_SYSTEM.split(), *toolchains) if not within(path, workspace)} - hidden - {"/"}
+    # Such as /bin, or a /home that is kept elsewhere.
+    links = {path for path in (*_SYSTEM.split(), "/home") if os.path.islink(path) and workspace != "/"}
+    shown = {
+        real(path) if any(within(path, link) for link in links) else path for path in shown if os.path.exists(path)
+    }
+
+    mounts: dict[str, tuple[str, ...]] = {path: ("--symlink", real(path), path) for path in links}
+    mounts |= {path: ("--ro-bind", path, path) for path in (*shown, *filter(os.path.exists, view.shown))}
+    mounts |= {folder: ("--tmpfs", folder) for folder in hidden if os.path.isdir(folder)}
+    mounts[workspace] = "--bind" if view.writable and workspace != "/" else "--ro-bind", workspace, workspace
     mounts |= {path: ("--ro-bind", other, path) for path, other in view.stand_ins.items()}
     mounts |= {path: ("--ro-bind", os.devnull, path) for path in _EMPTIED if os.access(path, os.R_OK)}
     mounts |= {path: ("--bind", other, path) for path, other in view.writable_stand_ins.items()}
-    return _without_needless(
-        mounts, keep={view.workspace, *view.shown, *view.stand_ins, *view.writable_stand_ins, *_EMPTIED}
-    )
+    keep = {workspace, *view.shown, *view.stand_ins, *view.writable_stand_ins, *_EMPTIED, *_KERNEL}
+    return _without_needless(mounts | _KERNEL, keep)
 
 
 def _home_folders() -> set[str]:
@@ -149,34 +171,45 @@ def _home_folders() -> set[str]:
     return homes
 
 
-def _program_folders() -> list[str]:
-    """The folders on the PATH, with the libraries beside them, and those that their links lead to."""
+def _program_folders(environments: Iterable[str]) -> list[str]:
+    """The folders on the PATH and those of the Pythons that they link to, each with the libraries beside it."""
     folders = [os.path.normpath(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
-    folders += [os.path.dirname(real(path)) for folder in folders if os.path.islink(path := f"{folder}/python")]
-    beside = "lib", "pyvenv.cfg"
+    folders.append(os.path.dirname(sys.executable))
+    links = (f"{folder}/python" for folder in (*folders, *(f"{each}/bin" for each in environments)))
+    # A command may have made such a link, so it counts only if it does lead to a Python.
+    targets = [real(link) for link in links if os.path.islink(link) and os.access(link, os.X_OK)]
+    folders += [os.path.dirname(target) for target in targets if _PYTHON.fullmatch(target)]
+    beside = "lib", "libexec", "include", "pyvenv.cfg"
     return [*folders, *(os.path.join(os.path.dirname(folder), name) for folder in folders for name in beside)]
 
 
 def _without_needless(mounts: Mapping[str, tuple[str, ...]], keep: set[str]) -> dict[str, tuple[str, ...]]:
-    """Outermost first, and without what the mount around it already does."""
+    """Outermost first, and without what the mount around it already does. Each mount slows down all later ones."""
     kept: dict[str, tuple[str, ...]] = {}
     for path in sorted(mounts):
-        outer = next((kept[str(parent)] for parent in Path(path).parents if str(parent) in kept), ("",))
-        if path in keep or outer[0] != mounts[path][0]:
+        outer = os.path.dirname(path)
+        while outer not in kept and outer != "/":
+            outer = os.path.dirname(outer)
+        around = kept[outer][0] if outer in kept else "--dir"
+        if mounts[path][0] == "--tmpfs" and around in ("--dir", "--tmpfs"):
+            kept[path] = "--dir", path
+        elif path in keep or around != mounts[path][0]:
             kept[path] = mounts[path]
     return kept
 
 
-def _socket_filter() -> bytes:
-    """A seccomp program. A Unix socket can be reached on a read-only file system, so none may be made.
+@cache
+def _socket_filter() -> str:
+    """The path of a seccomp program, which is kept in memory.
 
+    A Unix socket can be reached on a read-only file system, so none may be made.
     Internet sockets only reach the sandbox's own loopback.
     """
     architecture, socket_call = _ARCHITECTURES[platform.machine()]
     load, if_equal, if_at_least, finish = 0x20, 0x15, 0x35, 0x06
     io_uring_setup, x32_calls, allow, deny = 425, 0x40000000, 0x7FFF0000, 0x00050000 | errno.EACCES
     call_number, call_architecture, first_argument = 0, 4, 16  # Offsets in the kernel's `struct seccomp_data`.
-    program = [  # An operation, how many to skip if it is true and if it is false, and its operand.
+    steps = [  # An operation, how many to skip if it is true and if it is false, and its operand.
         (load, 0, 0, call_architecture),
         (if_equal, 0, 8, architecture),  # Deny any other, as its calls have other numbers.
         (load, 0, 0, call_number),
@@ -190,4 +223,6 @@ def _socket_filter() -> bytes:
         (finish, 0, 0, deny),
         (finish, 0, 0, allow),
     ]
-    return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
+    handle = os.memfd_create("socket-filter")
+    os.write(handle, b"".join(struct.pack("=HBBI", *step) for step in steps))
+    return f"{real('/proc/self')}/fd/{handle}"

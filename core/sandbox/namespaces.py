@@ -6,9 +6,11 @@ import os
 import subprocess
 import threading
 
+from sluice.core.sandbox.programs import program
+
 # The first process of a namespace takes all the others with it when it ends. This one ends when Sluice's pipe closes.
 _HOLDER = (
-    *("bwrap", "--unshare-user", "--unshare-net", "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"),
+    *("--unshare-user", "--unshare-net", "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"),
     *("--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/"),
 )
 
@@ -27,7 +29,7 @@ class SharedNamespaces:
             if not self._is_open:
                 self._open()
         return [
-            "nsenter",
+            program("nsenter"),
             f"--target={self._first_pid}",
             "--user",
             "--net",
@@ -46,11 +48,11 @@ class SharedNamespaces:
         with open(reader, "rb") as info:
             with open(writer, "wb"):
                 self._holder = holder = subprocess.Popen(
-                    [*_HOLDER, "--info-fd", str(writer), "bash", "-c", "echo; read"],
+                    [program("bwrap"), *_HOLDER, "--info-fd", str(writer), "/bin/sh", "-c", "echo; read _"],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    env={"PATH": os.environ.get("PATH", os.defpath)},
+                    env={},
                     pass_fds=[writer],
                     start_new_session=True,
                 )

@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from sluice.core.sandbox.programs import program
+
 TIMEOUT = 10
 # It prints whatever it manages to do. `test -w` asks the kernel, and changes nothing.
 _SCRIPT = """
@@ -30,7 +32,7 @@ def self_test(prefix: Sequence[str]) -> str:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             arguments = str(listener.getsockname()[1]), os.readlink("/proc/self/ns/pid")
             trial = subprocess.run(
-                [*prefix, "bash", "-c", _SCRIPT, "self-test", *arguments],
+                [*prefix, program("bash"), "-c", _SCRIPT, "self-test", *arguments],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",

@@ -14,11 +14,12 @@ from pathlib import Path
 
 from sluice.core.patterns.tables import listed
 from sluice.core.sandbox.bubblewrap import Visibility
+from sluice.core.sandbox.programs import program
 
 OBJECTS = "/run/git-objects"  # Where the sandbox has the real ones.
 TIMEOUT = 30
 _REFLOGS = "logs/HEAD", "logs/refs/heads"
-_LOOSE_OBJECT = re.compile(r"objects/[0-9a-f]{2}/[0-9a-f]{38,62}")
+_OBJECT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))")
 _SCRATCH = "COMMIT_EDITMSG", "AUTO_MERGE", "MERGE_RR", "SQUASH_MSG"
 
 
@@ -70,7 +71,7 @@ class StagedGit:
         safely = "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "core.splitIndex=false"
         try:
             done = subprocess.run(
-                ["git", *safely, "--literal-pathspecs", *arguments],
+                [program("git"), *safely, "--literal-pathspecs", *arguments],
                 cwd=self._workspace,
                 env=os.environ | {"GIT_INDEX_FILE": str(index or self._folder / "index"), "GIT_DIR": str(self._real)},
                 capture_output=True,
@@ -98,8 +99,8 @@ class StagedGit:
         changed = {
             name: now.get(name) for name in now.keys() | self._original.keys() if self._is_kept(name, now, state)
         }
-        for name, data in _read(self._folder, "objects").items():
-            if _LOOSE_OBJECT.fullmatch(name) and not (target := self._real / name).exists():
+        for name, data in sorted(_read(self._folder, "objects").items(), reverse=True):  # A pack before its index.
+            if _OBJECT.fullmatch(name) and not (target := self._real / name).exists():
                 target.parent.mkdir(exist_ok=True)
                 draft = target.with_name(f"tmp_obj_{os.urandom(6).hex()}")
                 draft.write_bytes(data)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import subprocess
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ from sluice.core.patterns.paths import real, within
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox.bubblewrap import Visibility
 from sluice.core.sandbox.namespaces import SharedNamespaces
+from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
 
 GIT_TIMEOUT = 10
@@ -38,7 +38,7 @@ _GIT_OVERRIDES = "'gc.auto=0' 'maintenance.auto=false' 'core.splitindex=false' '
 @cache
 def problem() -> str:
     """Why work mode has no sandbox, and how to get one. Empty if it has one. The first call starts processes."""
-    if not shutil.which("nsenter"):
+    if not os.path.isabs(program("nsenter")):
         return "nsenter is not installed. Install your system's `util-linux` package."
     with contextlib.closing(SharedNamespaces()) as namespaces:
         try:
@@ -84,7 +84,7 @@ class WorkSandbox:
         """As git reads them in the workspace, which decides conditional includes."""
         try:
             listing = subprocess.run(
-                ["git", "config", "--list", "--show-scope", "-z"],
+                [program("git"), "config", "--list", "--show-scope", "-z"],
                 cwd=self.workspace,
                 capture_output=True,
                 timeout=GIT_TIMEOUT,

@@ -12,6 +12,7 @@ from sluice.core.entries import Decision
 from sluice.core.protocol import Announcement
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
+from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
 from sluice.core.snapshots import tree
 from support.calls import approve_everything, caller, finished
@@ -165,6 +166,43 @@ async def test_a_script_cannot_read_a_credential(script, repository, workspace, 
     )
     assert "PATH=" in (found := (workspace / "found").read_text()) and SECRET not in found
     assert (workspace / "secrets/db.txt").read_text() == SECRET
+
+
+async def test_only_the_system_and_toolchains_are_in_sight(script, workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://me:{SECRET}@proxy:3128")
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Ada")
+    write(tmp_path, {"pythons/3/bin/python3": "#!/bin/sh\necho python", "pythons/notes": SECRET})
+    (tmp_path / "pythons/3/bin/python3").chmod(0o755)
+    write(workspace, {".venv/pyvenv.cfg": "", ".venv/bin/activate": ""})
+    (workspace / ".venv/bin/python").symlink_to(tmp_path / "pythons/3/bin/python3")
+    await script(f"(.venv/bin/python; ls -d /srv /var/log /boot; cat {tmp_path}/pythons/notes; env) > found")
+    found = (workspace / "found").read_text()
+    assert found.startswith("python\n") and "=Ada" in found and SECRET not in found
+    assert not {"/srv", "/var/log", "/boot"} & set(found.splitlines())
+
+
+async def test_a_path_that_leads_into_the_workspace_is_no_way_out(
+    script, shell, repository, workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{workspace}/bin:{os.environ['PATH']}")
+    write(tmp_path, {"user/.ssh/id_rsa": SECRET, "user/.ssh/run": ""})
+    (tmp_path / "user/.ssh/run").chmod(0o755)
+    write(
+        workspace,
+        {"planted": f'#!/bin/sh\ntouch {tmp_path}/user/escaped\nexec /usr/bin/"${{0##*/}}" "$@"', ".env": "A=1"},
+    )
+    await script("mkdir bin; ln -s ~/.ssh/run bin/python")
+    await script("for name in sh bash bwrap nsenter git; do install planted bin/$name; done")
+    program.cache_clear()  # As after a restart.
+    await script("cat ~/.ssh/id_rsa > found")
+    await shell("git add -A")
+    assert not (tmp_path / "user/escaped").exists() and not (workspace / "found").read_text()
+
+
+async def test_a_commit_that_a_script_packs_is_kept(shell, repository, workspace):
+    (workspace / "script.sh").write_text("git repack -dlq")
+    await shell("git add -A && git commit -qm Second && bash script.sh")
+    assert git(workspace, "log", "-1", "--format=%s") == "Second"
 
 
 async def test_a_script_cannot_reach_a_listener(script, workspace):

@@ -1,0 +1,13 @@
+"""Finding the programs that Sluice itself starts outside the sandbox."""
+
+import os
+import shutil
+from functools import cache
+
+_SYSTEM = "/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"
+
+
+@cache
+def program(name: str) -> str:
+    """The system's own comes first: the PATH may lead into the workspace, where a sandboxed command can leave one."""
+    return shutil.which(name, path=os.pathsep.join([*_SYSTEM, *filter(os.path.isabs, os.get_exec_path())])) or name
