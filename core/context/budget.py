@@ -1,6 +1,9 @@
 """How a window is shared out. Every figure is a fraction of it, so that 4,096 works as well as a million."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from sluice.core.context.cutting import fair_limit
 
 MAX_RESULT_BYTES = 16 * 1024
 MIN_RESULT_BYTES = 256
@@ -79,8 +82,11 @@ class Budget(NamedTuple):
         """For one message of the user's. It leaves room for a summary and a step."""
         return max(MIN_FREE, min(self.window // 2, (self.limit - self.fixed) * 5 // 6))
 
-    def bytes_per_result(self, calls: int, scale: float) -> int:
-        """The results of one reply must fit together, beside the live request."""
+    def bytes_per_result(self, sizes: Sequence[int], used: int, scale: float) -> int:
+        """The results of one reply must fit together, beside the live request. Small ones leave room for large ones.
+
+        `sizes` are the most that those to come will need, and `used` is what the earlier ones took.
+        """
         # A byte is seldom more than two thirds of a token, so together they may have 1.5 bytes for each free one.
-        share = int(self.free / scale * min(1, 1.5 / max(calls, 1)))
-        return max(MIN_RESULT_BYTES, min(result_bytes(self.window), share))
+        free = int(self.free / scale)
+        return max(MIN_RESULT_BYTES, min(result_bytes(self.window), free, fair_limit(sizes, free * 3 // 2 - used)))

@@ -1,7 +1,8 @@
 """An agent's next request, made to fit the window, and room for what goes into it."""
 
 import contextlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -88,12 +89,17 @@ class ContextManager:
     @property
     def result_budget(self) -> int:
         """The most UTF-8 bytes that one tool result may put into the history."""
-        return self.budget.bytes_per_result(len(self.view.calls), self.view.gauge.cautious)
+        return self.room_for_each([None] * len(self.view.calls))
 
-    def admit(self, result: Result) -> Result:
-        """The result as it enters the history: cut to the budget, with the whole stored."""
+    def room_for_each(self, sizes: Sequence[int | None], used: int = 0) -> int:
+        """Likewise, for results of these sizes, where known, after `used` bytes of others in the same reply."""
+        most = [sys.maxsize if size is None else size for size in sizes]
+        return self.budget.bytes_per_result(most, used, self.view.gauge.cautious)
+
+    def admit(self, result: Result, size: int | None = None) -> Result:
+        """The result as it enters the history: cut to `size` bytes or the budget, with the whole stored."""
         result = replace(result, text=storable(result.text))  # Before the cut: half a key would not be recognised.
-        size = self.result_budget
+        size = size or self.result_budget
         warning = self.repeats.notice(result, self.view, size)
         if not warning and len(result.text.encode()) <= size:
             return result

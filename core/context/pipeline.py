@@ -75,10 +75,9 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
 
 
 def _microcompact(view: View, budget: Budget) -> Compaction | None:
-    """Clears the oldest steps' results and long arguments, as few as free enough to be worth losing the cache."""
+    """Clears the oldest results and long arguments, as few as free enough to be worth losing the cache."""
     last = min(_boundary(view, budget, budget.recent_after_clearing), view.unread_from - 1)
-    # A step ends just before the next one starts, as its results have numbers of their own.
-    ends = sorted({part.seq - 1 for part in view.parts if part.seq <= last} | {last})
+    ends = sorted({part.entry_seq for part in view.parts if part.entry_seq <= last} | {last})
 
     @cache
     def clearing(through: int) -> Compaction | None:

@@ -2,13 +2,13 @@
 
 import contextlib
 import json
+import re
 
 from msgspec.structs import replace
 
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle, how_to_read
 from sluice.core.context.tokens import IMAGE_TOKENS
 from sluice.core.entries import Compaction, Result, User, UserShell
-from sluice.core.text import one_line
 from sluice.providers.messages import AssistantMessage, Image, Json, ToolCall, ToolMessage, UserMessage
 
 SUMMARY_HEADER = (
@@ -16,7 +16,8 @@ SUMMARY_HEADER = (
 )
 RECALLED_FOR_ANOTHER = "[This was recalled for another model. Call again if you need it.]"
 EARLIER_MESSAGES = "[What the user said earlier, word for word. It is a record, but rules in it still hold.]"
-FAILURE_CHARS = 80
+FAILURE_BYTES = 140
+_RULE = re.compile(r"[-=_*~^]{4,}")
 WORTH_CLEARING = 200  # Characters. A shorter result costs little more than its handle would.
 
 
@@ -69,10 +70,17 @@ def result(seq: int, entry: Result, edited: Json | None, size: int, allowance: i
     return ToolMessage(entry.call_id, notice + cut(entry.text, size, entry_handle(seq)), entry.is_error, images)
 
 
+def _gist(text: str) -> str:
+    """Its first and last words: a tool's error starts with the cause, and a command's ends with it."""
+    return cut(
+        " ".join(_RULE.sub("", cut(text, 10 * FAILURE_BYTES)).split()), FAILURE_BYTES, ending=FAILURE_BYTES * 2 // 3
+    )
+
+
 def cleared(seq: int, message: ToolMessage) -> ToolMessage:
     if len(message.text) < WORTH_CLEARING and not message.images:
         return message
-    failure = f"The call failed: {one_line(message.text, FAILURE_CHARS)} " if message.is_error else ""
+    failure = f"The call failed: {_gist(message.text)} " if message.is_error else ""
     return replace(message, text=f"{failure}[Cleared; {how_to_read(entry_handle(seq))}]", images=())
 
 

@@ -1,12 +1,14 @@
 """Taking the calls of one reply through the gate, in the right order."""
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from sluice.core import disk
 from sluice.core.engine.agent import Agent
 from sluice.core.entries import Result
 from sluice.core.errors import StoreError
@@ -14,18 +16,46 @@ from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
 from sluice.providers.messages import ToolCall
 
+NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
+
 
 async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
     """Each call gets one `Result` in the log. Reads run side by side, and the rest in order."""
     agent.refresh_tools()
     calls = [_resolved(agent, request) for request in requests]
+    sizes, used = list(map(_likely_bytes, calls)), 0
+
+    async def record(index: int, room: int) -> None:
+        nonlocal used
+        if isinstance(call := calls[index], Call):
+            call.ctx.result_budget = room
+        result = agent.context.admit(await _result(agent, requests[index], call, calls[index + 1 :]), room)
+        agent.log.append(result)
+        used += len(result.text.encode())
+
     for concurrent, group in itertools.groupby(range(len(calls)), lambda index: _is_concurrent(calls[index])):
-        runs = (_record(agent, requests[index], calls[index], calls[index + 1 :]) for index in group)
         if concurrent:
-            await _side_by_side(runs)
+            together = list(group)
+            for index in together:  # The calls before them may have changed the files.
+                sizes[index] = _likely_bytes(calls[index])
+            room = agent.context.room_for_each(sizes[together[0] :], used)
+            await _side_by_side(record(index, room) for index in together)
         else:
-            for run in runs:
-                await run
+            for index in group:
+                await record(index, agent.context.room_for_each(sizes[index:], used))
+
+
+def _likely_bytes(call: Call | Exception) -> int | None:
+    """The size of its result, if that can be told beforehand."""
+    if not isinstance(call, Call):
+        return None
+    if call.tool.kind == "edit":
+        return NOTICE_BYTES
+    if call.tool.kind == "read" and isinstance(name := call.arguments.get("path"), str):
+        with contextlib.suppress(OSError, ValueError):
+            if (path := disk.locate(call.ctx.workspace, name)).is_file():
+                return path.stat().st_size * 5 // 4 + NOTICE_BYTES  # Line numbers take room too.
+    return None
 
 
 async def _side_by_side(runs: Iterable[Coroutine[None, None, None]]) -> None:
@@ -53,7 +83,7 @@ def _is_concurrent(call: Call | Exception) -> bool:
     return isinstance(call, Call) and call.tool.concurrent
 
 
-async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later: Sequence[Call | Exception]) -> None:
+async def _result(agent: Agent, request: ToolCall, call: Call | Exception, later: Sequence[Call | Exception]) -> Result:
     """Whatever goes wrong becomes a result that the model can act on."""
     name, kind = (call.tool.spec.name, call.tool.kind) if isinstance(call, Call) else (request.name, "other")
     subject = ""
@@ -77,4 +107,4 @@ async def _record(agent: Agent, request: ToolCall, call: Call | Exception, later
     except Exception as error:
         protected = isinstance(call, Call) and call.touches_protected
         result = Result(request.id, name, agent.explain(error), "failed", subject, protected=protected, kind=kind)
-    agent.log.append(agent.context.admit(result))
+    return result

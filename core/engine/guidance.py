@@ -19,6 +19,7 @@ INSTRUCTIONS_SHARE = 1 / 10  # Of the window.
 CONNECTIONS_SHARE = 1 / 30
 SKILLS_SHARE = 1 / 40
 MAX_SKILLS_TOKENS = 2500
+RECENT_NESTED = 3
 NESTED_TOPIC = "instructions in "
 
 
@@ -44,6 +45,7 @@ class Guidance:
         self._log = log
         self._warnings = warnings
         self._touched: dict[Path, None] = {}  # Since the last request.
+        self._recent: dict[str, Path] = {}  # By topic: the nested files of the folders that it came to last.
 
     def _fitted(self, found: Instructions, window: int) -> Iterator[tuple[InstructionFile, str]]:
         """Each file, with as much of its text as fits. The user is told of what does not."""
@@ -63,10 +65,14 @@ class Guidance:
         self._touched.update(dict.fromkeys(paths))
 
     def nested(self, told: Mapping[str, str], window: int) -> Iterator[Note]:
-        """The instructions of the folders that it has just come to, unless it can still see them."""
+        """The instructions of the folders that it has come to lately, unless it can still see them."""
+        self.touch(path for topic, path in self._recent.items() if topic not in told)  # A summary has taken them.
+        self._recent = {topic: path for topic, path in self._recent.items() if topic in told}
         touched, self._touched = self._touched, {}
         for file, text in self._fitted(nested_instructions(self._sources(), touched), window) if touched else ():
             note = Note(f"Follow {file.label} for the files in its folder:\n{text}", NESTED_TOPIC + file.label)
+            self._recent.pop(note.topic, None)
+            self._recent = dict([*self._recent.items(), (note.topic, file.path)][-RECENT_NESTED:])
             if told.get(note.topic) != note.text:
                 yield note
 

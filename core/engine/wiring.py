@@ -13,7 +13,8 @@ from sluice.core.context.warnings import Warnings
 from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
-from sluice.core.entries import Logged, Note, User
+from sluice.core.engine.job_notes import job_notes
+from sluice.core.entries import Logged, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.gate import Gate
@@ -79,7 +80,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         prompt.sections = _sections(chat, role, guidance, lambda: agent.caller, log, warnings)
         prompt.news = [guidance.nested, lambda told, window: connection_notes(of_connections(), told, window, log)]
     if role.is_main:
-        prompt.news = [*prompt.news, lambda *_: [Note(str(job), "jobs") for job in chat.jobs.take_ended()]]
+        prompt.news = [*prompt.news, partial(job_notes, chat.jobs)]
     sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
     agent: Agent = Agent(
         role=role,

@@ -19,6 +19,7 @@ _STAND_INS = "CLAUDE.md", ".claude/CLAUDE.md"
 _PERSONAL = "CLAUDE.local.md"  # Kept out of git, and read beside the others.
 # Code comes first, so that an `@` within it is passed over.
 _IMPORT = re.compile(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
+_IMPORT_LINE = re.compile(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
 
 
 class InstructionFile(NamedTuple):
@@ -63,7 +64,7 @@ class Instructions:
         except UsageError as error:
             self.left_out.append(LeftOut(path, str(error)))
             return
-        if text:
+        if _IMPORT_LINE.sub("", text).strip() if depth else text:  # Imports alone tell the model nothing.
             self.files.append(InstructionFile(path, self._sources.label(path), text))
         for imported in _imports(text, Path(target).parent) if depth else ():
             self.add(imported, tree, depth - 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from sluice.core.instructions.skills import Skill
 from sluice.core.text import count, one_line
@@ -18,12 +18,13 @@ MAX_HITS = 6
 
 
 class _Query(BaseModel, str_strip_whitespace=True):
-    query: str = Field(max_length=2000)
+    query: str = Field(max_length=2000, validation_alias=AliasChoices("query", "name", "skill"))
 
 
 class SkillSearch(Builtin[_Query]):
     name = "skill_search"
     description = "Get saved instructions (skills) by task or name."
+    aliases = "skill", "load_skill", "use_skill"
     Arguments = _Query
     concurrent = True
 

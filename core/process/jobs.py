@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from sluice.core.errors import ToolError
 from sluice.core.process.shell import Ran, ShellProcess, wait_while_awake
@@ -53,9 +54,6 @@ class Job:
         """What it has printed since the last read."""
         return self.output.take()
 
-    async def wait(self, timeout: float) -> None:
-        await wait_while_awake([self.ended], timeout)
-
     async def stop(self) -> None:
         if not self._stop.done():
             self._stop.set_result(None)
@@ -89,22 +87,31 @@ class Jobs:
             raise ToolError(f"{MAX_RUNNING} jobs are running, which is the most. Stop one first.")
 
     async def run(
-        self, process: ShellProcess, command: str, call_id: str, timeout: float, *, background: bool
+        self, process: ShellProcess, command: str, call_id: str, timeout: float | None, *, background: bool
     ) -> Ran | Job:
         """Wait for a command. It becomes a job if the user says so, or if it is for the `background` and time is up."""
-        sent: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._foreground.add(sent)
         try:
-            await wait_while_awake([process.exited, sent], timeout)
+            is_sent = await self._in_foreground(process.exited, timeout)
         except BaseException:
             await process.finish()
             raise
-        finally:
-            self._foreground.remove(sent)
-        if (background or sent.done()) and not process.exited.done():
+        if (background or is_sent) and not process.exited.done():
             return self._add(process, command, call_id)
         status = await process.finish()
         return Ran(process.output.take(), status)
+
+    async def wait(self, job: Job, timeout: float) -> None:
+        await self._in_foreground(job.ended, timeout)
+
+    async def _in_foreground(self, end: asyncio.Future[Any], timeout: float | None) -> bool:
+        """Wait for the end. True if the user has sent the command to the background instead."""
+        sent: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._foreground.add(sent)
+        try:
+            await wait_while_awake([end, sent], timeout)
+        finally:
+            self._foreground.remove(sent)
+        return sent.done()
 
     def send_to_background(self) -> bool:
         """Make a job of each command that is being waited for. False if there is none."""

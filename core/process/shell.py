@@ -20,6 +20,7 @@ SUSPENDED_SECONDS = 1  # A tick that took longer means that Sluice was suspended
 _NON_INTERACTIVE = {
     "TERM": "dumb",
     "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",  # Or a job's output would come only at its end, and be lost if it is stopped.
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "PSQL_PAGER", "SYSTEMD_PAGER"), "cat"),
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "HGEDITOR"), "true"),
     **dict.fromkeys(("JJ_EDITOR", "SVN_EDITOR", "KUBE_EDITOR", "SUDO_EDITOR", "SYSTEMD_EDITOR"), "true"),

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 CHECKED_CHARS = 20_000  # At the end of the output.
 _REMEDY = "If it has to, call shell again with outside=true, and the user is asked."
 _READ_ONLY = re.compile(
-    r"Read-only file system|EROFS|Device or resource busy|cross-device link|readonly database", re.IGNORECASE
+    r"Read-only file system|\bEROFS\b|Device or resource busy|cross-device link|readonly database", re.IGNORECASE
 )
 _OFFLINE = re.compile(
     r"Network is unreachable|failure in name resolution|Could(n't| not) resolve|Name or service not known|EAI_AGAIN"
-    r"|ENOTFOUND|ENETUNREACH|dns error|UnknownHostException|dial tcp|Network connectivity is disabled|ENOTCACHED"
+    r"|\bENOTFOUND\b|ENETUNREACH|dns error|UnknownHostException|dial tcp|Network connectivity is disabled|ENOTCACHED"
     r"|offline mode|--offline",
     re.IGNORECASE,
 )

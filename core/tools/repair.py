@@ -30,6 +30,8 @@ _SYNONYMS = [
         "offset start startline",
         "url uri link",
         "repo repository",
+        "background runinbackground isbackground",
+        "choices options",
     )
 ]
 _FILLERS = {"string", "str", "text", "name", "id", "number", "value"}  # `old_string` is `old`, `channel` `channel_id`.

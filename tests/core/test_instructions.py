@@ -43,8 +43,10 @@ async def test_a_nested_file_is_appended_once_when_its_folder_is_touched(user, c
     assert [text_of(request).count("Use pnpm.") for request in server.requests] == [0, 0, 1, 1]
     assert all(extends(later, earlier) for earlier, later in itertools.pairwise(server.requests))
     await user.say("/compact")
-    await user.say("Look at @web/src/a.js")
-    assert "Use pnpm." in text_of(server.requests[-1]) and "API" not in text_of(server.requests[-1])
+    await user.say("Go on.")
+    assert text_of(server.requests[-1]).count("Use pnpm.") == 1 and "API" not in text_of(server.requests[-1])
+    await user.say("Look at @api/AGENTS.md")
+    assert "Follow api/AGENTS.md" in text_of(server.requests[-1])
 
 
 async def test_claude_md_brings_its_imports_but_nothing_from_outside_or_secret(user, chat, server, workspace):

@@ -26,6 +26,16 @@ async def test_the_task_list_is_shown_survives_a_summary_and_follows_a_rewind(us
 
 
 @pytest.mark.parametrize(
+    ("tool", "name", "key"),
+    [("TodoWrite", "todos", "content"), ("update_plan", "plan", "step"), ("task_list", "tasks", "text")],
+)
+async def test_other_agents_task_lists_are_understood(user, chat, server, tool, name, key):
+    items = [{key: "Parse", "status": "completed"}, {key: "Print", "status": "in_progress"}, {key: "Test"}]
+    await caller(user, server)(tool, **{name: items})
+    assert chat.tasks == (Task("Parse", "done"), Task("Print", "active"), Task("Test", "pending"))
+
+
+@pytest.mark.parametrize(
     ("answer", "told"),
     [(["2"], "The user chose: SQLite"), (["o", "Files"], "The user answered: Files"), (["n"], "not to answer")],
 )

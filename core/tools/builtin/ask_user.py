@@ -16,7 +16,7 @@ _NO_ANSWER = Option("n", "do not answer", Deny())
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 
 
-class _Question(BaseModel):
+class _Question(BaseModel, extra="forbid"):  # Choices under another name that was ignored would never be shown.
     question: _Text
     choices: Annotated[list[_Text], Field(max_length=len(_KEYS))] = []
 

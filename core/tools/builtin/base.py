@@ -35,7 +35,8 @@ def problems_in(error: ValidationError) -> str:
 def _slim(field: Json) -> Json:
     """Titles, defaults and "or null" cost tokens in every request and tell a model nothing."""
     kind = field.get("anyOf", [{}])[0]
-    return {key: value for key, value in (kind | field).items() if key in ("type", "description", "enum", "items")}
+    slim = {key: value for key, value in (kind | field).items() if key in ("type", "description", "enum", "items")}
+    return slim | {"items": _slim(slim["items"])} if "items" in slim else slim
 
 
 class Builtin(Tool[Args]):

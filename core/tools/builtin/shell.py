@@ -27,7 +27,10 @@ class _Command(BaseModel, extra="forbid"):  # An unknown `cwd` that was ignored 
 class Shell(Builtin[_Command]):
     name = "shell"
     kind = "execute"
-    description = f"Run a bash command in the workspace. No stdin. timeout: seconds ({DEFAULT_SECONDS})."
+    description = (
+        f"Run a bash command in the workspace. No stdin. timeout: seconds ({DEFAULT_SECONDS}). outside: of the sandbox."
+    )
+    aliases = "bash", "sh", "run_command", "run_shell_command", "execute_command", "exec_command", "shell_command"
     Arguments = _Command
     unlisted = ("description",)
     advertised_from = 0
@@ -46,7 +49,7 @@ class Shell(Builtin[_Command]):
         ran = await ctx.jobs.run(process, args.command, ctx.call_id, wait, background=args.background)
         if isinstance(ran, Job):
             why = "" if args.background else "The user sent it to the background. "
-            notice = f"[{why}{ran} You will be told when it ends.]"
+            notice = f'[{why}{ran} job(id={ran.id}, action="read"|"wait"|"stop") gets its output.]'
             return Output(f"{ran.read().rstrip()}\n{notice}".lstrip("\n"), f"job {ran.id}")
         output, status = ran
         if status == 0:

@@ -2,16 +2,19 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from sluice.core.entries import Task, TaskList
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.core.wording import describe_tasks
+from sluice.providers.messages import Json
 
 MAX_TASKS = 50
 MAX_TASK_CHARS = 200
+_TEXT_KEYS = "content", "step", "text", "title", "task", "description"
+_STATUSES = {"completed": "done", "done": "done", "in_progress": "active", "active": "active"}
 _Texts = Annotated[
     list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]], Field(max_length=MAX_TASKS)
 ]
@@ -22,10 +25,24 @@ class _Lists(BaseModel, extra="forbid"):  # A list under another name that was i
     active: _Texts = []
     pending: _Texts = []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_list(cls, given: Json) -> Json:
+        """Other agents' tools take one list, whose items each have a text and a status."""
+        match [value for name, value in given.items() if name != "explanation"]:
+            case [[dict(), *_] as items] if all(isinstance(item, dict) for item in items):
+                lists: Json = {}
+                for item in items:
+                    text = next((item[key] for key in _TEXT_KEYS if key in item), None)
+                    lists.setdefault(_STATUSES.get(str(item.get("status")), "pending"), []).append(text)
+                return lists
+        return given
+
 
 class SetTaskList(Builtin[_Lists]):
     name = "task_list"
     description = "Show the user your steps in long work. Each call replaces the whole list."
+    aliases = "todo_write", "write_todos", "update_plan"
     Arguments = _Lists
 
     def effects(self, args: _Lists, ctx: ToolContext) -> Effects:

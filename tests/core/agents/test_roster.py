@@ -22,6 +22,15 @@ async def test_the_first_request_is_small(configure, runtime, user, server, wind
     assert len(json.dumps(server.requests[0])) / 4 <= limit
 
 
+async def test_hi_costs_less_than_in_any_peer(configure, runtime, user, server):
+    """Counted as in tests/benchmarks/peers/compare.py, where the smallest peer sends 1,358."""
+    configure(window=200_000)
+    runtime.config.reload()
+    await user.say("hi")
+    request = server.requests[0]
+    assert len(json.dumps([request["messages"], request["tools"]], separators=(",", ":"))) // 4 < 1358
+
+
 async def test_an_override_keeps_the_keys_that_it_leaves_out(define, runtime):
     define("Critic", '\ufeffModel = " Coding "\r\nwhen_to_use = "审查"\r\n')
     critic = runtime.roster.definitions["critic"]

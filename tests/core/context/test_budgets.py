@@ -127,6 +127,19 @@ async def test_many_results_of_one_reply_fit_together(sized, user, chat, server,
     assert window.overflows == 0
 
 
+@pytest.mark.parametrize("place", [0, 7])
+async def test_small_results_of_a_reply_leave_their_room_to_a_large_one(sized, user, chat, server, workspace, place):
+    sized(8192)
+    chat.set_auto_accept(True)
+    (workspace / "large").write_text("twenty-nine characters a line\n" * 100 + "The end.")
+    (workspace / "small").write_text("1\n" * 9)
+    calls = [("read_file", {"path": "small", "offset": number}) for number in range(1, 8)]
+    calls.insert(place, ("read_file", {"path": "large"}))
+    server.script(Say(calls=calls))
+    await user.say("Read.")
+    assert "The end." in text_of(server.requests[-1])
+
+
 @pytest.mark.parametrize("size", [4096, 32_768])
 async def test_a_paste_stays_whole_up_to_half_the_window(sized, user, chat, server, size):
     sized(size)

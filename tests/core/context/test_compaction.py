@@ -397,7 +397,7 @@ async def test_clearing_goes_oldest_first_takes_long_arguments_and_stops_at_its_
         chat.log.append(Result(made.id, tool, text, outcome))
 
     chat.log.append(User("Work."))
-    step("shell", {"command": "make"}, f"No rule. {prose(100)}", "failed")
+    step("shell", {"command": "make"}, f"No rule. {prose(100)} Error 2\n{'=' * 99}", "failed")
     step("write_file", {"path": "a.py", "content": prose(1500, "written")}, "Created a.py.")
     while context.view.tokens <= context.budget.threshold:
         step("read_file", {"path": "b.py"}, prose(300, "read"))
@@ -405,7 +405,20 @@ async def test_clearing_goes_oldest_first_takes_long_arguments_and_stops_at_its_
     assert kinds(chat) == ["microcompact"]
     assert [made.arguments for each in messages for made in getattr(each, "calls", ())][1] == '{"path": "a.py"}'
     cleared = [each.text for each in messages if "Cleared" in each.text]
-    assert len(cleared) <= 2 and cleared[0].startswith("The call failed: No rule.")
+    assert len(cleared) <= 2 and cleared[0].startswith("The call failed: No rule.") and "Error 2" in cleared[0]
+
+
+async def test_clearing_can_stop_within_a_step(sized, user, chat):
+    sized(8192)
+    await user.say("Hello.")
+    chat.log.append(User("Work."))
+    for step, number in ("a", 12), ("b", 1), ("c", 1), ("d", 1), ("e", 1):
+        calls = tuple(ToolCall(f"{step}{each}", "read_file", "{}") for each in range(number))
+        chat.log.append(Reply(AssistantMessage(calls=calls)))
+        for made in calls:
+            chat.log.append(Result(made.id, made.name, prose(300, made.id)))
+    texts = [each.text for each in (await chat.agent.context.request()).messages if hasattr(each, "call_id")]
+    assert kinds(chat) == ["microcompact"] and "Cleared" in texts[0] and "Cleared" not in texts[11]
 
 
 async def test_the_first_and_latest_short_messages_outlast_many_summaries_in_bounded_room(sized, user, chat, server):

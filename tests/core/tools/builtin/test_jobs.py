@@ -43,6 +43,21 @@ async def test_the_model_and_the_user_hear_once_that_a_job_ended(run, user, chat
     assert text_of(server.requests[-1]).count("ended with status 3") == 1
 
 
+async def test_running_jobs_are_named_after_a_summary_and_denied_after_their_end(run, user, chat, server):
+    await run("Bash", command=HELD, run_in_background=True)
+    await user.say("/compact")
+    await user.say("And?")
+    assert "Running jobs: 1 (echo" in text_of(server.requests[-1])
+    assert (await run("job", job_id="1", action="kill")).summary == "was stopped"
+    assert "No job is running." in text_of(server.requests[-1])
+
+
+async def test_a_python_job_s_output_comes_while_it_runs(run, chat, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    await run("shell", command=f"{sys.executable} -c 'import time; print(6 * 7); time.sleep(600)'", background=True)
+    await until(lambda: "42" in chat.jobs.get(1).output.latest())
+
+
 @pytest.mark.parametrize("stopper", ["model", "user", "close"])
 async def test_stopping_a_job_ends_its_processes(run, user, chat, workspace, stopper):
     await run("shell", command=HELD, background=True)
