@@ -1,5 +1,7 @@
 """What the subcommands need beyond the API, to manage models, connections and the policy. It is slow to import."""
 
+from sluice.core.commands.approvals import offer_trust
+from sluice.core.commands.compose import attach
 from sluice.core.commands.policy import PolicyCheck
 from sluice.core.commands.setup import install_starter, starter_row
 from sluice.core.connections.connection import Connection
@@ -40,6 +42,7 @@ __all__ = [
     "Scope",
     "add_server",
     "as_object",
+    "attach",
     "bubblewrap",
     "choice",
     "chosen_models",
@@ -50,6 +53,7 @@ __all__ = [
     "install_starter",
     "key_source",
     "load",
+    "offer_trust",
     "parse_servers",
     "parse_window",
     "plan_redo",

@@ -8,12 +8,12 @@ from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
 from sluice.core.commands.overview import Standing, home_relative, standing
 from sluice.core.commands.review import Review, Spot
-from sluice.core.commands.submit import before_draft, farewell, is_command, send_message, submit, welcome
+from sluice.core.commands.submit import before_draft, command_in, farewell, is_command, send_message, submit, welcome
 from sluice.core.commands.table import BUILT_IN, commands
 from sluice.core.crash import explain
 from sluice.core.dialogs import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.engine.conversation import MESSAGE_CHARS
-from sluice.core.store.log import END, REASONING, TEXT, Log, searchable
+from sluice.core.store.log import END, REASONING, TEXT, USER_OUTPUT, Log, searchable
 from sluice.core.store.timing import turn_seconds
 from sluice.core.wording import describe_asker, describe_changes, describe_compaction, describe_stop
 
@@ -26,6 +26,7 @@ __all__ = [
     "MESSAGE_CHARS",
     "REASONING",
     "TEXT",
+    "USER_OUTPUT",
     "Action",
     "Files",
     "Frontend",
@@ -43,6 +44,7 @@ __all__ = [
     "Word",
     "answer_card",
     "before_draft",
+    "command_in",
     "commands",
     "describe_asker",
     "describe_changes",

@@ -31,6 +31,7 @@ SUBCOMMANDS = {
     "mcp": ("mcp", "manage connections"),
     "tools": ("tools", "search the tool catalog"),
     "policy": ("policy", "explain what would happen to a call"),
+    "acp": ("acp", "work inside an editor, by the Agent Client Protocol"),
     "doctor": ("doctor", "say what was found, and how to mend what was not"),
 }
 

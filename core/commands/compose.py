@@ -31,9 +31,7 @@ def compose(typed: str, runtime: Runtime) -> User:
     for written in (*mentions, *(name for name in dropped if name.startswith(("/", "~/")))):
         name = written if os.path.exists(locate(written, runtime)) else written.rstrip(".,;:!?)]。，、）")
         if os.path.isfile(path := locate(name, runtime)):
-            if is_credential(path, runtime.settings.policy.credentials):  # Pasted text can name one too.
-                raise UsageError(f"{name} holds credentials, so @ does not attach it. The model can ask for it.")
-            attachments[path] = attachments.get(path) or _attach(name, path)
+            attachments[path] = attachments.get(path) or attach(name, _contents(name, path), runtime)
         elif _FILE_LIKE.search(name) and not os.path.exists(path):
             missing.append(name)
     if missing:
@@ -52,13 +50,20 @@ def locate(name: str, runtime: Runtime) -> Path:
     return runtime.workspace / os.path.expanduser(name)
 
 
-def _attach(name: str, path: Path) -> Attachment:
+def _contents(name: str, path: Path) -> bytes:
     try:
-        if path.stat().st_size > FILE_BYTES:
-            raise UsageError(f"{name} is larger than {FILE_BYTES // 2**20} MiB. Ask the model to read it instead.")
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{name} cannot be read: {error.strerror}.") from error
+
+
+def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
+    """A file with these contents, from the disk or from an editor."""
+    if is_credential(locate(name, runtime), runtime.settings.policy.credentials):  # Pasted text can name one too.
+        raise UsageError(f"{name} holds credentials, so @ does not attach it. The model can ask for it.")
+    if len(data) > FILE_BYTES:
+        raise UsageError(f"{name} is larger than {FILE_BYTES // 2**20} MiB. Ask the model to read it instead.")
     if media_type := image_type(data):  # By content: a service would refuse every later request over a false name.
         if len(data) > IMAGE_BYTES:
             raise UsageError(f"{name} has {len(data):,} bytes, and services take {IMAGE_BYTES:,}. Scale it down first.")

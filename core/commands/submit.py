@@ -1,12 +1,13 @@
 """What a frontend does with the user's input, and when it starts and ends."""
 
 import re
+from collections.abc import Sequence
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import ALIASES, Command, commands
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
-from sluice.core.entries import User
+from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
@@ -15,6 +16,11 @@ _RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
 
 def is_command(text: str) -> bool:
     return bool(_SLASH.fullmatch(text.rstrip()))
+
+
+def command_in(runtime: Runtime, text: str) -> Command | None:
+    """The slash command that the text would run. Raises `UsageError` if there is none of that name."""
+    return _find_command(runtime, found[1]) if (found := _SLASH.fullmatch(text.rstrip())) else None
 
 
 def _find_command(runtime: Runtime, name: str) -> Command:
@@ -34,7 +40,9 @@ def _find_command(runtime: Runtime, name: str) -> Command:
     raise UsageError(f"There is no command /{name}. {advice} A space in front sends it as text.")
 
 
-async def submit(chat: Conversation, ui: Frontend, text: str, *, after_turn: bool = False) -> None:
+async def submit(
+    chat: Conversation, ui: Frontend, text: str, *, attached: Sequence[Attachment] = (), after_turn: bool = False
+) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     if found := _SLASH.fullmatch(text.rstrip()):
         await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or "")
@@ -42,11 +50,13 @@ async def submit(chat: Conversation, ui: Frontend, text: str, *, after_turn: boo
         from sluice.core.commands.user_shell import run_user_shell
 
         chat.run_shell(lambda: run_user_shell(chat, line))
-    elif text.strip():
-        await send_message(chat, text, after_turn=after_turn)
+    elif text.strip() or attached:
+        await send_message(chat, text, attached=attached, after_turn=after_turn)
 
 
-async def send_message(chat: Conversation, typed: str, piped: str = "", *, after_turn: bool = False) -> None:
+async def send_message(
+    chat: Conversation, typed: str, piped: str = "", *, attached: Sequence[Attachment] = (), after_turn: bool = False
+) -> None:
     """With the files, and the resources of connections, that `typed` names with `@`. Piped text attaches nothing."""
     from sluice.core.commands.compose import compose
 
@@ -58,7 +68,7 @@ async def send_message(chat: Conversation, typed: str, piped: str = "", *, after
             resources += found
             rest = rest.replace(mention, "")
     files = compose(rest, chat.runtime).attachments
-    chat.send(User("\n\n".join(filter(None, [typed, piped])), (*files, *resources)), after_turn=after_turn)
+    chat.send(User("\n\n".join(filter(None, [typed, piped])), (*attached, *files, *resources)), after_turn=after_turn)
 
 
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:

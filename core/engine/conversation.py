@@ -67,6 +67,7 @@ class Conversation(Signal[Event]):
         self._stored_queue: list[str] = []
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
+        self._plan_offer: asyncio.Task[None] | None = None
         log.on_append = self.emit
         self.subscribe(self._observe)
         # Messages that were still queued when Sluice stopped come back as the draft.
@@ -211,7 +212,7 @@ class Conversation(Signal[Event]):
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
             await self.idle_tasks.drain()
         elif end.stop_reason == "finished" and self.state.plan:
-            self.runtime.background(self._offer_plan(self.log.last(TurnEnd)))
+            self._plan_offer = self.runtime.background(self._offer_plan(self.log.last(TurnEnd)))
 
     async def _offer_plan(self, end: object) -> None:
         def is_moot() -> bool:
@@ -352,6 +353,13 @@ class Conversation(Signal[Event]):
     async def wait(self) -> None:
         while self._work:
             await asyncio.wait([self._work])
+
+    async def settle(self) -> None:
+        """Like `wait`, but also for the card that ends a plan, and for the work that it starts."""
+        await self.wait()
+        while self._plan_offer and not self._plan_offer.done():
+            await asyncio.wait([self._plan_offer])
+            await self.wait()
 
     def update(self, **changes: object) -> None:
         """Change fields of `state`, and store it."""

@@ -30,7 +30,7 @@ PARAMETER num_predict 64
 '''
 
 
-def _once(name, make):
+def once(name, make):
     """The cached folder `name`, which `make` fills if no earlier run finished doing so."""
     folder = CACHE / name
     folder.mkdir(parents=True, exist_ok=True)
@@ -42,14 +42,14 @@ def _once(name, make):
     return folder
 
 
-def program(package, name):
+def program(package, name, spec=""):
     def install(folder):
-        spec = f"{package} * cpu*" if sys.platform == "linux" else package
-        command = [sys.executable, "-m", "sluice.providers.local.fetch", "package", spec, folder, CACHE / "conda"]
+        wanted = spec or (f"{package} * cpu*" if sys.platform == "linux" else package)
+        command = [sys.executable, "-m", "sluice.providers.local.fetch", "package", wanted, folder, CACHE / "conda"]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-500:] + done.stderr
 
-    return _once(package, install) / "bin" / name
+    return once(package, install) / "bin" / name
 
 
 def gguf(size="360m"):
@@ -65,7 +65,7 @@ def gguf(size="360m"):
         source = snapshot_download(f"HuggingFaceTB/SmolLM2-{size.upper()}-Instruct", allow_patterns=files)
         export(Path(source), folder / f"{name}.gguf")
 
-    return _once(name, convert) / f"{name}.gguf"
+    return once(name, convert) / f"{name}.gguf"
 
 
 def _free_port():
@@ -136,4 +136,4 @@ def ollama(folder=None):
             command = [program("ollama", "ollama"), "create", OLLAMA_MODEL, "-f", models / "Modelfile"]
             subprocess.run(command, env=os.environ | {"OLLAMA_HOST": url}, check=True, capture_output=True)
 
-    return _ollama(folder or _once("ollama-models", create))
+    return _ollama(folder or once("ollama-models", create))

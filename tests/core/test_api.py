@@ -1,0 +1,178 @@
+import asyncio
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from sluice.core import api
+from sluice.core.api import (
+    AddRule,
+    Allow,
+    Answer,
+    ApprovalRequested,
+    Deny,
+    Edit,
+    Logged,
+    Result,
+    SetMode,
+    SluiceError,
+    TurnEnd,
+    UsageError,
+    User,
+    decode,
+    encode,
+)
+from support.server import Fail, Say, call
+from support.user import until
+
+MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
+EXAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
+EXPORTS = """
+    AddRule Allow Announcement Answer ApprovalRequested ApprovalResolved Attachment Batch CallOutput CallStarted
+    Capabilities Card Choice Compaction Conversation Decision Deny Edit Entry Event FromAgent Home Image Interrupt
+    InvalidArguments Logged Operation Option ProviderError Reasoning Reply Result Retrying Runtime Send ServerSettings
+    SetMode SetModel SluiceError Spent StartWork State StateChanged StoreError Text TurnEnd TurnStarted UNATTENDED
+    Usage UsageError User Waiting decode encode innermost
+"""
+
+
+def run_example(number):
+    return subprocess.run([sys.executable, "-c", EXAMPLES[number]], capture_output=True, text=True, timeout=100)
+
+
+async def results(chat, *choices):
+    """Of one turn. Each card gets the next choice."""
+    found, choices = [], list(choices)
+    async for event in chat.stream("Go"):
+        if isinstance(event, ApprovalRequested):
+            chat.apply(Answer(event.card.id, choices.pop(0)))
+        elif isinstance(event, Logged) and isinstance(event.entry, Result):
+            found.append(event.entry)
+    assert not choices
+    return found
+
+
+def test_the_exports_are_pinned():
+    assert sorted(api.__all__) == sorted(EXPORTS.split())
+
+
+def test_every_event_operation_and_choice_is_exported_and_in_the_manual():
+    for kind in (*get_args(api.Event), *get_args(api.Operation), *get_args(api.Choice)):
+        assert kind.__name__ in api.__all__ and f"`{kind.__name__}" in MANUAL
+
+
+def test_the_manuals_first_example_allows_only_its_own_tool(configure, server, workspace):
+    server.script(Say(calls=[("stock", {"item": "bolt"}), ("write_file", {"path": "x", "content": ""})]), "120 bolts.")
+    done = run_example(0)
+    assert (done.stdout, done.stderr) == ("120 bolts.", "")
+    assert server.requests[-1]["messages"][-2]["content"] == "120"
+    assert not (workspace / "x").exists()
+
+
+def test_the_manuals_second_example_needs_nobody(configure, server, workspace):
+    server.script(call("write_file", path="x", content=""), "None fail.", Fail(400, "No such thing"))
+    assert run_example(1).stdout.strip() == "None fail." and not (workspace / "x").exists()
+    assert "No such thing" in run_example(1).stderr
+    assert len(EXAMPLES) == 2
+
+
+async def test_a_whole_conversation_can_be_held_through_json(chat, server, workspace):
+    write = call("write_file", path="a.txt", content="é\n")
+    server.script(
+        call("spawn_subagent", agent="code_executor", prompt="Write"), write, "Wrote.", Say("Hi", reasoning="Hm")
+    )
+    sent, received = [], asyncio.Queue()
+    chat.subscribe(lambda event: (sent.append(event), received.put_nowait(encode(event))))
+    chat.apply(decode(encode(api.Send(User("Go")))))
+    events = []
+    while chat.busy or not received.empty():
+        events.append(event := decode(await received.get()))
+        if isinstance(event, ApprovalRequested):
+            chat.apply(decode(encode(Answer(event.card.id, event.card.options[0].choice))))
+    assert events == sent and (workspace / "a.txt").read_text() == "é\n"
+    assert {api.FromAgent, api.Announcement, api.ApprovalResolved, api.Reasoning} <= set(map(type, events))
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "{}", '{"type": "Nope"}', '{"type": "Answer"}', '{"type": "FromAgent"}'])
+def test_a_malformed_message_is_a_value_error(text):
+    with pytest.raises(ValueError):
+        decode(text)
+
+
+async def test_a_listener_that_raises_ends_nothing_and_is_reported_once(chat, server, runtime):
+    server.script("A reply of several pieces, each of which reaches the listener.")
+    chat.subscribe(lambda _: 1 / 0)
+    runtime.announcer.subscribe(lambda _: [][0])
+    events = [event async for event in chat.stream("Go")]
+    [end] = [event.entry for event in events if isinstance(event, Logged) and isinstance(event.entry, TurnEnd)]
+    assert end.stop_reason == "finished"
+    said = " ".join(each.text for each in runtime.announcer.history)
+    assert (said.count("ZeroDivisionError"), said.count("IndexError")) == (1, 1)
+
+
+async def test_an_answer_that_does_not_fit_leaves_the_card_waiting(chat, server, workspace):
+    server.script(call("write_file", path=".env", content="A=1"))
+    chat.send(User("Go"))
+    [card] = await until(lambda: chat.cards.waiting)
+    for choice in AddRule(("write_file",)), Edit({"nothing": 1}):
+        with pytest.raises(SluiceError):
+            chat.apply(Answer(card.id, choice))
+    chat.apply(Answer("another card", Allow()))
+    assert chat.cards.waiting == [card]
+    chat.apply(Answer(card.id, Deny("No.")))
+    chat.apply(Answer(card.id, Allow()))
+    await chat.wait()
+    assert not (workspace / ".env").exists()
+
+
+async def test_a_function_is_validated_run_and_may_fail(runtime, chat, server):
+    async def divide(a: float, json: float = 1) -> dict:
+        """Divide."""
+        return {"quotient": a / json}
+
+    runtime.add_tool(divide, read_only=True)
+    chat.apply(SetMode(auto_accept=True))
+    server.script(
+        Say(calls=[("divide", arguments) for arguments in ({"a": 6, "json": 4}, {"a": 1, "json": 0}, {"a": "x"})])
+    )
+    found = {result.call_id: result for result in await results(chat)}
+    good, zero, invalid = (found[name] for name in sorted(found))
+    assert good.text == '{"quotient":1.5}'
+    assert zero.is_error and "ZeroDivisionError" in zero.text
+    assert invalid.is_error and "a: " in invalid.text
+    [spec] = [tool["function"] for tool in server.requests[0]["tools"] if tool["function"]["name"] == "divide"]
+    assert (spec["description"], list(spec["parameters"]["properties"])) == ("Divide.", ["a", "json"])
+
+
+async def test_a_function_passes_the_gate(runtime, chat, server, workspace):
+    seen = []
+
+    def peek(file: Path):
+        seen.append(file)
+
+    def tidy():
+        seen.append("tidied")
+
+    runtime.add_tool(peek, read_only=True)
+    runtime.add_tool(tidy)
+    (workspace / ".env").write_text("TOKEN=1")
+    chat.apply(SetMode(auto_accept=True))
+    server.script(call("peek", file="a.txt"), call("peek", file=".env"), call("peek", file="../b"), call("tidy"))
+    assert [each.outcome for each in await results(chat, Deny(), Deny(), Allow())] == ["ok", "denied", "denied", "ok"]
+    chat.apply(SetMode(plan=True))
+    server.script(call("tidy"))
+    assert "Plan mode" in (await results(chat))[0].text
+    assert seen == [workspace / "a.txt", "tidied"]
+
+
+async def test_a_function_that_cannot_be_a_tool_is_refused_by_name(runtime):
+    def shell(command: str): ...
+    def many(*items: str): ...
+    def odd(lock: asyncio.Lock): ...
+
+    for function, problem in (shell, "already"), (many, "many cannot"), (odd, "odd cannot"), (lambda: 1, "its name"):
+        with pytest.raises(UsageError, match=problem):
+            runtime.add_tool(function)

@@ -1,0 +1,217 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from acp import RequestError, schema
+
+from support.editor import started
+from support.mcp import serve, tool
+from support.server import Fail, Say, call
+from support.terminal import SLUICE, sluice
+from support.user import until
+from support.window import text_of
+
+pytestmark = pytest.mark.usefixtures("configure")
+
+
+@pytest.fixture
+async def editor(workspace):
+    async with started() as editor:
+        await editor.open(workspace)
+        yield editor
+
+
+def is_running(pid):
+    return bool(subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip(b" \nZ"))
+
+
+async def test_an_edit_is_shown_asked_about_made_and_loaded_again(editor, server, workspace):
+    (file := workspace / "a.txt").write_text("one\n++ two\nthree\n")
+    edit = Say("Editing.", reasoning="Hm.", calls=[("edit_file", {"path": "a.txt", "old": "one", "new": "1"})])
+    server.script(edit, call("shell", command="touch b"), "Done, in several pieces of text.")
+    assert await editor.prompt("Change it", picks="yn") == "end_turn"
+    assert file.read_text() == "1\n++ two\nthree\n" and not (workspace / "b").exists()
+
+    (asked, options), _ = editor.requests
+    first, second = editor.of("tool_call")
+    diff = asked.content[0]
+    assert (asked.tool_call_id, first.kind, first.locations[0].path) == (first.tool_call_id, "edit", str(file))
+    assert (diff.path, diff.old_text, diff.new_text) == (str(file), "one\n++ two\nthree\n", "1\n++ two\nthree\n")
+    assert [option.kind for option in options[:3]] == ["allow_once", "allow_always", "reject_once"]
+    ends = {update.tool_call_id: update for update in editor.of("tool_call_update")}
+    assert (ends[first.tool_call_id].status, ends[first.tool_call_id].content) == ("completed", [diff])
+    assert ends[second.tool_call_id].status == "failed"
+    assert editor.said().endswith("Done, in several pieces of text.") and "Hm." in editor.said("agent_thought_chunk")
+
+    await editor.agent.close_session(session_id=editor.session)
+    async with started() as later:
+        [listed] = (await later.agent.list_sessions(cwd=str(workspace))).sessions
+        assert (listed.session_id, listed.title) == (editor.session, "Change it")
+        await later.agent.load_session(cwd=str(workspace), session_id=editor.session, mcp_servers=[])
+        assert (later.said("user_message_chunk"), later.of("tool_call_update")[0].content) == ("Change it", [diff])
+        await later.prompt("And now?", session=editor.session)
+    assert "Change it" in text_of(server.requests[-1])
+
+
+async def test_modes_rules_and_a_made_up_answer(editor, server, workspace):
+    async def set_mode(mode):
+        await editor.agent.set_session_mode(session_id=editor.session, mode_id=mode)
+
+    def write(name):
+        return call("write_file", path=f"notes/{name}", content="")
+
+    await set_mode("plan")
+    server.script(write("planned"))
+    await editor.prompt("Go", picks="n")
+    await set_mode("auto-accept")
+    server.script(call("list_dir"), write("made up"), write("a"), write("b"))
+    await editor.prompt("Go", picks="ea")
+    assert sorted(os.listdir(workspace / "notes")) == ["a", "b"] and len(editor.requests) == 3
+    await set_mode("work")
+    server.script(call("write_file", path="c", content=""))
+    await editor.prompt("Go")
+    assert (workspace / "c").exists()
+    await set_mode("ask")
+    await editor.prompt("/auto on")
+    modes = [update.current_mode_id for update in editor.of("current_mode_update")]
+    assert modes[-2:] == ["ask", "auto-accept"]
+    with pytest.raises(RequestError, match="no mode"):
+        await set_mode("anything")
+
+
+async def test_a_plan_is_approved_within_its_prompt_and_the_task_list_is_shown(editor, server, workspace):
+    await editor.agent.set_session_mode(session_id=editor.session, mode_id="plan")
+    tasks = call("task_list", active=["Write a"])
+    server.script("I would write a.", tasks, call("write_file", path="a", content="x"))
+    assert await editor.prompt("Plan it", picks="w") == "end_turn" and (workspace / "a").exists()
+    assert [(each.content, each.status) for each in editor.of("plan")[-1].entries] == [("Write a", "in_progress")]
+    assert editor.of("current_mode_update")[-1].current_mode_id == "work"
+    await editor.prompt("/diff")
+    assert "+x" in editor.said()
+
+
+@pytest.mark.parametrize("reply", [Say("Half", hang=True), call("shell", command="touch x")])
+async def test_cancelling_stops_a_reply_or_a_card(editor, server, workspace, reply):
+    server.script(reply)
+    prompt = asyncio.create_task(editor.prompt("Go"))
+    await until(lambda: editor.said() or editor.requests)
+    with pytest.raises(RequestError, match="still working"):
+        await editor.prompt("More")
+    await editor.agent.cancel(session_id=editor.session)
+    assert await prompt == "cancelled"
+    assert await editor.prompt("Go on") == "end_turn" and not (workspace / "x").exists()
+
+
+async def test_commands_report_ask_and_confirm(editor, server, workspace):
+    [offered] = await until(lambda: editor.of("available_commands_update"))
+    names = {command.name for command in offered.available_commands}
+    assert {"undo", "compact", "model"} <= names and not names & {"new", "quit"}
+    with pytest.raises(RequestError, match="not offered"):
+        await editor.prompt("/clear")
+    server.script(call("write_file", path="a", content="x"), "The first reply.")
+    await editor.prompt("Write", picks="y")
+    await editor.prompt("/details")
+    assert "1. " in editor.said()
+    await editor.prompt("1")
+    assert "+x" in editor.said()
+    await editor.prompt("/details")
+    await editor.prompt("Not a number")
+    assert "Not a number" in text_of(server.requests[-1])
+    await editor.prompt("/rename")
+    await editor.prompt("Herons")
+    assert editor.of("session_info_update")[-1].title == "Herons"
+    await editor.prompt("/undo", picks="y")
+    await editor.prompt("/undo", picks="y")
+    assert not (workspace / "a").exists()
+    await editor.prompt("!echo mine")
+    assert "mine" in editor.of("tool_call_update")[-1].content[0].content.text
+
+
+async def test_each_session_has_its_own_folder_and_servers(editor, server, workspace, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    entry = serve("wiki", [tool("get_page", read_only=True)])
+    first = editor.session
+    await editor.open(other, [schema.McpServerStdio(name="wiki", env=[], **entry)])
+    server.script(call("wiki__get_page"), call("shell", command="touch here"))
+    await editor.prompt("Go", picks="yy")
+    assert [update.status for update in editor.of("tool_call_update")].count("completed") == 2
+    assert (other / "here").exists() and not (workspace / "here").exists()
+    await editor.prompt("Go", session=first)
+    assert "get_page" not in json.dumps(server.requests[-1])
+
+
+async def test_files_in_a_prompt_are_attached_but_for_credentials(editor, server, workspace):
+    def embedded(name, text):
+        resource = schema.TextResourceContents(uri=(workspace / name).as_uri(), text=text)
+        return schema.EmbeddedResourceContentBlock(type="resource", resource=resource)
+
+    (linked := workspace / "my notes.txt").write_text("On disk.")
+    link = schema.ResourceContentBlock(type="resource_link", name="notes", uri=linked.as_uri())
+    await editor.prompt("Compare", link, embedded("b.txt", "In the editor."))
+    assert "On disk." in text_of(server.requests[-1]) and "In the editor." in text_of(server.requests[-1])
+    with pytest.raises(RequestError, match="credentials"):
+        await editor.prompt("See", embedded(".env", "PASSWORD=1"))
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("can_write", [True, False])
+async def test_unsaved_changes_are_read_built_on_and_kept_by_undo(server, workspace, can_write):
+    (file := workspace / "a.txt").write_bytes(b"saved\r\n")
+    async with started(read_text_file=True, write_text_file=can_write) as editor:
+        editor.buffers[str(file)] = "saved\nunsaved\n"
+        await editor.open(workspace)
+        server.script(call("read_file", path="a.txt"), call("edit_file", path="a.txt", old="unsaved", new="edited"))
+        await editor.prompt("Go", picks="yy")
+        assert "unsaved" in server.requests[1]["messages"][-1]["content"]
+        if not can_write:
+            assert file.read_bytes() == b"saved\r\n" and "save it first" in text_of(server.requests[-1])
+            return
+        assert (file.read_bytes(), editor.buffers[str(file)]) == (b"saved\r\nedited\r\n", "saved\nedited\n")
+        await editor.prompt("/undo", picks="y")
+        assert file.read_bytes() == b"saved\r\nunsaved\r\n"
+
+
+async def test_a_failed_turn_is_an_error_and_can_be_retried(editor, server):
+    server.script(Fail(400, "No such thing"))
+    with pytest.raises(RequestError, match="No such thing"):
+        await editor.prompt("Go")
+    assert await editor.prompt("/retry") == "end_turn" and editor.said().endswith("Done.")
+
+
+def test_a_malformed_message_gets_an_error_and_the_next_one_an_answer(workspace):
+    def request(method, **params):
+        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+    codes = {
+        "{not json": -32700,
+        "42": -32600,
+        request("no/such"): -32601,
+        request("session/new"): -32602,
+        request("session/new", cwd="relative", mcpServers=[]): -32602,
+        request("session/load", cwd=str(workspace), sessionId="nope", mcpServers=[]): -32602,
+        request("session/prompt", sessionId="nope", prompt=[]): -32602,
+        request("initialize", protocolVersion=1): None,
+    }
+    with subprocess.Popen([SLUICE, "acp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as agent:
+        for line, code in codes.items():
+            print(line, file=agent.stdin, flush=True)
+            assert json.loads(agent.stdout.readline()).get("error", {}).get("code") == code, line
+        agent.stdin.close()
+        assert agent.wait(20) == 0
+
+
+@pytest.mark.parametrize("how", ["closes its pipe", "ends the agent"])
+async def test_an_editor_that_goes_away_loses_nothing_and_leaves_nothing(editor, server, workspace, how):
+    server.script(Say("Starting.", calls=[("shell", {"command": "echo so far; echo $$ >pid; exec sleep 300"})]))
+    prompt = asyncio.create_task(editor.prompt("Go", picks="y"))
+    await until(lambda: any(update.content for update in editor.of("tool_call_update")))
+    pid = int(await until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text()))
+    editor.process.stdin.close() if how == "closes its pipe" else editor.process.send_signal(signal.SIGTERM)
+    await asyncio.wait_for(editor.process.wait(), 20)
+    await asyncio.gather(prompt, return_exceptions=True)
+    await until(lambda: not is_running(pid))
+    stored = sluice("export", editor.session).stdout
+    assert "Starting." in stored and "so far" in stored and "Sluice stopped during" not in stored

@@ -1,0 +1,57 @@
+"""Sluice's text as the protocol's content. Editors render Markdown, so outside text is fenced or escaped."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from acp import schema
+
+ToolContent = (
+    schema.ContentToolCallContent
+    | schema.FileEditToolCallContent
+    | schema.TerminalToolCallContent
+    | schema.ToolCallContentSession
+)
+_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+
+
+def text_block(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=text)
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>]", r"\\\g<0>", text)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def markdown(text: str) -> ToolContent:
+    return schema.ContentToolCallContent(type="content", content=text_block(text))
+
+
+def diffs(unified: str, workspace: Path) -> list[ToolContent]:
+    """The protocol wants the text before and after, so each hunk becomes one such pair."""
+    found: list[ToolContent] = []
+    lines, path = iter(unified.split("\n")), ""
+    for line in lines:
+        if line.startswith("+++ "):
+            path = str(workspace / line.removeprefix("+++ "))
+        elif path and (sizes := _HUNK.match(line)):
+            old, new = _sides(lines, int(sizes[1] or 1), int(sizes[2] or 1))
+            found.append(schema.FileEditToolCallContent(type="diff", path=path, old_text=old or None, new_text=new))
+    return found
+
+
+def _sides(lines: Iterator[str], old_size: int, new_size: int) -> tuple[str, str]:
+    """Reads one hunk. It goes by the sizes, as a line that was added may look like a header."""
+    old: list[str] = []
+    new: list[str] = []
+    while (len(old) < old_size or len(new) < new_size) and (line := next(lines, None)) is not None:
+        if line.startswith((" ", "-")):
+            old.append(f"{line[1:]}\n")
+        if line.startswith((" ", "+")):
+            new.append(f"{line[1:]}\n")
+    return "".join(old), "".join(new)
