@@ -28,6 +28,11 @@ class Home(NamedTuple):
     def settings_file(self) -> Path:
         return self.config / "config.toml"
 
+    @property
+    def copy_file(self) -> Path:
+        """The last text that was copied, where the clipboard may not have taken it."""
+        return self.cache / "copy.txt"
+
     def of_workspace(self, workspace: Path) -> Path:
         """The folder for what belongs to a workspace but must not be in it."""
         return self.data / "workspaces" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Whatever is in a file that people write, it loads or gives an error that names the file."""
 
+import asyncio
 import contextlib
 import json
 
@@ -105,7 +106,7 @@ def test_any_change_to_an_export_imports_whole_or_not_at_all(store, export, tmp_
     with loaded_or_named(path):
         log = store.resume(from_json(store, path))
         assert to_markdown(store, log) and to_json(store, log)
-        store.delete(log.id)
+        asyncio.run(store.delete(log.id))
     assert len(store.headers()) == before
 
 

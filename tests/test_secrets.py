@@ -74,7 +74,7 @@ async def test_a_key_that_streams_in_pieces_is_never_stored(home, sizes):
     for size in [*sizes, len(text)]:
         log.stream(TEXT, text[:size])
         text = text[size:]
-        log._flush()
+        log._partials.flush()
         assert not has_part_of_key(store.open(log.id).partial(TEXT).partition(",")[0])
     assert store.open(log.id).partial(TEXT) == "It is [redacted key], and sk-Zq81mXv3 is not."
     store.close()

@@ -131,9 +131,8 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             status: int = await frontend.main(chat, " ".join(args.prompt), opening)
             return status
     finally:
-        for chat in runtime.conversations.values():
-            if chat.state.draft and not chat.saved:
-                _complain(f"This draft could not be saved:\n{chat.state.draft}")
+        for text in runtime.unsaved:
+            _complain(f"This could not be saved:\n{text}")
 
 
 async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:

@@ -47,7 +47,7 @@ async def copy(text: str, write: Callable[[str], None], home: Home) -> str:
         said = [f"{size} are too many for the terminal's clipboard."]
     if os.environ.get("TMUX") and await _took(("tmux", "load-buffer", "-w", "-"), data):
         said.append("It is in tmux's paste buffer.")
-    file = home.cache / "copy.txt"
+    file = home.copy_file
     try:
         await asyncio.to_thread(write_atomically, file, data)
         said.append(f"If pasting fails, use {file}")

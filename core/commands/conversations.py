@@ -1,5 +1,6 @@
 """Commands on whole conversations."""
 
+import asyncio
 import itertools
 import os
 import time
@@ -14,7 +15,7 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Reply, User, spoken
 from sluice.core.errors import UsageError
 from sluice.core.files import write_atomically
-from sluice.core.store.exchange import to_json, to_markdown
+from sluice.core.store.exchange import from_json, to_json, to_markdown
 from sluice.core.store.log import Header
 from sluice.core.store.search import search_conversations
 from sluice.core.text import one_line
@@ -108,20 +109,24 @@ async def delete(chat: Conversation, ui: Frontend, argument: str) -> None:
     if chat is chat.runtime.current:
         _start_fresh(chat, ui)
     await chat.runtime.delete(chat.id)
-    chat.runtime.announcer.say(f"Deleted “{title}”.")
+    memory = " What was saved to memory stays: /memory shows it." if chat.runtime.memory.read() else ""
+    chat.runtime.announcer.say(f"Deleted “{title}”.{memory}")
 
 
 async def export(chat: Conversation, ui: Frontend, argument: str) -> None:
-    if not (name := argument or await ui.ask("Export to (.md or .json)", f"sluice-{chat.id}.md")):
+    if not (name := argument or await ui.ask("Export to (.md or .json)", f"~/sluice-{chat.id}.md")):
         return
     path = locate(name, chat.runtime)
     if not os.path.isdir(path.parent) or (os.path.exists(path) and not os.path.isfile(path)):
         raise UsageError(f"{path} cannot be written: name an ordinary file in a folder that exists.")
     if os.path.lexists(path) and not await ui.confirm(f"Replace {path}?"):
         return
+    store = chat.runtime.store
+    is_apart = chat.log.stored and not store.writer.is_behind  # What waits to be stored is only in this store's queue.
     write = to_json if path.suffix.lower() == ".json" else to_markdown
     try:
-        write_atomically(path, write(chat.runtime.store, chat.log).encode())
+        text = await store.in_thread(lambda own: write(own, own.open(chat.id))) if is_apart else write(store, chat.log)
+        await asyncio.to_thread(write_atomically, path, text.encode())
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
     chat.runtime.announcer.say(f"Exported to {path}.")
@@ -129,6 +134,7 @@ async def export(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def import_file(chat: Conversation, ui: Frontend, argument: str) -> None:
     if name := argument or await ui.ask("The exported .json file"):
-        log_id = chat.runtime.import_file(locate(name, chat.runtime))
+        path = locate(name, chat.runtime)
+        log_id = await chat.runtime.store.in_thread(lambda store: from_json(store, path))
         go_to(chat.runtime.open(log_id), ui)
         chat.runtime.announcer.say(f"Imported {name}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import unquote, urlsplit
 
@@ -16,6 +17,7 @@ from sluice.core.dialogs import Progress
 from sluice.core.errors import SluiceError, ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
 from sluice.core.store.search import Document, document_keys, forget_documents, put_document
+from sluice.core.store.store import Store
 from sluice.core.text import count, one_line
 from sluice.core.tools.names import SEPARATOR, Spellings
 from sluice.core.tools.repair import repaired
@@ -140,7 +142,7 @@ class Sync:
 
     async def forget(self) -> None:
         await self.stop()
-        forget_documents(self._env.store.db, self._connection.server.source)
+        await self._env.store.in_thread(lambda store: forget_documents(store.db, self._connection.server.source))
         self._env.store.set_fact(self._owner, "sync", [])
 
     async def _run(self, job: Job) -> None:
@@ -149,16 +151,15 @@ class Sync:
         gone = set() if job.done else {key for key in document_keys(db, source) if key.startswith(job.key_prefix)}
         try:
             async for batch in self._pages(job) if job.tool else self._resources(job, gone.discard):
-                with db.transaction():
-                    for key, title, text in batch:
-                        put_document(db, Document(source, job.key_prefix + key, title, text[:DOCUMENT_CHARS]))
-                        gone.discard(job.key_prefix + key)
-                    self._save(job)
+                documents = [Document(source, job.key_prefix + key, title, text) for key, title, text in batch]
+                await self._env.store.in_thread(partial(self._put, documents))
+                gone -= {document.key for document in documents}
+                self._save(job)
                 for watcher in self._watchers:
                     watcher(job.done, job.total)
                 if "read" not in self._connection.server.settings.scopes:
                     raise ToolError("The read scope was turned off.")
-            forget_documents(db, source, gone)
+            await self._env.store.in_thread(lambda store: forget_documents(store.db, source, gone))
             job.state = "finished"
         except SluiceError as error:
             job = self.jobs[-1]
@@ -166,6 +167,11 @@ class Sync:
         self._save(job)
         self._task = None
         self._env.notify(f"{self._connection.name}: {self.status}", assertive=bool(job.problem))
+
+    def _put(self, documents: list[Document], store: Store) -> None:
+        with store.db.transaction():
+            for document in documents:
+                put_document(store.db, document._replace(text=document.text[:DOCUMENT_CHARS]))
 
     async def _resources(self, job: Job, keep: Callable[[str], None]) -> AsyncIterator[list[Item]]:
         listed = await self._connection.request(lambda session: session.resources())

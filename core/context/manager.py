@@ -115,6 +115,7 @@ class ContextManager:
         await self._prepare()
         await self._fit_window(overflowed=overflowed)
         self.publish()
+        await self._log.flush()  # Nothing is sent that a crash could lose.
         self._observers.on_send(self._model())
         view, epoch = self.view, self.view.epoch.entry
         return Request(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sluice.core.cards import Cards
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
-from sluice.core.errors import MessageBlocked, StoreError, UsageError
+from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import (
@@ -32,7 +31,6 @@ from sluice.core.protocol import (
 from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
-from sluice.core.store.recovery import catch_up
 from sluice.core.text import one_line, printable
 from sluice.providers.messages import Usage
 from sluice.providers.secrets import redact
@@ -63,7 +61,6 @@ class Conversation(Signal[Event]):
         self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
         self.jobs = Jobs(self._on_job)
         self._blocked: list[User] = []  # Messages that a hook did not let through.
-        self.saved = True  # False while a full disk keeps `state` or `queue` from the store.
         self._stored_queue: list[str] = []
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
@@ -165,7 +162,6 @@ class Conversation(Signal[Event]):
             self._changed()
             return
         self.agent.model()  # A wrong model must fail before the message is taken.
-        self._catch_up()
         self._note_move()
         if self._hooks.check_messages:  # Nothing is stored before they have passed it.
             self.queue.append(message)
@@ -288,12 +284,6 @@ class Conversation(Signal[Event]):
     def require_idle(self) -> None:
         if self.busy:
             raise UsageError("A turn is running. Wait for it, or stop it first.")
-        self._catch_up()
-
-    def _catch_up(self) -> None:
-        if not self.saved:
-            self._changed()
-        catch_up(self.log)
 
     def _finished(self, seq_before: int, work: asyncio.Task[Any]) -> None:
         if self._shell and self.runs_shell_beside:  # It has outlasted the turn.
@@ -303,10 +293,9 @@ class Conversation(Signal[Event]):
         end = next(self.log.forwards(TurnEnd, after=seq_before), None) if self.follow_ups else None
         if self.follow_ups and not self.queue and (not end or end.entry.stop_reason == "finished"):
             self.queue.append(self.follow_ups.pop(0))
-        # Work that stored nothing may have met a full disk, where another turn would only fail again.
+        # After work that stored nothing, another turn would only fail in the same way.
         if self.queue and not work.cancelled() and self.log.last_seq > seq_before:
-            with contextlib.suppress(StoreError):  # The work has reported it, and the frontend takes the queue back.
-                self.start_turn()
+            self.start_turn()
         self.emit(StateChanged())
 
     def deliver_queued(self) -> None:
@@ -328,21 +317,11 @@ class Conversation(Signal[Event]):
         return "" if self.busy else self.take_queued()
 
     def _changed(self) -> None:
-        """The change holds even if it cannot be stored yet."""
-        try:
-            self._save()
-        except StoreError as error:
-            if self.saved:
-                what = "The draft is" if self.state.draft or self.queue else "This conversation's settings are"
-                self.notify(f"{what} not saved. {error}", assertive=True)
-            self.saved = False
-        self.emit(StateChanged())
-
-    def _save(self) -> None:
         self.log.save_state()
         if (queued := [message.text for message in self.queue + self.follow_ups]) != self._stored_queue:
             self.runtime.store.set_fact(self.id, "queue", queued)
-        self._stored_queue, self.saved = queued, True
+        self._stored_queue = queued
+        self.emit(StateChanged())
 
     def interrupt(self) -> None:
         """Stop the user's command, or else the turn. The frontend takes queued messages with `take_undelivered`."""
@@ -418,8 +397,6 @@ class Conversation(Signal[Event]):
             self.interrupt()
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
         await self.jobs.close()
-        with contextlib.suppress(StoreError):  # It has been reported.
-            self._catch_up()
         if "work" in vars(self):
             await self.work.close()
         if "agent" in vars(self):

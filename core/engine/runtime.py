@@ -19,7 +19,7 @@ from sluice.core.crash import explain
 from sluice.core.engine.announcer import Announcer
 from sluice.core.engine.conversation import Conversation
 from sluice.core.entries import State
-from sluice.core.errors import UsageError
+from sluice.core.errors import StoreError, UsageError
 from sluice.core.gate.rules import check_rules
 from sluice.core.home import Home
 from sluice.core.instructions.sources import Sources
@@ -78,6 +78,7 @@ class Runtime:
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
         self._tasks: set[asyncio.Task[Any]] = set()
         self.config = Config(self.home.settings_file, self._apply, self.announcer.say)
+        self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
         self.settings_problem = ""  # Only if `lenient`.
         try:
             self.config.reload()
@@ -101,7 +102,9 @@ class Runtime:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.home.data)
+        store = Store(self.home.data)
+        store.writer.on_problem = lambda text: self.announcer.say(text, assertive=True)
+        return store
 
     @cached_property
     def providers(self) -> Providers:
@@ -257,9 +260,12 @@ class Runtime:
         from sluice.core.engine.work import prune, workspaces_of
 
         workspaces = workspaces_of(self.store.open(log_id)) if self.store.has(log_id) else set()
-        self.store.delete(log_id)
-        for workspace in workspaces:
-            await prune(self.store, self.home, self.config, Path(workspace))
+        try:
+            await self.store.delete(log_id)
+        finally:
+            self.home.copy_file.unlink(missing_ok=True)
+            for workspace in workspaces:
+                await prune(self.store, self.home, self.config, Path(workspace))
 
     def search(self, query: str = "", limit: int = -1) -> list[Hit]:
         """The stored conversations of every workspace that match, newest first. With no query, all of them."""
@@ -333,6 +339,7 @@ class Runtime:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._flush_store()
         self.announcer.flush()
         if "connections" in vars(self):
             await self.connections.close()
@@ -346,7 +353,14 @@ class Runtime:
             if is_over_limit:
                 await prune(self.store, self.home, self.config, self.workspace)
         if "store" in vars(self):
+            await self._flush_store()
+            self.unsaved = self.store.unsaved_text()
             self.store.close()
+
+    async def _flush_store(self) -> None:
+        if "store" in vars(self):
+            with contextlib.suppress(StoreError):  # It has been announced.
+                await self.store.writer.flush()
 
     async def __aenter__(self) -> Self:
         return self

@@ -48,6 +48,7 @@ class Gate:
         self._log.append(decision)
         if decision.decision != "run":
             return Result(call.id, decision.tool, told, "denied", decision.subject, kind=call.tool.kind)
+        await self._log.flush()  # After a crash, the log must show that the call may have run.
         call.ctx.approved = decision.by == "user"
         output = await self._run(call, prepared)
         if not output.is_error:

@@ -122,7 +122,7 @@ def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, 
         raise msgspec.ValidationError("a time is out of range")
     state = replace(source.state, auto_accept=False, work=False)
     header = Header(ids[source.id], parent, source.workspace, source.created, source.created, state)
-    log = Log(store.db, header, stored=False)
+    log = Log(store.writer, header, stored=False)
     with log.writing():
         for item in source.entries:
             if not log.last_seq < item.seq < END // 2:

@@ -1,11 +1,9 @@
 """One conversation's append-only log."""
 
-import asyncio
 import contextlib
 import hashlib
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import msgspec
@@ -20,19 +18,16 @@ from sluice.core.entries import (
     Result,
     Rewind,
     State,
-    TurnEnd,
     UserShell,
     spoken,
 )
-from sluice.core.errors import StoreError
 from sluice.core.store import fulltext
-from sluice.core.store.database import Database, encode, storable
-from sluice.core.text import HARMLESS_CHARS, unfinished_key
-from sluice.providers.secrets import redact
+from sluice.core.store.database import encode, storable
+from sluice.core.store.partials import REASONING, TEXT, Partials
+from sluice.core.store.writer import Key, Statement, Writer
 
-FLUSH_SECONDS = 0.5
-PARTIAL_CHARS = 256 * 1024  # How much of a running call's latest output survives a crash.
-TEXT, REASONING = "text", "reasoning"  # The channels of a streaming reply. A call's channel is its id.
+__all__ = ["END", "REASONING", "TEXT", "USER_COMMAND", "USER_OUTPUT", "Header", "Log", "searchable", "sound_time"]
+
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
@@ -78,25 +73,34 @@ def _kind(kind: type) -> str:
     return kind.__name__.lower()
 
 
-class Log:
-    """Nothing is stored until there is an entry or a draft, so an unused conversation leaves no trace."""
+def _decoded(seq: int, at: object, body: str) -> Logged[Entry]:
+    try:
+        entry = _decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+        entry = Note(f"Entry {seq} of this conversation is damaged and was left out.", "damaged")
+    return Logged(seq, sound_time(at), entry)
 
-    def __init__(self, db: Database, header: Header, *, stored: bool) -> None:
+
+class Log:
+    """Nothing is stored until there is an entry or a draft, so an unused conversation leaves no trace.
+
+    In an event loop no write waits or fails: what the `Writer` has not stored yet is read from its queue.
+    """
+
+    def __init__(self, writer: Writer, header: Header, *, stored: bool) -> None:
         self.id = header.id
         self.header = header
         self.state = header.state
         self.stored = stored
         self.on_append: Callable[[Logged[Entry]], None] = lambda _: None
-        # While the disk is full: what has happened and cannot be had again, and the end of the turn that it stopped.
-        self.unstored: list[Entry] = []
-        self.unstored_end: TurnEnd | None = None
-        self._db = db
-        self._unflushed: defaultdict[str, list[str]] = defaultdict(list)
-        self._flush_timer: asyncio.TimerHandle | None = None
+        self._writer = writer
+        self._db = writer.db
+        self._partials = Partials(writer, self.id, lambda statements: self.write("partials", object(), statements))
         self.reload()
 
     def reload(self) -> None:
-        self.last_seq: int = self._db.execute("SELECT max(seq) FROM entries WHERE conversation = ?", self.id)[0][0] or 0
+        [(last_stored,)] = self._db.execute("SELECT max(seq) FROM entries WHERE conversation = ?", self.id)
+        self.last_seq: int = max([last_stored or 0, *self._writer.waiting(self.id, "entries")])
         self._rewound: list[range] = []
         self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
         self._apply_rewinds()
@@ -110,17 +114,29 @@ class Log:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        """Makes many writes one transaction. It waits for the database, so it is not for a chat's event loop."""
         with self._db.transaction():
-            if not self.stored:
-                row = *self.header[:-1], encode(self.state)
-                self._db.execute("INSERT OR IGNORE INTO conversations VALUES (?, ?, ?, ?, ?, ?)", *row)
+            self._create()
             yield
-        self.stored = True
+
+    def _create(self) -> None:
+        if not self.stored:
+            insert = "INSERT OR IGNORE INTO conversations VALUES (?, ?, ?, ?, ?, ?)"
+            self._writer.write(Key(self.id, "header"), [(insert, *self.header[:-1], encode(self.state))], self.header)
+            self.stored = True
+
+    def write(self, table: str, name: object, statements: Sequence[Statement], value: object = None) -> None:
+        self._create()
+        self._writer.write(Key(self.id, table, name), statements, value)
+
+    async def flush(self) -> None:
+        """Returns once all that was written is on disk. Raises `StoreError` if it cannot be yet."""
+        await self._writer.flush()
 
     def save_state(self) -> None:
         if self.stored or self.state.draft:
-            with self.writing():
-                self._db.execute("UPDATE conversations SET state = ? WHERE id = ?", encode(self.state), self.id)
+            update = "UPDATE conversations SET state = ? WHERE id = ?", encode(self.state), self.id
+            self.write("state", None, [update], self.state)
 
     def append(self, entry: E) -> Logged[E]:  # type: ignore[misc]
         logged = self.append_quietly(entry)
@@ -131,30 +147,20 @@ class Log:
         body = encode(entry)
         # What is handed on is what a restart would read, so that both give the same prompt.
         logged = Logged(self.last_seq + 1, at or time.time(), cast(E, _decode(body)))
-        channels = _channels(entry)
-        try:
-            self._insert(logged, body, channels)
-        except StoreError:
-            if channels:
-                self.unstored.append(entry)
-            raise
-        self._drop_unflushed(channels)
+        statements = [*self._insertion(logged, body), *self._partials.drop(_channels(entry))]
+        self.write("entries", logged.seq, statements, logged)
         self.last_seq = logged.seq
         if isinstance(entry, Rewind):
             self._rewinds.append(range(entry.to, logged.seq))
             self._apply_rewinds()
         return logged
 
-    def _insert(self, logged: Logged[Entry], body: str, replaced: tuple[str, ...]) -> None:
-        with self.writing():
-            self._db.execute(
-                "INSERT INTO entries (conversation, seq, type, at, body) VALUES (?, ?, ?, ?, ?)",
-                *(self.id, logged.seq, _kind(type(logged.entry)), logged.at, body),
-            )
-            if not self.header.parent and (words := fulltext.indexable(searchable(logged.entry))):
-                self._db.execute("INSERT INTO entry_words (rowid, text) VALUES (last_insert_rowid(), ?)", words)
-            self._db.execute("UPDATE conversations SET updated = ? WHERE id = ?", logged.at, self.id)
-            self._forget(*replaced)
+    def _insertion(self, logged: Logged[Entry], body: str) -> Iterator[Statement]:
+        row = self.id, logged.seq, _kind(type(logged.entry)), logged.at, body
+        yield "INSERT INTO entries (conversation, seq, type, at, body) VALUES (?, ?, ?, ?, ?)", *row
+        if not self.header.parent and (words := fulltext.indexable(searchable(logged.entry))):
+            yield "INSERT INTO entry_words (rowid, text) VALUES (last_insert_rowid(), ?)", words
+        yield "UPDATE conversations SET updated = ? WHERE id = ?", logged.at, self.id
 
     def backwards(self, *kinds: type[E], before: int = END) -> Iterator[Logged[E]]:
         """Newest first, read as needed, without what was rewound. No kinds means all."""
@@ -189,21 +195,22 @@ class Log:
             f"ORDER BY seq {order} LIMIT ?"
         )
         page = 2  # Most readers want one or two entries, and some want all.
-        while rows := self._db.execute(sql, self.id, start, *map(_kind, kinds), page):
-            for start, at, body in rows:
-                try:
-                    entry = _decode(body)
-                except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
-                    if kinds and Note not in kinds:
-                        continue
-                    entry = Note(f"Entry {start} of this conversation is damaged and was left out.", "damaged")
-                yield Logged(start, sound_time(at), cast(E, entry))
+        while True:
+            waiting = self._writer.waiting(self.id, "entries")
+            rows = self._db.execute(sql, self.id, start, *map(_kind, kinds), page)
+            found = {seq: (seq, at, body) for seq, at, body in rows}
+            later = (seq for seq in waiting if (seq > start if order == "ASC" else seq < start))
+            if not (seqs := sorted({*found, *later}, reverse=order == "DESC")[:page]):
+                return
+            for start in seqs:
+                item = waiting.get(start) or _decoded(*found[start])
+                if not kinds or isinstance(item.entry, kinds):
+                    yield cast("Logged[E]", item)
             page = min(page * 4, 512)
 
     def put_blob(self, data: bytes) -> str:
         blob_id = hashlib.sha256(data).hexdigest()[:16]
-        with self.writing():
-            self._db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", self.id, blob_id, data)
+        self.write("blobs", blob_id, [("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", self.id, blob_id, data)], data)
         return blob_id
 
     def put_text(self, text: str) -> str:
@@ -211,6 +218,9 @@ class Log:
 
     def blob(self, blob_id: str) -> bytes | None:
         """Its own, or that of a log that it descends from."""
+        for owner in filter(None, (self.id, self.header.parent)):
+            if (data := self._writer.waiting(owner, "blobs").get(blob_id)) is not None:
+                return cast(bytes, data)
         rows = self._db.execute(
             "WITH RECURSIVE line (id) AS (VALUES (?) UNION SELECT parent FROM conversations JOIN line USING (id)) "
             "SELECT data FROM blobs WHERE conversation IN line AND id = ?",
@@ -219,50 +229,11 @@ class Log:
         return rows[0][0] if rows else None
 
     def stream(self, channel: str, text: str) -> None:
-        """Keep text that is on screen but in no entry yet. It reaches the disk within FLUSH_SECONDS."""
-        self._unflushed[channel].append(text)
-        self._flush_timer = self._flush_timer or asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush)
-
-    def _flush(self) -> None:
-        self._flush_timer = None
-        # On a failure the text stays in memory, and the next append reports the cause.
-        with contextlib.suppress(StoreError):
-            with self.writing():
-                held = {channel: self._flush_channel(channel) for channel in self._unflushed}
-            self._unflushed = defaultdict(list, {channel: [text] for channel, text in held.items() if text})
-
-    def _flush_channel(self, channel: str) -> str:
-        """Returns what is held back, because it may turn out to be a key."""
-        text = "".join(self._unflushed[channel])
-        recent = self._flushed(channel, HARMLESS_CHARS) + text
-        cut = max(0, len(text) - unfinished_key(recent))
-        text, held = text[:cut], text[cut:]
-        is_output = channel not in (TEXT, REASONING)
-        if is_output or redact(recent) != recent:  # A key may have begun in an earlier row.
-            text = redact(self._flushed(channel) + text)[-PARTIAL_CHARS if is_output else 0 :]
-            self._forget(channel)
-        if text:
-            self._db.execute("INSERT INTO partials VALUES (?, ?, ?)", self.id, channel, storable(text))
-        return held
-
-    def _flushed(self, channel: str, last_rows: int = -1) -> str:
-        sql = "SELECT text FROM partials WHERE conversation = ? AND channel = ? ORDER BY rowid DESC LIMIT ?"
-        return "".join(text for (text,) in reversed(self._db.execute(sql, self.id, channel, last_rows)))
+        """Keep text that is on screen but in no entry yet."""
+        self._partials.add(channel, text)
 
     def partial(self, channel: str) -> str:
-        return self._flushed(channel) + "".join(self._unflushed.get(channel, []))
+        return self._partials.text(channel)
 
     def discard(self, *channels: str) -> None:
-        self._forget(*channels)
-        self._drop_unflushed(channels)
-
-    def _forget(self, *channels: str) -> None:
-        for channel in channels:
-            self._db.execute("DELETE FROM partials WHERE conversation = ? AND channel = ?", self.id, channel)
-
-    def _drop_unflushed(self, channels: tuple[str, ...]) -> None:
-        for channel in channels:
-            self._unflushed.pop(channel, None)
-        if self._flush_timer and not self._unflushed:
-            self._flush_timer.cancel()
-            self._flush_timer = None
+        self.write("partials", object(), self._partials.drop(channels))

@@ -50,6 +50,12 @@ def to_format_2(db: sqlite3.Connection) -> None:
             "WHERE CASE WHEN type = 'result' AND json_valid(body) THEN json_extract(body, '$.tool') END = ?",
             (json.dumps(traits), tool),
         )
+    db.execute(
+        "INSERT INTO facts SELECT owner, 'seen ' || file.key, file.value FROM facts, "
+        "json_each(CASE WHEN name = 'files seen' AND json_valid(facts.value) THEN facts.value END) AS file "
+        "WHERE file.type = 'array'"
+    )
+    db.execute("DELETE FROM facts WHERE name = 'files seen'")
     # Disclosure is in the log now. What an epoch advertises stays, and a tool is promoted again when it is next used.
     db.execute("DELETE FROM facts WHERE name IN ('tools shown', 'tools promoted', 'tools told')")
 

@@ -16,33 +16,12 @@ def child_channel(call_id: str) -> str:
 
 
 def end_turn(log: Log, end: TurnEnd) -> None:
-    """Keep what was streaming, give every call a result, and store the end. After a failure, see `catch_up`."""
-    log.unstored_end = end
-    _close_open_parts(log, end)
-    log.append(end)
-    log.unstored_end = None
-
-
-def catch_up(log: Log) -> None:
-    """Store what a full disk kept out of the log."""
-    _store_unstored(log)
-    if log.unstored_end:
-        _close_open_parts(log, log.unstored_end)
-        log.append_quietly(log.unstored_end)  # Frontends were told when the turn ended.
-        log.unstored_end = None
-
-
-def _store_unstored(log: Log) -> None:
-    while log.unstored:
-        log.append(log.unstored.pop(0))  # Which puts it back if it fails again.
-
-
-def _close_open_parts(log: Log, end: TurnEnd) -> None:
-    _store_unstored(log)
+    """Keep what was streaming, give every call a result, and store the end."""
     _answer_open_calls(log)
     partial = AssistantMessage(log.partial(TEXT), log.partial(REASONING))
     if partial.text or partial.reasoning:
         log.append(Reply(partial, log.state.model, "error" if end.stop_reason == "error" else "interrupted"))
+    log.append(end)
 
 
 def recover(log: Log, why: str = "Sluice stopped during this turn.") -> bool:

@@ -1,20 +1,22 @@
 """All conversations, and the small facts that are kept beside them."""
 
+import asyncio
 import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from sluice.core.entries import FilesChanged, State, User, UserShell
+from sluice.core.entries import Entry, FilesChanged, Logged, State, User, UserShell, spoken
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.store.database import Database, encode, storable
 from sluice.core.store.log import END, Header, Log, sound_time
 from sluice.core.store.recovery import recover
+from sluice.core.store.writer import Key, Statement, Writer
 
 T = TypeVar("T")
 _decode_state = msgspec.json.Decoder(State).decode
@@ -32,27 +34,41 @@ def header_of(row: Any) -> Header:
     return Header(row[0], row[1], row[2], sound_time(row[3]), sound_time(row[4]), state)
 
 
+def _decode_fact(value: str, shape: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(value, type=shape)
+    except msgspec.DecodeError:
+        return None
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.db = Database(folder / "sluice.db")
+        self.writer = Writer(self.db)
         self._locks = folder / "locks"
         self._claims: dict[str, int] = {}
 
     def create(self, workspace: Path | str, state: State, parent: str | None = None) -> Log:
         now = time.time()
-        return Log(self.db, Header(new_id(), parent, storable(str(workspace)), now, now, state), stored=False)
+        return Log(self.writer, Header(new_id(), parent, storable(str(workspace)), now, now, state), stored=False)
 
     def open(self, id_or_prefix: str) -> Log:
         """For reading. `claim` it before writing."""
         prefix = storable(id_or_prefix).strip().lower()
+        if header := self.writer.waiting(prefix, "header").get(None):
+            return Log(self.writer, header, stored=True)
         rows = self.db.execute("SELECT * FROM conversations WHERE id BETWEEN ? AND ? LIMIT 2", prefix, prefix + "~")
         if len(rows) != 1 or not prefix:
             problem = "More than one conversation has" if rows and prefix else "No conversation has"
             raise UsageError(f"{problem} an id that starts with {id_or_prefix!r}. `sluice list` shows them.")
-        return Log(self.db, header_of(rows[0]), stored=True)
+        return Log(self.writer, self._current(header_of(rows[0])), stored=True)
+
+    def _current(self, header: Header) -> Header:
+        return header._replace(state=self.writer.waiting(header.id, "state").get(None, header.state))
 
     def has(self, log_id: str) -> bool:
-        return bool(self.db.execute("SELECT 1 FROM conversations WHERE id = ?", log_id))
+        sql = "SELECT 1 FROM conversations WHERE id = ?"
+        return bool(self.writer.waiting(log_id, "header") or self.db.execute(sql, log_id))
 
     def children(self, log_id: str) -> list[str]:
         rows = self.db.execute("SELECT id FROM conversations WHERE parent = ? ORDER BY created", log_id)
@@ -97,13 +113,18 @@ class Store:
         sql = "SELECT * FROM conversations c WHERE parent IS NULL AND workspace = coalesce(?, workspace)"
         sql += """ AND (EXISTS (SELECT 1 FROM entries WHERE conversation = c.id) OR instr(state, '"draft":'))"""
         rows = self.db.execute(f"{sql} ORDER BY updated DESC LIMIT ?", workspace and storable(str(workspace)), limit)
-        return [header_of(row) for row in rows]
+        stored = [self._current(header_of(row)) for row in rows]
+        unlisted = self.writer.owners - {header.id for header in stored}
+        waiting = [header for owner in unlisted for header in self.writer.waiting(owner, "header").values()]
+        here = workspace and storable(str(workspace))
+        new = [header for header in waiting if not header.parent and here in (None, header.workspace)]
+        return [*new, *stored][: limit if limit >= 0 else None]
 
     def sent_messages(self, workspace: Path, limit: int = 200) -> list[str]:
         """What the user sent in this workspace, newest first, each text once."""
         texts: dict[str, None] = {}
         for header in self.headers(workspace, limit):
-            for item in Log(self.db, header, stored=True).backwards(User, UserShell):
+            for item in Log(self.writer, header, stored=True).backwards(User, UserShell):
                 match item.entry:
                     case User(text=text):
                         texts[text] = None
@@ -115,38 +136,57 @@ class Store:
 
     def copy(self, source: Log, target: Log, after: int = 0, before: int = END) -> None:
         """Start the empty `target` with entries of `source`, under the same numbers."""
-        span = source.id, after, before
-        with target.writing():
-            self.db.execute(
+        statements: list[Statement] = [
+            (
                 "INSERT INTO entries (conversation, seq, type, at, body) "
                 "SELECT ?, seq, type, at, body FROM entries WHERE conversation = ? AND seq > ? AND seq < ?",
-                *(target.id, *span),
+                *(target.id, source.id, after, min(before, source.last_seq + 1)),
             )
-            if not target.header.parent:  # A sub-agent reads its parent's blobs, and is not indexed.
-                self.db.execute(
-                    "INSERT INTO blobs SELECT ?, id, data FROM blobs WHERE conversation = ?", target.id, source.id
-                )
-                self.db.execute(
+        ]
+        if not target.header.parent:  # A sub-agent reads its parent's blobs, and is not indexed.
+            statements += [
+                ("INSERT INTO blobs SELECT ?, id, data FROM blobs WHERE conversation = ?", target.id, source.id),
+                (
                     "INSERT INTO entry_words (rowid, text) SELECT copy.id, text FROM entries copy "
                     "JOIN entries original ON original.conversation = ? AND original.seq = copy.seq "
                     "JOIN entry_words ON entry_words.rowid = original.id WHERE copy.conversation = ?",
                     *(source.id, target.id),
-                )
+                ),
+            ]
+        target.write("copy", None, statements)
+        if self.writer.waiting(target.id, "copy"):  # Until it is made, readers find the entries in the queue.
+            entries: Iterator[Logged[Entry]] = source.forwards(after=after, rewound=True)
+            for item in entries:
+                if item.seq < before:
+                    target.write("entries", item.seq, [], item)
         target.reload()
 
-    def delete(self, log_id: str) -> None:
+    async def delete(self, log_id: str) -> None:
+        from sluice.core.store.erasure import erase
+
         self.claim(log_id)
-        with self.db.transaction():
-            # A fork shares the logs of earlier sub-agents, and inherits them.
-            self.db.execute(
-                "UPDATE conversations AS child SET parent = coalesce(("
-                " SELECT fork.id FROM conversations fork JOIN entries e ON e.conversation = fork.id"
-                " WHERE fork.parent IS NULL AND fork.id != child.parent AND fork.updated >= child.created"
-                " AND e.type = 'result' AND instr(e.body, '\"child\":\"' || child.id)), parent) WHERE parent = ?",
-                log_id,
-            )
-            self.db.execute("DELETE FROM conversations WHERE id = ?", log_id)
-        self.release(log_id)
+        try:
+            await self.in_thread(lambda store: erase(store.db, log_id))
+        finally:
+            self.release(log_id)
+
+    async def in_thread(self, work: Callable[["Store"], T]) -> T:
+        """For work that takes long. It follows every earlier write, and has a connection of its own."""
+
+        def with_connection() -> T:
+            with contextlib.closing(Store(self.db.path.parent)) as store:
+                return work(store)
+
+        await self.writer.flush()
+        return await asyncio.to_thread(with_connection)
+
+    def unsaved_text(self) -> list[str]:
+        """The messages, replies and drafts that are only in memory."""
+        texts = []
+        for owner in sorted(self.writer.owners):
+            texts += [spoken(item.entry) for item in self.writer.waiting(owner, "entries").values()]
+            texts += [state.draft for state in self.writer.waiting(owner, "state").values()]
+        return list(filter(None, texts))
 
     def file_changes(self) -> Iterator[FilesChanged]:
         """Those of every conversation, newest first."""
@@ -157,16 +197,23 @@ class Store:
     def fact(self, owner: str | Path, name: str, shape: type[T]) -> T | None:
         """The owner is a conversation's id or a workspace. A damaged fact counts as missing."""
         rows = self.db.execute("SELECT value FROM facts WHERE owner = ? AND name = ?", storable(str(owner)), name)
-        try:
-            return msgspec.json.decode(rows[0][0], type=shape) if rows else None
-        except msgspec.DecodeError:
-            return None
+        value = self.writer.waiting(str(owner), "facts").get(name) or (rows and rows[0][0])
+        return _decode_fact(value, shape) if value else None
+
+    def facts(self, owner: str, prefix: str, shape: type[T]) -> dict[str, T]:
+        """Those whose names start with the prefix, by the rest of their names."""
+        rows = dict(self.db.execute("SELECT name, value FROM facts WHERE owner = ?", owner))
+        rows |= self.writer.waiting(owner, "facts")
+        found = ((name, _decode_fact(value, shape)) for name, value in rows.items() if name.startswith(prefix))
+        return {name.removeprefix(prefix): fact for name, fact in found if fact is not None}
 
     def set_fact(self, owner: str | Path, name: str, value: object) -> None:
-        with self.db.transaction():
-            self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", storable(str(owner)), name, encode(value))
+        encoded = encode(value)
+        insert = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", storable(str(owner)), name, encoded
+        self.writer.write(Key(str(owner), "facts", name), [insert], encoded)
 
     def close(self) -> None:
         for log_id in list(self._claims):
             self.release(log_id)
+        self.writer.close()
         self.db.close()

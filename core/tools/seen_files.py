@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sluice.core.store.log import END
 from sluice.core.store.store import Store
 
-_FACT = "files seen"
+_FACT = "seen "  # And the file's address. With a fact for each file, noting one costs the same however many there are.
 Position = tuple[int, int]  # A line and a column, each from 1.
 Span = tuple[Position, Position]
 END_OF_FILE: Position = END, 1
@@ -37,7 +37,7 @@ class SeenFiles:
     def __init__(self, store: Store, log_id: str) -> None:
         self._store = store
         self._log_id = log_id
-        self._versions = store.fact(log_id, _FACT, _Versions) or {}
+        self._versions = store.facts(log_id, _FACT, list[_Version])
 
     def _latest(self, path: Path) -> _Version:
         versions = self._versions.get(path.as_uri())
@@ -57,16 +57,22 @@ class SeenFiles:
         latest = self._latest(path)
         spans = _merged((latest.spans if digest == latest.digest else ()) + ((span,) if span else ()))
         if (digest, spans) != (latest.digest, latest.spans):
-            self._versions.setdefault(path.as_uri(), []).append(_Version(seq, digest, spans, is_own))
-            self._store.set_fact(self._log_id, _FACT, self._versions)
+            versions = self._versions.setdefault(path.as_uri(), [])
+            versions.append(_Version(seq, digest, spans, is_own))
+            self._save(self._log_id, {path.as_uri(): versions})
 
     def forget_from(self, seq: int) -> None:
         """What was learned in turns that are taken back is no longer known."""
-        self._versions = self._before(seq)
-        self._store.set_fact(self._log_id, _FACT, self._versions)
+        changed = {file: versions for file, versions in self._before(seq).items() if versions != self._versions[file]}
+        self._versions |= changed
+        self._save(self._log_id, changed)
 
     def copy_to(self, log_id: str, before: int = END) -> None:
-        self._store.set_fact(log_id, _FACT, self._before(before))
+        self._save(log_id, self._before(before))
+
+    def _save(self, log_id: str, changed: _Versions) -> None:
+        for file, versions in changed.items():
+            self._store.set_fact(log_id, _FACT + file, versions)
 
     def _before(self, seq: int) -> _Versions:
         return {file: [each for each in versions if each.seq < seq] for file, versions in self._versions.items()}

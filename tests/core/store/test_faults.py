@@ -2,15 +2,20 @@
 
 import asyncio
 import contextlib
+import hashlib
 import random
+import shutil
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from sluice.core.entries import Logged, Reply, Result, State, TurnEnd, User
+from sluice.core.commands.navigation import let_go
+from sluice.core.entries import FilesChanged, Logged, Reply, Result, State, TurnEnd, User
 from sluice.core.errors import SluiceError, StoreError
 from sluice.core.protocol import CallOutput
+from sluice.core.snapshots.copies import NoCopy
 from sluice.core.store.exchange import open_whole, to_json, to_markdown
 from sluice.core.store.search import search_conversations
 from sluice.core.store.store import Store
@@ -55,8 +60,7 @@ async def test_what_a_full_disk_kept_out_is_stored_once_there_is_room(chat, runt
     chat.send(User("first"))
     await chat.wait()
     stop_filling()
-    with pytest.raises(StoreError):
-        chat.send(User("too early"))
+    assert len(server.requests) == 1
     disk.free()
     chat.send(User("second"))
     await chat.wait()
@@ -64,8 +68,95 @@ async def test_what_a_full_disk_kept_out_is_stored_once_there_is_room(chat, runt
         kept,
         ("user", "second"),
     ]
-    assert [end.entry.stop_reason for end in ends] == ["error", "finished"]
-    assert [end.entry.stop_reason for end in chat.log.forwards(TurnEnd)] == ["error", "finished"]
+    assert [end.entry.stop_reason for end in ends] == ["error" if moment is CallOutput else "finished", "finished"]
+    assert list(Store(runtime.home.data).open(chat.id).forwards(TurnEnd)) == ends
+
+
+async def test_a_reply_and_a_draft_are_stored_after_their_conversation_is_left(user, chat, runtime, server, disk):
+    server.script("All of this reply was shown.")
+    disk.fill_at(chat, Text)
+    await user.say("first")
+    chat.update(draft="unsent")
+    await user.say("/new")
+    await let_go(chat)
+    assert runtime.open(chat.id).state.draft == "unsent"
+    disk.free()
+    await runtime.close()
+    log = Store(runtime.home.data).open(chat.id)
+    assert (log.last(Reply).entry.message.text, log.state.draft) == ("All of this reply was shown.", "unsent")
+
+
+async def test_what_is_still_unsaved_at_the_end_is_handed_over(user, chat, runtime, server, disk):
+    server.script("The reply.")
+    disk.fill_at(chat, Text)
+    await user.say("first")
+    chat.update(draft="unsent")
+    await runtime.close()
+    assert runtime.unsaved == ["The reply.", "unsent"]
+
+
+async def test_a_long_result_outlasts_a_full_disk(user, chat, runtime, server, disk):
+    runtime.allow = ("shell",)
+    server.script(call("shell", command="seq 100000 110000"))
+    disk.fill_at(chat, CallOutput)
+    await user.say("count")
+    disk.free()
+    await chat.log.flush()
+    log = Store(runtime.home.data).open(chat.id)
+    result = log.last(Result).entry
+    assert result.outcome == "ok" and log.blob(result.whole).count(b"\n") == 10001
+
+
+async def test_nothing_waits_for_another_programs_lock(user, chat, runtime, server):
+    await user.say("first")
+    with contextlib.closing(sqlite3.connect(runtime.store.db.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        chat.update(draft="typed meanwhile")  # Each of these would block this very thread, and so the rollback.
+        chat.send(User("second"))
+        fork = runtime.fork(chat)
+        await asyncio.sleep(0.1)
+        assert [item.entry.text for item in fork.log.forwards(User)] == ["first", "second"]
+        assert fork.id in [header.id for header in runtime.store.headers()] and len(server.requests) == 1
+        other.rollback()
+    await chat.wait()
+    assert len(server.requests) == 2
+    assert [item.entry.text for item in Store(runtime.home.data).open(fork.id).forwards(User)] == ["first", "second"]
+
+
+async def test_a_data_folder_that_is_deleted_meanwhile_is_noticed(user, chat, runtime):
+    await user.say("first")
+    shutil.rmtree(runtime.home.data)
+    await user.say("second")
+    assert "has been deleted" in chat.log.last(TurnEnd).entry.error
+
+
+async def test_a_deleted_conversation_leaves_no_trace(user, chat, runtime, server, workspace, home):
+    word = "xylophonequartz"
+    runtime.allow = ("write_file", "shell")
+    kept = runtime.new()
+    kept.log.append(User("another conversation"))
+    server.script(call("write_file", path=f"{word}.txt", content=word), call("shell", command="cat *.txt; rm *.txt"))
+    await user.say(f"{word} " * 2000)
+    home.cache.mkdir(exist_ok=True)
+    home.copy_file.write_text(word)
+    assert [version for item in chat.log.forwards(FilesChanged) for version in item.entry.changes]
+    await user.say("/delete", True)
+    files = [path for path in home.config.rglob("*") if path.is_file()]
+    assert [path for path in files if word[:12].encode() in path.read_bytes()] == []
+    with runtime.snapshots.copies() as copies, pytest.raises(NoCopy):
+        copies.get(hashlib.sha256(word.encode()).hexdigest())
+    assert runtime.search("another")
+
+
+@needs_modes
+def test_a_read_only_store_of_format_1_opens(home):
+    home.data.mkdir()
+    shutil.copyfile(Path(__file__).parents[2] / "fixtures/format-1.db", file := home.data / "sluice.db")
+    file.chmod(0o400)
+    before = file.read_bytes()
+    listed = subprocess.run([*UNPRIVILEGED, SLUICE, "list"], capture_output=True, text=True, check=True).stdout
+    exported = subprocess.run([*UNPRIVILEGED, SLUICE, "export", listed[:12]], capture_output=True, text=True)
+    assert "## You" in exported.stdout and file.read_bytes() == before
 
 
 async def test_a_draft_a_switch_and_a_queue_outlast_a_full_disk(chat, runtime, disk):
@@ -77,10 +168,12 @@ async def test_a_draft_a_switch_and_a_queue_outlast_a_full_disk(chat, runtime, d
     chat.occupy(asyncio.Event().wait)
     chat.send(User("queued"))
     assert chat.take_queued() == "queued"
+    with pytest.raises(StoreError):
+        await chat.log.flush()
     assert sum("not saved" in said.text for said in runtime.announcer.history) == 1
     disk.free()
-    await chat.close()
-    state = runtime.store.open(chat.id).state
+    await runtime.close()
+    state = Store(runtime.home.data).open(chat.id).state
     assert (state.draft, state.auto_accept) == ("unsent", True)
 
 
@@ -88,9 +181,9 @@ async def test_a_store_that_a_newer_sluice_migrates_meanwhile_is_left_alone(user
     await user.say("first")
     with contextlib.closing(sqlite3.connect(runtime.store.db.path)) as newer:
         newer.execute("PRAGMA user_version = 99")
-    with pytest.raises(StoreError, match="newer Sluice"):
         await user.say("second")
-    assert chat.log.last(User).entry.text == "first"
+        assert "newer Sluice" in chat.log.last(TurnEnd).entry.error
+        assert newer.execute("SELECT count(*) FROM entries WHERE type = 'user'").fetchone() == (1,)
 
 
 def test_a_store_from_a_backup_becomes_private_again(home):

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 import stat
 import subprocess
@@ -118,15 +119,15 @@ def test_an_unusable_database_is_named_and_left_alone(configure, home, harm, wor
 
 
 @pytest.mark.parametrize(("pragma", "words"), [("max_page_count = 1", "disk is full"), ("query_only = 1", "read-only")])
-async def test_a_store_that_cannot_grow_refuses_the_message_and_recovers(user, chat, runtime, pragma, words):
+async def test_a_store_that_cannot_grow_keeps_the_message_and_recovers(user, chat, runtime, pragma, words):
     await user.say("first")
     runtime.store.db.execute(f"PRAGMA {pragma}")
-    with pytest.raises(StoreError, match=words):
-        await user.say("second " * 5000)
+    await user.say(second := "second " * 5000)
+    assert words in chat.log.last(TurnEnd).entry.error
     runtime.store.db.execute("PRAGMA max_page_count = 1000000")
     runtime.store.db.execute("PRAGMA query_only = 0")
     await user.say("third")
-    assert texts(chat.log.forwards(User)) == ["first", "third"]
+    assert texts(Store(runtime.home.data).open(chat.id).forwards(User)) == ["first", second, "third"]
 
 
 def test_a_migration_applies_whole_or_not_at_all(home, monkeypatch):
@@ -151,10 +152,10 @@ def test_a_fork_outlives_its_source_with_blobs_sub_agents_and_search(store):
     source.append(Result("1", "spawn_subagent", "cut", whole=(blob := source.put_blob(b"whole")), child=child.id))
     fork = store.create("/project", State())
     store.copy(source, fork)
-    store.delete(source.id)
+    asyncio.run(store.delete(source.id))
     assert (fork.blob(blob), store.children(fork.id)) == (b"whole", [child.id])
     assert [hit.conversation.id for hit in search_conversations(store.db, "findable")] == [fork.id]
-    store.delete(fork.id)
+    asyncio.run(store.delete(fork.id))
     for table in "conversations", "entries", "blobs", "entry_words":
         assert store.db.execute(f"SELECT * FROM {table}") == []
     with pytest.raises(UsageError):
