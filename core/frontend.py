@@ -6,7 +6,7 @@ from sluice.core.commands.answers import answer_card
 from sluice.core.commands.completion import Files, Suggestion, Word, suggest_commands, word_before
 from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
-from sluice.core.commands.overview import Standing, home_relative, standing
+from sluice.core.commands.overview import Standing, home_relative, loaded, standing
 from sluice.core.commands.review import Review, Spot
 from sluice.core.commands.submit import before_draft, command_in, farewell, is_command, send_message, submit, welcome
 from sluice.core.commands.table import BUILT_IN, commands
@@ -55,6 +55,7 @@ __all__ = [
     "farewell",
     "home_relative",
     "is_command",
+    "loaded",
     "searchable",
     "send_message",
     "standing",

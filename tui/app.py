@@ -104,6 +104,8 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self.redraw()
         self._attention.on_event(chat, event)
         self.main.status.on_chat_event(chat, event)
+        if isinstance(event, ApprovalResolved):  # The workspace may be trusted now.
+            self.ui.list_loaded()
         if chat is self.main.chat and (said := self.runtime.announcer.history):
             self.main.notices.follow(event, said[-1])
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from sluice.core.api import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Review, Row, commands, submit, welcome
+from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Review, Row, commands, loaded, submit, welcome
 from sluice.tui.external import run_editor
 from sluice.tui.screens.forms import Confirmation, Editor, LogView, Question, Reader
 from sluice.tui.screens.menu import MenuDialog
@@ -41,12 +41,23 @@ class FullScreen:
         try:
             if opening:
                 await opening(self)
+            self.list_loaded()
             await welcome(self._screen.chat, self)
         except BaseException:
             self._screen.composer.give_back(prompt, self._screen.chat)
             raise
         if prompt:
             await self.send(self._screen.chat, prompt)
+
+    def list_loaded(self) -> None:
+        """Bring an empty conversation's list of what it is given up to date."""
+
+        async def look() -> None:
+            self._screen.welcome.loaded = await loaded(self._runtime)
+            self._app.redraw()
+
+        if not self._screen.chat.log.last_seq:
+            self._runtime.background(look())
 
     async def send(self, chat: Conversation, text: str, *, after_turn: bool = False) -> None:
         try:
@@ -107,6 +118,7 @@ class FullScreen:
 
     def switch(self, conversation: Conversation) -> None:
         self._app.show(conversation)
+        self.list_loaded()
 
     def set_draft(self, text: str) -> None:
         self._screen.composer.give_back(text, self._screen.chat)

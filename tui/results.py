@@ -35,7 +35,8 @@ def shows_output(result: Result) -> bool:
 def without_status(output: str, summary: str) -> str:
     """A command's output without the last line, if that only tells the model what the summary says."""
     rest, _, last = output.rpartition("\n")
-    return rest if last.lower() == f"[{summary.lower()}]" else output
+    is_note = last.startswith("[") and last.endswith("]")
+    return rest if is_note and summary and summary.lower() in last.lower() else output
 
 
 def joins_run(result: Result) -> bool:

@@ -10,9 +10,9 @@ def plan_card(state: State) -> Card:
     """Each `Allow` names the mode in which the work is to be done."""
     options = (
         Option("y", "start", Allow()),
-        Option("w", "start in work mode", Allow({"mode": "work"})),
-        Option("a", "start with auto-accept", Allow({"mode": "auto-accept"})),
-        Option("s", "start, asking at each step", Allow({"mode": "ask"})),
+        Option("w", "start in work mode", Allow({"mode": "work"}), brief="in work mode"),
+        Option("a", "start with auto-accept", Allow({"mode": "auto-accept"}), brief="with auto-accept"),
+        Option("s", "start, asking at each step", Allow({"mode": "ask"}), brief="asking first"),
         Option("n", "keep planning", Deny()),
     )
     now = "work" if state.work else "auto-accept" if state.auto_accept else "ask"

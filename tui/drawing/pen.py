@@ -76,14 +76,14 @@ class Pen(NamedTuple):
             rows[limit - 1 :] = [" ".join([*rows[limit - 1 : end], "…"])]
         return [self.line(margin, (row, look)) for row in rows]
 
-    def hints(self, hints: Iterable[tuple[str, str]], margin: Span = MARGIN, look: str = "accent bold") -> list[Strip]:
+    def hints(self, hints: Iterable[tuple[str, str]], margin: Span = MARGIN, spaces: int = 3) -> list[Strip]:
         """Keys and what they do, on as many lines as they need. One without a key is left out."""
         rows: list[list[Span]] = []
-        gap = "   ", "text"
+        gap = " " * spaces, "text"
         for key, what in hints:
             if not key:
                 continue
-            hint = [(key, look), (f" {what}", "muted")]
+            hint = [(key, "accent bold"), (f" {what}", "muted")]
             if rows and width_of([*rows[-1], gap, *hint]) <= self.width:
                 rows[-1] += [gap, *hint]
             else:

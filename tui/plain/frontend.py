@@ -23,6 +23,7 @@ from sluice.core.frontend import (
     explain,
     farewell,
     is_command,
+    loaded,
     searchable,
     submit,
     welcome,
@@ -92,6 +93,8 @@ class Plain(Console):
     async def _read(self, prompt: str, opening: Opening | None) -> None:
         if opening:
             await self._do(opening(self))
+        if not self._chat.log.last_seq and (given := await loaded(self._runtime)):
+            self.write(labelled("Loaded", "; ".join(given)))
         await self._do(welcome(self._chat, self))
         if prompt:
             await self._send(prompt)

@@ -50,7 +50,7 @@ class Sheet:
     def _name(self, file: FileDiff) -> Block:
         name = tail(flat(revealed(file.path)), max(self.width - 24, 16))
         about = facts("" if file.status == "changed" else file.status, file.note)
-        return Headline((), ((name, "bold"), *diff_stat([file]), *about), ruled=True)
+        return Headline((), ((name, "bold"), *diff_stat([file]), *about))
 
     def _lines(self, file: FileDiff, number: int) -> list[Block]:
         hunk = next(part for part in parse(file.hunks[number].text, file.path) if isinstance(part, Hunk))
@@ -74,6 +74,8 @@ class Sheet:
     def rows(self, place: Place) -> Sequence[Row]:
         """Those of the place's block, over its comment."""
         rows = self.blocks(place)[place.block].rows(self.width)
+        if place.hunk == NAME:
+            rows = [row._replace(fill="surface") for row in rows]
         if (text := self._comments.get(spot := self.spot(place))) and (spot.number or place.hunk == NAME):
             lead = (("  » ", "surface accent bold"),), (("    ", "surface"),)
             return [*rows, *wrap(((text, "accent"),), self.width, *lead, fill="surface")]

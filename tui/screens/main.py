@@ -20,9 +20,11 @@ from sluice.tui.widgets.panel import Panel
 from sluice.tui.widgets.queue import Queue
 from sluice.tui.widgets.status import Status
 from sluice.tui.widgets.suggestions import Suggestions
+from sluice.tui.widgets.tasks import Tasks
 from sluice.tui.widgets.welcome import Welcome
 
 MIN_WIDTH, ROOMY = 8, 24  # Columns, and rows.
+ROWS_PER_TASK = 8  # The task list takes one of so many rows.
 MAX_QUEUED, MAX_SUGGESTIONS = 3, 8
 
 
@@ -41,6 +43,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self.welcome = Welcome(keys)
         self.transcript = Transcript(chat)
         self.cards = CardView(keys)
+        self.tasks = Tasks()
         self.queue = Queue()
         self.notices = Notices()
         self.activity = Activity(keys, reduced_motion=runtime.settings.reduced_motion)
@@ -52,7 +55,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self._visited: object = None  # The last card that had the keys.
 
     def compose(self) -> ComposeResult:
-        yield from (self.welcome, self.transcript, self.cards, self.queue, self.notices, self.suggestions)
+        yield from (self.welcome, self.transcript, self.cards, self.tasks, self.queue, self.notices, self.suggestions)
         yield from (self.activity, self.composer, self.dialogs, self.status)
 
     def show(self, chat: Conversation) -> None:
@@ -126,7 +129,9 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self.status.draw(pen, chat, focused=self._has_keys(self.status))
         self.notices.draw(pen, self._share(4, least=2))
         self.queue.draw(pen, 0 if dialog or self.keyed is self.cards else 1 if self._is_tight else MAX_QUEUED, chat)
-        return [self.status, self.notices, self.queue]
+        shows_tasks = chat.busy and not (dialog or chat.cards.waiting)
+        self.tasks.draw(pen, self.app.size.height // ROWS_PER_TASK if shows_tasks else 0, chat.tasks)
+        return [self.status, self.notices, self.queue, self.tasks]
 
     def _draw_input(self, pen: Pen, room: int) -> list[Panel]:
         """Draw the open dialog, or else the draft."""

@@ -24,6 +24,7 @@ SPINNER = "⠋⠙⠸⠴⠦⠇"
 SPIN_SECONDS = 0.2
 WRITING, THINKING, WAITING = "Writing", "Thinking", "Waiting for the model"
 BAR_CELLS = 12
+SLOW_SECONDS = 3  # After which a command is offered the background.
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Work:
     started: float = field(default_factory=time.monotonic)
     retry_at: float = 0
     calls: dict[str, str] = field(default_factory=dict)
+    called: float = 0  # When the model's latest call started.
     done: int = 0
     total: int | None = None
     task: asyncio.Task[Any] | None = None
@@ -71,6 +73,7 @@ class Activity(Panel):
                 work.retry_at = time.monotonic() + event.seconds
             case CallStarted():
                 work.calls[event.call_id] = event.tool
+                work.called = work.called if event.tool == USER_SHELL else time.monotonic()
             case Logged(entry=Result(call_id=call_id)):
                 work.calls.pop(call_id, None)
                 work.doing = WAITING
@@ -106,6 +109,8 @@ class Activity(Panel):
         stop = f"{self._keys.hint('interrupt')} {'cancels' if self.jobs else 'stops'}"
         if chat.runs_shell_beside and not self.jobs:
             stop += " your command"
+        elif work and self._is_slow(work) and chat.jobs.has_foreground:
+            stop = f"{self._keys.hint('background') or '/jobs'} to the background · {stop}"
         self.lines = [pen.rule(*parts, right=[(stop, "muted")] if stoppable else [])]
         if work and not self._tick:
             period = SPIN_SECONDS if self._spins(work) else 1
@@ -117,6 +122,9 @@ class Activity(Panel):
         if self.jobs:
             return self.jobs[-1]
         return None if chat.cards.waiting else self._turns.get(chat.id)
+
+    def _is_slow(self, work: Work) -> bool:
+        return bool(work.calls) and time.monotonic() - work.called >= SLOW_SECONDS
 
     def _spins(self, work: Work) -> bool:
         """Whether to animate the spinner. While text streams there is motion enough, and every frame counts."""

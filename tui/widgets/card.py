@@ -89,9 +89,12 @@ class CardView(Panel):
         if self._covered:
             return []
         if self._focused:
-            whole = pen.hints([(option.key, option.label) for option in card.options], self._bar)
-            brief = [(option.key, option.brief or option.label) for option in card.options]
-            return whole if len(whole) == 1 else pen.hints(brief, self._bar)
+            whole = [(option.key, option.label) for option in card.options]
+            brief = [(option.key, option.brief or option.label) for option in card.options if not option.key.isdigit()]
+            if numbers := [option.key for option in card.options if option.key.isdigit()]:  # The body lists them.
+                whole = brief = [("–".join(dict.fromkeys([numbers[0], numbers[-1]])), "choose"), *brief]
+            forms = (pen.hints(hints, self._bar, spaces) for hints, spaces in ((whole, 3), (brief, 3), (brief, 2)))
+            return min(forms, key=len)
         hints = [(self._keys.hint("focus"), "to answer")]
         hints += [(self._keys.hint("allow"), option.label) for option in card.options[:1] if option.key == "y"]
         if card.auto_accept_helps:

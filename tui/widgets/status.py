@@ -16,12 +16,14 @@ from sluice.tui.drawing.pen import MARGIN, Pen, flat, tail
 from sluice.tui.drawing.rows import Span, Spans, width_of
 from sluice.tui.keys import Keymap
 from sluice.tui.widgets.panel import Panel
+from sluice.tui.widgets.tasks import done
 
 NEARLY_FULL = 0.8
+WORDY_COLUMNS = 80  # With so many for each, a mode is named in two words.
 MIN_TIMED_SECONDS = 0.1  # A quicker reply says nothing of the model's speed.
 # As the line narrows, each of these steps gives one fact its next shorter form. After its last form, a fact goes.
 GIVING_WAY = (
-    "cache folder grants speed context badge model effort tasks branch context folder cost tasks "
+    "cache folder grants speed context badge model effort branch context folder tasks cost "
     "model branch folder grants jobs model context"
 )
 
@@ -91,7 +93,9 @@ class Status(Panel):
         now = self._standing[1]
         switch = _switch(chat.state.auto_accept, focused=focused)
         self._switch_width = width_of(switch)
-        modes = [span for mode in now.modes for span in ((f" {mode.upper()} ", "accent bold reverse"), (" ", "text"))]
+        is_wordy = pen.width >= WORDY_COLUMNS * len(now.modes)
+        names = [f" {mode} mode " if is_wordy else f" {mode} " for mode in now.modes]
+        modes = [span for name in names for span in ((name, "accent bold reverse"), (" ", "text"))]
         room = pen.width - width_of([MARGIN, *modes, *switch]) - 1
         left, right = _fitted((*self._place(now), *self._usage(chat)), self._under_way(chat, now), room)
         self.lines = [pen.on("surface").line(MARGIN, *left, right=[*right, (" ", "text"), *modes, *switch])]
@@ -121,7 +125,14 @@ class Status(Panel):
     def _under_way(self, chat: Conversation, now: Standing) -> tuple[Fact, ...]:
         """What runs, or may run, without the user."""
         grants = f"allows {', '.join(now.grants)}" if now.grants else ""
-        return self._badge(chat), _fact("grants", grants, count(len(now.grants), "rule"), look="warning")
+        progress = f"{done(chat.tasks)}/{len(chat.tasks)}" if done(chat.tasks) < len(chat.tasks) else ""
+        jobs = len(chat.jobs.running)
+        return (
+            self._badge(chat),
+            _fact("tasks", progress and f"tasks {progress}"),
+            _fact("jobs", count(jobs, "job") if jobs else "", look="accent"),
+            _fact("grants", grants, count(len(now.grants), "rule"), look="warning"),
+        )
 
     def _badge(self, chat: Conversation) -> Fact:
         """News of the conversations that are off screen."""

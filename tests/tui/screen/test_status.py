@@ -1,11 +1,13 @@
 """The status line, the empty conversation, and the keys for what waits on a turn."""
 
+from pathlib import Path
+
 import pytest
 
 from sluice.core.entries import User
 from sluice.providers.messages import Usage
-from support.screen import ESC, FOCUS_IN, ctrl, on_screen
-from support.server import Say
+from support.screen import ESC, FOCUS_IN, TAB, ctrl, on_screen
+from support.server import Say, call
 from support.terminal import Terminal, sluice
 
 
@@ -23,10 +25,13 @@ def head(workspace):
 @pytest.mark.parametrize(
     ("width", "ending"),
     [
-        (220, "project · fix/quotes · mock/model · context 25% of 32k · $0.12 · cache 50% allows shell(make *) PLAN"),
-        (90, "project · fix/quotes · mock/model · context 25% · $0.12 1 rule PLAN"),
-        (60, "project · model · 25% 1 rule PLAN"),
-        (40, "model · 25% PLAN"),
+        (
+            220,
+            "fix/quotes · mock/model · context 25% of 32k · $0.12 · cache 50% allows shell(make *) plan mode",
+        ),
+        (95, "project · fix/quotes · mock/model · context 25% · $0.12 1 rule plan mode"),
+        (60, "project · model · 25% 1 rule plan"),
+        (40, "model · 25% plan"),
     ],
 )
 async def test_the_status_line_gives_way_as_it_narrows(chat, head, width, ending):
@@ -73,3 +78,31 @@ def test_a_bare_resume_opens_the_picker_and_flags_apply_to_the_choice(configure,
 def test_a_bare_resume_is_refused_without_a_screen(configure):
     done = sluice("run", "hello", "-r")
     assert done.returncode == 2 and "needs an ID" in done.stderr
+
+
+async def test_an_empty_conversation_lists_what_was_loaded(chat, workspace):
+    (workspace / "AGENTS.md").write_text("Run the tests.")
+    (skill := Path.home() / ".agents/skills/release").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: release\ndescription: Cut a release.\n---\nTag it.")
+    async with on_screen(chat) as screen:
+        await screen.expect("Loaded      AGENTS.md")
+        await screen.expect("1 skill: release")
+    with Terminal("--plain") as terminal:
+        terminal.expect("Loaded: AGENTS.md; 1 skill: release")
+
+
+async def test_tasks_jobs_and_a_question_each_have_their_place(chat, server, user, monkeypatch):
+    monkeypatch.setattr("sluice.tui.widgets.activity.SLOW_SECONDS", 0)
+    question = call("ask_user", question="Which?", choices=["This one", "That one"])
+    server.script(call("task_list", done=["Read"], active=["Test"], pending=["Fix"]), call("shell", command="sleep 60"))
+    server.script(question, "Done.")
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await user.press("y")
+        await screen.expect("to the background")
+        await screen.expect("▶ Test\n  ○ Fix")
+        chat.jobs.send_to_background()
+        await screen.expect("2. That one")
+        await screen.press(TAB)
+        await screen.expect("1–2 choose   o other answer   n do not answer")
+        assert "tasks 1/3 · 1 job" in status(screen) and "The user sent it" not in screen.text
