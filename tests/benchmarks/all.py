@@ -25,9 +25,13 @@ def main():
         elif args.data:
             run(script, "--data", args.data)
     run("-m", "pytest", "-q", "-n", "4", HERE.parent / "test_crashes.py", SLUICE_KILLS="200")
-    for turns in ("0", "100") if args.peers else ():
-        options = "--peers", args.peers, "--sluice", Path(sys.executable).with_name("sluice"), "--turns", turns
-        run(HERE / "peers/compare.py", *options, "sluice", "sluice+mcp", "pi", "codex", "vibe3", "vibe2")
+    if args.peers:
+        compare = HERE / "peers/compare.py", "--peers", args.peers, "--sluice", Path(sys.executable).with_name("sluice")
+        programs = "sluice", "pi", "codex", "vibe3", "vibe2"
+        run(*compare, "--what", "start", *programs)
+        run(*compare, "--what", "turn", *programs, "sluice+work", "codex+sandbox")
+        for turns in "0", "100":
+            run(*compare, "--turns", turns, *programs)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 
     ./install-peers DIR
     ./compare.py --peers DIR --sluice PATH/.venv/bin/sluice sluice pi codex vibe3 vibe2
+    ./compare.py ... --what turn sluice sluice+work pi codex codex+sandbox vibe3
 
 Prints one JSON object per program. Everything runs in a network namespace that has only
 loopback, with a throwaway home folder, against mock_server.py.
@@ -19,9 +20,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import agent_turn
 from drive import Json, Tui, read_log
 
 URL = "http://127.0.0.1:8399/v1"
@@ -87,6 +89,9 @@ class Program:
     argv: list[str]
     config_path: str
     config: str
+    dialect: agent_turn.Dialect
+    unasked: list[str]  # The flags with which its tools run without approval.
+    headless: list[str]  # What follows the program's name to answer a prompt and exit.
     env: dict[str, str] = field(default_factory=dict)
 
 
@@ -94,13 +99,24 @@ def programs(peers: Path, sluice: Path) -> dict[str, Program]:
     npm = peers / "npm/node_modules/.bin"
     pi_env = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
     pi_argv = [f"{npm}/pi", "--provider", "mock", "--model", "mock-model"]
+    rules = ["--auto-accept", "--allow", "edit_file(**)", "--allow", "shell(sh check.sh *)"]
+    ours = Program([str(sluice)], "sluice/config.toml", SLUICE, agent_turn.SLUICE, rules, ["run"])
+    no_sandbox = ["--dangerously-bypass-approvals-and-sandbox"]
+    codex = Program(
+        [f"{npm}/codex", "--no-daemon"], ".codex/config.toml", CODEX, agent_turn.CODEX, no_sandbox, ["exec"]
+    )
+    vibe = Program([], ".vibe/config.toml", VIBE, agent_turn.VIBE, ["--auto-approve"], ["--trust", "-p"])
     return {
-        "sluice": Program([str(sluice)], "sluice/config.toml", SLUICE),
-        "sluice+mcp": Program([str(sluice)], "sluice/config.toml", SLUICE + TEN_SERVERS),
-        "pi": Program(pi_argv, ".pi/agent/models.json", json.dumps(PI), pi_env),
-        "codex": Program([f"{npm}/codex", "--no-daemon"], ".codex/config.toml", CODEX),
-        "vibe2": Program([f"{peers}/vibe2/bin/vibe", "--trust"], ".vibe/config.toml", VIBE),
-        "vibe3": Program([f"{peers}/vibe3/bin/vibe", "--trust"], ".vibe/config.toml", VIBE),
+        "sluice": ours,
+        "sluice+work": replace(ours, unasked=["--work"]),
+        "sluice+mcp": replace(ours, config=SLUICE + TEN_SERVERS),
+        "pi": Program(
+            pi_argv, ".pi/agent/models.json", json.dumps(PI), agent_turn.PI, [], [*pi_argv[1:], "-p"], pi_env
+        ),
+        "codex": codex,
+        "codex+sandbox": replace(codex, unasked=["--sandbox", "workspace-write", "--ask-for-approval", "never"]),
+        "vibe2": replace(vibe, argv=[f"{peers}/vibe2/bin/vibe", "--trust"]),
+        "vibe3": replace(vibe, argv=[f"{peers}/vibe3/bin/vibe", "--trust"]),
     }
 
 
@@ -111,19 +127,34 @@ def first_request_tokens(log: Path) -> int:
     return len(json.dumps([part for part in parts if part], separators=(",", ":"))) // 4
 
 
-def measure(argv: list[str], env: dict[str, str], project: Path, log: Path, turns: int) -> Json:
-    starts = []
-    for _ in range(4):
-        with Tui(argv, env, project) as tui:
+def measure_start(program: Program, env: dict[str, str], project: Path, log: Path, turns: int) -> Json:
+    """Medians of nine, after one that fills the caches."""
+    starts, runs = [], []
+    for _ in range(10):
+        with Tui(program.argv, env, project) as tui:
             starts.append(tui.measure_startup(erase=False)["wall_s"])
-    with Tui(argv, env, project) as tui:
+        began, command = time.monotonic(), [program.argv[0], *program.headless, "hi"]
+        done = subprocess.run(command, env=env, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        runs.append(round(time.monotonic() - began, 3))
+        assert "ENDhiX" in done.stdout, done.stderr
+    return {"start_s": statistics.median(starts[1:]), "run_s": statistics.median(runs[1:])}
+
+
+def measure_turn(program: Program, env: dict[str, str], project: Path, log: Path, turns: int) -> Json:
+    agent_turn.make_project(project)
+    with Tui(program.argv + program.unasked, env, project) as tui:
+        return agent_turn.measure(tui, project, log)
+
+
+def measure_text(program: Program, env: dict[str, str], project: Path, log: Path, turns: int) -> Json:
+    with Tui(program.argv, env, project) as tui:
         tui.measure_startup()
         time.sleep(1.5)
         tui.submit("hi")
         if not tui.shows("ENDhiX", 40):
             raise TimeoutError(f"no reply on screen:\n{tui.screen()}")
         tui.settle()
-        result: Json = {"start_s": statistics.median(starts[1:]), "hi_tokens": first_request_tokens(log)}
+        result: Json = {"hi_tokens": first_request_tokens(log)}
         result["idle"] = tui.measure_idle(5)
         for turn in range(turns):
             tui.submit(f"mock:md:n=150:tag=t{turn}")
@@ -134,7 +165,10 @@ def measure(argv: list[str], env: dict[str, str], project: Path, log: Path, turn
     return result
 
 
-def run(program: Program, peers: Path, turns: int) -> Json:
+MEASURES = {"start": measure_start, "text": measure_text, "turn": measure_turn}
+
+
+def run(what: str, program: Program, peers: Path, turns: int) -> Json:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         home = Path(folder)
         subprocess.run(["git", "init", "-q", home / "project"], check=True)
@@ -147,10 +181,13 @@ def run(program: Program, peers: Path, turns: int) -> Json:
             "LANG": "C.UTF-8", "COLORTERM": "truecolor", "SHELL": "/bin/bash", "DO_NOT_TRACK": "1", "MOCK_KEY": "x",
         }  # fmt: skip
         server = [sys.executable, Path(__file__).with_name("mock_server.py"), "--log", log, "--side", TITLE_REQUEST]
-        with subprocess.Popen(server, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as mock:
+        (calls := home / "calls.json").write_text(json.dumps({"script": agent_turn.script(program.dialect)}))
+        with subprocess.Popen(
+            [*server, "--tool-calls", calls], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as mock:
             assert mock.stdout and mock.stdout.readline(), "the mock server did not start"
             try:
-                return measure(program.argv, env, home / "project", log, turns)
+                return MEASURES[what](program, env, home / "project", log, turns)
             finally:
                 mock.kill()
 
@@ -159,6 +196,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--peers", type=Path, default=Path("peers"), help="the folder given to install-peers")
     parser.add_argument("--sluice", type=Path, default=Path(".venv/bin/sluice"))
+    parser.add_argument(
+        "--what", choices=list(MEASURES), default="text", help="start-up, streamed text or a turn of calls"
+    )
     parser.add_argument("--turns", type=int, default=0, help="short turns to play before measuring")
     parser.add_argument("names", nargs="+", choices=list(programs(Path(), Path())))
     args = parser.parse_args()
@@ -167,7 +207,9 @@ def main() -> None:
         os.execvp("unshare", ["unshare", "-n", "sh", "-c", script, "sh", sys.executable, *sys.argv])
     known = programs(args.peers.absolute(), args.sluice.absolute())
     for name in args.names:
-        print(json.dumps({"program": name} | run(known[name], args.peers.absolute(), args.turns)), flush=True)
+        print(
+            json.dumps({"program": name} | run(args.what, known[name], args.peers.absolute(), args.turns)), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -203,7 +203,7 @@ class Tui:
             self.type(PROBE)
             typed += len(PROBE)
             if self.shows(PROBE, 0.05, poll=0.005):
-                result = {"wall_s": round(time.monotonic() - self.started, 2), "cpu_s": self.cpu()}
+                result = {"wall_s": round(time.monotonic() - self.started, 3), "cpu_s": self.cpu()}
                 result["load"] = round(os.getloadavg()[0], 1)
                 if erase:
                     self.erase(typed)

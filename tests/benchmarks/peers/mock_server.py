@@ -8,6 +8,7 @@ Put ``mock:KIND[:key=value]...`` in the last user message:
     mock:drop:n=100:tag=a           Markdown, then the connection is cut mid-body
     mock:eof:n=100:tag=a            Markdown, then a clean HTTP end with no finish event
     mock:tool:id=shell              the call named "shell" in the --tool-calls file
+    mock:script                     the calls listed under "script" there, one a reply
     mock:429                        HTTP 429 with Retry-After: 2
     mock:html                       HTTP 200 with an HTML body
 
@@ -83,13 +84,20 @@ class Reply:
             yield self.text[at : at + CHARS_PER_TOKEN]
 
 
+def is_result(item: Json) -> bool:
+    return item.get("role") == "tool" or item.get("type") == "function_call_output"
+
+
 def choose_reply(body: Json, tool_calls: Json) -> Reply:
     """Read the directive in the messages that follow the last assistant message."""
     items = body.get("messages") or body.get("input") or []
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
+    if any("mock:script" in str(item.get("content")) for item in items if item.get("role") == "user"):
+        calls = tool_calls["script"][sum(map(is_result, items)) :]
+        return Reply("script", call=calls[0]) if calls else Reply("script", "Done. ENDscriptX")
     for item in reversed(items):
-        if item.get("role") == "tool" or item.get("type") == "function_call_output":
+        if is_result(item):
             return Reply("tool_result", "Done. ENDtoolX")
         if item.get("role") == "assistant":
             break
@@ -229,6 +237,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
+        arrived = time.monotonic()
         path = self.path.split("?")[0]
         try:
             if not path.endswith(("/chat/completions", "/responses")):
@@ -241,7 +250,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_whole(400, {"error": {"message": str(error)}})
             return
         serial, complete = next(self.state.serials), True
-        self.state.log(event="request", serial=serial, path=path, kind=reply.kind, body=raw)
+        kept = (
+            "" if reply.kind == "script" and reply.call else raw
+        )  # The last request of a script holds all the others.
+        self.state.log(event="request", serial=serial, path=path, kind=reply.kind, arrived=arrived, body=kept)
         args = reply, serial, len(raw) // CHARS_PER_TOKEN
         chat = path.endswith("/chat/completions")
         try:
