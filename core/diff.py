@@ -1,14 +1,17 @@
 """What differs between two texts, in time that follows the change and not their length."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import takewhile
+from itertools import count, takewhile
 from operator import eq
 from typing import AnyStr, NamedTuple
 
-ALIGNED_LINES = 3000  # Aligning can take quadratic time, so a longer stretch is split first, or counts as one.
+# Aligning can take quadratic time. So a stretch that is not short is split first, and a piece that is too long
+# to be aligned counts as one change.
+SHORT_LINES, ALIGNED_LINES = 100, 3000
 CONTEXT_LINES = 3
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -75,28 +78,61 @@ def _trimmed(stretch: Stretch, a: list[str], b: list[str]) -> Stretch:
 
 def changes(a: list[str], b: list[str]) -> Iterator[Stretch]:
     """Each stretch of `a` that is different in `b`, in order."""
-    pending = [Stretch(0, len(a), 0, len(b))]
-    while pending:
-        start, end, new_start, new_end = stretch = _trimmed(pending.pop(), a, b)
-        old, new = a[start:end], b[new_start:new_end]
-        if max(len(old), len(new)) <= ALIGNED_LINES:
-            for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes():
-                if tag != "equal":
-                    yield Stretch(start + first, start + last, new_start + new_first, new_start + new_last)
-        elif anchor := _anchor(old, new):
-            middle, new_middle = start + anchor[0], new_start + anchor[1]
-            pending += Stretch(middle, end, new_middle, new_end), Stretch(start, middle, new_start, new_middle)
-        else:
-            yield stretch
+    return _changes_in(Stretch(0, len(a), 0, len(b)), a, b, may_split=True)
 
 
-def _anchor(old: list[str], new: list[str]) -> tuple[int, int] | None:
-    """Where a line from the middle of `old`, which each has just once, is in both."""
-    in_old, in_new = Counter(old), Counter(new)
-    for at in range(len(old) // 2 + 1, len(old) * 3 // 4):
-        if in_old[old[at]] == in_new[old[at]] == 1:
-            return at, new.index(old[at])
-    return None
+def _changes_in(stretch: Stretch, a: list[str], b: list[str], *, may_split: bool) -> Iterator[Stretch]:
+    start, end, new_start, new_end = stretch = _trimmed(stretch, a, b)
+    old, new = a[start:end], b[new_start:new_end]
+    size = max(len(old), len(new))
+    if may_split and size > SHORT_LINES:
+        for gap in _gaps(old, new, start, new_start):
+            gap_old, gap_new = a[gap.start : gap.end], b[gap.new_start : gap.new_end]
+            if set(gap_old).isdisjoint(gap_new):
+                yield gap
+            else:  # Splitting again is bounded only while the pieces shrink.
+                yield from _changes_in(gap, a, b, may_split=max(len(gap_old), len(gap_new)) < size * 3 // 4)
+    elif size <= ALIGNED_LINES:
+        for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes():
+            if tag != "equal":
+                yield Stretch(start + first, start + last, new_start + new_first, new_start + new_last)
+    else:
+        yield stretch
+
+
+def _unique(lines: list[str], first: int) -> dict[str, int]:
+    """The place of each line that comes only once, in order."""
+    places = dict(zip(lines, count(first)))
+    if len(places) < len(lines):
+        return {line: places[line] for line, times in Counter(lines).items() if times == 1}
+    return places
+
+
+def _gaps(old: list[str], new: list[str], start: int, new_start: int) -> Iterator[Stretch]:
+    """A patience diff: what lies between the lines that each side has just once, and in the same order."""
+    in_new = _unique(new, new_start)
+    pairs = [(at, in_new[line]) for line, at in _unique(old, start).items() if line in in_new]
+    for at, new_at in *_longest_rising(pairs), (start + len(old), new_start + len(new)):
+        if at > start or new_at > new_start:
+            yield Stretch(start, at, new_start, new_at)
+        start, new_start = at + 1, new_at + 1
+
+
+def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most pairs whose second numbers rise."""
+    seconds = [second for _, second in pairs]
+    if seconds == sorted(seconds):
+        return pairs
+    ends: list[int] = []  # For each length, the least number in which a rising run of that length can end.
+    lengths = []
+    for second in seconds:
+        lengths.append(length := bisect_left(ends, second))
+        ends[length : length + 1] = [second]
+    kept: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(ends) - len(kept) - 1:
+            kept.append(pair)
+    return kept[::-1]
 
 
 def unified_diff(name: str, before: str, after: str) -> str:

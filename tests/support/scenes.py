@@ -2,11 +2,13 @@
 
 import contextlib
 
+from sluice.core.commands.review import Review
 from sluice.core.dialogs import Action, Menu, Report, Row
-from sluice.core.entries import Reply, Result, TurnEnd, User
+from sluice.core.entries import DiffStat, FileVersion, Reply, Result, TurnEnd, User
 from sluice.core.protocol import Card, Deny, Option
+from sluice.core.snapshots.diffs import file_diff
 from sluice.providers.messages import AssistantMessage, ToolCall, Usage
-from support.screen import DOWN, TAB, on_screen
+from support.screen import DOWN, ENTER, TAB, on_screen
 
 ANSWER = """The parser splits on every comma, even inside quotes. `csv` already handles that:
 
@@ -57,6 +59,41 @@ async def conversation(screen, chat):
     await screen.press("Good. Make that change,", "\n", "and add a test with 日本語 in quotes.")
 
 
+async def work(screen, chat):
+    failed = (
+        "FAILED tests/test_parse.py::test_quoted - assert ['\"Doe', ' J\"'] == ['Doe, J']\n1 failed, 41 passed in 0.31s"
+    )
+    results = (
+        Result("1", "shell", failed, "failed", "pytest -q", "exit status 1", kind="execute"),
+        Result("2", "grep", "…", subject="def fields", kind="search"),
+        Result("3", "read_file", "…", subject="ledger/parse.py", kind="read"),
+        Result("4", "edit_file", "", subject="ledger/parse.py", summary="+1 -1", diff=DIFF, kind="edit"),
+        Result("5", "shell", "42 passed in 0.29s", subject="pytest -q", summary="1 line", kind="execute"),
+    )
+    calls = tuple(ToolCall(result.call_id, result.tool, "{}") for result in results)
+    answer = AssistantMessage(
+        "`fields` split on every comma, even inside quotes. It now uses `csv`, and the tests pass."
+    )
+    for entry in User("Fix the failing import test"), Reply(AssistantMessage(calls=calls)), *results, Reply(answer):
+        chat.log.append(entry)
+    chat.log.append(TurnEnd("finished", changes=(DiffStat("ledger/parse.py", 1, 1),)))
+    chat.update(context_tokens=5900, window=32000, auto_accept=True, work=True)
+
+
+async def review(screen, chat):
+    before = 'import csv\n\n\ndef fields(line: str) -> list[str]:\n    return line.split(",")\n'
+    after = before.replace('line.split(",")', "next(csv.reader([line]))")
+    test = 'def test_quoted():\n    assert fields(\'"Doe, J"\') == ["Doe, J"]\n'
+    chat.runtime.workspace.mkdir(exist_ok=True)
+    shown = Review(chat)
+    with chat.runtime.snapshots.copies() as copies:
+        old, new, added = (FileVersion(0o100644, copies.put(text.encode())) for text in (before, after, test))
+        shown.files = [file_diff(copies, "ledger/parse.py", old, new), file_diff(copies, "test_csv.py", None, added)]
+    chat.runtime.background(screen.app.ui.review(shown))
+    await screen.expect("revert hunk")
+    await screen.press(DOWN, "c", "What about an empty line?", ENTER)
+
+
 async def approval(screen, chat):
     converse(chat)
     chat.set_auto_accept(True)
@@ -105,7 +142,8 @@ async def report(screen, chat):
     await screen.expect("Esc close")
 
 
-SCENES = {f.__name__: f for f in (empty, conversation, approval, long_approval, completion, error, menu, report)}
+_SCENES = empty, conversation, work, review, approval, long_approval, completion, error, menu, report
+SCENES = {scene.__name__: scene for scene in _SCENES}
 
 
 @contextlib.asynccontextmanager

@@ -23,8 +23,8 @@ async def picture(scene, theme, size):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--scene", choices=SCENES, default="approval")
+    parser.add_argument("--scene", choices=SCENES, default="work")
     parser.add_argument("--theme", default="sluice-dark")
-    parser.add_argument("--size", nargs=2, type=int, default=(92, 31), metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", nargs=2, type=int, default=(96, 27), metavar=("COLUMNS", "ROWS"))
     args = parser.parse_args()
     args.file.write_text(asyncio.run(picture(args.scene, args.theme, tuple(args.size))), "utf-8")

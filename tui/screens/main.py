@@ -127,7 +127,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     def _draw_around_input(self, pen: Pen) -> list[Panel]:
         chat, dialog = self.chat, self.dialogs.shown
         self.status.draw(pen, chat, focused=self._has_keys(self.status))
-        self.notices.draw(pen, self._share(4, least=2))
+        self.notices.draw(pen, self._share(4, least=2), steady=not self.is_covered)
         self.queue.draw(pen, 0 if dialog or self.keyed is self.cards else 1 if self._is_tight else MAX_QUEUED, chat)
         shows_tasks = chat.busy and not (dialog or chat.cards.waiting)
         self.tasks.draw(pen, self.app.size.height // ROWS_PER_TASK if shows_tasks else 0, chat.tasks)

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import accumulate, zip_longest
+from itertools import accumulate, dropwhile, zip_longest
 
 from msgspec import Struct
 
@@ -222,6 +222,13 @@ def _pieces(hunk: Hunk, index: int, digits: int, lead: Spans) -> Iterator[Block]
         start += len(piece)
 
 
+def _without_blank_ends(lines: list[Block]) -> list[Block]:
+    """Empty lines at the edge of a hunk's context take rows and say nothing."""
+    while lines and lines[-1].text == " ":
+        lines.pop()
+    return list(dropwhile(lambda line: line.text == " ", lines))
+
+
 def diff_blocks(text: str, lead: Spans = (), path: str = "") -> list[Block]:
     """A whole diff, in which `⋮` parts the hunks of a file. The file `path` is not named again."""
     parts = list(parse(text, path))
@@ -231,7 +238,7 @@ def diff_blocks(text: str, lead: Spans = (), path: str = "") -> list[Block]:
         if isinstance(part, Hunk):
             if isinstance(before, Hunk):
                 blocks += plain(f"{'⋮':>{digits}}", "muted pad", lead)
-            blocks += hunk_blocks(part, digits, lead)
+            blocks += _without_blank_ends(hunk_blocks(part, digits, lead))
         elif part.startswith("+++ ") and before == f"--- {part[4:]}" and len(part) <= PIECE:
             blocks[-1:] = [] if part[4:] == path and len(blocks) == 1 else plain(part[4:], "muted", lead)
         elif part.startswith(("+++ ", "--- ")):

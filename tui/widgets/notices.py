@@ -54,13 +54,13 @@ class Notices(Panel):
         self._polite = ""
         self._alerts = {text: at for text, at in self._alerts.items() if time.monotonic() - at < SEEN_SECONDS}
 
-    def draw(self, pen: Pen, limit: int) -> None:
-        """At least one line, so that the screen does not jump."""
+    def draw(self, pen: Pen, limit: int, *, steady: bool) -> None:
+        """`steady` keeps a line even with nothing to say, so that the transcript does not jump."""
         said, *alerts = (self._shortened.get(text, text) for text in (self._polite, *self._alerts))
         polite = pen.paragraph(
             f"{said} {self.hint}".strip(), "muted", limit=clamp(limit - 1 - len(alerts), 1, POLITE_ROWS)
         )
-        self.lines = _alert_lines(pen, alerts, limit - len(polite)) + polite or [pen.line()]
+        self.lines = _alert_lines(pen, alerts, limit - len(polite)) + polite or [pen.line()] * steady
 
 
 def _alert_lines(pen: Pen, alerts: list[str], room: int) -> list[Strip]:

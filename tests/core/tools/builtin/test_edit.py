@@ -232,7 +232,8 @@ LINES = st.lists(st.sampled_from("abcdefghijklmnop"), max_size=30)
 
 @given(LINES, LINES)
 def test_changes_that_are_split_still_lead_from_one_text_to_the_other(monkeypatch, before, after):
-    monkeypatch.setattr("sluice.core.diff.ALIGNED_LINES", 2)
+    monkeypatch.setattr("sluice.core.diff.SHORT_LINES", 2)
+    monkeypatch.setattr("sluice.core.diff.ALIGNED_LINES", 4)
     lines = list(before)
     for i, j, k, m in reversed(list(changes(before, after))):
         lines[i:j] = after[k:m]
