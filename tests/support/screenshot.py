@@ -1,4 +1,8 @@
-"""Makes the README's picture. In tests/: `python -m support.screenshot ../docs/screenshot.svg`."""
+"""Makes the manual's pictures. In tests/:
+
+python -m support.screenshot ../docs/screenshot.svg
+python -m support.screenshot ../docs/review.svg --scene review --size 96 16
+"""
 
 import argparse
 import asyncio
@@ -25,6 +29,6 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path)
     parser.add_argument("--scene", choices=SCENES, default="work")
     parser.add_argument("--theme", default="sluice-dark")
-    parser.add_argument("--size", nargs=2, type=int, default=(96, 27), metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", nargs=2, type=int, default=(96, 24), metavar=("COLUMNS", "ROWS"))
     args = parser.parse_args()
     args.file.write_text(asyncio.run(picture(args.scene, args.theme, tuple(args.size))), "utf-8")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from sluice.core.text import printable
+from sluice.core.text import printable, revealed
 from sluice.tui.drawing.rows import text_of, wrap
 from sluice.tui.theme import default_theme
 from sluice.tui.transcript import highlight
@@ -199,6 +199,7 @@ def test_wrapping_loses_nothing(text, width, exact):
 @pytest.mark.parametrize("syntax", ["text", "shell", "json", "diff"])
 @given(text=markdown | st.text(), width=st.integers(8, 70))
 def test_every_character_of_a_card_stays_visible(syntax, text, width):
+    text = revealed(text) if syntax == "diff" else text  # A diff spells out what the others drop.
     strips = list(lay_out(text, syntax, width, default_theme()))
     assert all(strip.cell_length == width for strip in strips)
     visible = "".join("".join(strip.text for strip in strips).replace("↪", "").split())
