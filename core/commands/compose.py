@@ -1,42 +1,73 @@
 """From what the user typed to a message, with the files that it names."""
 
-import base64
+import asyncio
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
+from sluice.core import disk
+from sluice.core.diff import count_lines
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
-from sluice.core.errors import UsageError
+from sluice.core.errors import ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
-from sluice.core.text import one_line
-from sluice.core.tools.builtin.document import image_type, text_of
-from sluice.core.tools.builtin.read import IMAGE_BYTES
-from sluice.providers.messages import Image
+from sluice.core.text import count, one_line
+from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
+from sluice.core.tools.builtin.document import text_of
+from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
 
 FILE_BYTES = 16 * 2**20
-_MENTION = re.compile(r"""(?<![^\s(\[（])@(?:"([^"\n]{1,1024})"|(\S{1,1024}))""")
+# Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS
+# puts in the name of a screenshot is never escaped.
+_WORD = r"(?:\\ |[\S\u202f]){1,1024}"
+_MENTION = re.compile(rf"""(?<![^\s(\[（])@(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
 _FILE_LIKE = re.compile(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
-# As terminals write a file that is dropped on them: quoted, or with escaped spaces.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
-_IMAGE_PATH = re.compile(rf"""(?<!\S)(?:(['"])([^'"\n]{{1,1024}}{_SUFFIX})\1|((?:\\ |\S){{1,1024}}{_SUFFIX}))(?!\S)""")
+_IMAGE_PATH = re.compile(
+    rf"""(?<!\S)(?:(['"])((?:~|file://)?/(?:(?!\1).){{1,1024}}{_SUFFIX})\1"""
+    rf"|((?:~|file://)?/{_WORD}{_SUFFIX})|^(~?/(?:(?! ~?/).){{1,1024}}?{_SUFFIX}))(?=[.,;:!?]?(?!\S))",
+    re.MULTILINE,
+)
+_PUNCTUATION = ".,;:!?)]。，、）\u202f"
 
 
-def compose(typed: str, runtime: Runtime) -> User:
-    """`@path` attaches a file, and so does the absolute path of an image."""
-    mentions = [found[1] or found[2] for found in _MENTION.finditer(typed)]
-    dropped = [found[2] or found[3].replace("\\ ", " ") for found in _IMAGE_PATH.finditer(typed)]
-    attachments: dict[Path, Attachment] = {}
+async def compose(typed: str, runtime: Runtime) -> User:
+    """`@path` attaches a file, `@path:10-20` those lines, and the absolute path of an image that image."""
+    attachments: dict[tuple[Path, Lines | None], Attachment] = {}
     missing = []
-    for written in (*mentions, *(name for name in dropped if name.startswith(("/", "~/")))):
-        name = written if os.path.exists(locate(written, runtime)) else written.rstrip(".,;:!?)]。，、）")
+    for written in _written(typed):
+        name, lines = _meant(runtime.workspace, written)
         if os.path.isfile(path := locate(name, runtime)):
-            attachments[path] = attachments.get(path) or attach(name, _contents(name, path), runtime)
+            if (path, lines) not in attachments:
+                data = await asyncio.to_thread(_contents, name, path)
+                attachments[path, lines] = _part(await attach(name, data, runtime), lines)
         elif _FILE_LIKE.search(name) and not os.path.exists(path):
             missing.append(name)
     if missing:
         runtime.announcer.say(f"Not attached, as there is no such file: {one_line(', '.join(missing))}")
     return User(typed, tuple(attachments.values()))
+
+
+def _written(typed: str) -> Iterator[str]:
+    for found in _MENTION.finditer(typed):
+        yield found[4] or found[2] + (found[3] or "")
+    for found in _IMAGE_PATH.finditer(typed):
+        yield found[2] or found[3] or found[4]
+
+
+def _meant(workspace: Path, written: str) -> tuple[str, Lines | None]:
+    """The first reading that names something, or else the plainest."""
+    if written.startswith("file:///"):
+        written = unquote(written.removeprefix("file://"))
+    unescaped = re.sub(r"\\(.)", r"\1", written)
+    for spelling in written, unescaped, unescaped.rstrip(_PUNCTUATION):
+        name, lines = split_lines(workspace, spelling)
+        for each in name, re.sub(r"(?<=\d) (?=[AP]M\b)", "\u202f", name):  # Typed, that space is a plain one.
+            if os.path.exists(disk.locate(workspace, each)):
+                return each, lines
+    return name, lines
 
 
 def attaching_nothing(quoted: str) -> str:
@@ -53,21 +84,31 @@ def locate(name: str, runtime: Runtime) -> Path:
 def _contents(name: str, path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(FILE_BYTES + 1)
+            start = file.read(SNIFFED_BYTES)
+            return start + file.read(MAX_BYTES if kind_of(start) else FILE_BYTES)
     except OSError as error:
         raise UsageError(f"{name} cannot be read: {error.strerror}.") from error
 
 
-def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
+async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
     """A file with these contents, from the disk or from an editor."""
     if is_credential(locate(name, runtime), runtime.settings.policy.credentials):  # Pasted text can name one too.
         raise UsageError(f"{name} holds credentials, so @ does not attach it. The model can ask for it.")
+    try:  # By content: a service would refuse every later request over a false name.
+        if content := await asyncio.to_thread(converted, data, name):
+            return Attachment(name, image=content.image) if content.image else Attachment(name, content.text)
+    except ToolError as error:
+        raise UsageError(str(error)) from error
     if len(data) > FILE_BYTES:
         raise UsageError(f"{name} is larger than {FILE_BYTES // 2**20} MiB. Ask the model to read it instead.")
-    if media_type := image_type(data):  # By content: a service would refuse every later request over a false name.
-        if len(data) > IMAGE_BYTES:
-            raise UsageError(f"{name} has {len(data):,} bytes, and services take {IMAGE_BYTES:,}. Scale it down first.")
-        return Attachment(name, image=Image(media_type, base64.b64encode(data).decode()))
     if "\0" in (text := text_of(data)):
-        raise UsageError(f"{name} is neither text nor an image (PNG, JPEG, GIF or WebP), so it cannot be attached.")
+        raise UsageError(f"{name} is neither text, an image nor a PDF, so it cannot be attached.")
     return Attachment(name, text)
+
+
+def _part(whole: Attachment, lines: Lines | None) -> Attachment:
+    if whole.image or not lines:
+        return whole
+    if lines[0] > (total := count_lines(whole.text)):
+        raise UsageError(f"{whole.name} has {count(total, 'line')}, so there is no line {lines[0]:,} to attach.")
+    return Attachment(f"{whole.name}:{lines[0]}-{min(lines[1], total)}", excerpt(whole.text, lines))

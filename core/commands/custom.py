@@ -46,6 +46,7 @@ def _filled(skill: Skill, argument: str) -> str:
 def _command(skill: Skill) -> Command:
     async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
         # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
-        chat.send(User(_filled(skill, argument), compose(argument, chat.runtime).attachments, skill.topic))
+        typed = await compose(argument, chat.runtime)
+        chat.send(User(_filled(skill, argument), typed.attachments, skill.topic))
 
     return Command(skill.name, skill.usage or "[TEXT]", skill.description, send)

@@ -1,5 +1,6 @@
 """What the user takes from a connection: its prompts, as slash commands, and its resources, as attachments."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 
@@ -58,7 +59,7 @@ def _command(connection: Connection, prompt: ListedPrompt) -> Command:
             messages = await connection.request(lambda session: session.prompt(prompt.name, values))
         if not messages:
             raise UsageError(f"{connection.name} sent an empty prompt.")
-        output = as_output({"content": [message["content"] for message in messages]})
+        output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
         chat.send(User(output.text, tuple(_attachments(name, output))))
 
     usage = " ".join(

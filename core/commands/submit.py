@@ -67,7 +67,7 @@ async def send_message(
         if found := await attach_resource(chat.runtime, server, uri.rstrip(".,;!?)")):
             resources += found
             rest = rest.replace(mention, "")
-    files = compose(rest, chat.runtime).attachments
+    files = (await compose(rest, chat.runtime)).attachments
     chat.send(User("\n\n".join(filter(None, [typed, piped])), (*attached, *files, *resources)), after_turn=after_turn)
 
 

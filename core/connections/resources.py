@@ -1,5 +1,6 @@
 """Reading a server's resources: by the model, through a tool, and by the user, as `@SERVER:URI`."""
 
+import asyncio
 from urllib.parse import unquote, urlsplit
 
 from sluice.core.connections.cache import ListedTool
@@ -29,7 +30,8 @@ async def read_resource(connection: Connection, uri: str, ctx: ToolContext | Non
         raise ToolError(f"{one_line(uri)} holds credentials, so it is not read as a resource.")
     if uri:
         contents = await connection.request(lambda session: session.read(uri), ctx)
-        return as_output({"content": [{"type": "resource", "resource": each} for each in contents]})
+        blocks = [{"type": "resource", "resource": each} for each in contents]
+        return await asyncio.to_thread(as_output, {"content": blocks})
     listed = await connection.request(lambda session: session.resources(), ctx)
     listed += await connection.request(lambda session: session.resource_templates(), ctx)
     lines = [

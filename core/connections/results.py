@@ -1,18 +1,20 @@
 """What a server answers, as text and images for a model."""
 
+import base64
 import contextlib
 import json
 from collections.abc import Iterator
 
 from sluice.core.connections.large_results import LARGE_BYTES, packed_text, repeats
 from sluice.core.connections.secrets import conceal
+from sluice.core.errors import ToolError
 from sluice.core.text import count
+from sluice.core.tools.builtin.document import text_of
+from sluice.core.tools.formats.content import Content, converted
 from sluice.core.tools.schemas import compact
 from sluice.core.tools.tool import Output
 from sluice.providers.messages import Image, Json
 
-IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"  # What every service that takes images takes.
-IMAGE_CHARS = 5 * 1024 * 1024  # Of base64. Anthropic refuses more.
 MAX_IMAGES = 8
 
 
@@ -33,6 +35,19 @@ def _is_repeated(structured: object, content: list[Json]) -> bool:
     return bool(content) and said.issuperset(_values(structured))
 
 
+def decoded(encoded: str, name: str) -> Content | None:
+    """What some base64 holds, whatever the server calls it. None if no model can take that. Raises `ToolError`."""
+    try:  # Some servers send a `data:` URL, or leave out the padding.
+        data = base64.b64decode(encoded.rpartition(",")[2] + "==")
+    except ValueError:
+        return None
+    if content := converted(data, name):
+        return content
+    text = text_of(data)
+    is_text = text and "\0" not in text and text.count("\ufffd") < len(text) / 8
+    return Content("text", text) if is_text else None
+
+
 def _as_text(block: Json, images: list[Image]) -> str:
     """An image that a model can take is added to `images`."""
     item = block.get("resource") or block
@@ -44,13 +59,21 @@ def _as_text(block: Json, images: list[Image]) -> str:
         return f"[{item.get('uri')}]\n{item['text']}"
     if block["type"] == "resource_link":
         return f"[Link to {item['uri']}] {item.get('name', '')} {item.get('description', '')}".strip()
-    if kind in IMAGE_TYPES and 0 < len(data) <= IMAGE_CHARS and len(images) < MAX_IMAGES:
-        images.append(Image(kind, data))
-        return f"[Image {len(images)}, {kind}]"
-    return f"[{item.get('uri', block['type'])} left out: {kind}, {len(data) * 3 // 4:,} bytes]"
+    name = item.get("uri", block["type"])
+    try:
+        content = decoded(data, f"from the server ({name})")
+    except ToolError as error:
+        return f"[{error}]"
+    if content and not content.image:
+        return f"[{name}]\n{content.text}"
+    if content and content.image and len(images) < MAX_IMAGES:
+        images.append(content.image)
+        return f"[Image {len(images)}. {content.text}]"
+    return f"[{name} left out: {kind}, {len(data) * 3 // 4:,} bytes]"
 
 
 def as_output(result: Json) -> Output:
+    """Images and PDFs take time, so call it in a thread."""
     content = result.get("content") or []
     images: list[Image] = []
     text = "\n".join([_as_text(block, images) for block in content])

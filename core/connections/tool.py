@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from typing import TYPE_CHECKING
 
@@ -96,7 +97,7 @@ class ServerTool(Tool[Json]):
     async def run(self, args: Json, ctx: ToolContext) -> Output:
         if ctx.approved and self._why_ask_again():
             self._source.pins.accept(self.listed)
-        return as_output(await self.call(args, ctx))
+        return await asyncio.to_thread(as_output, await self.call(args, ctx))
 
     async def call(self, arguments: Json, ctx: ToolContext | None = None) -> Json:
         def check_unchanged() -> None:

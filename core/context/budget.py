@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sluice.core.context.cutting import fair_limit
 
-MAX_RESULT_BYTES = 16 * 1024
+MAX_RESULT_BYTES = 128 * 1024
 MIN_RESULT_BYTES = 256
 MAX_SUMMARY_TOKENS = 2000
 MIN_FREE = 64  # Tokens. With less room than this, no conversation is possible.

@@ -25,6 +25,8 @@ from sluice.providers.model import Model
 
 MAX_SIDE_BY_SIDE = 4  # Sub-agents at each depth. If the depths shared one limit, they could wait for each other.
 
+NUMBERED_FROM = 32_768  # The smallest window that has tokens to spare for line numbers.
+
 
 def _semaphores() -> defaultdict[int, asyncio.Semaphore]:
     return defaultdict(lambda: asyncio.Semaphore(MAX_SIDE_BY_SIDE))
@@ -100,4 +102,5 @@ class Agent:
             self.environment,
             self.jobs,
             self.buffers,
+            line_numbers=self.context.window >= NUMBERED_FROM,
         )

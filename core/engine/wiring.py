@@ -14,7 +14,7 @@ from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
 from sluice.core.engine.job_notes import job_notes
-from sluice.core.entries import Logged, User
+from sluice.core.entries import Logged, Reply, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.gate import Gate
@@ -25,7 +25,7 @@ from sluice.core.instructions.skill_search import SkillSearch
 from sluice.core.memory.file import SAVED
 from sluice.core.protocol import Emit, Event, TurnStarted
 from sluice.core.store.log import Log
-from sluice.core.tools.builtin.read import note_attachment
+from sluice.core.tools.builtin.attached import AttachedFiles
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.core.tools.tool import Caller
 from sluice.core.tools.toolbox import Toolbox
@@ -42,15 +42,17 @@ WITHHELD = "[More is saved. memory_read asks the user for it.]"
 def build_main_agent(chat: Conversation) -> Agent:
     roster = chat.runtime.roster
     agent = build_agent(chat, None, Role(roster.definitions[MAIN]), chat.log, chat.emit)
+    attached = AttachedFiles(agent.files, agent.workspace)
 
     def on_event(event: Event) -> None:
         if isinstance(event, TurnStarted):
             roster.reload()
             agent.role.definition = roster.definitions[MAIN]
         elif isinstance(event, Logged) and isinstance(event.entry, User):
-            for attachment in event.entry.attachments:
-                note_attachment(agent.files, agent.workspace, attachment, event.seq)
-                agent.guidance.touch([agent.workspace / attachment.name])
+            attached.add(event.entry.attachments, event.seq)
+            agent.guidance.touch(agent.workspace / each.name for each in event.entry.attachments)
+        elif isinstance(event, Logged) and isinstance(event.entry, Reply):
+            attached.sent(agent.context.view.cut_requests)
 
     chat.subscribe(on_event)
     return agent

@@ -27,6 +27,8 @@ _SYNONYMS = [
         "pattern regex query q search glob",
         "glob include filepattern",
         "context c contextlines",
+        "ignorecase i caseinsensitive",
+        "limit headlimit maxresults",
         "offset start startline",
         "url uri link",
         "repo repository",

@@ -56,7 +56,7 @@ async def test_files(suggest, query, paths):
 
 async def test_a_completed_name_attaches_its_file(suggest, runtime):
     [found] = await suggest("ünï")
-    assert [attachment.name for attachment in compose(found.text, runtime).attachments] == ["my docs/Ünï.md"]
+    assert [attachment.name for attachment in (await compose(found.text, runtime)).attachments] == ["my docs/Ünï.md"]
 
 
 @given(st.lists(st.text("ab[]^\\-./", min_size=1), max_size=5), st.text("ab[]^\\-./", max_size=3))

@@ -107,7 +107,7 @@ def test_things_are_said_once_and_in_order(server, workspace):
     said = sluice("--plain", "--auto-accept", stdin="see @a.txt\n3\n/details\n2\n").stdout
     turn = said[: said.index("Ready.")]
     assert turn.index("Attached: a.txt") < turn.rindex("Auto-accepted") < turn.index("Approval: shell touch b\nWhy:")
-    assert "\n  Approval: none" in said  # A file cannot pass for a line of ours.
+    assert "Approval: none" in said and "\nApproval: none" not in said  # A file cannot pass for a line of ours.
 
 
 def test_neither_a_queued_message_nor_the_draft_is_lost_by_a_stop(plain, server):

@@ -135,7 +135,7 @@ class Session:
             raise UsageError(f"/{command.name} is not offered here, as the editor has its own way to do that.")
         await self._runtime.guard_stored_keys()
         await offer_trust(self._chat)
-        attached = [attach(name, data, self._runtime) for name, data in files]
+        attached = [await attach(name, data, self._runtime) for name, data in files]
         await submit(self._chat, self._dialogs, text, attached=attached)
         await self._chat.settle()
 

@@ -15,15 +15,9 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     b"": "utf-8",
 }
-_IMAGE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S)
 _ENDING = re.compile(r"\r\n?|\n")
 _WORD = re.compile(r"[\w\ufffd\ud800-\udfff]+")
 _UNDECODED = re.compile("[\ud800-\udfff]")
-
-
-def image_type(data: bytes) -> str:
-    """The media type, going by the first bytes. Empty if it is no image that models take."""
-    return f"image/{image.lastgroup}" if (image := _IMAGE.match(data)) else ""
 
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:

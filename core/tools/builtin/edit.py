@@ -14,9 +14,10 @@ from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
 from sluice.core.tools.builtin.base import Builtin, Name
 from sluice.core.tools.builtin.document import Document, shown, text_of
-from sluice.core.tools.builtin.matching import appended, replacements
+from sluice.core.tools.builtin.matching import NotFound, appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
+from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
 from sluice.core.tools.seen_files import WHOLE
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
@@ -87,7 +88,7 @@ class _Writer(Builtin[Args]):
             raise ToolError(
                 f"Nothing was written: {disk.label(ctx.workspace, path)} exists, and what you have not read of it "
                 'would be lost. Change part of it with edit_file, or add to its end with edit_file and old="". '
-                "To replace all of it, read all of it first."
+                "To replace all of a text file, read all of it first. Any other file must be removed first."
             )
 
     def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
@@ -136,8 +137,19 @@ def _require_fresh(name: str, found: str, seen: str) -> None:
 
 
 def _with_end(before: bytes | None, text: str) -> bytes:
-    document = Document(before or b"")
-    return document.edited(appended(document.text, shown(text))) if text else before or b""
+    before = before or b""
+    if not text:
+        return before
+    if notebook := notebook_in(before):
+        return notebook.with_cell(shown(text))
+    document = _editable(before)
+    return document.edited(appended(document.text, shown(text)))
+
+
+def _editable(data: bytes) -> Document:
+    if kind_of(data) in ("image", "PDF") or "\0" in text_of(data[:SNIFFED_BYTES]):
+        raise ToolError("Nothing was changed: the file is not text, and an edit would damage it.")
+    return Document(data)
 
 
 class WriteFile(_Writer[_Write]):
@@ -182,5 +194,12 @@ class EditFile(_Writer[_Edit]):
             raise ToolError("Nothing was changed: `old` and `new` are the same. Put the changed text in `new`.")
         if not old:
             return _with_end(before, new)
-        document = Document(before or b"")
+        document = _editable(before or b"")
+        if notebook := notebook_in(before or b""):
+            try:
+                return notebook.edited(replacements(notebook.text(outputs=False), old, new, every=args.all))
+            except NotFound:
+                # `old` may be a piece of the JSON, as grep shows it. Without a quote it would be an output's text.
+                if '"' not in old or old not in document.text:
+                    raise
         return document.edited(*replacements(document.text, old, new, every=args.all))

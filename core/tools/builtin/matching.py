@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from sluice.core.diff import count_lines, shared
 from sluice.core.errors import ToolError
 from sluice.core.tools.builtin.restyle import loose_matches, restyled
 
@@ -18,16 +19,41 @@ LINES_SHOWN = 20
 LINE_CHARS = 200
 CANDIDATES = 50
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
-# What may have come between the file and `old`. Each is undone in `old` and `new` alike.
-_READINGS: tuple[Callable[[str], str], ...] = (
-    str,
-    partial(re.compile(r"^ *\d+\t", re.MULTILINE).sub, ""),  # read_file's line numbers.
-    partial(re.compile(r"\\(.)").sub, lambda escape: _ESCAPES.get(escape[1], escape[0])),
-    partial(unicodedata.normalize, "NFC"),
-    partial(unicodedata.normalize, "NFD"),
-    lambda text: text.replace("...", "…"),
-    lambda text: text.replace("…", "..."),
+_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)  # Before each line of read_file's.
+_Reading = Callable[[str, str], tuple[str, str]]
+
+
+def _in_both(change: Callable[[str], str]) -> _Reading:
+    return lambda old, new: (change(old), change(new))
+
+
+def _without_numbers(old: str, new: str) -> tuple[str, str]:
+    """Only if every line has one."""
+    is_numbered = len(_NUMBER.findall(old)) == count_lines(old)
+    return (_NUMBER.sub("", old), _NUMBER.sub("", new)) if is_numbered else (old, new)
+
+
+def _respelled(written: str, meant: str, old: str, new: str) -> tuple[str, str]:
+    """If the edit adds more of them, those stay as they are written: `...` may be code."""
+    head, tail = shared(old, new) if new.count(written) > old.count(written) else (len(new), 0)
+    start, added, end = new[:head], new[head : len(new) - tail], new[len(new) - tail :]
+    return old.replace(written, meant), start.replace(written, meant) + added + end.replace(written, meant)
+
+
+# What may have come between the file and `old`. Each is undone in `old` and `new`.
+_READINGS: tuple[_Reading, ...] = (
+    _in_both(str),
+    _without_numbers,
+    _in_both(partial(re.compile(r"\\(.)").sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))),
+    _in_both(partial(unicodedata.normalize, "NFC")),
+    _in_both(partial(unicodedata.normalize, "NFD")),
+    partial(_respelled, "...", "…"),
+    partial(_respelled, "…", "..."),
 )
+
+
+class NotFound(ToolError):
+    pass
 
 
 class Replacement(NamedTuple):
@@ -40,19 +66,21 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
     """In order. An exact match wins. Unless `every` one is wanted, there must be just one."""
     tried = set()
     for reading in _READINGS:
-        if (wanted := reading(old)) in tried or not wanted:
+        wanted, meant = reading(old, new)
+        if wanted in tried or not wanted:
             continue
         tried.add(wanted)
         is_exact = wanted in text
         found = _exact_matches(text, wanted, overlapping=not every) if is_exact else loose_matches(text, wanted)
+        if reading is _without_numbers:  # They stand before lines. `3<tab>x` must not match in the row `2<tab>x`.
+            found = (span for span in found if not text[text.rfind("\n", 0, span[0]) + 1 : span[0]].strip())
         spans = list(islice(found, MAX_REPLACEMENTS + 1))
         if len(spans) > (MAX_REPLACEMENTS if every else 1):
             raise ToolError(_too_many(text, spans))
         if spans:
-            meant = reading(new)
             return [Replacement(*span, meant if is_exact else restyled(text, span, wanted, meant)) for span in spans]
     nearest = _nearest(text, old)
-    raise ToolError(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
+    raise NotFound(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
 
 
 def appended(text: str, new: str) -> Replacement:

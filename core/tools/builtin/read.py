@@ -1,8 +1,6 @@
 """read_file and list_dir."""
 
 import asyncio
-import base64
-import contextlib
 import hashlib
 import heapq
 import io
@@ -14,21 +12,19 @@ from pydantic import BaseModel, NonNegativeInt
 
 from sluice.core import disk
 from sluice.core.diff import lines_of
-from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
-from sluice.core.tools.builtin.document import encoding_of, image_type, shown, text_of
+from sluice.core.tools.builtin.document import encoding_of, shown
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
-from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, SeenFiles, Span
+from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
+from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, Span
 from sluice.core.tools.tool import Effects, Output, ToolContext
-from sluice.providers.messages import Image, Json
+from sluice.providers.messages import Json
 
-IMAGE_BYTES = 3_750_000  # 5 MB as base64, the lowest limit among the services.
 MAX_ENTRIES = 10_000
 FOOTER_BYTES = 120
 SMALLEST_PAGE = 16  # Bytes. However small the budget, reading moves on.
-SNIFFED_BYTES = 8192  # Enough to tell text from an image or a binary file.
 CHUNK = 2**18
 
 
@@ -37,15 +33,20 @@ class _Page(BaseModel):
     offset: NonNegativeInt | None = None
     limit: NonNegativeInt | None = None
     column: NonNegativeInt | None = None  # Where to go on in a line that is longer than a page.
+    end_line: NonNegativeInt | None = None
+
+    @property
+    def most_lines(self) -> int | None:
+        return self.limit or (max(self.end_line - (self.offset or 1) + 1, 1) if self.end_line else None)
 
 
 class ReadFile(Builtin[_Page]):
     name = "read_file"
     kind = "read"
-    description = "Read a text file or image. offset (from 1) and limit count lines."
+    description = "Read text, an image or a PDF. offset (from 1) and limit count lines."
     aliases = "read", "view", "view_file", "open_file", "cat"
     Arguments = _Page
-    unlisted = ("column",)  # The result that needs it names it.
+    unlisted = "column", "end_line"  # The result that needs `column` names it.
     concurrent = True
     advertised_from = 0
 
@@ -65,37 +66,28 @@ class ReadFile(Builtin[_Page]):
         return output
 
 
-def note_attachment(files: SeenFiles, workspace: Path, attachment: Attachment, seq: int) -> None:
-    """A file that the user attaches counts as read, though it may have changed while the message was queued."""
-    path = disk.real(workspace, attachment.name)
-    with contextlib.suppress(ToolError):
-        data, digest = disk.version(path)
-        is_current = attachment.image or text_of(data) == shown(attachment.text)
-        files.note(path, digest if is_current else "an earlier version", seq)
-
-
-def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span]:
+def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
+    """The result, the file's digest, and the part of the file that the result shows as it is."""
     with disk.explained(path), ctx.buffers.open(path) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest() if size <= disk.EDIT_BYTES else "too large"
         file.seek(0)
         start = file.read(SNIFFED_BYTES)
-        if media_type := image_type(start):
-            if size > IMAGE_BYTES:
-                raise ToolError(f"The image has {size:,} bytes, and the limit is {IMAGE_BYTES:,}. Scale it down first.")
-            picture = Image(media_type, base64.b64encode(start + file.read()).decode())
-            return Output(f"An image of {size:,} bytes.", "image", images=(picture,)), digest, WHOLE
+        if kind_of(start) and (content := converted(start + file.read(MAX_BYTES), args.path)):
+            if content.image:
+                return Output(content.text, "image", images=(content.image,)), digest, None
+            return _page(io.StringIO(content.text, None), args, ctx, len(content.text.encode()))[0], digest, None
         mark, codec = encoding_of(start)
         if not mark and b"\0" in start:
-            raise ToolError(f"{args.path} is a binary file of {size:,} bytes, neither text nor an image.")
+            raise ToolError(f"{args.path} is a binary file of {size:,} bytes: not text, an image or a PDF.")
         file.seek(len(mark))
         text = io.TextIOWrapper(file, codec, "surrogateescape" if codec == "utf-8" else "replace")
         output, span = _page(text, args, ctx, size)
         return output, digest, span
 
 
-def _page(file: io.TextIOWrapper, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
+def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
     """As many whole lines as fit, or else the start of one."""
     first, column = start = args.offset or 1, args.column or 1
     room = max(ctx.result_budget - FOOTER_BYTES, SMALLEST_PAGE)
@@ -109,7 +101,7 @@ def _page(file: io.TextIOWrapper, args: _Page, ctx: ToolContext, size: int) -> t
     lines = lines_of(ahead)
     if ctx.line_numbers:
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
-    sizes = accumulate(len(line.encode()) for line in lines[: args.limit or None])
+    sizes = accumulate(len(line.encode()) for line in lines[: args.most_lines])
     fitting = sum(used <= room for used in sizes)
     page = "".join(lines[:fitting])
     if fitting == len(lines):
@@ -118,13 +110,14 @@ def _page(file: io.TextIOWrapper, args: _Page, ctx: ToolContext, size: int) -> t
         page = ahead.encode()[:room].decode(errors="ignore").partition("\n")[0]
         page = page[: len(page) - unfinished_key(page)] or page  # Only a whole key is recognised and redacted.
         footer = f"[Line {first} goes on. Next: offset={first}, column={column + len(page)}]"
-        return Output(f"{page}\n{footer}", f"part of line {first:,}"), (start, (first, column + len(page)))
+        number = f"{first}\t" if ctx.line_numbers else ""
+        return Output(f"{number}{page}\n{footer}", f"part of line {first:,}"), (start, (first, column + len(page)))
     last = first + fitting - 1
     footer = f"[Lines {first}-{last} of a file of {size:,} bytes. Next: offset={last + 1}]"
     return Output(page + footer, f"lines {first:,}–{last:,}"), (start, (last + 1, 1))
 
 
-def _seek(file: io.TextIOWrapper, line: int, column: int) -> str:
+def _seek(file: io.TextIOBase, line: int, column: int) -> str:
     """Moves on in chunks, as neither the file nor a line need fit in memory. Returns what was read past the place."""
     chunk, lines, characters = "", line - 1, column - 1
     while lines and (chunk := file.read(CHUNK)):

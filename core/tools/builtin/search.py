@@ -57,7 +57,7 @@ def _match(raw: bytes) -> str:
     return start[: len(start) - unfinished_key(start)] + cut + notice
 
 
-class _Pattern(BaseModel, extra="forbid"):  # An unknown `multiline` that was ignored would miss matches.
+class _Pattern(BaseModel, extra="forbid"):  # An unknown `invert` that was ignored would miss matches.
     pattern: Name
     path: Name = "."
 
@@ -99,6 +99,13 @@ class _Search(_Pattern):
     count: bool = False
     ignore_case: bool = False
     output_mode: Literal["content", "count", "files_with_matches"] = "content"
+    after: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-A")
+    before: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-B")
+    line_numbers: bool = Field(True, alias="-n")  # They are always shown.
+    type: Name = ""  # One of ripgrep's, such as `py`.
+    literal: bool = False
+    multiline: bool = False
+    limit: int = Field(0, ge=0)  # Of lines.
 
 
 class Grep(Builtin[_Search]):
@@ -107,7 +114,7 @@ class Grep(Builtin[_Search]):
     description = "Search file contents by regex; (?i) ignores case. context: lines around. count: only per file."
     aliases = "search", "rg", "search_files", "grep_search", "search_file_content"
     Arguments = _Search
-    unlisted = "ignore_case", "output_mode"
+    unlisted = "ignore_case", "output_mode", "-A", "-B", "-n", "type", "literal", "multiline", "limit"
     concurrent = True
     advertised_from = 0
 
@@ -130,12 +137,14 @@ class Grep(Builtin[_Search]):
         if args.count or args.output_mode != "content":
             lines = counts
         else:
-            lines = await _lines(ctx, files[:MAX_FILES], "--line-number", f"--context={args.context}", *search)
-        if len(lines) > MAX_MATCHES or len(files) > MAX_FILES:
-            remark += f" Stopped after {count(len(lines[:MAX_MATCHES]), 'line')}. Narrow the search."
+            around = f"-A{args.after or args.context}", f"-B{args.before or args.context}"
+            lines = await _lines(ctx, files[:MAX_FILES], "--line-number", *around, *search)
+        most = min(args.limit or MAX_MATCHES, MAX_MATCHES)
+        if len(lines) > most or len(files) > MAX_FILES:
+            remark += f" Stopped after {count(len(lines[:most]), 'line')}. Narrow the search."
         at_least = "at least " if len(files) > MAX_FILES else ""
         footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(counts), 'file')}.{remark}]"
-        return Output("\n".join([*lines[:MAX_MATCHES], footer]), count(total, "line"))
+        return Output("\n".join([*lines[:most], footer]), count(total, "line"))
 
 
 async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], list[str], str]:
@@ -145,7 +154,13 @@ async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], l
     """
     root = disk.locate(ctx.workspace, args.path)
     wanted = _glob_filter(args.glob, ctx.workspace, root)
-    search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *["-i"] * args.ignore_case], ""
+    flags = {
+        "-i": args.ignore_case,
+        "-F": args.literal,
+        "--multiline": args.multiline,
+        f"--type={args.type}": args.type,
+    }
+    search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *filter(flags.get, flags)], ""
 
     async def files() -> list[str]:
         return await _files(ctx, root, wanted, "--files-with-matches", *search)

@@ -1,6 +1,7 @@
 """web_fetch."""
 
 import asyncio
+import re
 
 import httpx
 from pydantic import BaseModel
@@ -8,13 +9,18 @@ from pydantic import BaseModel
 from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.document import encoding_of, text_of
+from sluice.core.tools.formats.content import MAX_BYTES, converted, kind_of
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.addresses import is_loopback
 from sluice.providers.proxies import proxy_for
 from sluice.providers.tls import ssl_context
 
 BODY_BYTES = 2 * 2**20
 MAX_REDIRECTS = 10
 SECONDS = 30
+_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)[\s>]", re.IGNORECASE)
+_SANDBOXED = ". A server that was started in the sandbox is reached only by commands, such as curl."
 _HEADERS = {"User-Agent": "Sluice", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5", "Accept-Encoding": "gzip"}
 
 
@@ -60,9 +66,13 @@ class WebFetch(Builtin[_Address]):
             raise ToolError(f"{url} did not answer in full within {SECONDS} s.") from None
         # httpx raises ImportError for a SOCKS proxy.
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError, ImportError) as error:
-            raise ToolError(f"{url} could not be fetched: {str(error) or type(error).__name__}") from error
+            may_be_a_job = isinstance(error, httpx.ConnectError) and ctx.jobs.running and is_loopback(str(url))
+            advice = _SANDBOXED if may_be_a_job else ""
+            raise ToolError(f"{url} could not be fetched: {str(error) or type(error).__name__}{advice}") from error
         if moved := response.next_request:
             return Output(f"{url} redirects to another host. To follow, fetch {moved.url}", "redirected")
+        if not response.is_error and (content := await asyncio.to_thread(converted, body, f"at {url}")):
+            return Output(content.text, content.kind, images=(content.image,) if content.image else ())
         text = await asyncio.to_thread(_as_text, response, body[:BODY_BYTES])
         if len(body) > BODY_BYTES:
             text += f"\n[Only the first {BODY_BYTES // 2**20} MiB were fetched.]"
@@ -94,26 +104,29 @@ async def _body(response: httpx.Response) -> bytes:
         raise ToolError(f"The server used an encoding that was not asked for: {packing}.")
     body = bytearray()
     async for chunk in response.aiter_bytes():
-        body += chunk[: BODY_BYTES + 1]
-        if len(body) > BODY_BYTES:
+        body += chunk[: MAX_BYTES + 1]
+        if len(body) > BODY_BYTES and (len(body) > MAX_BYTES or not kind_of(body)):  # Half a PDF is of no use.
             break
     return bytes(body)
 
 
 def _as_text(response: httpx.Response, body: bytes) -> str:
     kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    if kind in ("text/html", "application/xhtml+xml"):
+    # As text/plain, HTML is meant to be read as source.
+    if kind in ("text/html", "application/xhtml+xml") or (kind != "text/plain" and _HTML.match(body)):
         from sluice.core.tools.builtin.pages import declared_charset, markdown
 
         return markdown(_decoded(body, response.charset_encoding or declared_charset(body)), str(response.url))
     text = _decoded(body, response.charset_encoding)
-    if "\0" in text or kind == "application/pdf":
+    if "\0" in text:
         raise ToolError(f"{response.url} is not text, but {kind or 'binary data'}.")
     return text
 
 
 def _decoded(body: bytes, charset: str | None) -> str:
+    if encoding_of(body)[0]:  # As in a browser, a byte-order mark outranks the label.
+        return text_of(body)
     try:
-        return body.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
+        return body.decode(charset or "utf-8", errors="replace")
     except (LookupError, ValueError):  # Servers name charsets that do not exist.
-        return body.decode("utf-8-sig", errors="replace")
+        return body.decode(errors="replace")

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from sluice.core.commands.compose import FILE_BYTES, compose
 from sluice.core.entries import User, UserShell
 from sluice.core.errors import UsageError
+from support.formats import picture
 from support.user import entries, until
 
 
 async def test_mentioned_files_and_dropped_images_are_attached(user, chat, workspace, server):
     (workspace / "a.txt").write_bytes("alpha\r\n".encode("utf-8-sig"))
     (workspace / "two words.md").write_text("beta")
-    (workspace / "a shot.PNG").write_bytes(b"\x89PNG\r\n")
+    (workspace / "a shot.PNG").write_bytes(picture())
     await user.say(f'See @a.txt, @"two words.md" and @nobody or me@a.txt: {workspace}/a\\ shot.PNG')
     first, second, image = entries(chat, User)[0].attachments
     assert (first.text, second.text, image.image.media_type) == ("alpha\n", "beta", "image/png")
@@ -24,9 +25,9 @@ async def test_mentioned_files_and_dropped_images_are_attached(user, chat, works
         (".env", b"KEY=1", "credentials"),
         ("a.out", b"\0\1", "neither"),
         ("big", b"x" * (FILE_BYTES + 1), "larger"),
-        ("photo.png", b"\x89PNG\r\n" + bytes(3_750_000), "Scale it down"),
+        ("photo.png", picture()[:50], "damaged"),
     ],
-    ids=["credential", "binary", "large", "large image"],
+    ids=["credential", "binary", "large", "damaged image"],
 )
 async def test_what_cannot_be_attached_is_named_and_nothing_is_sent(user, chat, workspace, name, data, words):
     (workspace / name).write_bytes(data)
@@ -36,8 +37,8 @@ async def test_what_cannot_be_attached_is_named_and_nothing_is_sent(user, chat, 
 
 
 @given(st.lists(st.sampled_from(["@", '"', "'", " ", "\\ ", "/", "~", ".png", "\0", "x" * 300]) | st.text()))
-def test_any_text_is_a_message(runtime, pieces):
-    assert compose(text := "".join(pieces), runtime) == User(text)
+async def test_any_text_is_a_message(runtime, pieces):
+    assert await compose(text := "".join(pieces), runtime) == User(text)
 
 
 async def test_the_users_own_command_runs_unasked_and_the_model_sees_it(user, chat, server):
@@ -97,7 +98,7 @@ async def test_a_file_that_is_not_there_is_announced_and_a_handle_is_not(user, r
 
 
 async def test_an_attachment_is_what_its_content_says(user, chat, workspace):
-    (workspace / "photo.png").write_bytes(b"\xff\xd8\xff\xe0")
+    (workspace / "photo.png").write_bytes(picture("JPEG"))
     (workspace / "pointer.png").write_text("not an image")
     (workspace / "wide.txt").write_text("héllo", "utf-16")
     await user.say("@photo.png @pointer.png (@wide.txt)")

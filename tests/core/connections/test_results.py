@@ -1,3 +1,4 @@
+import base64
 import json
 import tracemalloc
 
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sluice.core.connections.results import as_output
+from support.formats import opened, pdf, picture
 from support.mcp import TOOLS, connect
 
 
@@ -25,11 +27,25 @@ async def test_nothing_of_a_sloppy_answer_is_lost(setup, run, result, said):
     assert all(part in text for part in said)
 
 
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+async def test_a_blob_is_what_its_bytes_say(setup, run):
+    blobs = pdf("Findings"), picture("BMP", (3000, 30)), "a,é".encode("utf-16"), picture()[:50]
+    files = [{"uri": "file:///a", "mimeType": "application/octet-stream", "blob": encoded(each)} for each in blobs]
+    content = [{"type": "resource", "resource": each} for each in files]
+    await setup(connect("drive", TOOLS, results={"echo": {"content": content}}))
+    result = await run("echo")
+    assert all(part in result.text for part in ("Findings", "a,é", "damaged"))
+    assert [opened(image).size for image in result.images] == [(2000, 20)]
+
+
 async def test_every_kind_of_content_is_passed_on(setup, run):
     content = [
         {"type": "text", "text": "Sunny."},
-        {"type": "image", "mimeType": "image/png", "data": "aGk="},
-        {"type": "audio", "mimeType": "audio/wav", "data": "aGk="},
+        {"type": "image", "mimeType": "image/jpeg", "data": encoded(picture())},
+        {"type": "audio", "mimeType": "audio/wav", "data": encoded(b"RIFF\0\0\0\0WAVE")},
         {"type": "resource_link", "uri": "file:///map", "name": "map"},
         {"type": "resource", "resource": {"uri": "note://1", "text": "Take a hat."}},
     ]
@@ -40,7 +56,7 @@ async def test_every_kind_of_content_is_passed_on(setup, run):
     results["die"] = {"content": [{"type": "text", "text": "cut \ud83d"}]}
     await setup(connect("rich", TOOLS, results=results))
     result = await run("echo")
-    assert [(image.media_type, image.base64) for image in result.images] == [("image/png", "aGk=")]
+    assert [(image.media_type, image.base64) for image in result.images] == [("image/png", encoded(picture()))]
     assert all(part in result.text for part in ("Sunny.", "audio/wav", "file:///map", "Take a hat.", '{"degrees":21}'))
     assert (await run("get_pid")).text == '{"a": 1}'
     assert (await run("die")).text == "cut ?"

@@ -90,7 +90,7 @@ async def read_all(user, server, handle, offset=0):
     return "".join(pages)
 
 
-@pytest.mark.parametrize(("size", "most"), [(4096, 2048), (131_072, 16 * 1024)])
+@pytest.mark.parametrize(("size", "most"), [(4096, 2048), (131_072, 64 * 1024), (1_000_000, 128 * 1024)])
 async def test_a_5_mb_result_is_cut_for_the_window_and_stored_whole(sized, user, chat, server, size, most):
     sized(size)
     await user.say("Hello.")

@@ -147,3 +147,26 @@ async def test_advice_on_an_unknown_tool_names_only_what_is_offered(run, server)
     offered = {tool["function"]["name"] for tool in server.requests[-1]["tools"]}
     assert "no tool named teleport" in result.text
     assert ("tool_search" in result.text) == ("tool_search" in offered)
+
+
+async def test_line_numbers_in_an_edit_are_dropped_but_a_rows_first_column_is_not(run, write):
+    file = write("a.tsv", "id\tname\n2\tAda\n")
+    assert (await run("edit_file", path="a.tsv", old="3\tAda", new="3\tEve")).is_error
+    await run("edit_file", path="a.tsv", old="1\tid\tname\n2\t2\tAda", new="1\tid\tname\n2\t2\tBo")
+    assert file.read_text() == "id\tname\n2\tBo\n"
+
+
+async def test_dots_that_an_edit_adds_do_not_become_an_ellipsis(run, write):
+    file = write("a.js", 'f({label: "Wait…"})\n')
+    await run("edit_file", path="a.js", old='"Wait..."}', new='"Wait...", ...rest}')
+    assert file.read_text() == 'f({label: "Wait…", ...rest})\n'
+
+
+async def test_grep_takes_the_options_of_other_agents(run, write):
+    write("a.py", "one\nTwo.\nthree\nfour\n")
+    write("b.txt", "Two.\n")
+    habits = {"-n": True, "-i": True, "-A": 1, "type": "py", "output_mode": "content", "head_limit": 9}
+    assert (await run("Grep", pattern="two", **habits)).text.startswith("a.py:2:Two.\na.py-3-three\n[Found 1 ")
+    assert (await run("grep", pattern=r"three\nfour", multiline=True)).text.startswith("a.py:3:three\na.py:4:four\n")
+    assert "No matches" in (await run("grep", pattern="on.", literal=True)).text
+    assert "Stopped after 1 line" in (await run("grep", pattern="Two", limit=1)).text

@@ -1,4 +1,3 @@
-import base64
 import os
 import re
 
@@ -10,15 +9,15 @@ async def read_all(run, path):
     while True:
         result = await run("read_file", path=path, **place)
         assert not result.whole, "a page was cut again"
-        pages += 1
-        if not (footer := re.search(r"\[Line[^\n]* Next: offset=(\d+)(?:, column=(\d+))?\]$", result.text)):
-            return text + result.text, pages
-        text += result.text[: footer.start() - bool(footer[2])]
+        page, pages = re.sub(r"(?m)^\d+\t", "", result.text), pages + 1
+        if not (footer := re.search(r"\[Line[^\n]* Next: offset=(\d+)(?:, column=(\d+))?\]$", page)):
+            return text + page, pages
+        text += page[: footer.start() - bool(footer[2])]
         place = {"offset": int(footer[1]), "column": int(footer[2] or 1)}
 
 
 async def test_pages_join_to_the_whole_file_long_lines_included(run, workspace):
-    text = "".join(f"línea {n}\n" for n in range(2500)) + "語" * 12_000 + "\nend"
+    text = "".join(f"línea {n}\n" for n in range(7500)) + "語" * 36_000 + "\nend"
     (workspace / "a.txt").write_text(text)
     read, pages = await read_all(run, "a.txt")
     assert read == text
@@ -28,21 +27,30 @@ async def test_pages_join_to_the_whole_file_long_lines_included(run, workspace):
 async def test_offset_and_limit_count_lines(run, workspace):
     (workspace / "a.txt").write_text("".join(f"{n}\n" for n in range(1, 100_001)))
     result = await run("read_file", path="a.txt", offset=90_000, limit="2")
-    assert result.text.startswith("90000\n90001\n[Lines 90000-90001")
+    assert result.text.startswith("90000\t90000\n90001\t90001\n[Lines 90000-90001")
+    assert (await run("read_file", path="a.txt", start_line=7, end_line=8)).text.startswith("7\t7\n8\t8\n[Lines 7-8")
     assert "ends before line 100001" in (await run("read_file", path="a.txt", offset=100_001)).text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 async def test_a_file_as_people_save_it_reads_like_a_clean_one(run, workspace, encoding):
     (workspace / "a.txt").write_bytes("é\r\n語\r\n".encode(encoding))
-    assert (await run("read_file", path="a.txt")).text == "é\n語\n"
+    assert (await run("read_file", path="a.txt")).text == "1\té\n2\t語\n"
 
 
-async def test_an_image_is_known_by_its_contents(run, workspace):
-    png = b"\x89PNG\r\n\x1a\n" + bytes(20_000)
-    (workspace / "shot.jpg").write_bytes(png)
-    (image,) = (await run("read_file", path="shot.jpg")).images
-    assert (image.media_type, base64.b64decode(image.base64)) == ("image/png", png)
+async def test_a_long_file_is_one_read_on_a_large_window(run, workspace, configure, runtime):
+    configure(window=200_000)
+    runtime.config.reload()
+    lines = [f"    total_{n} = compute(first_argument, second_argument)\n" for n in range(1500)]
+    (workspace / "a.py").write_text("".join(lines))
+    assert await read_all(run, "a.py") == ("".join(lines), 1)
+
+
+async def test_a_small_window_is_spared_the_line_numbers(run, workspace, configure, runtime):
+    configure(window=8192)
+    runtime.config.reload()
+    (workspace / "a.txt").write_text("one\ntwo\n")
+    assert (await run("read_file", path="a.txt")).text == "one\ntwo\n"
 
 
 async def test_what_cannot_be_read_says_why(run, workspace):

@@ -96,4 +96,4 @@ def test_a_path_matches_itself_and_its_wildcards(names):
 
 
 async def test_an_option_that_grep_lacks_is_not_ignored(run):
-    assert "takes pattern, path" in (await run("grep", pattern="NEEDLE", multiline=True)).text
+    assert "takes pattern, path" in (await run("grep", pattern="NEEDLE", invert=True)).text

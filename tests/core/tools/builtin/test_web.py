@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sluice.core.tools.builtin import web
+from support.formats import opened, pdf, picture
 
 HTML = {"Content-Type": "text/html"}
 
@@ -38,6 +39,18 @@ async def test_html_becomes_markdown(run, site, monkeypatch, dead_url):
     page = '<meta charset="latin-1"><script>code()</script><h1>Café</h1><p><a href="next">on</a></p>'
     site.pages = {"/old": (301, {"Location": "/docs/"}, b""), "/docs/": (200, HTML, page.encode("latin-1"))}
     assert (await run("web_fetch", url=f"{site.url}/old")).text == f"# Café\n\n[on]({site.url}/docs/next)"
+
+
+async def test_a_body_is_what_its_bytes_say(run, site):
+    site.pages = {
+        "/paper": (200, HTML, pdf("Findings").replace(b"\n", b"\n" + b" " * web.BODY_BYTES, 1)),
+        "/shot": (200, {"Content-Type": "application/octet-stream"}, picture()),
+        "/login": (200, {"Content-Type": "application/pdf"}, b"<!DOCTYPE html><h1>Sign in</h1>"),
+        "/wide": (200, {"Content-Type": "text/csv; charset=utf-8"}, "a,é".encode("utf-16")),
+    }
+    paper, shot, login, wide = [await run("web_fetch", url=site.url + path) for path in site.pages]
+    assert (paper.text, login.text, wide.text) == ("[Page 1 of 1]\nFindings\n", "# Sign in", "a,é")
+    assert opened(shot.images[0]).size == (8, 6)
 
 
 async def test_a_proxy_is_taken_whatever_the_other_variables_hold(run, site, monkeypatch):
