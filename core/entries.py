@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sluice.providers.messages import AssistantMessage, Image, Json, Record, Stop, ToolSpec, Usage
 
-StopReason = Literal[Stop, "step_limit", "repeating", "timeout"]
+StopReason = Literal[Stop, "step_limit", "timeout"]
 ToolKind = Literal["read", "search", "edit", "execute", "fetch", "other"]  # Frontends show each in its own way.
 Outcome = Literal["ok", "failed", "denied", "not run", "unknown"]
 
@@ -100,6 +100,7 @@ class Epoch(Tagged, frozen=True):
     tools: tuple[ToolSpec, ...]
     window: int = 0
     allowance: int = 0  # The most tokens that one message may take.
+    profile: str = "full"
 
 
 class Disclosed(Tagged, frozen=True):

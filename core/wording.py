@@ -13,7 +13,7 @@ _STOPS: dict[StopReason, str] = {
     "interrupted": "Stopped. {resume}",
     "error": "Your message is kept: {retry}.",
     "step_limit": "The turn reached its step limit (max_steps). {go_on} to go on.",
-    "repeating": "Stopped, because the model kept repeating a call that fails. Give it a hint, or try {model}.",
+    "repeating": "Stopped, because the model kept repeating itself. Give it a hint, or try {model}.",
     "timeout": "The time limit ran out. Try a smaller task.",
 }
 _IN_A_CHAT = {

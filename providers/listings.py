@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from sluice.providers.local.machine import parameter_count
 from sluice.providers.messages import ModelInfo
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ _NOT_FOR_CHAT = re.compile(
     r"embed|whisper|tts|dall-e|moderation|realtime|transcribe|audio|image|sora|veo-|davinci|babbage"
     r"|computer-use|banana|-live\b|imagine"
 )
+_SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(?:(?:\d+x)?\d+(?:\.\d+)?b|\d{3}m)(?![a-z\d])", re.IGNORECASE)
 _TYPES_NOT_FOR_CHAT = ("embedding", "image", "video", "audio", "transcribe", "moderation", "rerank")
 
 
@@ -68,6 +70,12 @@ def offers(data: object, feature: str, *paths: str) -> bool | None:
     return feature in features if features else None
 
 
+def _parameters_in(name: str) -> int | None:
+    """A model's size, where its name gives it, as Qwen3-4B-Instruct does."""
+    found = _SIZE_IN_NAME.search(name.rpartition("/")[2])
+    return parameter_count(found[0]) if found else None
+
+
 def from_entry(entry: Any) -> Listed:
     """One of `data` in OpenAI's list, with the fields that each service adds to it."""
     images = (
@@ -88,6 +96,7 @@ def from_entry(entry: Any) -> Listed:
         tools=dig(entry, "capabilities.function_calling", bool) if tools is None else tools,
         shutdown_date=next((date[0] for date in dates if date), None),
         images=next((answer for answer in images if answer is not None), None),
+        parameters=size(entry, "meta.n_params") or _parameters_in(name),
         trained=size(entry, "meta.n_ctx_train", "max_context_length"),
         aliases=tuple(items(entry, "aliases", str)),
     )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Json = dict[str, Any]
-Stop = Literal["finished", "length", "refusal", "interrupted", "error"]
+Stop = Literal["finished", "length", "refusal", "interrupted", "error", "repeating"]
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -80,6 +80,7 @@ class Request(Record, frozen=True):
     temperature: float | None = None
     top_p: float | None = None
     output_schema: Json | None = None  # A JSON Schema for the reply, enforced where the service can do that.
+    call_schema: Json | None = None  # Of the call that the reply must be, if the model `can_be_forced`.
     extra_body: Json = {}  # Merged into the body last. A None removes a field.
 
 
@@ -113,6 +114,7 @@ class ModelInfo(Record, frozen=True):
     thinking: Literal["adaptive", "enabled", "none"] | None = None  # Which of Anthropic's modes it takes.
     parameters: int | None = None  # The model's size.
     tool_history: bool | None = None  # Whether its chat template shows it the calls that it made earlier.
+    can_be_forced: bool | None = None  # Whether its server, given tools, can hold a reply to the schema of a call.
     shutdown_date: str | None = None  # When the service will retire it, as YYYY-MM-DD.
     chat_template: ChatTemplate | None = None  # Set if the server cannot apply it, so that we must.
 

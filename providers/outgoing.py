@@ -33,6 +33,8 @@ def fit_request(request: Request, wire: Wire) -> Request:
     if not dialect.tools:
         system, messages = prompted.without_tools(system, repaired, tools)
         tools = ()
+    elif not dialect.tool_history:
+        messages = map(prompted.in_text, messages)
     if not wire.images_in_results:
         messages = history.images_after_results(messages)
     if not dialect.system_role:
@@ -40,4 +42,6 @@ def fit_request(request: Request, wire: Wire) -> Request:
     turns = tuple(history.alternating(messages, dialect))
     can_enforce = not request.tools or (dialect.tools and dialect.tools_with_output_schema)
     schema = request.output_schema if can_enforce else None
+    if request.call_schema and wire.info.can_be_forced:  # The call then comes as text, and is recovered from that.
+        schema = request.call_schema
     return replace(request, system=system, messages=turns, tools=tools, output_schema=schema)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from sluice.providers.messages import AssistantMessage, Delta, Json, Reasoning, Replay, Request, Text, ToolCall, Waiting
 from sluice.providers.small.recovery import Recovery
+from sluice.providers.small.repetition import RepetitionGuard
 from sluice.providers.small.thoughts import Thoughts
 from sluice.providers.wire.base import MAX_CALLS, WRITING_CALL, Wire
 from sluice.providers.wire.history import ID_CHARS, wire_name
@@ -49,6 +50,8 @@ class Reply:
         self._reasoning: list[str] = []
         self._written: list[tuple[str, str]] = []  # The calls that came as text: names and arguments.
         self._status = ""
+        self._repetition = RepetitionGuard(wire.info.window)
+        self._arguments_read = 0, 0  # Of the wire's calls: how many there were, and the pieces of the last.
         self.begun = False
         self.has_text = False
 
@@ -57,6 +60,9 @@ class Reply:
         wire = self._wire
         reasoning, text = _drained(wire.reasoning), _drained(wire.text)
         self.begun = self.begun or bool(reasoning.strip() or text.strip())
+        self._repetition.feed(reasoning + text + self._new_arguments())
+        if self._repetition.tripped and not last:
+            wire.stop, wire.closed = "repeating", True
         thought, text = self._thoughts.feed(text, last=last)
         if self._thoughts.unopened:
             self._recast_text_as_reasoning()
@@ -77,6 +83,13 @@ class Reply:
         if status != self._status and not wire.stop and (wire.calls or self._recovery.holding or not self.begun):
             self._status = status
             yield Waiting(status)
+
+    def _new_arguments(self) -> str:
+        if not (calls := self._wire.calls):
+            return ""
+        start = self._arguments_read[1] if self._arguments_read[0] == len(calls) else 0
+        self._arguments_read = len(calls), len(calls[-1].pieces)
+        return "".join(calls[-1].pieces[start:])
 
     def _recast_text_as_reasoning(self) -> None:
         self._reasoning += [*self._text, self._recovery.held]
@@ -114,6 +127,9 @@ class Reply:
     def message(self, model: str, used_ids: set[str]) -> AssistantMessage:
         """Its calls get ids that are not in `used_ids`, and are added to it."""
         text = "".join(self._text)
+        if self._wire.stop == "repeating":
+            shortened = self._repetition.without_repeats
+            return AssistantMessage(shortened(text), shortened("".join(self._reasoning)))
         if self._written:
             text = text.rstrip()
         return AssistantMessage(text, "".join(self._reasoning), tuple(self._calls(used_ids)), self._replay(model))

@@ -1,5 +1,6 @@
 """How a window is shared out. Every figure is a fraction of it, so that 4,096 works as well as a million."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from sluice.core.context.cutting import fair_limit
 MAX_RESULT_BYTES = 128 * 1024
 MIN_RESULT_BYTES = 256
 MAX_SUMMARY_TOKENS = 2000
+SMALL_WINDOW = 16_384
 MIN_FREE = 64  # Tokens. With less room than this, no conversation is possible.
 
 
@@ -76,6 +78,11 @@ class Budget(NamedTuple):
     def recent_after_clearing(self) -> int:
         """How much of the latest history keeps its tool results."""
         return self.free * 3 // 10
+
+    @property
+    def reasoning_chars(self) -> float:
+        """For one reply. On a small window, about half of it."""
+        return self.window * 2 if self.window <= SMALL_WINDOW else math.inf
 
     @property
     def allowance(self) -> int:

@@ -34,6 +34,8 @@ class Epochs:
             return "model"
         if epoch.window != self.sizing.window:
             return "window"
+        if epoch.profile != self.toolbox.profile().name:
+            return "profile"
         view = self.history.view
         if view.changed > view.epoch.seq:
             return "compaction"
@@ -51,13 +53,14 @@ class Epochs:
         epoch = Epoch(reason, self.model().ref, self.prompt.system(tools, sizing.window), tools, sizing.window)
         empty = View(Logged(0, 0, epoch), sizing.scales(epoch.model), is_prompted=sizing.is_prompted)
         budget = empty.budget(sizing.window, sizing.max_output)
-        return replace(epoch, allowance=int(budget.allowance / empty.gauge.cautious))
+        allowance = int(budget.allowance / empty.gauge.cautious)
+        return replace(epoch, allowance=allowance, profile=self.toolbox.profile().name)
 
     def renew(self, *, may_change_tools: bool = False) -> None:
         """Start an epoch if one is due, and append the notes that the model has not had."""
         if reason := self.reason_to_start(may_change_tools=may_change_tools):
             self.log.append(self.next(reason))
-        for note in self.prompt.notes(self.history.view.notes, self.sizing.window):
+        for note in self.prompt.notes(self.history.view):
             self.log.append(note)
 
     def refit(self) -> None:

@@ -12,12 +12,14 @@ from sluice.core.context.compactor import Compactor
 from sluice.core.context.cutting import cut
 from sluice.core.context.epochs import Epochs
 from sluice.core.context.history import History
+from sluice.core.context.lookahead import STEP_TOPIC, Lookahead
 from sluice.core.context.prompt import PAGEABLE, Prompt
 from sluice.core.context.repeats import Repeats
 from sluice.core.context.sizing import Sizing
+from sluice.core.context.steering import Step
 from sluice.core.context.tokens import weigh
 from sluice.core.context.view import View
-from sluice.core.entries import Logged, Reply, Result
+from sluice.core.entries import Entry, Logged, Note, Reply, Result, User
 from sluice.core.errors import SluiceError
 from sluice.core.protocol import Emit, Notify, Spent
 from sluice.core.store.database import storable
@@ -49,12 +51,14 @@ class ContextManager:
         sizing: Sizing,
         observers: Observers,
         cache_key: str,
+        lookahead: Lookahead | None = None,
     ) -> None:
         self._log = log
         self._model = model
         self._toolbox = toolbox
         self._observers = observers
         self._cache_key = cache_key
+        self._lookahead = lookahead
         self._may_change_tools = False
         self.prompt = prompt
         self.sizing = sizing
@@ -113,11 +117,36 @@ class ContextManager:
     async def request(self, *, overflowed: bool = False) -> Request:
         """The next request, made to fit. `overflowed` if the last one did not, or left no room for its reply."""
         await self._prepare()
+        if (step := self._next_step()).note:
+            self._log.append(Note(step.note, STEP_TOPIC))
         await self._fit_window(overflowed=overflowed)
         self.publish()
         await self._log.flush()  # Nothing is sent that a crash could lose.
         self._observers.on_send(self._model())
-        view, epoch = self.view, self.view.epoch.entry
+        return replace(self._request_for(self.view), call_schema=step.schema)
+
+    def _next_step(self) -> Step:
+        return self._lookahead.next_step(self.view) if self._lookahead else Step()
+
+    @property
+    def owes_a_step(self) -> bool:
+        """Whether the model, which has answered, is to be sent back to work."""
+        return bool(self._next_step().calls)
+
+    async def draft_request(self, draft: str) -> Request | None:
+        """What sending the draft would ask, unless room would have to be made first. No entry is made."""
+        await self.sizing.refresh()
+        if self._lookahead:
+            await self._lookahead.read_draft(draft)
+        reason, seq = self.epochs.reason_to_start(may_change_tools=True), self._log.last_seq
+        view = self.history.load(Logged(seq + 1, 0, self.epochs.next(reason)) if reason else self.history.epoch)
+        entries: list[Entry] = [User(draft), *self.prompt.due_reminders(view)]
+        for place, entry in enumerate(entries, seq + 2):
+            view.add(Logged(place, 0, entry))
+        return self._request_for(view) if view.tokens <= self.sizing.budget(view).limit else None
+
+    def _request_for(self, view: View) -> Request:
+        epoch = view.epoch.entry
         return Request(
             epoch.system,
             view.messages,
@@ -134,6 +163,8 @@ class ContextManager:
             self._observers.emit(waiting)
         await self.sizing.refresh()
         await self._toolbox.ready()
+        if self._lookahead:
+            await self._lookahead.read_request()
         self.epochs.renew(may_change_tools=self._may_change_tools)
         self._may_change_tools = False
         await self.sizing.refresh_max_input(self.view)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sluice.core.context.cutting import cut_to_tokens
 from sluice.core.context.tokens import estimate
+from sluice.core.context.view import View
 from sluice.core.context.warnings import Warnings
 from sluice.core.entries import Epoch, Note, State
 from sluice.core.store.log import Log
@@ -16,6 +17,7 @@ from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import ToolSpec
 
 PAGEABLE = "The whole does not fit the window, but the model can page through it."
+OFFER_TOPIC = "offer"
 PLAN_ON = "Plan mode is on. Nothing can be changed: read what you need, then answer with a plan."
 PLAN_OFF = "Plan mode is off. You may make changes again."
 
@@ -49,7 +51,7 @@ class Reminder(NamedTuple):
 
 
 DATE = Reminder("date", lambda: time.strftime("Today is %A %Y-%m-%d (%Z, UTC%z)."))
-News = Callable[[Mapping[str, str], int], Iterable[Note]]  # With the arguments of `Prompt.notes`.
+News = Callable[[Mapping[str, str], int], Iterable[Note]]  # Given the latest note on each topic, and the window.
 
 
 def plan_reminder(state: State) -> Reminder:
@@ -66,15 +68,24 @@ class Prompt:
     workspace: Path | None = None  # Named in the prompt, if given.
     sections: Sequence[Section] = ()
     news: Sequence[News] = ()
+    workspace_map: Callable[[int], str] = lambda _: ""  # In so many tokens.
 
     def system(self, tools: Sequence[ToolSpec], window: int) -> str:
-        prompt = f"{self.instructions().strip()}\n{self.toolbox.briefing(tools, window)}"
-        if self.workspace:
-            prompt += f"\nWorkspace: {self.workspace} ({platform.system().replace('Darwin', 'macOS')})"
+        prompt = "\n".join(filter(None, [self.instructions().strip(), *self._surroundings(tools, window)]))
         for section in self.sections:
             if text := section.text(window):
                 prompt += section.heading + text
         return prompt
+
+    def _surroundings(self, tools: Sequence[ToolSpec], window: int) -> Iterator[str]:
+        if map_tokens := self.toolbox.profile().map_tokens:
+            yield DATE.text()  # A small model would answer a note that stood beside the request.
+            if files := self.workspace_map(min(map_tokens, window // 20)):
+                yield f"Project files: {files}"
+            return
+        yield self.toolbox.briefing(tools, window)
+        if self.workspace:
+            yield f"Workspace: {self.workspace} ({platform.system().replace('Darwin', 'macOS')})"
 
     def fixed_weights(self, epoch: Epoch) -> dict[str, int]:
         """The weight of each section of the system prompt, and of each server's tools."""
@@ -85,12 +96,21 @@ class Prompt:
         tools = {f"Tools: {server}": weight for server, weight in self.toolbox.tokens_by_server(epoch.tools).items()}
         return {"System": estimate(own), **sections, **tools}
 
-    def notes(self, told: Mapping[str, str], window: int) -> Iterator[Note]:
-        """What the model has yet to be told. `told` is the latest note on each topic that it can still see."""
+    def due_reminders(self, view: View) -> Iterator[Note]:
+        """The notes that can be foreseen, as making them changes nothing."""
+        epoch = view.epoch.entry
         for reminder in self.reminders:
-            if (text := reminder.text()) != told.get(reminder.topic, reminder.assumed):
+            text = reminder.text()
+            if text != view.notes.get(reminder.topic, text if text in epoch.system else reminder.assumed):
                 yield Note(text, reminder.topic)
+        if (offer := self.toolbox.offer(epoch.tools)) and offer != view.notes.get(OFFER_TOPIC):
+            yield Note(offer, OFFER_TOPIC)
+
+    def notes(self, view: View) -> Iterator[Note]:
+        """What the model has yet to be told, or can no longer see."""
+        window = view.epoch.entry.window
+        yield from self.due_reminders(view)
         for news in self.news:
-            yield from news(told, window)
+            yield from news(view.notes, window)
         if tools := self.toolbox.change_notice(window):
             yield Note(tools, "tools")

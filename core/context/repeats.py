@@ -1,20 +1,21 @@
-"""Noticing a model that makes the same failing call over and over."""
+"""Noticing a model that makes the same call over and over, and gets nowhere."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-from collections import Counter
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from sluice.core.context.cutting import cut
 from sluice.core.context.view import View
 from sluice.core.entries import Result
 from sluice.core.tools.tool import Tool
-from sluice.providers.messages import ToolCall
 
-WARN_AT, STOP_AT = 3, 5  # Failures of the same kind.
+WARN_AT, STOP_AT = 3, 5  # Times that a call has had the same result.
+DRIFT = 0.25  # What a result counts for if only its numbers have changed: those may be a clock, or progress.
 CAUSE_BYTES = 600
 
 
@@ -24,42 +25,64 @@ def _canonical(arguments: str) -> str:
     return arguments
 
 
+@dataclass
+class _Run:
+    """The times in a row that one call has had much the same result."""
+
+    shape: int  # The hash of that result without its numbers.
+    exact: int = 0  # The hash of the last one.
+    times: int = 0
+    weight: float = 0
+    warned_in: int | None = None  # The step.
+
+
 class Repeats:
-    """The failures of one turn since its last successful change."""
+    """The calls of one turn since it last made progress, which takes a new call that changes something."""
 
     def __init__(self, find_tool: Callable[[str], Tool[Any] | None]) -> None:
         self._find_tool = find_tool
         self.stuck = False
-        self._counts: Counter[int] = Counter()  # By the hash of a call and its error.
-        self._warned_in: dict[int, int] = {}  # The step in which each was first warned of.
+        self._made: set[int] = set()  # The hash of each call that has succeeded.
+        self._runs: dict[int, _Run] = {}
 
     def reset(self) -> None:
         self.stuck = False
-        self._counts.clear()
-        self._warned_in.clear()
+        self._made.clear()
+        self._runs.clear()
 
     def notice(self, result: Result, view: View, size: int) -> str:
-        """Take note of a result. If it is a failure once too often, returns at most `size` bytes to show instead."""
-        if not result.is_error:
-            if self._changed_something(result):
-                self.reset()
+        """Take note of a result. If it has come once too often, returns at most `size` bytes to show instead."""
+        if not (call := next((call for call in view.calls if call.id == result.call_id), None)):
             return ""
-        call = next((call for call in view.calls if call.id == result.call_id), None)
-        return self._count_failure(call, result, view.unread_from, size) if call else ""
+        key = hash((call.name, _canonical(call.arguments)))
+        if not result.is_error and key not in self._made:
+            self._made.add(key)
+            if self._may_have_changed_something(result):
+                self.stuck = False
+                self._runs.clear()
+        run = self._count(key, result)
+        if run.weight < WARN_AT:
+            return ""
+        if run.warned_in is None:
+            run.warned_in = view.unread_from
+        self.stuck |= run.weight >= STOP_AT and run.warned_in < view.unread_from
+        if result.is_error:
+            advice = f"failed {run.times} times in the same way. Do something else."
+        else:
+            advice = f"gave the same result {run.times} times. Use that result, or do something else."
+        warning = f"[You are repeating yourself: this call {advice}]\n"
+        # An error names its cause first and its repair last, and the cut keeps both ends.
+        return warning + cut(result.text, min(CAUSE_BYTES if result.is_error else size, size - len(warning)))
 
-    def _changed_something(self, result: Result) -> bool:
+    def _may_have_changed_something(self, result: Result) -> bool:
         tool = self._find_tool(result.tool)
         only_reads = tool and tool.concurrent  # No other kind of tool may run side by side.
         return bool(result.diff or result.child or not only_reads)
 
-    def _count_failure(self, call: ToolCall, result: Result, step: int, size: int) -> str:
-        key = hash((call.name, _canonical(call.arguments), result.text))
-        self._counts[key] += 1
-        if (times := self._counts[key]) < WARN_AT:
-            return ""
-        has_read_warning = self._warned_in.setdefault(key, step) < step
-        if times >= STOP_AT and has_read_warning:
-            self.stuck = True
-        warning = f"[You are repeating yourself: this call failed {times} times in the same way. Do something else.]\n"
-        # An error names its cause first and its repair last, and the cut keeps both ends.
-        return warning + cut(result.text, min(CAUSE_BYTES, size - len(warning)))
+    def _count(self, key: int, result: Result) -> _Run:
+        exact, shape = hash((result.text, result.images)), hash((re.sub(r"\d+", "", result.text), result.images))
+        if not (run := self._runs.get(key)) or run.shape != shape:
+            run = self._runs[key] = _Run(shape, exact)
+        run.weight += 1 if run.exact == exact else DRIFT
+        run.times, run.exact = run.times + 1, exact
+        return run

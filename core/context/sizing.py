@@ -11,6 +11,7 @@ from sluice.core.context.warnings import Warnings
 from sluice.core.entries import Epoch
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
+from sluice.core.tools.profiles import FULL, choose_profile
 from sluice.providers.errors import ContextOverflow
 from sluice.providers.model import Model
 
@@ -38,11 +39,13 @@ class Sizing:
         self.max_output: int | None = None
         self._max_input: int | None = None
         self.is_prompted = False  # The model takes no tools, so they are described in its prompt.
+        self.profile = FULL
 
     async def refresh(self) -> None:
         model = self._model()
         info = await model.info()
         self.is_prompted = info.tools is False
+        self.profile = choose_profile(model.options.profile, info.parameters)
         self.max_output = info.max_output
         self._claim = f"window of {model.ref} claiming {info.window}"
         if self._claim not in self._learned:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,7 @@ from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.text import one_line, printable
+from sluice.providers.errors import ProviderError
 from sluice.providers.messages import Usage
 from sluice.providers.secrets import redact
 
@@ -347,6 +349,16 @@ class Conversation(Signal[Event]):
             setattr(self.state, name, value)
         if changes:
             self._changed()
+        if changes.get("draft"):
+            self.read_ahead()
+
+    def read_ahead(self) -> None:
+        """Have a local server read the next request now, as far as it is known."""
+        runtime = self.runtime
+        if runtime.is_warm and runtime.capabilities.can_ask and runtime.current is self and not self.busy:
+            with contextlib.suppress(ProviderError):  # Sending reports a wrong model.
+                if self.state.model and runtime.providers.model(self.state.model).local:
+                    self.idle_tasks.prefill.start(self.state.draft)
 
     def set_auto_accept(self, on: bool) -> None:
         """Off takes work mode with it."""

@@ -1,4 +1,4 @@
-"""What the main agent does between turns, while the user reads: compaction, then the archivist."""
+"""What the main agent does between turns, while the user reads: compaction, the archivist, and reading ahead."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -7,6 +7,7 @@ from typing import Any
 from sluice.core.context.compactor import SUMMARISING
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.archivist import Archivist
+from sluice.core.engine.prefill import Prefill
 
 DRAIN_SECONDS = 20
 
@@ -20,10 +21,23 @@ class IdleTasks:
         self._background = background
         self._task: asyncio.Task[None] | None = None
         self._request_is_waiting = False
+        self.prefill = Prefill(agent.context, agent.model, agent.notify, self._make_way, background)
 
     def start(self) -> None:
         self._request_is_waiting = False
-        self._task = self._background(self._work())
+        self._task = self._background(self._work_then_read_ahead())
+
+    async def _work_then_read_ahead(self) -> None:
+        await self.prefill.stop()
+        await self._work()
+        if (draft := self._agent.log.state.draft) or self._agent.context.at_boundary:
+            self.prefill.start(draft)
+
+    async def _make_way(self) -> None:
+        """Compaction changes the prompt, and the archivist would push it out of the server's cache."""
+        if self._task:
+            await asyncio.wait([self._task])
+        await self._archivist.wait()
 
     async def drain(self) -> None:
         """For an unattended run, which would exit at once: on the few turns when memory is due, wait a little."""
@@ -45,6 +59,7 @@ class IdleTasks:
 
     async def preempt(self) -> None:
         """Stop for a request. If that cannot fit without the summary under way, the summary is finished first."""
+        await self.prefill.stop()
         if self._task and not self._task.done() and self._agent.context.history.is_over_limit:
             self._request_is_waiting = True
             self._agent.emit(SUMMARISING)
@@ -54,6 +69,7 @@ class IdleTasks:
     async def stop(self) -> None:
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
+        await self.prefill.stop()
         await self._archivist.stop()
 
     def abandon(self) -> None:

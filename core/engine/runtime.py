@@ -75,6 +75,7 @@ class Runtime:
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}
         self.current: Conversation | None = None  # The one on screen.
+        self.is_warm = False  # `warm_up` is done.
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
         self._tasks: set[asyncio.Task[Any]] = set()
         self.config = Config(self.home.settings_file, self._apply, self.announcer.say)
@@ -320,6 +321,9 @@ class Runtime:
             await asyncio.to_thread(importlib.import_module, f"sluice.core.{module}")
         await self.connections.start()
         await self.guard_stored_keys()
+        self.is_warm = True
+        if (chat := self.current) and (chat.log.last_seq or chat.state.draft):
+            chat.read_ahead()
 
     async def guard_stored_keys(self) -> None:
         """Learn the keys of connections and the keyring before they are needed, so that a pasted one is not stored."""

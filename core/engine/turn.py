@@ -15,7 +15,7 @@ from sluice.core.protocol import Spent, TurnStarted
 from sluice.core.store.log import REASONING, TEXT
 from sluice.core.store.recovery import end_turn
 from sluice.providers.errors import ContextOverflow
-from sluice.providers.messages import Finished, Notice, Reasoning, Request, Retrying, Text
+from sluice.providers.messages import AssistantMessage, Finished, Notice, Reasoning, Request, Retrying, Text
 
 Tally = Callable[[int], Awaitable[tuple[DiffStat, ...] | None]]  # The files changed since a place in the log.
 
@@ -63,6 +63,8 @@ async def _steps(agent: Agent) -> TurnEnd:
     for _ in range(agent.max_steps):
         await agent.before_step()
         reply = await _reply(agent)
+        if reply.stop == "finished" and not reply.message.calls and agent.context.owes_a_step:
+            continue
         if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
             return TurnEnd(reply.stop)
         await run_calls(agent, reply.message.calls)
@@ -97,7 +99,17 @@ def _keep(agent: Agent, reply: Reply) -> Reply:
 
 
 async def _stream(agent: Agent, request: Request) -> Reply:
-    model, first_token_at = agent.model(), 0.0
+    """A model that would fill a small window with reasoning is stopped, and asked again to do without."""
+    if reply := await _stream_within_budget(agent, request):
+        return reply
+    agent.log.discard(TEXT, REASONING)
+    agent.emit(Retrying("The reasoning outgrew the window, so it is turned off", seconds=0, attempt=2, attempts=2))
+    reply = await _stream_within_budget(agent, replace(request, effort="off"))
+    return reply or Reply(AssistantMessage(), agent.model().ref, "length")
+
+
+async def _stream_within_budget(agent: Agent, request: Request) -> Reply | None:
+    model, first_token_at, reasoning_left = agent.model(), 0.0, agent.context.budget.reasoning_chars
     async with contextlib.aclosing(model.stream(request)) as deltas:
         async for delta in deltas:
             match delta:
@@ -107,6 +119,8 @@ async def _stream(agent: Agent, request: Request) -> Reply:
                 case Notice():
                     agent.notify(delta.text, assertive=True)
                     continue
+                case Reasoning() if (reasoning_left := reasoning_left - len(delta.text)) < 0:
+                    return None
                 case Text() | Reasoning():
                     first_token_at = first_token_at or time.monotonic()
                     agent.log.stream(TEXT if isinstance(delta, Text) else REASONING, delta.text)

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from sluice.core.context.lookahead import Lookahead
 from sluice.core.context.manager import ContextManager, Observers
 from sluice.core.context.prompt import DATE, Prompt, Section, fitted, plan_reminder
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.warnings import Warnings
+from sluice.core.context.workspace_map import WorkspaceMap
 from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
@@ -18,7 +20,7 @@ from sluice.core.entries import Logged, Reply, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.gate import Gate
-from sluice.core.gate.judge import PolicyInputs
+from sluice.core.gate.judge import Judge, PolicyInputs
 from sluice.core.instructions.definition import MAIN
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.skill_search import SkillSearch
@@ -26,6 +28,7 @@ from sluice.core.memory.file import SAVED
 from sluice.core.protocol import Emit, Event, TurnStarted
 from sluice.core.store.log import Log
 from sluice.core.tools.builtin.attached import AttachedFiles
+from sluice.core.tools.profiles import FULL, Profile
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.core.tools.tool import Caller
 from sluice.core.tools.toolbox import Toolbox
@@ -73,9 +76,25 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         servers = (each for each in runtime.connections.by_name.values() if each.extras.instructions)
         return {each.name: each.extras.instructions for each in servers if not all(map(role.excludes, each.tools))}
 
-    toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready)
+    def profile() -> Profile:
+        """Other agents have prompts and tools of their own."""
+        return sizing.profile if role.origin.is_main else FULL
+
+    def instructions() -> str:
+        definition = role.origin.definition
+        return (runtime.roster.has_shipped_prompt(definition) and profile().instructions) or definition.system_prompt
+
+    def map_text(tokens: int) -> str:
+        """A remote model is told the names of files only in a mode in which it could list them unasked."""
+        return workspace_map.text(tokens) if model().local or chat.state.auto_accept else ""
+
+    sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
+    toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready, profile)
+    gate = _gate(chat, parent, role, log, toolbox)
+    workspace_map = WorkspaceMap(runtime.workspace, lambda: Judge(gate.inputs, for_commands=False).inspector.is_hidden)
+    lookahead = Lookahead(log, toolbox, workspace_map) if role.is_main else None
     reminders = [DATE, plan_reminder(chat.state)]
-    prompt = Prompt(log, toolbox, warnings, lambda: role.origin.definition.system_prompt, reminders)
+    prompt = Prompt(log, toolbox, warnings, instructions, reminders, workspace_map=map_text)
     guidance = Guidance(lambda: runtime.sources, log, warnings)
     if not role.is_archivist:
         prompt.workspace = runtime.workspace
@@ -83,15 +102,14 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         prompt.news = [guidance.nested, lambda told, window: connection_notes(of_connections(), told, window, log)]
     if role.is_main:
         prompt.news = [*prompt.news, partial(job_notes, chat.jobs)]
-    sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
     agent: Agent = Agent(
         role=role,
         parent=parent,
         log=log,
         files=SeenFiles(runtime.store, log.id),
         toolbox=toolbox,
-        context=ContextManager(log, model, toolbox, prompt, sizing, _observers(chat, role, emit), cache_key=chat.id),
-        gate=_gate(chat, parent, role, log, toolbox),
+        context=ContextManager(log, model, toolbox, prompt, sizing, _observers(chat, role, emit), chat.id, lookahead),
+        gate=gate,
         workspace=runtime.workspace,
         config=runtime.config,
         capabilities=runtime.capabilities,

@@ -83,6 +83,9 @@ class Roster:
             self.definitions[definition.id] = definition
             self.sources[definition.id] = path
 
+    def has_shipped_prompt(self, definition: Definition) -> bool:
+        return definition.id in self._shipped and definition.system_prompt == self._shipped[definition.id].system_prompt
+
     @property
     def spawnable(self) -> dict[str, Definition]:
         """The archivist writes memory without a card, so no model may direct it."""

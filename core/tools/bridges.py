@@ -8,6 +8,8 @@ from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.text import count, one_line
 from sluice.core.tools import disclosure
 from sluice.core.tools.catalog import MIN_HITS, Catalog
+from sluice.core.tools.offers import SIGNATURE_CHARS, with_prerequisites
+from sluice.core.tools.relevance import strongest
 from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
 from sluice.providers.messages import Json
 
@@ -15,9 +17,9 @@ if TYPE_CHECKING:
     from sluice.core.tools.toolbox import Toolbox
 
 NO_NESTING = "A bridge cannot call a bridge."
-SCHEMAS_SHOWN = 3
-SUMMARY_CHARS = 160
-RUNNER_UP_BYTES = 6_000  # The second and third schemas are shown only while the result stays this small.
+LED_HITS = 3  # The first hits, which bring the tools that they depend on.
+_STRONG = "Call one by its name, or with tool_call. tool_describe has a tool's whole schema."
+_WEAK = "All matches are weak, so there may be no tool for this. Try other words. The nearest:"
 _NO_MATCH = "No tool matches these words. Try others. Some tools:"
 _NAME_KEYS = "name", "tool", "tool_name"
 _ARGUMENT_KEYS = "arguments", "args", "parameters", "params", "input"
@@ -63,26 +65,18 @@ class ToolSearch(Bridge):
         return _text(arguments, ("query",), '{"query": "create an issue"}')[1]
 
     async def run(self, args: str, ctx: ToolContext) -> Output:
-        toolbox, catalog = self._toolbox, self._catalog
-        found, padding = await catalog.search(args, toolbox.permits)
-        budget = ctx.result_budget
-        start = "Call one by its name, or with tool_call." if found else _NO_MATCH
-        entries = [catalog.summary(tool, min(SUMMARY_CHARS, budget // 32)) for tool in found + padding]
-
-        def result() -> str:
-            return "\n\n".join([start, *entries])
-
-        for place, tool in enumerate(found[:SCHEMAS_SHOWN]):
-            is_best = place == 0  # Only its schema is worth shortening to fit.
-            limit = budget if is_best else min(budget, RUNNER_UP_BYTES)
-            room = limit - len(result().encode()) + len(entries[place].encode())
-            described = catalog.describe(tool, room if is_best else None)
-            if len(described.encode()) <= room:
-                entries[place] = described
-                toolbox.mark_shown(tool)
-        while len(result().encode()) > budget and len(entries) > MIN_HITS:
-            entries.pop()
-        return Output(result(), count(len(found), "tool"))
+        permits, catalog = self._toolbox.permits, self._catalog
+        found, padding = await catalog.search(args, permits)
+        names = [tool.spec.name for tool in found + padding]
+        strong = catalog.named_in(args) or strongest(args, [tool.spec for tool in found])
+        names = list(dict.fromkeys([*with_prerequisites(catalog, names[:LED_HITS], permits), *names]))
+        lines = [_STRONG if strong else _WEAK if found else _NO_MATCH]
+        for place, name in enumerate(names):  # The best hit has room for all of its parameters.
+            chars = ctx.result_budget // 4 if place == 0 else min(SIGNATURE_CHARS, ctx.result_budget // 12)
+            lines.append(catalog.signature(catalog.tools[name], chars))
+        while len("\n".join(lines).encode()) > ctx.result_budget and len(lines) > 1 + MIN_HITS:
+            lines.pop()
+        return Output("\n".join(lines), count(len(found), "tool"))
 
 
 class ToolDescribe(Bridge):

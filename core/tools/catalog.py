@@ -10,7 +10,7 @@ from sluice.core.errors import UsageError
 from sluice.core.text import one_line
 from sluice.core.tools.disclosure import BRIDGES
 from sluice.core.tools.names import Spellings
-from sluice.core.tools.schemas import describe
+from sluice.core.tools.schemas import describe, signature
 from sluice.core.tools.search import Index
 from sluice.core.tools.tool import Tool
 
@@ -32,6 +32,7 @@ class Catalog:
 
     def __init__(self, built_in: Sequence[Tool[Any]], missing_servers: Callable[[], Mapping[str, str]]) -> None:
         """`missing_servers` gives the state of each connection whose tools are not known."""
+        self.built_in = frozenset(tool.spec.name for tool in built_in)
         self._own = list(built_in)
         self._connected: Sequence[Tool[Any]] = ()
         self.missing_servers = missing_servers
@@ -74,7 +75,7 @@ class Catalog:
         """The tools that a name may mean, in groups from the closest spelling to the loosest."""
         return self._spellings.meanings(written)
 
-    def _named_in(self, query: str) -> list[str]:
+    def named_in(self, query: str) -> list[str]:
         """The tools that the whole query names, an exact name first. Then those that a word of it names."""
         exact = query.strip()
         named = [name for group in self.meanings(query) for name in sorted(group, key=lambda name: name != exact)]
@@ -97,7 +98,7 @@ class Catalog:
                     taken.add(name)
                     yield self.tools[name]
 
-        found = list(itertools.islice(untaken(self._named_in(query), index.ranked(query)), limit))
+        found = list(itertools.islice(untaken(self.named_in(query), index.ranked(query)), limit))
         neighbours = (name for name, tool in self.tools.items() if found and tool.connection == found[0].connection)
         missing = max(MIN_HITS - len(found), 0)
         return Hits(found, list(itertools.islice(untaken(neighbours, self.tools), missing)))
@@ -106,7 +107,6 @@ class Catalog:
         """With its schema, unless its scope is off."""
         return self.locked.get(tool.spec.name) or describe(tool.spec, budget)
 
-    def summary(self, tool: Tool[Any], chars: int) -> str:
-        if lock := self.locked.get(tool.spec.name):
-            return one_line(lock, LOCK_CHARS + chars)
-        return f"{tool.spec.name}: {one_line(tool.spec.description, chars)}"
+    def signature(self, tool: Tool[Any], chars: int) -> str:
+        """One line: how to call it, or why it cannot be called."""
+        return one_line(tool.lock, LOCK_CHARS + chars) if tool.lock else signature(tool.spec, chars)

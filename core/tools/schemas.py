@@ -1,5 +1,6 @@
 """A schema as a model is shown it: slimmed, counted, and shortened where it must be."""
 
+import itertools
 import json
 import math
 import re
@@ -16,6 +17,8 @@ _DEFINITIONS = "$defs", "definitions"
 _BY_NAME = "properties", "patternProperties", "dependentSchemas", *_DEFINITIONS  # Tables of subschemas.
 _DATA = "default", "const", "enum", "examples", "dependentRequired"  # They hold no subschemas.
 _REFERENCE = re.compile(r'"\$ref":"#/(\$defs|definitions)/([^"/]+)')
+_SENTENCE_END = re.compile(r"(?<=\w\w[.!?])\s+(?=[A-Z])|\n")
+MAX_CHOICES = 6  # Of an enum, in a signature.
 _NAMED_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef)":"(?!#/|#")')
 
 
@@ -118,3 +121,77 @@ def describe(spec: ToolSpec, budget: int | None = None) -> str:
         if budget is None or len(text.encode()) <= budget:
             break
     return text
+
+
+def first_sentence(text: str, chars: int) -> str:
+    return one_line(_SENTENCE_END.split(text.strip(), maxsplit=1)[0], chars)
+
+
+def parameters(schema: Json) -> dict[str, Json]:
+    """An object's properties, the required ones first."""
+    fields = schema.get("properties")
+    names = sorted(fields, key=lambda name: name not in required(schema)) if isinstance(fields, dict) else []
+    return {name: field if isinstance(field := schema["properties"][name], dict) else {} for name in names}
+
+
+def required(schema: Json) -> list[str]:
+    names = schema.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def _type(field: object, depth: int) -> str:
+    if not isinstance(field, dict) or depth < 0:
+        return "any"
+    if isinstance(choices := field.get("enum"), list):
+        return "|".join(map(compact, choices[:MAX_CHOICES])) + "|…" * (len(choices) > MAX_CHOICES)
+    if isinstance(options := field.get("anyOf") or field.get("oneOf"), list):
+        return "|".join(dict.fromkeys(kind for each in options if (kind := _type(each, depth - 1)) != "null"))
+    if field.get("properties") and depth:
+        return f"{{{', '.join(_typed_parameters(field, depth - 1))}}}"
+    if "items" in field and depth:
+        return f"[{_type(field['items'], depth - 1)}]"
+    kind = field.get("type", "object" if "$ref" in field else "any")
+    return "|".join(map(str, kind)) if isinstance(kind, list) else str(kind)
+
+
+def _typed_parameters(schema: Json, depth: int) -> Iterator[str]:
+    for name, field in parameters(schema).items():
+        kind = _type(field, depth)
+        yield name + "?" * (name not in required(schema)) + ("" if kind == "string" else f": {kind}")
+
+
+def signature(spec: ToolSpec, chars: int) -> str:
+    """One line, such as `find(query, limit?: integer): Finds notes.` A parameter without a type takes text.
+
+    To come near `chars`, it gives up inner structure and then the last optional parameters.
+    """
+    about = first_sentence(spec.description, chars // 3)
+    room = chars - len(f"{spec.name}(): {about}")
+    shown = list(_typed_parameters(spec.schema, 2))
+    if len(", ".join(shown)) > room:
+        shown = list(_typed_parameters(spec.schema, 0))
+    ends = itertools.accumulate(len(f"{each}, ") for each in shown)
+    kept = max(sum(end <= room for end in ends), len(required(spec.schema)))
+    listed = ", ".join(shown[:kept] + ["…"] * (kept < len(shown)))
+    return " ".join(f"{spec.name}({listed}): {about}".removesuffix(": ").split())
+
+
+def abridged(spec: ToolSpec, max_tokens: int) -> ToolSpec:
+    """With a sentence for the tool and for each parameter, and as many of the optional parameters as fit."""
+
+    def shorten(node: Json) -> Json:
+        if isinstance(description := node.get("description"), str):
+            node["description"] = first_sentence(description, 100)
+        return node
+
+    about, schema = first_sentence(spec.description, 200), _rewrite(spec.schema, shorten)
+    kept: Json = {}
+
+    def with_only(fields: Json) -> ToolSpec:
+        return ToolSpec(spec.name, about, _without_unused_definitions(schema | {"properties": fields}))
+
+    for name, field in parameters(schema).items():
+        if name not in required(schema) and tokens(with_only(kept | {name: field})) > max_tokens:
+            break
+        kept[name] = field
+    return with_only(kept)

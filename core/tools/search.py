@@ -41,8 +41,15 @@ def _parts(token: str) -> tuple[str, ...]:
     return tuple(word for word in parts + whole if word not in STOP_WORDS)
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
+    """In lower case, with identifiers split and without stop words."""
     return [word for token in _WORD.findall(text) for word in _parts(token)]
+
+
+def query_words(query: str) -> list[str]:
+    """The distinct words at the start of a query, with abbreviations spelled out."""
+    spelled_out = (ABBREVIATIONS.get(token.lower(), token) for token in _WORD.findall(query[:QUERY_CHARS]))
+    return list(dict.fromkeys(words_of(" ".join(spelled_out))))[:MAX_WORDS]
 
 
 def _with_meanings(words: list[str]) -> list[str]:
@@ -69,7 +76,7 @@ def _details(spec: ToolSpec) -> list[str]:
     choices = [str(each.get("enum", ""))[:FIELD_CHARS] for each in fields]
     abouts = [str(each.get("description", ""))[:FIELD_CHARS] for each in fields]
     text = " ".join([*parameters, *choices, spec.description[ABOUT_CHARS : 3 * ABOUT_CHARS], *abouts])
-    return list(dict.fromkeys(_words(text[: 20 * DETAIL_WORDS])))[:DETAIL_WORDS]
+    return list(dict.fromkeys(words_of(text[: 20 * DETAIL_WORDS])))[:DETAIL_WORDS]
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -81,16 +88,16 @@ class Index:
         self._names = [spec.name for spec in specs]
         self._counts: dict[str, int] = {}
         self._name_words: defaultdict[str, set[str]] = defaultdict(set)  # By first letter.
-        abouts = [_words(spec.description[:ABOUT_CHARS]) for spec in specs]
+        abouts = [words_of(spec.description[:ABOUT_CHARS]) for spec in specs]
         known = {word for about in abouts for word in about}
         rows = []
         for spec, about in zip(specs, abouts, strict=True):
             own = bare(spec.name)
-            name = _words(own)
+            name = words_of(own)
             name += [piece for word in name if word not in known for piece in _run_together(word, known)]
             for word in name:
                 self._name_words[word[0]].add(word)
-            about += _words(spec.name.removesuffix(own))
+            about += words_of(spec.name.removesuffix(own))
             rows.append([" ".join(_with_meanings(column)) for column in (name, about, _details(spec))])
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute(
@@ -117,8 +124,7 @@ class Index:
 
     def _terms(self, query: str) -> list[str]:
         """Those of its words and their meanings that some tool has, the rarest first."""
-        spelled_out = (ABBREVIATIONS.get(token.lower(), token) for token in _WORD.findall(query[:QUERY_CHARS]))
-        words = list(dict.fromkeys(_words(" ".join(spelled_out))))[:MAX_WORDS]
+        words = query_words(query)
         if len(words) <= KEYWORDS:
             words = list(map(self._respelled, words))
         return sorted(filter(self._count, dict.fromkeys(_with_meanings(words))), key=self._count)

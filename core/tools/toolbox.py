@@ -19,6 +19,8 @@ from sluice.core.tools.bridges import NO_NESTING, CallByName, ToolDescribe, Tool
 from sluice.core.tools.catalog import Catalog
 from sluice.core.tools.disclosure import CALL, SEARCH, listing
 from sluice.core.tools.names import nearest
+from sluice.core.tools.offers import SIGNATURE_CHARS, offers
+from sluice.core.tools.profiles import Profile
 from sluice.core.tools.repair import repaired
 from sluice.core.tools.schemas import tokens, total_tokens
 from sluice.core.tools.tool import Tool
@@ -46,16 +48,19 @@ class Toolbox:
         settings: Callable[[], ToolSettings],
         excludes: Callable[[Tool[Any]], str],
         ready: Callable[[], Awaitable[None]],
+        profile: Callable[[], Profile],
     ) -> None:
         """`excludes` says why the agent may not use a tool, if so. `ready` waits, with a limit, for unknown tools."""
         self.excludes = excludes
         self.ready = ready
+        self.profile = profile
         self._catalog = catalog
         self._log = log
         self._settings = settings
         self._bridges = {kind.spec.name: kind(self, catalog) for kind in (ToolSearch, ToolDescribe, CallByName)}
         self._toolkit = ""  # The connection that a sub-agent is bound to.
         self._for_task: list[str] = []  # The toolkit's tools, best match first.
+        self._wanted: list[str] = []  # What the user's latest request asks for, best first.
         self._told_as_of: object = None
 
     def permits(self, tool: Tool[Any]) -> bool:
@@ -75,13 +80,39 @@ class Toolbox:
         """Start with the schemas of one connection that best match the task."""
         self._toolkit = toolkit
         own = [name for name, tool in self._catalog.tools.items() if tool.connection == toolkit]
-        found, _ = await self._catalog.search(task, lambda tool: tool.connection == toolkit, len(own))
-        self._for_task = list(dict.fromkeys([tool.spec.name for tool in found] + own))
+
+        def is_own(tool: Tool[Any]) -> bool:
+            return tool.connection == toolkit
+
+        strong = await offers(self._catalog, task, is_own)
+        found, _ = await self._catalog.search(task, is_own, len(own))
+        self._for_task = list(dict.fromkeys([*strong, *(tool.spec.name for tool in found), *own]))
+
+    async def look_for(self, request: str) -> None:
+        """Find the tools that the user's request asks for."""
+        own = {spec.name for spec in self.profile().tools}
+
+        def may_offer(tool: Tool[Any]) -> bool:
+            is_at_hand = tool.spec.name in own or tool.advertised_from == 0
+            return not (is_at_hand or tool.lock or self.excludes(tool))
+
+        self._wanted = await offers(self._catalog, request, may_offer)
+
+    def offer(self, advertised: Sequence[ToolSpec]) -> str:
+        """A note on those of them that are not advertised, if a bridge leads to them."""
+        names = {spec.name for spec in advertised}
+        missing = [tool for name in self._wanted if name not in names and (tool := self.get(name))]
+        if not missing or CALL.name not in names:
+            return ""
+        lines = (self._catalog.signature(tool, SIGNATURE_CHARS) for tool in missing)
+        return "\n".join([f"These tools may fit the request. Call one with {CALL.name}.", *lines])
 
     def advertised(self, window: int) -> tuple[ToolSpec, ...]:
         """What an epoch that starts now should advertise."""
         specs = self._callable()
         mode = self._settings().disclosure
+        if self.profile().tools and mode != "off":
+            return self._few(specs, window)
         if not disclosure.defers(mode, list(specs.values()), window):
             # Services let a model call only what is advertised, so a server that is yet to come needs the bridges.
             awaited = mode == "auto" and any(state != "off" for state in self._catalog.missing_servers().values())
@@ -99,11 +130,26 @@ class Toolbox:
         bridges = disclosure.bridges(deferred, self._catalog.locked, window) if deferred or mode != "auto" else ()
         return *core, *bridges, *pinned, *kit, *disclosure.promotable(take(self._promoted()), window)
 
+    def _few(self, specs: dict[str, ToolSpec], window: int) -> tuple[ToolSpec, ...]:
+        """The profile's own tools, and those that requests have asked for."""
+        own = [spec for spec in self.profile().tools if specs.pop(spec.name, None)]
+        pinned = [specs.pop(name) for name in self._pinned() if name in specs]
+        added = [name for name in self._permitted() if name not in self._catalog.built_in]
+        deferred = [name for name in added if name in specs or name in self._catalog.locked]
+        is_awaited = any(state != "off" for state in self._catalog.missing_servers().values())
+        bridges = disclosure.brief_bridges(deferred, self._catalog.locked) if deferred or is_awaited else ()
+        epoch = self._log.last(Epoch)
+        before = epoch.entry.tools if epoch and epoch.entry.profile == self.profile().name else ()
+        earlier = [spec.name for spec in before]
+        new = [] if set(self._wanted) <= set(earlier) else self._wanted  # The same order keeps the server's cache.
+        ranked = [specs[name] for name in dict.fromkeys([*new, *earlier, *self._promoted()]) if name in specs]
+        return *own, *bridges, *pinned, *disclosure.brief_offers(ranked[: disclosure.MAX_BRIEF_OFFERS], window)
+
     def has_unreachable_tools(self, advertised: Sequence[ToolSpec]) -> bool:
-        """Whether a connection's tool can be reached neither directly nor through a bridge, which is worth an epoch."""
+        """Whether a wanted or connected tool can be reached neither directly nor by a bridge: worth an epoch."""
         names = {spec.name for spec in advertised}
-        tools = self._catalog.tools
-        return CALL.name not in names and any(tools[name].connection for name in self._callable().keys() - names)
+        missing, tools = self._callable().keys() - names, self._catalog.tools
+        return CALL.name not in names and any(tools[name].connection or name in self._wanted for name in missing)
 
     def _pinned(self) -> list[str]:
         names: list[str] = []

@@ -1,5 +1,6 @@
 """What tool search knows about English."""
 
+import re
 from functools import lru_cache
 
 STOP_WORDS = frozenset(
@@ -19,7 +20,7 @@ STOP_WORDS = frozenset(
 )
 
 # Words on one line mean nearly the same in a tool's name or a request for one.
-_KINDRED = """
+_VERBS = """
 create make new add generate insert
 delete remove erase discard trash destroy purge rm clear
 update edit change modify patch alter set amend adjust
@@ -32,6 +33,9 @@ stop cancel abort kill terminate halt close
 copy duplicate clone
 move rename relocate
 convert transform
+manage handle
+"""
+_SUBJECTS = """
 reply respond answer
 summary summarize summarise overview digest recap
 analyze analyse analysis analytics insight statistics stats metrics
@@ -100,8 +104,24 @@ health medical
 exercise workout fitness
 latest recent newest
 """
-_GROUPS = {word: number for number, line in enumerate(_KINDRED.split("\n")) for word in line.split()}
+_GROUPS = {word: number for number, line in enumerate((_VERBS + _SUBJECTS).split("\n")) for word in line.split()}
 _ENDINGS = ("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e")
+
+# What people call the things in a project's folder.
+WORKSPACE_WORDS = frozenset(
+    """
+    bug class code codebase comment config configuration constant dependency directory doc documentation file folder
+    function line log method module project readme script setting test variable version
+    """.split()  # noqa: SIM905
+)
+# As orders, these ask for a change to what is there. `write` and `make` are missing: they often ask only for a reply.
+ADDING_VERBS = frozenset({"add", "append", "implement", "insert", "prepend", "put"})
+CHANGING_VERBS = frozenset(
+    """
+    bump change copy correct decrease delete disable drop edit enable fix increase lower modify move raise reduce
+    refactor remove rename repair replace set switch turn uncomment update upgrade
+    """.split()  # noqa: SIM905
+)
 
 ABBREVIATIONS = {"pr": "pull request", "prs": "pull requests", "mr": "merge request", "ci": "ci workflow"}
 
@@ -111,3 +131,21 @@ def meaning(word: str) -> int | None:
     """A number that the word shares with its kindred."""
     forms = (word.removesuffix(ending) + stem for ending, stem in _ENDINGS if word.endswith(ending))
     return next((_GROUPS[form] for form in forms if form in _GROUPS), None)
+
+
+def concept(word: str) -> str:
+    """The same for a word, its plural and its kindred."""
+    group = meaning(word)
+    return singular(word) if group is None else str(group)
+
+
+def singular(word: str) -> str:
+    return re.sub(r"(?<=ch|sh|ss)es$|(?<=\w\w[^siu])s$", "", re.sub(r"(?<=\w\w)ies$", "y", word))
+
+
+_GENERIC = frozenset(map(concept, f"{_VERBS} write open replace append batch".split()))
+
+
+def is_subject(word: str) -> bool:
+    """Whether it can tell what a tool is about, as `calendar` does and `create` does not."""
+    return concept(word) not in _GENERIC and not word.isdigit()

@@ -30,6 +30,8 @@ def _with_props(model: Listed, props: object) -> Listed:
         model,
         window=size(props, "default_generation_settings.n_ctx") or model.window,
         tools=dig(props, "chat_template_caps.supports_tools", bool),
+        tool_history=dig(props, "chat_template_caps.supports_tool_calls", bool),
+        can_be_forced=True,
         images=dig(props, "modalities.vision", bool),
         loaded=True,
     )
@@ -58,6 +60,7 @@ class LlamaCpp(Host):
 
     fresh_seconds = 1
     _located = False
+    _sized: tuple[object, int | None] | None = None  # The file that is loaded, and the size of its model.
 
     async def listing(self) -> list[Listed]:
         props = await self._props()
@@ -78,7 +81,17 @@ class LlamaCpp(Host):
         if not is_llama_server(props):
             return self._among(await super().listing(), name)
         # The one model answers to any name.
-        return _with_props(Listed(name), props)
+        return _with_props(Listed(name, parameters=await self._parameters(props)), props)
+
+    async def _parameters(self, props: object) -> int | None:
+        """Only the list of models tells the size, so that is asked for once for each file."""
+        file = dig(props, "model_path", str)
+        if not self._sized or self._sized[0] != file:
+            models = []
+            with contextlib.suppress(Rejected):
+                models = await super().listing()
+            self._sized = file, models[0].parameters if models else None
+        return self._sized[1]
 
     def window_for(self, model: Listed) -> int | None:
         if model.loaded is False:

@@ -84,7 +84,8 @@ def _example_call(tool: ToolSpec) -> list[Message]:
     return [UserMessage(asked), AssistantMessage(calls=(call,)), ToolMessage("", result), AssistantMessage(answer)]
 
 
-def _in_text(message: Message) -> Message:
+def in_text(message: Message) -> Message:
+    """With its calls, or its result, written out as plain text."""
     if isinstance(message, ToolMessage):
         return UserMessage(f"<tool_response>\n{message.text}\n</tool_response>", message.images)
     if isinstance(message, AssistantMessage) and message.calls:
@@ -105,7 +106,7 @@ def _opening_notes(messages: Sequence[Message]) -> list[str]:
 def without_tools(system: str, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> tuple[str, Iterator[Message]]:
     """The system prompt and the history. The tools' schemas are in the "basic" style."""
     if not tools:
-        return system, map(_in_text, messages)
+        return system, map(in_text, messages)
     by_name = {tool.name: tool for tool in tools}
     shown = [by_name[name] for name in dict.fromkeys([*_CALLS, *by_name]) if name in by_name][:_EXAMPLE_CALLS]
     examples: list[Message] = []
@@ -117,4 +118,4 @@ def without_tools(system: str, messages: Sequence[Message], tools: Sequence[Tool
     listing = "\n".join(f"- {tool.name}({_parameters(tool.schema)}): {tool.description}" for tool in tools)
     caveat = _CAVEAT.format(count=len(_PLAIN) + len(shown))
     system = "\n".join([system, *notes, "", _INSTRUCTION, listing, "", caveat]).lstrip()
-    return system, map(_in_text, [*examples, *messages[len(notes) :]])
+    return system, map(in_text, [*examples, *messages[len(notes) :]])

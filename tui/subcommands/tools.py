@@ -35,5 +35,5 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         print(json.dumps(await names(query)))
     else:
         for name in await names(query):
-            print(printable(catalog.summary(catalog.tools[name], 100)))
+            print(printable(catalog.signature(catalog.tools[name], 200)))
     return 0

@@ -141,13 +141,14 @@ async def test_invalid_arguments_bring_an_unseen_schema_once(setup, run):
     assert not received("tracker")
 
 
-async def test_search_gives_five_hits_and_the_best_schema(setup, run, cards):
+async def test_search_gives_five_hits_as_signatures(setup, run, cards):
     await setup(connect("tracker", TRACKER))
     text = (await run("tool_search", query="file a new bug")).text
-    assert '"required":["headline"]' in text
-    assert len(text.split("\n\n")) > 5
+    assert text.startswith("All matches are weak")
+    assert text.splitlines()[1].startswith("tracker__create_issue(headline")
+    assert len(text.splitlines()) > 5
     for query in "tracker__get_widget_41", "get_widget_41", "schema of get_widget_41, please":
-        assert (await run("tool_search", query=query)).text.split("\n\n")[1].startswith("tracker__get_widget_41:")
+        assert (await run("tool_search", query=query)).text.splitlines()[1].startswith("tracker__get_widget_41(")
     assert not cards
 
 
@@ -158,7 +159,7 @@ async def test_search_keeps_to_a_small_budget(setup, run, chat):
     assert len(result.text.encode()) <= chat.agent.context.result_budget
     assert not result.whole
     assert "field_19" in result.text
-    assert len(result.text.split("\n\n")) > 5
+    assert len(result.text.splitlines()) > 5
 
 
 async def test_promotion_is_earned_appended_and_kept(setup, run, user, server, runtime, workspace, home):

@@ -213,8 +213,8 @@ async def test_only_a_change_counts_as_progress(sized, user, chat, server, betwe
         other = {"path": f"f{number}", "content": "x"} if between == "write_file" else {"path": "."}
         server.script(call("read_file", path="missing.txt"), call(between, **other))
     await user.say("Go.")
-    assert entries(chat, TurnEnd) == [TurnEnd(ending, changes=())]
-    assert not any("repeating" in result.text for result in entries(chat, Result) if not result.is_error)
+    assert [end.stop_reason for end in entries(chat, TurnEnd)] == [ending]
+    assert any("repeating" in result.text for result in entries(chat, Result)) == (ending == "repeating")
 
 
 async def test_a_model_is_warned_before_it_is_stopped(sized, user, chat, server):

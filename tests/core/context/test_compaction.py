@@ -96,7 +96,8 @@ async def test_mid_turn_the_live_request_stays_verbatim_and_finished_work_is_mar
     chat.subscribe(events.append)
     await user.say("Rename the module.")
     window.summarise = lambda _: summary
-    window.answer = lambda _: "Listed." if kinds_seen else Say(prose(500), calls=[("list_dir", {"path": "."})])
+    paths = ("./" * depth for depth in range(1, 100))  # The same call would be stopped as a repeat.
+    window.answer = lambda _: "Listed." if kinds_seen else Say(prose(500), calls=[("list_dir", {"path": next(paths)})])
     kinds_seen = []
     chat.subscribe(lambda event: isinstance(getattr(event, "entry", None), Compaction) and kinds_seen.append(event))
     await user.say("Now list  the files,\n  exactly so.")

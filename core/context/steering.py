@@ -1,0 +1,220 @@
+"""Leading a small model through a request, one step at a time.
+
+Left alone, it often explains instead of acting, edits text that it has not seen, or says that it is done when it is
+not. So while the request's wording shows that a step is still owed, the model is told so, and where the server can
+hold a reply to a schema, the reply can only be one of the calls that fit. The gate judges that call like any other.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sluice.core.entries import Entry, Reply, Result
+from sluice.core.errors import InvalidArguments
+from sluice.core.tools.arguments import as_object
+from sluice.core.tools.disclosure import BRIDGES
+from sluice.core.tools.intent import Intent
+from sluice.core.tools.profiles import EDIT, GREP, READ, SHELL, WRITE
+from sluice.providers.messages import Json, ToolSpec
+
+MAX_STEPS = 12  # After this many calls, or this many failures, the model is left to itself.
+MAX_FAILURES = 3
+MAX_READS = 2  # Of the files that a request names, before a change.
+MAX_CHOICES = 80  # Lines from which an edit must choose.
+MAX_LEFT_SHOWN = 5
+_UNCHANGED = "Nothing has been changed yet."
+_NOT_EMPTY = {"type": "string", "minLength": 1}
+_TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
+_FOUND = re.compile(r"(.+?):\d+:(.*)")
+_GIVING_UP = re.compile(
+    r"\b(?:I(?: a|')m (?:unable|not able)|I (?:can.?not|can't|could ?n.t|do ?n.t have|do not have|need)"
+    r"|(?:please|you) (?:provide|share|specify)|not (?:explicitly )?(?:mentioned|specified|provided|listed))\b",
+    re.IGNORECASE,
+)
+
+
+class Step(NamedTuple):
+    """What the model must do next. Without `calls`, it is free."""
+
+    calls: tuple[ToolSpec, ...] = ()
+    note: str = ""
+
+    @property
+    def schema(self) -> Json | None:
+        """Of a reply that is one of the calls."""
+        options = [{"name": {"const": spec.name}, "arguments": spec.schema} for spec in self.calls]
+        objects = [{"type": "object", "properties": option, "required": list(option)} for option in options]
+        return {"anyOf": objects} if objects else None
+
+
+class _Line(NamedTuple):
+    path: str
+    text: str
+
+
+def _held_to(spec: ToolSpec, **choices: Iterable[object]) -> ToolSpec:
+    """The tool with only these values for these arguments. An argument without any stays free."""
+    fields = {name: {"enum": values} for name, given in choices.items() if (values := list(dict.fromkeys(given)))}
+    return _with_arguments(spec, fields)
+
+
+def _with_arguments(spec: ToolSpec, fields: Json) -> ToolSpec:
+    properties, required = spec.schema["properties"] | fields, list(dict.fromkeys([*spec.schema["required"], *fields]))
+    return replace(spec, schema=spec.schema | {"properties": properties, "required": required})
+
+
+def _diff_lines(result: Result, sign: str) -> list[str]:
+    return [line[1:].strip() for line in result.diff.partition("\n@@")[2].splitlines() if line.startswith(sign)]
+
+
+def _words(lines: Iterable[str]) -> set[str]:
+    return {word for line in lines for word in re.findall(r"\w+", line)}
+
+
+class Steering:
+    """For one moment of a turn. `entries` are those since the request, and `attached` the files that came with it."""
+
+    def __init__(
+        self, intent: Intent, tools: Sequence[ToolSpec], entries: Iterable[Entry], attached: Sequence[str] = ()
+    ) -> None:
+        self._intent = intent
+        self._tools = tuple(tools)
+        self._attached = attached
+        self._replies: list[Reply] = []
+        self._results: list[Result] = []
+        for entry in entries:
+            if isinstance(entry, Reply):
+                self._replies.append(entry)
+            elif isinstance(entry, Result):
+                self._results.append(entry)
+
+    def next_step(self) -> Step:
+        failures = [result for result in self._results if result.is_error]
+        answers = [reply for reply in self._replies if not reply.message.calls]
+        if len(self._results) >= MAX_STEPS or len(failures) >= MAX_FAILURES or len(answers) > 1:
+            return Step()
+        if any(result.outcome != "failed" for result in failures):  # A denial is final.
+            return Step()
+        has_answered = answers and answers[-1] is self._replies[-1]
+        if self._intent.changes:
+            step = self._towards_change()
+        else:
+            step = self._after_answer(answers[-1].message.text) if has_answered else self._towards_answer()
+        if has_answered and not step.note:
+            step = self._reminding(step.calls, _UNCHANGED)
+        names = {spec.name for spec in self._tools}
+        calls = tuple(spec for spec in step.calls if spec.name in names)
+        return step._replace(calls=calls) if calls else Step()
+
+    def _reminding(self, calls: Iterable[ToolSpec], words: str) -> Step:
+        """Small models act on what they read last, so the request is said again."""
+        return Step(tuple(calls), f"{words} The request: {self._intent.request}" if self._replies else "")
+
+    @property
+    def _offered(self) -> list[ToolSpec]:
+        """The tools beyond the profile's own."""
+        return [
+            spec for spec in self._tools if spec not in (READ, GREP, EDIT, WRITE, SHELL) and spec.name not in BRIDGES
+        ]
+
+    def _search(self) -> Step:
+        return Step((_held_to(GREP, pattern=self._intent.identifiers, path=["."]), *self._offered))
+
+    def _towards_answer(self) -> Step:
+        intent = self._intent
+        if not intent.is_about_workspace or self._attached:
+            return Step()
+        writers = () if intent.is_question else (EDIT, WRITE)
+        if not self._results:
+            if intent.is_question and intent.identifiers and not intent.files:
+                return self._search()
+            return Step((_held_to(READ, path=intent.files), GREP, *writers, SHELL, *self._offered))
+        last = self._results[-1]
+        was_own_idea = intent.files or not intent.identifiers  # An identifier that is in no file is another's.
+        found_nothing = last.tool == GREP.name and was_own_idea and not self._lines_in(last)
+        if len(self._results) == 1 and (found_nothing or (last.is_error and last.tool != SHELL.name)):
+            return self._reminding((READ, GREP, *writers, SHELL), "Try another way.")
+        return Step()
+
+    def _after_answer(self, text: str) -> Step:
+        """A model that gives up without a change behind it gets one more try, at reading only."""
+        if any(result.diff for result in self._results) or not _GIVING_UP.search(text):
+            return Step()
+        return self._reminding((READ, GREP), "You can look in the project's files.")
+
+    def _towards_change(self) -> Step:
+        """Find the file, read it, and change it."""
+        intent, results = self._intent, self._results
+        if any(not result.is_error and result.tool not in (READ.name, GREP.name) for result in results):
+            return self._finish_sweep()
+        if intent.moves:
+            return self._reminding((SHELL,), _UNCHANGED) if len(results) < 2 else Step()
+        named = self._editable(intent.files)
+        if not (results or named) and intent.identifiers:
+            return self._search()
+        read = [*self._attached, *(result.subject for result in results if result.tool == READ.name)]
+        found = self._editable(line.path for line in self._lines_seen())
+        to_read = named or (found if found and not intent.sweeps else intent.files)
+        if (unread := [file for file in to_read if file not in read]) and len(read) < (MAX_READS if named else 1):
+            return Step((_held_to(READ, path=unread),))
+        if not (found or self._editable(read)):  # After two tries, what it speaks of may not be in the workspace.
+            calls = READ, GREP, WRITE, SHELL, *self._offered
+            return self._reminding(calls, "Find the file to change.") if len(results) < MAX_READS + 1 else Step()
+        others = () if named or intent.identifiers else (READ, GREP, WRITE)
+        return self._reminding((self._edit(named or found), *others, SHELL, *self._offered), _UNCHANGED)
+
+    def _editable(self, files: Iterable[str]) -> list[str]:
+        return [file for file in dict.fromkeys(files) if not (self._intent.mends_test and _TEST.search(file))]
+
+    def _edit(self, paths: Iterable[str]) -> ToolSpec:
+        """After a miss, `old` must be a line that the model has seen, or it would make the same call again."""
+        spec = _held_to(EDIT, path=paths)
+        if not self._intent.adds:  # An empty `old` appends.
+            spec = _with_arguments(spec, {"old": _NOT_EMPTY})
+        if not self._results or not (last := self._results[-1]).is_error or last.tool != EDIT.name:
+            return spec
+        lines = [line.text for line in self._lines_seen() if line.path == last.subject]
+        holding = [line for line in lines if self._last_old() in line] or lines
+        return _held_to(spec, old=[*holding, *[""] * self._intent.adds]) if 0 < len(holding) <= MAX_CHOICES else spec
+
+    def _last_old(self) -> str:
+        with contextlib.suppress(InvalidArguments, IndexError):
+            return str(as_object(self._replies[-1].message.calls[-1].arguments).get("old", ""))
+        return ""
+
+    def _finish_sweep(self) -> Step:
+        """If an edit has swapped one word of the request for another, the lines seen with the first are still to do."""
+        if not self._intent.sweeps or any(result.tool == SHELL.name for result in self._results):
+            return Step()
+        edits, asked = [result for result in self._results if result.diff], _words([self._intent.request])
+        before, after = (_words(line for edit in edits[:1] for line in _diff_lines(edit, sign)) for sign in "-+")
+        gone, come = asked & (before - after), asked & (after - before)
+        if not len(gone) == len(come) == 1:
+            return Step()
+        old, new, seen = gone.pop(), come.pop(), self._lines_seen()
+        done = {_Line(edit.subject, line) for edit in edits for line in _diff_lines(edit, "-")}
+        left = [line for line in seen if old in _words([line.text]) and line not in done]
+        if not left:
+            return Step()
+        listed = "\n".join(f"{line.path}: {line.text}" for line in left[:MAX_LEFT_SHOWN])
+        if any(old in word for word in {new, *_words(line.text for line in seen)} - {old}):
+            edit = _held_to(EDIT, path=[left[0].path], old=[left[0].text])  # A line at a time spares the longer word.
+        else:
+            edit = _held_to(EDIT, path=[left[0].path], old=[old], new=[new], all=[True])
+        return self._reminding((edit,), f"{old} is still in:\n{listed}\n")
+
+    def _lines_in(self, result: Result) -> list[_Line]:
+        def lines() -> Iterator[_Line]:
+            for line in result.text.splitlines():
+                if result.tool == READ.name:
+                    yield _Line(result.subject, line.strip())
+                elif result.tool == GREP.name and (found := _FOUND.fullmatch(line)):
+                    yield _Line(found[1], found[2].strip())
+
+        return [] if result.is_error else [line for line in lines() if line.text]
+
+    def _lines_seen(self) -> list[_Line]:
+        return list(dict.fromkeys(line for result in self._results for line in self._lines_in(result)))

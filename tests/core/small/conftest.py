@@ -1,0 +1,1 @@
+from support.small import server, small  # noqa: F401 - fixtures.

@@ -1,0 +1,133 @@
+import pytest
+
+from sluice.core.entries import TurnEnd
+from sluice.core.tools.intent import read_intent
+from support.calls import approve_everything
+from support.small import allowed, written
+from support.user import entries
+
+FILES = {
+    "app.ini": "retries = 2\ntimeout = 20\n",
+    "lib/area.py": "def sq_area(side):\n    return side + side\n",
+    "lib/main.py": "from area import sq_area\nprint(sq_area(2))\n",
+    "tests/test_area.py": "assert sq_area(3) == 9\n",
+}
+
+
+@pytest.fixture
+async def user(small):
+    user = await small(files=FILES)
+    approve_everything(user)
+    return user
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "What is the capital of Peru?",
+        "Write a Python function that reverses a string",
+        "What is JavaScript?",
+        "Add 2 and 3",
+        "Fix this code:\n\n```\nprint(total_cost\n```",
+        "Mail ana@example.org",
+    ],
+)
+async def test_chat_is_left_alone(user, server, message):
+    await user.say(message)
+    assert [allowed(request) for request in server.requests] == [{}]
+
+
+@pytest.mark.parametrize(
+    ("message", "changes"),
+    [
+        ("In app.ini, set retries to 3.", True),
+        ("Could you fix area.py?", True),
+        ("Raise retries in app.ini, and don't change anything else", True),
+        ("How would I fix area.py?", False),
+        ("Write a summary of app.ini", False),
+        ("Fix area.py in your head, without changing any file", False),
+    ],
+)
+def test_only_an_order_counts_as_a_change(message, changes):
+    assert read_intent(message, list(FILES)).changes == changes
+
+
+async def test_a_question_about_a_file_must_look_and_cannot_write(user, server):
+    server.script(written("read_file", path="app.ini"), "20.")
+    await user.say("What timeout does app.ini set?")
+    first, second = map(allowed, server.requests)
+    assert list(first) == ["read_file", "grep", "shell"]
+    assert (first["read_file"]["path"], second) == ({"enum": ["app.ini"]}, {})
+
+
+async def test_a_change_is_read_then_made_and_a_miss_must_choose_a_real_line(user, server, workspace):
+    server.script(
+        written("read_file", path="app.ini"),
+        written("edit_file", path="app.ini", old="2", new="3"),
+        written("edit_file", path="app.ini", old="retries = 2", new="retries = 3"),
+    )
+    await user.say("Set retries to 3 in app.ini")
+    read, edit, again, answer = map(allowed, server.requests)
+    assert (list(read), list(edit), answer) == (["read_file"], ["edit_file", "shell"], {})
+    assert again["edit_file"]["old"] == {"enum": ["retries = 2", "timeout = 20"]}
+    assert "Set retries to 3" in server.requests[1]["messages"][-1]["content"]
+    assert (workspace / "app.ini").read_text() == "retries = 3\ntimeout = 20\n"
+
+
+async def test_a_failing_test_leads_to_the_code_and_not_to_the_test(user, server):
+    server.script(written("grep", pattern="sq_area"), written("read_file", path="lib/area.py"))
+    await user.say("tests/test_area.py fails. Fix sq_area.")
+    search, read, edit = map(allowed, server.requests[:3])
+    assert search["grep"]["pattern"] == {"enum": ["sq_area"]}
+    assert read["read_file"]["path"] == edit["edit_file"]["path"] == {"enum": ["lib/area.py", "lib/main.py"]}
+
+
+async def test_a_rename_goes_on_until_no_use_is_left(user, server, workspace):
+    swap = {"old": "sq_area", "new": "square", "all": True}
+    edits = [written("edit_file", path=path, **swap) for path in list(FILES)[1:]]
+    server.script(written("grep", pattern="sq_area"), *edits)
+    await user.say("Rename sq_area to square")
+    *_, second, third, answer = map(allowed, server.requests)
+    assert [step["edit_file"]["path"]["enum"] for step in (second, third)] == [["lib/main.py"], ["tests/test_area.py"]]
+    assert answer == {}
+    assert not any("sq_area" in (workspace / name).read_text() for name in FILES)
+
+
+async def test_a_whole_file_is_moved_by_a_command(user, server):
+    await user.say("Rename app.ini to main.ini")
+    assert list(allowed(server.requests[0])) == ["shell"]
+
+
+async def test_a_claim_without_a_change_is_sent_back_once(user, server):
+    server.respond = lambda _: "I have changed it."
+    await user.say("Set retries to 3 in app.ini")
+    assert len(server.requests) == 2
+    assert "Nothing has been changed" in server.requests[1]["messages"][-1]["content"]
+    assert entries(user.chat, TurnEnd)[0].stop_reason == "finished"
+
+
+async def test_giving_up_brings_one_more_try_at_reading(user, server):
+    server.script("I don't have access to that.", written("grep", pattern="retries"), "Two.")
+    await user.say("How often does it retry?")
+    assert [list(allowed(request)) for request in server.requests] == [[], ["read_file", "grep"], []]
+
+
+async def test_a_denial_ends_the_steering(small, server):
+    user = await small(files=FILES)
+    server.script(written("read_file", path="app.ini"))
+    await user.enter("Set retries to 3 in app.ini")
+    await user.press("n")
+    await user.chat.wait()
+    assert [bool(allowed(request)) for request in server.requests] == [True, False]
+
+
+async def test_plan_mode_is_never_led_to_a_change(user, server):
+    user.chat.set_plan(True)
+    server.script(written("read_file", path="app.ini"))
+    await user.say("Set retries to 3 in app.ini")
+    assert allowed(server.requests[1]) == {}
+
+
+async def test_a_large_model_is_not_steered(small, server):
+    await (await small(files=FILES, parameters=70 * 10**9)).say("Set retries to 3 in app.ini")
+    assert [allowed(request) for request in server.requests] == [{}]
