@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sluice.providers.messages import AssistantMessage, Image, Json, Record, Stop, ToolSpec, Usage
 
-StopReason = Literal[Stop, "step_limit", "timeout"]
+StopReason = Literal[Stop, "step_limit", "timeout", "blocked"]
 ToolKind = Literal["read", "search", "edit", "execute", "fetch", "other"]  # Frontends show each in its own way.
 Outcome = Literal["ok", "failed", "denied", "not run", "unknown"]
 
@@ -39,6 +39,7 @@ class UserShell(Tagged, frozen=True):
     output: str
     status: int | None  # None if it was stopped.
     colours: str = ""  # The last lines of `output` with their colours, if they had any.
+    job: int = 0  # The job that it became, if it was sent to the background. It then has no status.
 
 
 class Reply(Tagged, frozen=True):

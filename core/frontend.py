@@ -8,7 +8,16 @@ from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
 from sluice.core.commands.overview import Standing, home_relative, loaded, standing
 from sluice.core.commands.review import Review, Spot
-from sluice.core.commands.submit import before_draft, command_in, farewell, is_command, send_message, submit, welcome
+from sluice.core.commands.submit import (
+    before_draft,
+    command_in,
+    farewell,
+    is_command,
+    send_message,
+    send_prompt,
+    submit,
+    welcome,
+)
 from sluice.core.commands.table import BUILT_IN, commands
 from sluice.core.crash import explain
 from sluice.core.dialogs import Action, Menu, Picked, Progress, Report, Row
@@ -58,6 +67,7 @@ __all__ = [
     "loaded",
     "searchable",
     "send_message",
+    "send_prompt",
     "standing",
     "submit",
     "suggest_commands",

@@ -14,6 +14,7 @@ _STOPS: dict[StopReason, str] = {
     "error": "Your message is kept: {retry}.",
     "step_limit": "The turn reached its step limit (max_steps). {go_on} to go on.",
     "repeating": "Stopped, because the model kept repeating itself. Give it a hint, or try {model}.",
+    "blocked": "",
     "timeout": "The time limit ran out. Try a smaller task.",
 }
 _IN_A_CHAT = {
@@ -43,7 +44,7 @@ def describe_stop(end: TurnEnd, *, headless: bool = False) -> str:
 
 def describe_changes(end: TurnEnd) -> str:
     """Nothing if they are not known, or if an error already says that nothing came of the turn."""
-    if end.changes is None or (end.stop_reason == "error" and not end.changes):
+    if end.changes is None or (end.stop_reason in ("error", "blocked") and not end.changes):
         return ""
     return f"Changed {count(len(end.changes), 'file')}" if end.changes else "No files changed"
 

@@ -170,6 +170,8 @@ class Controls:
         screen = self._screen
         if action in ("", "send", "later", "newline", "unfold") or (action == "exit" and screen.composer.field.chars):
             return False
+        if action == "background" and not screen.chat.jobs.has_foreground:
+            return False  # In the draft, its key moves the cursor.
         if action in ("page_up", "page_down"):
             screen.transcript.page(-1 if action == "page_up" else 1)
             return True
@@ -224,6 +226,9 @@ class Controls:
             return  # The last answer is still asking its follow-up question.
         if card := self._screen.cards.answerable(pressed_at):
             self._acted()
+            if not key and card.options[0].key != "y":  # A question has no answer that goes without saying.
+                self._screen.give_keys(self._screen.cards)
+                return
             key = key or card.options[0].key
             self._answering = self._runtime.background(answer_card(self._screen.chat, self._ui, card, key))
 

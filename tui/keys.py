@@ -44,6 +44,7 @@ _COMMAND_KEYS = {
     "model": "ctrl+l",
     "find": "ctrl+f",
     "history": "ctrl+r",
+    "background": "ctrl+b",
     "diff": "ctrl+x",
 }
 SHORTCUTS |= {c.name: Shortcut(_COMMAND_KEYS.get(c.name, ""), c.help) for c in BUILT_IN if c.name not in SHORTCUTS}

@@ -43,10 +43,23 @@ def _filled(skill: Skill, argument: str) -> str:
     return filled if filled != text else f"{text}\n\n{argument}".strip()
 
 
+async def _send(chat: Conversation, skill: Skill, argument: str, piped: str = "") -> None:
+    # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
+    text = "\n\n".join(filter(None, [_filled(skill, argument), piped]))
+    chat.send(User(text, (await compose(argument, chat.runtime)).attachments, skill.topic))
+
+
+async def send_custom(chat: Conversation, name: str, argument: str, piped: str) -> bool:
+    """False if the user has none of that name."""
+    skill = find_skills(chat.runtime.sources, BUILT_IN_NAMES, ALIASES).found.get(name.lower())
+    if not (skill and skill.for_user):
+        return False
+    await _send(chat, skill, argument, piped)
+    return True
+
+
 def _command(skill: Skill) -> Command:
     async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
-        # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
-        typed = await compose(argument, chat.runtime)
-        chat.send(User(_filled(skill, argument), typed.attachments, skill.topic))
+        await _send(chat, skill, argument)
 
     return Command(skill.name, skill.usage or "[TEXT]", skill.description, send)

@@ -1,8 +1,9 @@
-"""/jobs and /tasks."""
+"""/jobs, /background and /tasks."""
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Action, Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
+from sluice.core.errors import UsageError
 from sluice.core.text import one_line
 from sluice.core.wording import describe_tasks
 
@@ -25,6 +26,11 @@ async def jobs(chat: Conversation, ui: Frontend, argument: str) -> None:
             await job.stop()
         else:
             await ui.show(Report(str(job), job.output.latest() or "It has printed nothing."))
+
+
+async def background(chat: Conversation, ui: Frontend, argument: str) -> None:
+    if not chat.jobs.send_to_background():
+        raise UsageError("No command is being waited for.")
 
 
 async def tasks(chat: Conversation, ui: Frontend, argument: str) -> None:

@@ -71,6 +71,15 @@ async def send_message(
     chat.send(User("\n\n".join(filter(None, [typed, piped])), (*attached, *files, *resources)), after_turn=after_turn)
 
 
+async def send_prompt(chat: Conversation, typed: str, piped: str) -> None:
+    """For a frontend without dialogs: a skill or a command of the user's by its name, or else a message."""
+    from sluice.core.commands.custom import send_custom
+
+    found = _SLASH.fullmatch(typed.rstrip())
+    if not (found and await send_custom(chat, found[1], found[2] or "", piped)):
+        await send_message(chat, typed, piped)
+
+
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:
     if not argument:
         raise UsageError("Write the message after it, as in /later run the tests.")

@@ -68,6 +68,7 @@ BUILT_IN = (
     _command("instructions", "Show the instructions, skills, commands and hooks in force", "instructions:show"),
     _command("import-setup", "Import other programs' instructions and MCP servers", "import_setup:import_setup"),
     _command("jobs", "Read or stop background commands", "jobs:jobs"),
+    _command("background", "Send the running command to the background", "jobs:background"),
     _command("tasks", "Show the model's task list", "jobs:tasks"),
     _command("connections", "Manage MCP servers, their scopes and sync", "connections:connections"),
     _command("agents [NAME|reload]", "List agents, and open sub-agents' transcripts", "agents:agents"),

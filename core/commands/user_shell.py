@@ -3,7 +3,8 @@
 from sluice.core.engine.conversation import Conversation
 from sluice.core.entries import UserShell
 from sluice.core.errors import ToolError
-from sluice.core.process.shell import command_environment, run_command
+from sluice.core.process.jobs import Job
+from sluice.core.process.shell import ShellProcess, command_environment
 from sluice.core.protocol import CallOutput, CallStarted
 from sluice.core.store.log import USER_COMMAND, USER_OUTPUT
 from sluice.core.text import coloured_end, one_line
@@ -17,14 +18,19 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
     chat.update(title=chat.state.title or one_line(f"!{command}", 60))
     chat.log.stream(USER_COMMAND, command)
     chat.emit(CallStarted(USER_OUTPUT, "!", {"command": command}, command))
-    output, status = None, None
+    output, status, job = None, None, 0
     try:
         workspace = chat.runtime.workspace
         environment = command_environment(workspace, chat.runtime.key_variables)
-        output, status = await run_command(command, workspace, environment, show)
+        process = await ShellProcess.start(command, workspace, environment, show)
+        ran = await chat.jobs.run(process, command, USER_OUTPUT, None, background=False)
+        if isinstance(ran, Job):
+            output, job = ran.read(), ran.id
+        else:
+            output, status = ran
     except ToolError as error:
         output = str(error)
     finally:
         raw = chat.log.partial(USER_OUTPUT)
         output = raw if output is None else output
-        chat.log.append(UserShell(command, output, status, coloured_end(raw, output)))
+        chat.log.append(UserShell(command, output, status, coloured_end(raw, output), job))

@@ -24,6 +24,7 @@ WORTH_CLEARING = 200  # Characters. A shorter result costs little more than its 
 def whole_text(entry: User | UserShell) -> str:
     if isinstance(entry, UserShell):
         status = "was stopped" if entry.status is None else f"exited with status {entry.status}"
+        status = f"goes on as job {entry.job}" if entry.job else status
         return f"[The user ran this command, which {status}.]\n$ {entry.command}\n{entry.output}"
     files = [f'<file name="{file.name}">\n{file.text}\n</file>' for file in entry.attachments if not file.image]
     return "\n\n".join([*files, entry.text])  # Small models answer what they read last.

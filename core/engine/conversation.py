@@ -209,14 +209,11 @@ class Conversation(Signal[Event]):
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
             await self.idle_tasks.drain()
-        elif end.stop_reason == "finished" and self.state.plan:
-            self._plan_offer = self.runtime.background(self._offer_plan(self.log.last(TurnEnd)))
 
     async def _offer_plan(self, end: object) -> None:
         def is_moot() -> bool:
             return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
 
-        await self.wait()
         if not is_moot() and isinstance(choice := await self.cards.ask(plan_card(self.state), is_moot=is_moot), Allow):
             self.set_plan(False)
             if (mode := choice.values.get("mode")) == "work":
@@ -292,12 +289,14 @@ class Conversation(Signal[Event]):
             self._occupy_with(self._shell, seq_before)
             return
         self._work = None
-        end = next(self.log.forwards(TurnEnd, after=seq_before), None) if self.follow_ups else None
+        end = next(self.log.forwards(TurnEnd, after=seq_before), None) if self.follow_ups or self.state.plan else None
         if self.follow_ups and not self.queue and (not end or end.entry.stop_reason == "finished"):
             self.queue.append(self.follow_ups.pop(0))
         # After work that stored nothing, another turn would only fail in the same way.
         if self.queue and not work.cancelled() and self.log.last_seq > seq_before:
             self.start_turn()
+        elif self.state.plan and end and end.entry.stop_reason == "finished" and self.runtime.capabilities.can_ask:
+            self._plan_offer = self.runtime.background(self._offer_plan(end))  # It asks before a frontend reads on.
         self.emit(StateChanged())
 
     def deliver_queued(self) -> None:

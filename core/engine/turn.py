@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.dispatch import run_calls
 from sluice.core.entries import DiffStat, Logged, Reply, TurnEnd
-from sluice.core.errors import StoreError
+from sluice.core.errors import MessageBlocked, StoreError
 from sluice.core.protocol import Spent, TurnStarted
 from sluice.core.store.log import REASONING, TEXT
 from sluice.core.store.recovery import end_turn
@@ -31,6 +31,8 @@ async def run_turn(agent: Agent, tally: Tally | None = None) -> TurnEnd:
         agent.context.begin_turn(may_change_tools=agent.role.is_main)
         async with time_limit:
             end = await _until_done(agent)
+    except MessageBlocked as error:
+        end = TurnEnd("blocked", str(error))
     except Exception as error:
         end = TurnEnd("timeout") if time_limit.expired() else TurnEnd("error", agent.explain(error))
         await agent.before_end(end)

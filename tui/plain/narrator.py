@@ -45,6 +45,7 @@ def tell_card(card: Card, waiting: int) -> str:
     body = "" if card.title.endswith(f" {card.body}") else card.body  # A command is said once.
     advice = " /auto lets reads like this run unasked." if card.auto_accept_helps else ""
     options = [f"{number}. {option.label}" for number, option in enumerate(card.options, 1)]
+    body = "\n".join(line for line in body.split("\n") if line not in options).rstrip("\n")  # So are choices.
     return "\n".join([labelled(label, f"{card.title}\n{body}"), labelled("Why", card.reason + advice), *options])
 
 
@@ -106,6 +107,7 @@ class Narrator:
                 self._write(tell_result(result, self._log))
             case UserShell() as ran:
                 ending = "stopped" if ran.status is None else f"exit status {ran.status}"
+                ending = f"goes on as job {ran.job}" if ran.job else ending
                 self._write(labelled("Output", f"{ending}\n{last_lines(ran.output)}"))
             case TurnEnd() as end:
                 self._end_reply()

@@ -10,7 +10,7 @@ import msgspec
 from sluice.core.api import UNATTENDED, Runtime
 from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd
 from sluice.core.errors import UsageError
-from sluice.core.frontend import MESSAGE_CHARS, describe_changes, send_message
+from sluice.core.frontend import MESSAGE_CHARS, describe_changes, send_prompt
 from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
 from sluice.core.text import one_line, printable, some
 from sluice.providers.messages import Json, Reasoning, Retrying, Text
@@ -112,7 +112,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     chat.subscribe(printer.event)
     runtime.announcer.subscribe(printer.announcement)
     await runtime.connections.start()
-    await send_message(chat, prompt, piped)
+    await send_prompt(chat, prompt, piped)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
     try:

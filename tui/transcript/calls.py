@@ -259,7 +259,9 @@ class Command(Running):
             blocks += last_lines(self._shell.colours or self.source, SHELL_LINES)
         elif output := as_left(self.source if self.foldable else self._shell.colours or self.source):
             blocks += all_lines(output)
-        if (status := self._shell.status) is None:
+        if self._shell.job:
+            blocks += signed(("● ", "muted"), f"job {self._shell.job}", "muted")
+        elif (status := self._shell.status) is None:
             blocks += signed(("■ ", "warning"), "stopped", "warning")
         elif status:
             blocks += signed(("✗ ", "error"), f"exit status {status}", "error")

@@ -34,7 +34,10 @@ class AskUser(Builtin[_Question]):
             raise ToolError("Nobody is there to answer. Decide yourself, and say what you assumed.")
         choices = dict(zip(_KEYS, args.choices, strict=False))
         listing = "".join(f"\n{key}. {text}" for key, text in choices.items())
-        options = [Option(key, one_line(text, 30), Allow({"choice": key})) for key, text in choices.items()]
+        options = [
+            Option(key, one_line(text, 200), Allow({"choice": key}), brief=one_line(text, 16))
+            for key, text in choices.items()
+        ]
         card = Card(
             "Question",
             revealed(f"{args.question}\n{listing}".strip()),
