@@ -66,7 +66,7 @@ def test_shell_examples_parse(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_config_examples_load(page, home, workspace):
     for block in re.findall(r"```toml\n(.*?)```", PAGES[page], re.S):
-        if re.match(r"(#.*\n)*\[?(\w+)", block)[2] in Settings.__struct_fields__:
+        if re.match(r"(#.*\n)*\[*(\w+)", block)[2] in Settings.__struct_fields__:
             home.settings_file.write_text(block)
             assert Runtime(workspace, home).settings != Settings()
 
