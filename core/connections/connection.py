@@ -1,4 +1,4 @@
-"""One server over time: its cached tools, connecting in the background, calls, and reconnecting."""
+"""One server over time: its cached catalog, connecting when it is needed, calls, and reconnecting."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sluice.core.connections.cache import Cache, Extras
+from sluice.core.connections.cache import Cache, Extras, fingerprint, is_recent
 from sluice.core.connections.configured import Server
 from sluice.core.connections.environment import Environment
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from sluice.core.connections.session import Session
 
 T = TypeVar("T")
-ConnectionState = Literal["off", "not connected", "connecting", "connected", "failed", "needs sign-in"]
+ConnectionState = Literal[
+    "off", "not connected", "on demand", "connecting", "connected", "stopping", "failed", "needs sign-in"
+]
 WAIT_SECONDS = 15  # How long after its start a message may wait for a server. The SDK's probe alone can take 10.
 SHORT_WAIT_SECONDS = 2  # The same, if that wait was lately in vain, or after it says that its tools have changed.
 CONNECT_SECONDS = 120  # `npx` and `uvx` may have to install it first.
@@ -68,7 +70,12 @@ class Connection:
         self._is_throttled = False
         self._suspect = False  # It left a request unanswered.
         self._recovering = asyncio.Lock()
-        expand(server.settings, env.workspace)  # Its keys are guarded even if it never connects.
+        # Expanding also guards its keys, even if it never connects.
+        self._fingerprint = fingerprint(expand(server.settings, env.workspace).settings)
+        self._checked_at = self.cache.checks().get(self._fingerprint, 0.0) if self.known else 0.0
+        self._is_needed = not self.known  # Until it is, it runs only to have its catalog checked.
+        if self.known:
+            self.state = "on demand"
 
     def configure(self, server: Server, prefix: str) -> None:
         """Names and classifies its tools. It must be called before anything else."""
@@ -89,8 +96,7 @@ class Connection:
 
     @property
     def lacks_resources(self) -> bool:
-        """Only a server that is connected can tell us."""
-        return self._session is not None and not self._session.has_resources
+        return bool(self._checked_at) and not self.extras.has_resources
 
     @property
     def is_busy(self) -> bool:
@@ -108,8 +114,14 @@ class Connection:
             except TimeoutError:
                 self.cache.mark("late", on=self.state == "connecting")
 
+    def need(self) -> None:
+        """From now on it is kept running."""
+        self._is_needed = True
+        if self.state == "on demand":
+            self.state = "not connected"
+
     def start_if_due(self) -> None:
-        if self.state == "not connected":
+        if self.state == "not connected" or (self.state == "on demand" and not is_recent(self._checked_at)):
             timeout = SHORT_WAIT_SECONDS if self.cache.has("late") else WAIT_SECONDS
             self._expected_until = self._expected_until or time.monotonic() + timeout
             self._start()
@@ -129,9 +141,12 @@ class Connection:
                 await self._fetch(session)
                 limit.reschedule(None)
                 self.cache.mark("late", on=False)
-                self._session = session
-                self._enter("connected")
-                await self._follow(session)
+                if self._is_needed or not self.env.attended:  # A script is about to use it, or to end.
+                    self._session = session
+                    self._enter("connected")
+                    await self._follow(session)
+                self._enter("stopping")  # Its catalog is checked. A call that comes now starts it again.
+                self._settled.set()
         except TimeoutError:
             self._fail(ConnectionFailed("It did not answer."))
         except ToolError as error:
@@ -140,8 +155,8 @@ class Connection:
             self._fail(ConnectionFailed(explain(error, self.env.home)))
         finally:
             self._session = None
-            if self.state in ("connecting", "connected"):
-                self.state = "not connected"
+            if self.state in ("connecting", "connected", "stopping"):
+                self._enter(self._at_rest)
             self._settled.set()
 
     async def _follow(self, session: Session) -> None:
@@ -185,8 +200,8 @@ class Connection:
             self._listed, self.extras = listed, extras
             self.configure(self.server, self.prefix)
             self._on_change()
-            await asyncio.to_thread(self.cache.keep, listed)
-            await asyncio.to_thread(self.cache.keep_extras, extras)
+        self._checked_at = time.time()
+        await asyncio.to_thread(self.cache.keep, listed, extras, self._fingerprint)
 
     def _fail(self, error: ToolError) -> None:
         if str(error) != self.problem:
@@ -202,12 +217,16 @@ class Connection:
         self.problem = problem
         self.challenge = challenge
 
+    @property
+    def _at_rest(self) -> ConnectionState:
+        return "not connected" if self._is_needed else "on demand"
+
     async def disconnect(self) -> None:
         while self._task and not self._task.done():
             self._task.cancel()
             await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         if self.state != "off":
-            self.state = "not connected"
+            self.state = self._at_rest
         self._settled.set()
 
     async def close(self) -> None:
@@ -227,6 +246,7 @@ class Connection:
 
     async def connected(self) -> Session:
         """A session that is not known to be dead or hung. Raises `ToolError`."""
+        self.need()
         async with self._recovering:
             if self.state == "off":
                 raise ToolError(f"The connection {self.name} is off. The user can turn it on in /connections.")

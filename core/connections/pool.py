@@ -63,7 +63,7 @@ class Connections:
             connection.start_if_due()
 
     async def start(self) -> None:
-        """Reconcile, and connect in the background."""
+        """Reconcile, and in the background start the servers whose catalogs are not known, or due for a check."""
         self._applied_settings = None
         self.refresh()
         if not (self.env.attended and self.by_name):
@@ -80,7 +80,7 @@ class Connections:
         await asyncio.gather(*(connection.settled() for connection in unknown))
 
     async def ready(self, on_wait: Callable[[list[str]], None] = lambda _: None) -> None:
-        """Wait, with a limit, for servers with no cached catalog. With nobody there, wait for them all."""
+        """Wait, with a limit, for servers with no cached catalog. With nobody there, also for those being checked."""
         self.refresh()
         self._connect()
         awaited = list(filter(self._is_worth_waiting_for, self.by_name.values()))

@@ -131,6 +131,7 @@ async def _list(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     connections = runtime.connections.by_name.values()
     for each in connections:  # Wait in full, so that the user can find out whether a slow server works at all.
         each.cache.mark("late", on=False)
+        each.need()
     await runtime.connections.ready()
     if args.json:
         print(json.dumps(list(map(_as_json, connections))))
