@@ -1,10 +1,12 @@
 """What both frontends make of a call's result. It imports nothing that draws, so that `--plain` starts quickly."""
 
+import re
 from typing import Protocol
 
 from sluice.core.entries import Result
 from sluice.core.text import count
 
+FAILURES = r"\b[1-9]\d* (?:failed|failing|failures?|errors?)\b"
 MAX_NAMED = 40  # Subjects in the line for a run of reads. More would fit on no screen.
 
 
@@ -37,6 +39,12 @@ def without_status(output: str, summary: str) -> str:
     rest, _, last = output.rpartition("\n")
     is_note = last.startswith("[") and last.endswith("]")
     return rest if is_note and summary and summary.lower() in last.lower() else output
+
+
+def failures(result: Result) -> str:
+    """A count of failures in a command's last lines, such as "2 failed", or nothing."""
+    found = re.search(FAILURES, "\n".join(result.text[-1000:].rstrip().split("\n")[-5:]))
+    return found[0] if found and result.kind == "execute" else ""
 
 
 def joins_run(result: Result) -> bool:

@@ -29,6 +29,6 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path)
     parser.add_argument("--scene", choices=SCENES, default="work")
     parser.add_argument("--theme", default="sluice-dark")
-    parser.add_argument("--size", nargs=2, type=int, default=(96, 24), metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", nargs=2, type=int, default=(96, 25), metavar=("COLUMNS", "ROWS"))
     args = parser.parse_args()
     args.file.write_text(asyncio.run(picture(args.scene, args.theme, tuple(args.size))), "utf-8")

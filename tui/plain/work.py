@@ -8,7 +8,7 @@ from sluice.core.frontend import Log, describe_changes
 from sluice.core.text import count, one_line
 from sluice.tui.console import labelled
 from sluice.tui.drawing.figures import dollars, duration
-from sluice.tui.results import MAX_NAMED, Counted, as_left, describe_run, shows_output, without_status
+from sluice.tui.results import MAX_NAMED, Counted, as_left, describe_run, failures, shows_output, without_status
 
 OUTPUT_LINES, OUTPUT_CHARS = 40, 8000  # Of the user's own command.
 TAIL_LINES = 5  # Of the model's.
@@ -46,6 +46,8 @@ def tell_result(result: Result, log: Log, label: str = "Tool") -> str:
     stopped = result.outcome == "unknown"
     summary = result.summary or (one_line(result.text, 160) if result.is_error else "")
     outcome = ["stopped", "" if result.whole else "outcome unknown"] if stopped else [result.outcome, summary]
+    if result.outcome == "ok" and (failed := failures(result)):
+        outcome = [failed, "exit status 0"]
     call = f"{result.tool} {one_line(result.subject)}".strip()
     lines = [f"{call}: {', '.join(filter(None, outcome))}"]
     if result.diff:
@@ -55,7 +57,8 @@ def tell_result(result: Result, log: Log, label: str = "Tool") -> str:
         lines += changed
     elif shows_output(result):
         output = (log.blob(result.whole) or b"")[-4 * OUTPUT_CHARS :].decode(errors="replace") if result.whole else ""
-        lines.append(last_lines(without_status(output or result.text, result.summary), TAIL_LINES))
+        end = last_lines(without_status(output or result.text, result.summary), TAIL_LINES)
+        lines += [line[:MAX_LINE_CHARS] for line in end.split("\n") if line]
     return labelled(label, "\n".join(lines))
 
 

@@ -14,12 +14,12 @@ from sluice.core.text import count, one_line
 from sluice.providers.messages import Json, Reasoning, Text
 from sluice.tui.drawing.figures import duration, extent
 from sluice.tui.drawing.rows import Spans
-from sluice.tui.results import as_left, shows_output, without_status
+from sluice.tui.results import as_left, failures, shows_output, without_status
 from sluice.tui.transcript.blocks import Block, Headline, Plain, plain, signed
 from sluice.tui.transcript.details import CallDetails
 from sluice.tui.transcript.diff import diff_blocks
 from sluice.tui.transcript.items import DETAIL, Item, facts
-from sluice.tui.transcript.output import LIVE_CHARS, all_lines, failures, last_lines
+from sluice.tui.transcript.output import LIVE_CHARS, all_lines, last_lines
 from sluice.tui.transcript.syntax import blocks_of
 
 USER_SHELL = "!"  # The tool of a `!command` while it runs.
@@ -165,7 +165,7 @@ class Call(Running):
         self.seq, self.result = seq, replace(result, text="", summary=summary)
         self.foldable = not result.diff or _is_long(result.diff)
         self.compact = not (result.diff or shows_output(result))
-        self._failures = failures(result.text) if result.kind == "execute" else ""
+        self._failures = failures(result)
         self.source, self._live_arguments = "", {}  # From now on they are read from the log.
         self.tool, self.subject = result.tool, result.subject or self.subject
         self.changed()

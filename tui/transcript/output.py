@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
+from operator import not_
 
 from msgspec import Struct
 
 from sluice.core.text import printable
 from sluice.tui.drawing.rows import Row, Span, Spans, wrap
-from sluice.tui.results import as_left
+from sluice.tui.results import FAILURES, as_left
 from sluice.tui.transcript.blocks import PIECE, Block, Headline, plain
 from sluice.tui.transcript.diff import diff_blocks
 from sluice.tui.transcript.items import DETAIL
@@ -19,20 +21,13 @@ _EXTENDED = re.compile(
     r"(?<!\d)([34])8;(?:5;\d*|2(?:;\d*){3})"
 )  # A colour beyond the first sixteen, shown as the default.
 _DIFF = re.compile(r"^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@", re.MULTILINE)
-_FAILURES = r"\b[1-9]\d* (?:failed|failing|failures?|errors?)\b"
 # Most programs write no colour into a pipe, so their verdicts are coloured here.
 _VERDICT = re.compile(
-    rf"(?P<error>{_FAILURES}|\b(?:FAIL(?:ED|URES?)?|ERRORS?)\b|^E  .*|^not ok\b"
+    rf"(?P<error>{FAILURES}|\b(?:FAIL(?:ED|URES?)?|ERRORS?)\b|^E  .*|^not ok\b"
     r"|\b(?:\w*Error|\w*Exception|error(?:\[\w+\]| TS\d+)?|fatal|panic)(?=:)|^Traceback\b|[✗✘✖])"
     r"|(?P<warning>\b[1-9]\d* (?:warnings?|skipped)\b|\b(?:WARN(?:ING)?|SKIP(?:PED)?)\b|\b(?:\w*Warning|warning)(?=:))"
     r"|(?P<success>\b[1-9]\d* (?:passed|passing)\b|\b(?:PASS(?:ED)?|OK)\b|^ok\b|[✓✔])"
 )
-
-
-def failures(output: str) -> str:
-    """A count of failures in an output's last lines, such as "2 failed", or nothing."""
-    found = re.search(_FAILURES, "\n".join(output[-MAX_SCREEN_WIDTH:].rstrip().split("\n")[-5:]))
-    return found[0] if found else ""
 
 
 def _look_after(look: str, codes: str) -> str:
@@ -81,7 +76,7 @@ class OutputLine(Struct, frozen=True, gc=False):
 def last_lines(output: str, limit: int) -> list[Block]:
     """The end of an output, a row to a line."""
     latest = as_left(output[-LIVE_CHARS:])
-    lines = [line[:MAX_SCREEN_WIDTH] for line in latest.rsplit("\n", limit)[-limit:]] if latest else []
+    lines = [line[:MAX_SCREEN_WIDTH] for line in dropwhile(not_, latest.rsplit("\n", limit)[-limit:])]
     if _DIFF.search(latest):
         looks = {"+": "success", "-": "error"}
         return [Headline(DETAIL, ((line, looks.get(line[:1], "muted")),)) for line in lines]

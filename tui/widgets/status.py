@@ -74,7 +74,7 @@ class Status(Panel):
         super().__init__()
         self._keys = keys
         self._speeds: dict[str, float] = {}
-        self._standing: tuple[str, Standing] | None = None  # With its conversation. It is too slow to read at each key.
+        self._drawn_for: object = None  # `draw` is called at every key, and the facts change only with an event.
         self._switch_width = 0
 
     def on_chat_event(self, chat: Conversation, event: Event) -> None:
@@ -84,13 +84,13 @@ class Status(Panel):
                 self._speeds[chat.id] = reply.usage.output / reply.seconds
 
     def forget_standing(self) -> None:
-        """Read the branch and the grants again for the next draw."""
-        self._standing = None
+        """Read the facts again for the next draw."""
+        self._drawn_for = None
 
     def draw(self, pen: Pen, chat: Conversation, *, focused: bool) -> None:
-        if not self._standing or self._standing[0] != chat.id:
-            self._standing = chat.id, standing(chat)
-        now = self._standing[1]
+        if (wanted := (pen, chat.id, focused, chat.state.context_tokens, chat.state.spent)) == self._drawn_for:
+            return
+        self._drawn_for, now = wanted, standing(chat)
         switch = _switch(chat.state.auto_accept, focused=focused)
         self._switch_width = width_of(switch)
         is_wordy = pen.width >= WORDY_COLUMNS * len(now.modes)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from textual.strip import Strip
+
 from sluice.core.api import Conversation
 from sluice.core.frontend import home_relative
 from sluice.tui.drawing.pen import Pen, flat, tail
@@ -24,13 +26,16 @@ class Welcome(Panel):
     def __init__(self, keys: Keymap) -> None:
         super().__init__()
         self.loaded: Sequence[str] = ()  # It is found after the first frame.
+        self._drawn_for: object = None  # `draw` is called at every key.
         taught = ((keys.hint(action) or f"/{action}" * (action == "diff"), what) for action, what in TAUGHT)
         self._keys = [[(key.ljust(LABEL_WIDTH), "accent bold"), (what, "text")] for key, what in taught if key]
 
     def draw(self, pen: Pen, height: int, chat: Conversation) -> None:
-        if not height:
-            self.lines = []
-            return
+        if (wanted := (pen, height, chat.state.model, self.loaded)) != self._drawn_for:
+            self._drawn_for = wanted
+            self.lines = self._lines(pen, height, chat) if height else []
+
+    def _lines(self, pen: Pen, height: int, chat: Conversation) -> list[Strip]:
         room = min(WIDTH, pen.width) - LABEL_WIDTH
         about = [
             ("Folder", tail(flat(home_relative(chat.runtime.workspace)), room)),
@@ -42,4 +47,4 @@ class Welcome(Panel):
         margin = " " * ((pen.width - WIDTH + 8) // 2), "text"
         # What is loaded comes late, and must not move the rows above it.
         above = max(min((height - len(rows) + len(self.loaded)) // 2 - 1, height - len(rows)), 0)
-        self.lines = pen.padded([pen.line()] * above + [pen.line(margin, *row) for row in rows[:height]], height)
+        return pen.padded([pen.line()] * above + [pen.line(margin, *row) for row in rows[:height]], height)

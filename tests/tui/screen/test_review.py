@@ -185,3 +185,8 @@ def test_run_says_which_files_changed(configure, server):
     server.script(call("write_file", path="b.py", content="a\n"), "Done.")
     end = json.loads(sluice("run", "--json", "--allow", "write_file", "Go").stdout.splitlines()[-1])
     assert end["changes"] == [{"path": "b.py", "added": 1, "removed": 0}]
+
+
+def test_plain_mode_says_that_tests_failed_behind_a_pipe(configure, server):
+    server.script(call("shell", command="echo 2 failed, 1 passed | tail"), "Done.")
+    assert "tail: 2 failed, exit status 0" in sluice("--plain", "--allow", "shell", stdin="Go\n").stdout
