@@ -66,7 +66,7 @@ async def test_spawning_and_a_childs_write_both_ask_under_auto_accept(user, chat
     chat.set_auto_accept(True)
     server.script(spawn("code_executor"), call("list_dir", path="."), call("write_file", path="a", content="x"))
     await user.enter("go")
-    assert "recursive dispatch" in (await user.press("y")).reason
+    assert (await user.press("y")).reason == "It hands work to another agent or tool."
     card = await user.press("n")
     assert (card.agent, card.title.split()[0]) == ("code_executor", "write_file")
     await finished(chat)

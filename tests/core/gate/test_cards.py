@@ -39,7 +39,7 @@ def decisions(chat):
 
 async def test_a_card_shows_the_diff_and_the_category(request_calls, user, chat, workspace):
     chat.update(auto_accept=True)
-    await request_calls(write("a.txt"))
+    await request_calls(call("edit_file", path="a.txt", old="foo", new="new"))
     card = await user.press("y")
     assert "-foo\n+new" in card.body and card.reason == "It changes a file." and not card.auto_accept_helps
     assert keys(card) == "yanresf"
@@ -66,10 +66,10 @@ async def test_a_reason_reaches_the_model(request_calls, user, chat, workspace):
 
 
 async def test_switching_auto_accept_on_answers_only_the_read(request_calls, user, chat):
-    await request_calls(call("read_file", path="a.txt"), write("b.txt"))
+    await request_calls(call("read_file", path="a.txt"), write("new.txt"))
     assert (await user.card()).auto_accept_helps
     chat.set_auto_accept(True)
-    assert (await user.press("n")).title == "write_file b.txt"
+    assert (await user.press("n")).title == "write_file new.txt"
     await finished(chat)
     assert decisions(chat) == [("run", "auto-accept"), ("deny", "user")]
 
@@ -94,7 +94,7 @@ async def test_only_the_uncovered_part_of_a_chain_is_asked_about(request_calls, 
 
 async def test_one_key_allows_reads_and_another_edits(request_calls, user, chat, runtime):
     reads = call("read_file", path="a.txt"), call("shell", command="cat b.txt"), call("list_dir", path="src")
-    await request_calls(*reads, write("x"), call("edit_file", path="x", old="new", new="old"), write(".mcp.json"))
+    await request_calls(*reads, write("x"), call("edit_file", path="x", old="new", new="old"), write(".envrc"))
     await user.press("w")
     await user.press("f")
     assert keys(await user.press("n")) == "ynre"
@@ -125,14 +125,14 @@ async def test_a_command_is_edited_as_plain_text(request_calls, user, chat):
 
 
 async def test_like_calls_are_shown_and_answered_together(request_calls, user, chat, workspace):
-    await request_calls(write("x", "one"), write(".env"), write("y", "two"), call("shell", command="touch z"))
+    await request_calls(write("x", "one"), write(".env.new"), write("y", "two"), call("shell", command="touch z"))
     await user.press("t")
     assert (await user.press("t")).title == "2 write_file calls"
     assert (await user.press("t")).title == "write_file x"
     card = await user.press("y")
     assert card.title == "2 write_file calls" and "+one" in card.body and "+two" in card.body
     await until(lambda: chat.cards.waiting and chat.cards.waiting[0].title != "write_file x")
-    assert (await user.press("n")).title == "write_file .env"
+    assert (await user.press("n")).title == "write_file .env.new"
     assert (await user.press("n")).title == "shell touch z"
     await finished(chat)
     assert (workspace / "y").read_text() == "two"
