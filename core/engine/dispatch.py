@@ -39,7 +39,11 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
             for index in together:  # The calls before them may have changed the files.
                 sizes[index] = _likely_bytes(calls[index])
             room = agent.context.room_for_each(sizes[together[0] :], used)
-            await _side_by_side(record(index, room) for index in together)
+            # A file that would be cut is read last, with the room that the others have left.
+            large = [index for index in together if (sizes[index] or 0) > room]
+            await _side_by_side(record(index, room) for index in together if index not in large)
+            room = agent.context.room_for_each([*(sizes[index] for index in large), *sizes[together[-1] + 1 :]], used)
+            await _side_by_side(record(index, room) for index in large)
         else:
             for index in group:
                 await record(index, agent.context.room_for_each(sizes[index:], used))
@@ -54,7 +58,7 @@ def _likely_bytes(call: Call | Exception) -> int | None:
     if call.tool.kind == "read" and isinstance(name := call.arguments.get("path"), str):
         with contextlib.suppress(OSError, ValueError):
             if (path := disk.locate(call.ctx.workspace, name)).is_file():
-                return path.stat().st_size * 5 // 4 + NOTICE_BYTES  # Line numbers take room too.
+                return int(path.stat().st_size * (1.25 if call.ctx.line_numbers else 1)) + NOTICE_BYTES
     return None
 
 

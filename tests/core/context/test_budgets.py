@@ -134,6 +134,7 @@ async def test_small_results_of_a_reply_leave_their_room_to_a_large_one(sized, u
     (workspace / "large").write_text("twenty-nine characters a line\n" * 100 + "The end.")
     (workspace / "small").write_text("1\n" * 9)
     calls = [("read_file", {"path": "small", "offset": number}) for number in range(1, 8)]
+    calls[2:6] = [("grep", {"pattern": f"^{number}$", "path": "small"}) for number in range(4)]
     calls.insert(place, ("read_file", {"path": "large"}))
     server.script(Say(calls=calls))
     await user.say("Read.")
