@@ -13,7 +13,7 @@ from sluice.core.context.digest import digest
 from sluice.core.context.summaries import Asking, SummaryFailed, summarise
 from sluice.core.context.tokens import estimate
 from sluice.core.context.view import View
-from sluice.core.entries import Compaction, Note
+from sluice.core.entries import Compaction, Note, Result
 
 Occasion = Literal[
     "step",  # Before a request.
@@ -89,8 +89,12 @@ def _microcompact(view: View, budget: Budget) -> Compaction | None:
     def reaches(goal: int, through: int) -> bool:
         return bool((marker := clearing(through)) and marker.tokens_after <= goal)
 
-    for goal in budget.after_clearing, budget.target:
-        if reaches(goal, last):
+    # What the model read one step ago is most likely still in use, so it goes only if the target calls for it.
+    last_read = max(
+        (part.seq for part in view.parts if isinstance(part.entry, Result) and part.seq < view.unread_from), default=0
+    )
+    for goal, through in (budget.after_clearing, min(last, last_read - 1)), (budget.target, last):
+        if reaches(goal, through):
             return clearing(ends[bisect_left(ends, True, key=partial(reaches, goal))])
     return None
 

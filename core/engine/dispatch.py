@@ -29,7 +29,9 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         nonlocal used
         if isinstance(call := calls[index], Call):
             call.ctx.result_budget = room
-        result = agent.context.admit(await _result(agent, requests[index], call, calls[index + 1 :]), room)
+        put_off = [each for each in calls[:index] if isinstance(each, Call) and not each.started]
+        result = await _result(agent, requests[index], call, [*put_off, *calls[index + 1 :]])
+        result = agent.context.admit(result, room)
         agent.log.append(result)
         used += len(result.text.encode())
 

@@ -5,7 +5,7 @@ import pytest
 
 from sluice.core.context.tokens import FRAME_TOKENS, estimate
 from sluice.core.engine.runtime import Runtime
-from sluice.core.entries import Compaction, Epoch, Reply, Result, Rewind, TurnEnd, User
+from sluice.core.entries import Compaction, Epoch, Note, Reply, Result, Rewind, TurnEnd, User
 from sluice.core.protocol import Spent
 from sluice.core.store import log as log_module
 from sluice.providers.messages import AssistantMessage, ModelInfo, Replay, ToolCall, Waiting
@@ -420,6 +420,28 @@ async def test_clearing_can_stop_within_a_step(sized, user, chat):
             chat.log.append(Result(made.id, made.name, prose(300, made.id)))
     texts = [each.text for each in (await chat.agent.context.request()).messages if hasattr(each, "call_id")]
     assert kinds(chat) == ["microcompact"] and "Cleared" in texts[0] and "Cleared" not in texts[11]
+
+
+async def test_clearing_spares_the_step_before_once_its_target_is_met(sized, user, chat):
+    sized(8192)
+    await user.say("Hello.")
+    chat.log.append(User("Work."))
+    context = chat.agent.context
+
+    def step(name, *sizes):
+        calls = tuple(ToolCall(f"{name}{each}", "read_file", "{}") for each in range(len(sizes)))
+        chat.log.append(Reply(AssistantMessage(calls=calls)))
+        for made, size in zip(calls, sizes, strict=True):
+            chat.log.append(Result(made.id, made.name, prose(size, name)))
+
+    step("old", 700, 700)
+    step("used", 700, 700)
+    step("new", 600, 600)
+    while context.view.tokens <= context.budget.threshold:
+        chat.log.append(Note(prose(50)))
+    texts = [each.text for each in (await context.request()).messages if hasattr(each, "call_id")]
+    assert ["Cleared" in text for text in texts] == [True, True, False, False, False, False]
+    assert context.view.tokens > context.budget.after_clearing
 
 
 async def test_the_first_and_latest_short_messages_outlast_many_summaries_in_bounded_room(sized, user, chat, server):
