@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sluice.core.connections.cache import Cache, Extras, fingerprint, is_recent
+from sluice.core.connections.cache import Cache, Extras, ListedTool, fingerprint, is_recent
 from sluice.core.connections.configured import Server
 from sluice.core.connections.environment import Environment
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
@@ -29,9 +29,7 @@ if TYPE_CHECKING:
     from sluice.core.connections.session import Session
 
 T = TypeVar("T")
-ConnectionState = Literal[
-    "off", "not connected", "on demand", "connecting", "connected", "stopping", "failed", "needs sign-in"
-]
+ConnectionState = Literal["off", "on demand", "not connected", "connecting", "connected", "failed", "needs sign-in"]
 WAIT_SECONDS = 15  # How long after its start a message may wait for a server. The SDK's probe alone can take 10.
 SHORT_WAIT_SECONDS = 2  # The same, if that wait was lately in vain, or after it says that its tools have changed.
 CONNECT_SECONDS = 120  # `npx` and `uvx` may have to install it first.
@@ -73,7 +71,6 @@ class Connection:
         # Expanding also guards its keys, even if it never connects.
         self._fingerprint = fingerprint(expand(server.settings, env.workspace).settings)
         self._checked_at = self.cache.checks().get(self._fingerprint, 0.0) if self.known else 0.0
-        self._is_needed = not self.known  # Until it is, it runs only to have its catalog checked.
         if self.known:
             self.state = "on demand"
 
@@ -114,14 +111,27 @@ class Connection:
             except TimeoutError:
                 self.cache.mark("late", on=self.state == "connecting")
 
+    @property
+    def is_due_for_check(self) -> bool:
+        """It is not running, and its cached catalog can no longer be taken on trust."""
+        return self.state == "on demand" and not is_recent(self._checked_at)
+
+    def after_check(self) -> None:
+        """Takes what another process has cached. If that failed, it connects itself, and so finds out why."""
+        if self.is_due_for_check:
+            self._checked_at = self.cache.checks().get(self._fingerprint, 0.0)
+            if self._checked_at and (listed := self.cache.tools()) is not None:
+                self._adopt(listed, self.cache.extras())
+            else:
+                self._start()
+
     def need(self) -> None:
         """From now on it is kept running."""
-        self._is_needed = True
         if self.state == "on demand":
             self.state = "not connected"
 
     def start_if_due(self) -> None:
-        if self.state == "not connected" or (self.state == "on demand" and not is_recent(self._checked_at)):
+        if self.state == "not connected":
             timeout = SHORT_WAIT_SECONDS if self.cache.has("late") else WAIT_SECONDS
             self._expected_until = self._expected_until or time.monotonic() + timeout
             self._start()
@@ -141,12 +151,9 @@ class Connection:
                 await self._fetch(session)
                 limit.reschedule(None)
                 self.cache.mark("late", on=False)
-                if self._is_needed or not self.env.attended:  # A script is about to use it, or to end.
-                    self._session = session
-                    self._enter("connected")
-                    await self._follow(session)
-                self._enter("stopping")  # Its catalog is checked. A call that comes now starts it again.
-                self._settled.set()
+                self._session = session
+                self._enter("connected")
+                await self._follow(session)
         except TimeoutError:
             self._fail(ConnectionFailed("It did not answer."))
         except ToolError as error:
@@ -155,8 +162,8 @@ class Connection:
             self._fail(ConnectionFailed(explain(error, self.env.home)))
         finally:
             self._session = None
-            if self.state in ("connecting", "connected", "stopping"):
-                self._enter(self._at_rest)
+            if self.state in ("connecting", "connected"):
+                self.state = "not connected"
             self._settled.set()
 
     async def _follow(self, session: Session) -> None:
@@ -195,13 +202,16 @@ class Connection:
 
     async def _fetch(self, session: Session) -> None:
         listed, extras = await session.tools(), await session.extras()
+        self._adopt(listed, extras)
+        self._checked_at = time.time()
+        await asyncio.to_thread(self.cache.keep, listed, extras, self._fingerprint)
+
+    def _adopt(self, listed: list[ListedTool], extras: Extras) -> None:
         if (listed, extras) != (self._listed, self.extras):
             self.pins.add([*listed, *(self._listed or ())])  # Of two with one name, the earlier definition counts.
             self._listed, self.extras = listed, extras
             self.configure(self.server, self.prefix)
             self._on_change()
-        self._checked_at = time.time()
-        await asyncio.to_thread(self.cache.keep, listed, extras, self._fingerprint)
 
     def _fail(self, error: ToolError) -> None:
         if str(error) != self.problem:
@@ -217,16 +227,12 @@ class Connection:
         self.problem = problem
         self.challenge = challenge
 
-    @property
-    def _at_rest(self) -> ConnectionState:
-        return "not connected" if self._is_needed else "on demand"
-
     async def disconnect(self) -> None:
         while self._task and not self._task.done():
             self._task.cancel()
             await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         if self.state != "off":
-            self.state = self._at_rest
+            self.state = "not connected"
         self._settled.set()
 
     async def close(self) -> None:
@@ -246,7 +252,6 @@ class Connection:
 
     async def connected(self) -> Session:
         """A session that is not known to be dead or hung. Raises `ToolError`."""
-        self.need()
         async with self._recovering:
             if self.state == "off":
                 raise ToolError(f"The connection {self.name} is off. The user can turn it on in /connections.")

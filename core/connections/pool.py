@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from sluice.core.connections.checker import check
 from sluice.core.connections.configured import configured_servers
 from sluice.core.connections.connection import Connection
 from sluice.core.connections.environment import Environment
@@ -28,6 +29,7 @@ class Connections:
         self._applied_settings: Settings | None = None
         self._head_start: asyncio.TimerHandle | None = None
         self._connecting_began = False
+        self._checking: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
     def _publish(self) -> None:
@@ -59,11 +61,22 @@ class Connections:
 
     def _connect(self) -> None:
         self._connecting_began = True
+        due = [connection for connection in self.by_name.values() if connection.is_due_for_check]
+        if not self.env.attended:  # A script waits for the true catalog, and is soon over.
+            for connection in due:
+                connection.need()
+        elif due and (not self._checking or self._checking.done()):
+            self._checking = self.env.background(self._check(due))
         for connection in self.by_name.values():
             connection.start_if_due()
 
+    async def _check(self, due: list[Connection]) -> None:
+        await check(self.env, [each.server for each in due], lambda index: due[index].after_check())
+        for connection in due:  # In case the process failed.
+            connection.after_check()
+
     async def start(self) -> None:
-        """Reconcile, and in the background start the servers whose catalogs are not known, or due for a check."""
+        """Reconcile, and in the background start the servers whose catalogs are unknown, and check old catalogs."""
         self._applied_settings = None
         self.refresh()
         if not (self.env.attended and self.by_name):
@@ -99,6 +112,8 @@ class Connections:
         if self._head_start:
             self._head_start.cancel()
         self._connecting_began = False
+        if self._checking and self._checking.cancel():
+            await asyncio.wait([self._checking])
         await asyncio.gather(*(connection.close() for connection in self.by_name.values()), *self._closing)
 
     def named(self, name: str) -> Connection:

@@ -52,7 +52,7 @@ async def test_a_cached_catalog_spares_the_wait(setup, runtime, workspace, home,
         approve_everything(user)
         await user.say("hi")
         assert "slow__echo" in json.dumps(server.requests[0])
-        assert again.connections.by_name["slow"].state == "connecting"
+        assert again.connections.by_name["slow"].state == "on demand"
         user.chat.subscribe(lambda event: isinstance(event, CallStarted) and release())
         assert (await caller(user, server)("slow__echo")).outcome == "ok"
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 import pytest
 
@@ -80,23 +79,32 @@ async def test_a_tool_that_changed_unseen_does_not_run_as_it_was_allowed(later, 
 
 
 @pytest.mark.parametrize("why", ["a day has passed", "its program changed", "a variable changed", "another folder"])
-async def test_a_doubtful_catalog_is_checked_and_the_server_stopped_again(later, server, workspace, monkeypatch, why):
+async def test_a_doubtful_catalog_is_checked_and_the_server_stopped_again(
+    later, server, workspace, home, monkeypatch, why
+):
     def meanwhile():
         (serve if why == "its program changed" else change_unseen)("wiki", [*TOOLS, tool("fresh")])
         if why == "a day has passed":
-            monkeypatch.setattr(time, "time", lambda now=time.time: now() + 25 * 3600)
+            (file,) = home.cache.glob("mcp/*.checks")
+            file.write_text(json.dumps({key: at - 25 * 3600 for key, at in json.loads(file.read_text()).items()}))
         elif why == "a variable changed":
             monkeypatch.setenv("SHELF", "top")
 
     (folder := workspace / "sub" if why == "another folder" else workspace).mkdir(exist_ok=True)
     user = await later(connect("wiki", TOOLS, env={"A": "${SHELF:-low}"}), meanwhile=meanwhile, folder=folder)
     connection = user.chat.runtime.connections.by_name["wiki"]
-    await until(lambda: connection.tool("fresh") and connection.state == "on demand")
+    await until(lambda: connection.tool("fresh") and connection.state == "on demand", 30)
     await user.say("hi")
     assert starts("wiki") == 2
     approve_everything(user)
     assert is_running((await caller(user, server)("wiki__get_pid")).text)
     assert starts("wiki") == 3
+
+
+async def test_a_check_that_fails_is_announced_with_its_cause(later):
+    user = await later(connect("wiki", TOOLS), meanwhile=lambda: catalog_file("wiki").write_text("{"))
+    await until(lambda: any("wiki is down" in said.text for said in user.chat.runtime.announcer.history), 30)
+    assert "JSON" in user.chat.runtime.connections.by_name["wiki"].problem
 
 
 async def test_a_server_that_no_longer_starts_says_why_when_it_is_called(later, server):
