@@ -2,6 +2,7 @@
 
 import re
 import stat
+import zlib
 from typing import Generic, Literal, Self, TypeVar
 from urllib.parse import unquote
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from sluice.providers.messages import AssistantMessage, Image, Json, Record, Stop, ToolSpec, Usage
 
-StopReason = Literal[Stop, "step_limit", "timeout", "blocked"]
+StopReason = Literal[Stop, "step_limit", "cost_limit", "timeout", "blocked"]
 ToolKind = Literal["read", "search", "edit", "execute", "fetch", "other"]  # Frontends show each in its own way.
 Outcome = Literal["ok", "failed", "denied", "not run", "unknown"]
 
@@ -30,6 +31,7 @@ class User(Tagged, frozen=True):
     text: str
     attachments: tuple[Attachment, ...] = ()
     topic: str = ""  # As for a result: set if it holds a skill.
+    output_schema: Json | None = None  # A JSON Schema that the turn's last reply must fit.
 
 
 class UserShell(Tagged, frozen=True):
@@ -101,6 +103,7 @@ class Epoch(Tagged, frozen=True):
     tools: tuple[ToolSpec, ...]
     window: int = 0
     allowance: int = 0  # The most tokens that one message may take.
+    persona: str = ""  # The `State.persona` that it was made for.
     profile: str = "full"
 
 
@@ -255,8 +258,23 @@ class State(Struct, omit_defaults=True):
     auto_accept: bool = False
     work: bool = False  # Never without `auto_accept`.
     plan: bool = False
+    effort: str = ""  # Outranks the model's options.
+    max_cost: float = 0  # In dollars. 0 is no limit.
+    system: str = ""  # In place of the main agent's own instructions.
+    tools: bool = True
+    agent: str = ""  # The definition that stands in for the usual main agent.
     draft: str = ""
     local_only: bool = True  # Nothing of it has gone to a remote provider.
     spent: Usage = Usage()  # Sub-agents and summaries included.
     context_tokens: int = 0
     window: int = 0
+
+    @property
+    def persona(self) -> str:
+        """Changes with the choices that shape the system prompt. Empty if none is made."""
+        choices = self.system, self.tools, self.agent
+        return "" if choices == ("", True, "") else f"{zlib.crc32(ascii(choices).encode()):08x}"
+
+    @property
+    def is_over_budget(self) -> bool:
+        return 0 < self.max_cost <= (self.spent.cost or 0)

@@ -6,6 +6,7 @@ from sluice.core.commands.answers import answer_card
 from sluice.core.commands.completion import Files, Suggestion, Word, suggest_commands, word_before
 from sluice.core.commands.frontend import Frontend, Opening
 from sluice.core.commands.navigation import edit_from
+from sluice.core.commands.options import parse_cost, parse_effort
 from sluice.core.commands.overview import Standing, home_relative, loaded, standing
 from sluice.core.commands.review import Review, Spot
 from sluice.core.commands.submit import (
@@ -65,6 +66,8 @@ __all__ = [
     "home_relative",
     "is_command",
     "loaded",
+    "parse_cost",
+    "parse_effort",
     "searchable",
     "send_message",
     "send_prompt",

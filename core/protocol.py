@@ -131,7 +131,17 @@ class SetModel(Struct, frozen=True):
     model: str
 
 
-Operation = Send | Answer | Interrupt | SetMode | SetModel
+class SetOptions(Struct, frozen=True):
+    """Change how the model is run, from the next request on. None leaves an option as it is, and "" resets it."""
+
+    effort: str | None = None
+    max_cost: float | None = None  # US dollars for the whole conversation, or 0 for no limit.
+    system: str | None = None
+    tools: bool | None = None
+    agent: str | None = None  # A definition to be the main agent. If it names a model, that is chosen too.
+
+
+Operation = Send | Answer | Interrupt | SetMode | SetModel | SetOptions
 
 
 # Events. `Logged` carries whatever was stored, and the rest are not stored.

@@ -89,6 +89,7 @@ class Settings(Table, frozen=True):
     auto_accept: bool = False
     work: bool = False
     max_steps: Annotated[int, Meta(ge=1)] = 1000
+    max_cost: Annotated[float, Meta(ge=0, le=1e9)] = 0
     theme: str = "sluice-dark"
     plain: bool = False
     reduced_motion: bool = False

@@ -13,6 +13,7 @@ _STOPS: dict[StopReason, str] = {
     "interrupted": "Stopped. {resume}",
     "error": "Your message is kept: {retry}.",
     "step_limit": "The turn reached its step limit (max_steps). {go_on} to go on.",
+    "cost_limit": "The spending limit is reached. {raise_limit}.",
     "repeating": "Stopped, because the model kept repeating itself. Give it a hint, or try {model}.",
     "blocked": "",
     "timeout": "The time limit ran out. Try a smaller task.",
@@ -20,12 +21,14 @@ _STOPS: dict[StopReason, str] = {
 _IN_A_CHAT = {
     "go_on": "Say “continue”",
     "model": "/model",
+    "raise_limit": "/max-cost DOLLARS raises it, and “continue” goes on",
     "resume": "Send a message to go on, or /retry.",
     "retry": "/retry sends it again",
 }
 _IN_A_SHELL = {
     "go_on": "Run `sluice run -c continue`",
     "model": "--model",
+    "raise_limit": "`sluice run -c --max-cost DOLLARS continue` raises it and goes on",
     "resume": "`sluice run -c PROMPT` goes on.",
     "retry": "`sluice run -c continue` tries again",
 }

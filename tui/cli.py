@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from sluice.core.api import UNATTENDED, Conversation, Home, Runtime
+from sluice.core.api import UNATTENDED, Conversation, Home, Runtime, SetOptions
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Frontend, explain, submit
+from sluice.core.frontend import Frontend, explain, parse_cost, parse_effort, submit
 from sluice.core.text import printable
 from sluice.providers.errors import UnknownModel
 from sluice.tui.streams import Streams
@@ -55,6 +55,11 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="such as 'shell(pytest *)'")
     parser.add_argument("--plan", action="store_true", help="read-only: refuse every change")
+    parser.add_argument("--effort", metavar="LEVEL", help="how much to reason: off, low, medium, high, max or default")
+    parser.add_argument("--max-cost", metavar="DOLLARS", help="stop once the conversation has cost this much, or off")
+    parser.add_argument("--system", metavar="TEXT", help="the system prompt, in place of Sluice's own")
+    parser.add_argument("--tools", action=argparse.BooleanOptionalAction, help="without tools it is a plain chat")
+    parser.add_argument("--agent", metavar="NAME", help="an agent's definition, as the main agent")
 
 
 def open_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
@@ -71,6 +76,9 @@ async def _choose_chat(args: argparse.Namespace, chat: Conversation, ui: Fronten
 
 
 def _with_flags(args: argparse.Namespace, chat: Conversation) -> Conversation:
+    effort = None if args.effort is None else parse_effort(args.effort, "--effort")
+    max_cost = None if args.max_cost is None else parse_cost(args.max_cost, "--max-cost")
+    chat.apply(SetOptions(effort, max_cost, args.system, args.tools, args.agent))
     chat.update(auto_accept=args.auto_accept or args.work or chat.state.auto_accept, plan=args.plan or chat.state.plan)
     chat.update(work=args.work or chat.state.work)
     if args.model:

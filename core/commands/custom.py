@@ -11,6 +11,7 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import User
 from sluice.core.instructions.skills import Skill, find_skills
+from sluice.providers.messages import Json
 
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
 
@@ -43,18 +44,18 @@ def _filled(skill: Skill, argument: str) -> str:
     return filled if filled != text else f"{text}\n\n{argument}".strip()
 
 
-async def _send(chat: Conversation, skill: Skill, argument: str, piped: str = "") -> None:
+async def _send(chat: Conversation, skill: Skill, argument: str, piped: str = "", schema: Json | None = None) -> None:
     # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
     text = "\n\n".join(filter(None, [_filled(skill, argument), piped]))
-    chat.send(User(text, (await compose(argument, chat.runtime)).attachments, skill.topic))
+    chat.send(User(text, (await compose(argument, chat.runtime)).attachments, skill.topic, schema))
 
 
-async def send_custom(chat: Conversation, name: str, argument: str, piped: str) -> bool:
+async def send_custom(chat: Conversation, name: str, argument: str, piped: str, schema: Json | None) -> bool:
     """False if the user has none of that name."""
     skill = find_skills(chat.runtime.sources, BUILT_IN_NAMES, ALIASES).found.get(name.lower())
     if not (skill and skill.for_user):
         return False
-    await _send(chat, skill, argument, piped)
+    await _send(chat, skill, argument, piped, schema)
     return True
 
 

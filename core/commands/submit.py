@@ -9,6 +9,7 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
+from sluice.providers.messages import Json
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 _RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
@@ -55,7 +56,13 @@ async def submit(
 
 
 async def send_message(
-    chat: Conversation, typed: str, piped: str = "", *, attached: Sequence[Attachment] = (), after_turn: bool = False
+    chat: Conversation,
+    typed: str,
+    piped: str = "",
+    *,
+    attached: Sequence[Attachment] = (),
+    after_turn: bool = False,
+    output_schema: Json | None = None,
 ) -> None:
     """With the files, and the resources of connections, that `typed` names with `@`. Piped text attaches nothing."""
     from sluice.core.commands.compose import compose
@@ -68,16 +75,17 @@ async def send_message(
             resources += found
             rest = rest.replace(mention, "")
     files = (await compose(rest, chat.runtime)).attachments
-    chat.send(User("\n\n".join(filter(None, [typed, piped])), (*attached, *files, *resources)), after_turn=after_turn)
+    text = "\n\n".join(filter(None, [typed, piped]))
+    chat.send(User(text, (*attached, *files, *resources), output_schema=output_schema), after_turn=after_turn)
 
 
-async def send_prompt(chat: Conversation, typed: str, piped: str) -> None:
+async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema: Json | None = None) -> None:
     """For a frontend without dialogs: a skill or a command of the user's by its name, or else a message."""
     from sluice.core.commands.custom import send_custom
 
     found = _SLASH.fullmatch(typed.rstrip())
-    if not (found and await send_custom(chat, found[1], found[2] or "", piped)):
-        await send_message(chat, typed, piped)
+    if not (found and await send_custom(chat, found[1], found[2] or "", piped, output_schema)):
+        await send_message(chat, typed, piped, output_schema=output_schema)
 
 
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:

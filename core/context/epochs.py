@@ -36,6 +36,8 @@ class Epochs:
             return "window"
         if epoch.profile != self.toolbox.profile().name:
             return "profile"
+        if epoch.persona != self.prompt.choices.persona:
+            return "persona"
         view = self.history.view
         if view.changed > view.epoch.seq:
             return "compaction"
@@ -44,17 +46,18 @@ class Epochs:
         # Other tools cost the server's cache, so they wait unless there is little of it or some could not be reached.
         is_cheap = view.tokens - self.history.budget.fixed <= CHEAP_HISTORY
         is_worth_it = is_cheap or self.toolbox.has_unreachable_tools(epoch.tools)
-        return "tools" if is_worth_it and self.toolbox.advertised(self.sizing.window) != epoch.tools else ""
+        return "tools" if is_worth_it and self.prompt.tools(self.sizing.window) != epoch.tools else ""
 
     def next(self, reason: str) -> Epoch:
         """The epoch that would start now."""
         sizing = self.sizing
-        tools = self.toolbox.advertised(sizing.window)
+        tools = self.prompt.tools(sizing.window)
         epoch = Epoch(reason, self.model().ref, self.prompt.system(tools, sizing.window), tools, sizing.window)
         empty = View(Logged(0, 0, epoch), sizing.scales(epoch.model), is_prompted=sizing.is_prompted)
         budget = empty.budget(sizing.window, sizing.max_output)
         allowance = int(budget.allowance / empty.gauge.cautious)
-        return replace(epoch, allowance=allowance, profile=self.toolbox.profile().name)
+        persona, profile = self.prompt.choices.persona, self.toolbox.profile().name
+        return replace(epoch, allowance=allowance, profile=profile, persona=persona)
 
     def renew(self, *, may_change_tools: bool = False) -> None:
         """Start an epoch if one is due, and append the notes that the model has not had."""

@@ -58,7 +58,7 @@ class ContextManager:
         self._toolbox = toolbox
         self._observers = observers
         self._cache_key = cache_key
-        self._lookahead = lookahead
+        self._own_lookahead = lookahead
         self._may_change_tools = False
         self.prompt = prompt
         self.sizing = sizing
@@ -66,6 +66,10 @@ class ContextManager:
         self.epochs = Epochs(log, history, sizing, toolbox, prompt, model)
         self.compactor = Compactor(log, history, sizing, self._complete, observers.emit, observers.notify, self.publish)
         self.repeats = Repeats(toolbox.get)
+
+    @property
+    def _lookahead(self) -> Lookahead | None:
+        return None if self.prompt.is_plain else self._own_lookahead
 
     @property
     def view(self) -> View:
@@ -154,7 +158,8 @@ class ContextManager:
             max_tokens=room_for_reply(self.window, view.tokens),
             prompt_tokens=view.tokens,
             cache_key=self._cache_key,
-            other_tools=self._toolbox.unadvertised(epoch.tools),
+            other_tools=() if self.prompt.is_plain else self._toolbox.unadvertised(epoch.tools),
+            effort=self._log.state.effort,
         )
 
     async def _prepare(self) -> None:
@@ -162,7 +167,8 @@ class ContextManager:
         async for waiting in self._model().ready():  # A model that is still loading tells no window.
             self._observers.emit(waiting)
         await self.sizing.refresh()
-        await self._toolbox.ready()
+        if not self.prompt.is_plain:
+            await self._toolbox.ready()
         if self._lookahead:
             await self._lookahead.read_request()
         self.epochs.renew(may_change_tools=self._may_change_tools)
@@ -191,7 +197,8 @@ class ContextManager:
         for request in view.open_requests:
             if request.seq in view.cut_requests and request.progress == "live":
                 size = round(request.weight * view.gauge.cautious)
-                self.prompt.warnings.once(f"Your message was cut to {size:,} tokens. {PAGEABLE}", f"cut {request.seq}")
+                why = "The whole does not fit the window." if self.prompt.is_plain else PAGEABLE
+                self.prompt.warnings.once(f"Your message was cut to {size:,} tokens. {why}", f"cut {request.seq}")
                 self.sizing.warn_if_guessed()
 
     def _too_large(self) -> SluiceError:
@@ -226,7 +233,8 @@ class ContextManager:
     async def _complete(self, request: Request) -> Finished:
         """A request whose reply is not shown, such as one for a summary."""
         self._observers.on_send(model := self._model())
-        async with contextlib.aclosing(model.stream(replace(request, cache_key=self._cache_key))) as deltas:
+        request = replace(request, cache_key=self._cache_key, effort=request.effort or self._log.state.effort)
+        async with contextlib.aclosing(model.stream(request)) as deltas:
             async for delta in deltas:
                 if isinstance(delta, Finished):
                     finished = delta

@@ -3,7 +3,7 @@
 import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class Reminder(NamedTuple):
     topic: str
     text: Callable[[], str]
     assumed: str = ""  # What goes without saying.
+    needs_tools: bool = True  # A plain chat is not told.
 
 
 DATE = Reminder("date", lambda: time.strftime("Today is %A %Y-%m-%d (%Z, UTC%z)."))
@@ -69,8 +70,19 @@ class Prompt:
     sections: Sequence[Section] = ()
     news: Sequence[News] = ()
     workspace_map: Callable[[int], str] = lambda _: ""  # In so many tokens.
+    choices: State = field(default_factory=State)  # Of the conversation, if this is its main agent's prompt.
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no tools, and no word about them or the workspace."""
+        return not self.choices.tools
+
+    def tools(self, window: int) -> tuple[ToolSpec, ...]:
+        return () if self.is_plain else self.toolbox.advertised(window)
 
     def system(self, tools: Sequence[ToolSpec], window: int) -> str:
+        if self.is_plain:
+            return self.instructions().strip()
         prompt = "\n".join(filter(None, [self.instructions().strip(), *self._surroundings(tools, window)]))
         for section in self.sections:
             if text := section.text(window):
@@ -100,16 +112,21 @@ class Prompt:
         """The notes that can be foreseen, as making them changes nothing."""
         epoch = view.epoch.entry
         for reminder in self.reminders:
+            if self.is_plain and reminder.needs_tools:
+                continue
             text = reminder.text()
             if text != view.notes.get(reminder.topic, text if text in epoch.system else reminder.assumed):
                 yield Note(text, reminder.topic)
-        if (offer := self.toolbox.offer(epoch.tools)) and offer != view.notes.get(OFFER_TOPIC):
+        offer = "" if self.is_plain else self.toolbox.offer(epoch.tools)
+        if offer and offer != view.notes.get(OFFER_TOPIC):
             yield Note(offer, OFFER_TOPIC)
 
     def notes(self, view: View) -> Iterator[Note]:
         """What the model has yet to be told, or can no longer see."""
         window = view.epoch.entry.window
         yield from self.due_reminders(view)
+        if self.is_plain:
+            return
         for news in self.news:
             yield from news(view.notes, window)
         if tools := self.toolbox.change_notice(window):

@@ -36,20 +36,20 @@ def _images_within(images: tuple[Image, ...], allowance: int) -> tuple[tuple[Ima
     return shown, f"[Images left out for lack of room: {missing}]\n" if missing else ""
 
 
-def request(seq: int, entry: User, allowance: int) -> tuple[UserMessage, bool]:
+def request(handle: str, entry: User, allowance: int) -> tuple[UserMessage, bool]:
     """The message, and whether it had to be cut."""
     if not entry.attachments:
-        text = cut_to_tokens(entry.text, allowance, entry_handle(seq))
+        text = cut_to_tokens(entry.text, allowance, handle)
         return UserMessage(text), text != entry.text
     images, notice = _images_within(tuple(file.image for file in entry.attachments if file.image), allowance)
     whole = whole_text(entry)
     room = max(allowance - IMAGE_TOKENS * len(images), allowance // 8)
-    text = notice + cut_to_tokens(whole, room, entry_handle(seq), ending=len(entry.text.encode()))
+    text = notice + cut_to_tokens(whole, room, handle, ending=len(entry.text.encode()))
     return UserMessage(text, images), text != whole
 
 
-def shell(seq: int, entry: UserShell, size: int) -> UserMessage:
-    return UserMessage(cut(whole_text(entry), size, entry_handle(seq)))
+def shell(handle: str, entry: UserShell, size: int) -> UserMessage:
+    return UserMessage(cut(whole_text(entry), size, handle))
 
 
 def note(text: str) -> UserMessage:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sluice.core.context import render
 from sluice.core.context.budget import Budget, result_bytes
+from sluice.core.context.cutting import entry_handle
 from sluice.core.context.tokens import FRAME_TOKENS, Gauge, Scales, estimate, weigh
 from sluice.core.entries import (
     Compaction,
@@ -176,9 +177,9 @@ class View:
                 self._end_turn(finished=entry.stop_reason == "finished")
                 self._add_overtaken(seq)
             case UserShell() if self._awaits_reply:
-                self._overtaken.append((entry, render.shell(seq, entry, self._result_bytes)))
+                self._overtaken.append((entry, render.shell(self._handle(seq), entry, self._result_bytes)))
             case UserShell():
-                self._insert(seq, entry, render.shell(seq, entry, self._result_bytes))
+                self._insert(seq, entry, render.shell(self._handle(seq), entry, self._result_bytes))
             case Note(topic="files") if self._awaits_reply:
                 self._overtaken.append((entry, render.note(entry.text)))
             case Note():
@@ -191,6 +192,10 @@ class View:
             case _:
                 return
         self._entries.append(item)
+
+    def _handle(self, seq: int) -> str:
+        """Where the rest of a cut entry can be read. Without tools it cannot."""
+        return entry_handle(seq) if self.epoch.entry.tools else ""
 
     def _insert(self, seq: int, entry: Entry, message: Message, at: int | None = None) -> PromptPart:
         if self._ended_unanswered and isinstance(message, UserMessage):
@@ -216,7 +221,7 @@ class View:
         self._overtaken = []
 
     def _add_request(self, seq: int, request: User) -> None:
-        message, was_cut = render.request(seq, request, self.epoch.entry.allowance)
+        message, was_cut = render.request(self._handle(seq), request, self.epoch.entry.allowance)
         self._unsent = self._insert(seq, request, message)
         self.open_requests.append(self._unsent)
         if was_cut:

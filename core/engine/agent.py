@@ -11,6 +11,7 @@ from pathlib import Path
 from sluice.core.config import Config
 from sluice.core.context.manager import ContextManager
 from sluice.core.engine.guidance import Guidance
+from sluice.core.engine.schema_check import SchemaCheck
 from sluice.core.entries import TurnEnd
 from sluice.core.gate.gate import Gate
 from sluice.core.instructions.role import Role
@@ -64,6 +65,7 @@ class Agent:
     jobs: Jobs
     buffers: Buffers
     guidance: Guidance
+    schema_check: SchemaCheck
     refresh_tools: Callable[[], None]  # Applies changes to config.toml.
     build_child: Callable[[Agent, Role, Log, Emit], Agent]
     before_step: Callable[[], Awaitable[None]] = _nothing

@@ -73,7 +73,8 @@ class Archivist:
     _task: asyncio.Task[None] | None = None
 
     def is_due(self, log: Log) -> bool:
-        if not self.config.settings.memory.archivist or log.state.plan:
+        state = log.state
+        if not self.config.settings.memory.archivist or state.plan or not state.tools or state.is_over_budget:
             return False
         return _has_grown(log, self.store.fact(log.id, _TRIED, int) or 0)
 

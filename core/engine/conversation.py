@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict
 
 from sluice.core.cards import Cards
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
 from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
+from sluice.core.instructions.definition import MAIN
+from sluice.core.instructions.main_agent import find_agent
 from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import (
     Allow,
@@ -25,16 +30,19 @@ from sluice.core.protocol import (
     Send,
     SetMode,
     SetModel,
+    SetOptions,
     Spent,
     StateChanged,
     innermost,
 )
+from sluice.core.settings import choice
 from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.text import one_line, printable
 from sluice.providers.errors import ProviderError
 from sluice.providers.messages import Usage
+from sluice.providers.options import Effort
 from sluice.providers.secrets import redact
 
 if TYPE_CHECKING:
@@ -64,6 +72,7 @@ class Conversation(Signal[Event]):
         self.jobs = Jobs(self._on_job)
         self._blocked: list[User] = []  # Messages that a hook did not let through.
         self._stored_queue: list[str] = []
+        self._unpriced: set[str] = set()
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         self._plan_offer: asyncio.Task[None] | None = None
@@ -142,6 +151,8 @@ class Conversation(Signal[Event]):
                 self.interrupt()
             case SetModel():
                 self.set_model(operation.model)
+            case SetOptions():
+                self.set_options(operation)
             case SetMode():
                 if operation.auto_accept is not None:
                     self.set_auto_accept(operation.auto_accept)
@@ -163,6 +174,8 @@ class Conversation(Signal[Event]):
             (self.follow_ups if after_turn else self.queue).append(message)
             self._changed()
             return
+        if self.state.agent:
+            find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.
         self._note_move()
         if self._hooks.check_messages:  # Nothing is stored before they have passed it.
@@ -214,9 +227,9 @@ class Conversation(Signal[Event]):
         def is_moot() -> bool:
             return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
 
-        if not is_moot() and isinstance(choice := await self.cards.ask(plan_card(self.state), is_moot=is_moot), Allow):
+        if not is_moot() and isinstance(answer := await self.cards.ask(plan_card(self.state), is_moot=is_moot), Allow):
             self.set_plan(False)
-            if (mode := choice.values.get("mode")) == "work":
+            if (mode := answer.values.get("mode")) == "work":
                 self.set_work(True)
             elif mode:
                 self.update(work=False)
@@ -391,6 +404,34 @@ class Conversation(Signal[Event]):
         """Takes effect at the next request."""
         self.update(model=self.runtime.providers.model(ref).ref)
 
+    def set_options(self, options: SetOptions) -> None:
+        changes = {name: value for name, value in asdict(options).items() if value is not None}
+        if options.effort:
+            changes["effort"] = choice(options.effort, Effort, "effort")
+        if not 0 <= (options.max_cost or 0) < math.inf:
+            raise UsageError("The spending limit must be a number of US dollars, or 0 for none.")
+        if options.agent:
+            definition = find_agent(options.agent, self.runtime.roster.definitions)
+            changes["agent"] = "" if definition.id == MAIN else definition.id
+            tier = getattr(self.runtime.settings.tiers, definition.model, "")
+            if changes["agent"] and (model := definition.model if "/" in definition.model else tier):
+                changes["model"] = self.runtime.providers.model(model).ref
+        self.update(**changes)
+
+    @property
+    def effort(self) -> str:
+        """The level in force: its own, or else that of the model's options. Empty for the model's default."""
+        if not self.state.effort and "providers" in vars(self.runtime):  # The first screen does not wait for them.
+            with contextlib.suppress(ProviderError):
+                return self.runtime.providers.model(self.state.model).options.effort or ""
+        return self.state.effort
+
+    def _warn_if_unpriced(self, spent: Spent) -> None:
+        is_uncounted = self.state.max_cost and spent.usage.cost is None and not self.runtime.is_local(spent.model)
+        if is_uncounted and spent.model not in self._unpriced:
+            self._unpriced.add(spent.model)
+            self.notify(f"No price is known for {spent.model}, so the spending limit leaves it out.", assertive=True)
+
     def _observe(self, event: Event) -> None:
         elsewhere = self.runtime.current is not self
         self.runtime.announcer.on_event(event, f"In “{one_line(self.state.title, 24)}”: " if elsewhere else "")
@@ -399,6 +440,7 @@ class Conversation(Signal[Event]):
             self.cards.reconsider()
             self.emit(StateChanged())
         if isinstance(spent := innermost(event)[1], Spent):
+            self._warn_if_unpriced(spent)
             old, new = self.state.spent, spent.usage
             cost = old.cost if new.cost is None else (old.cost or 0) + new.cost
             self.update(spent=Usage(old.input + new.input, old.cached + new.cached, old.output + new.output, cost))

@@ -52,7 +52,7 @@ class IdleTasks:
             self._archivist.failed(self._agent.log, f"`sluice run` waits {DRAIN_SECONDS} s for it at most.")
 
     async def _work(self) -> None:
-        if not self._agent.context.at_boundary:
+        if not (self._agent.context.at_boundary or self._agent.log.state.is_over_budget):
             await self._agent.context.compactor.run("idle")
         if not self._request_is_waiting:
             self._archivist.consider(self._agent)

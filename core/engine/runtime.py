@@ -224,7 +224,10 @@ class Runtime:
         settings = self.settings
         work = settings.work or bool(self.store.fact(self.workspace, "work", bool))
         state = State(
-            model=settings.model or settings.tiers.reasoning, auto_accept=settings.auto_accept or work, work=work
+            model=settings.model or settings.tiers.reasoning,
+            auto_accept=settings.auto_accept or work,
+            work=work,
+            max_cost=settings.max_cost,
         )
         return self._adopt(self.store.create(self.workspace, state))
 

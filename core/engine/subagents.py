@@ -26,6 +26,7 @@ _ENDINGS: dict[StopReason, str] = {
     "interrupted": "was stopped",
     "error": "failed",
     "step_limit": "reached its step limit (max_iterations)",
+    "cost_limit": "reached the spending limit",
     "repeating": "kept repeating a call that fails",
     "timeout": "timed out",
 }
@@ -74,7 +75,9 @@ async def delegate(assignment: Assignment, parent: Agent, call_id: str, store: S
 
 async def _start(assignment: Assignment, parent: Agent, call_id: str, store: Store, catalog: Catalog) -> Agent:
     definition, task, model, is_fork, toolkit = assignment
-    log = store.create(parent.workspace, State(f"{definition.id}: {one_line(task, 60)}", model), parent=parent.log.id)
+    effort = parent.log.state.effort if model == parent.log.state.model else ""
+    state = State(f"{definition.id}: {one_line(task, 60)}", model, effort=effort)
+    log = store.create(parent.workspace, state, parent=parent.log.id)
 
     def emit(event: Event) -> None:
         parent.emit(FromAgent(definition.id, model, log.id, call_id, event))

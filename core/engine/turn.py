@@ -56,7 +56,7 @@ def _record_end(agent: Agent, end: TurnEnd) -> TurnEnd:
 
 async def _until_done(agent: Agent) -> TurnEnd:
     end = await _steps(agent)
-    while await agent.before_end(end):
+    while agent.schema_check.asks_again(end) or await agent.before_end(end):
         end = await _steps(agent)
     return end
 
@@ -64,6 +64,8 @@ async def _until_done(agent: Agent) -> TurnEnd:
 async def _steps(agent: Agent) -> TurnEnd:
     for _ in range(agent.max_steps):
         await agent.before_step()
+        if agent.main.log.state.is_over_budget:
+            return TurnEnd("cost_limit")
         reply = await _reply(agent)
         if reply.stop == "finished" and not reply.message.calls and agent.context.owes_a_step:
             continue
@@ -112,7 +114,7 @@ async def _stream(agent: Agent, request: Request) -> Reply:
 
 async def _stream_within_budget(agent: Agent, request: Request) -> Reply | None:
     model, first_token_at, reasoning_left = agent.model(), 0.0, agent.context.budget.reasoning_chars
-    async with contextlib.aclosing(model.stream(request)) as deltas:
+    async with contextlib.aclosing(model.stream(agent.schema_check.applied(request))) as deltas:
         async for delta in deltas:
             match delta:
                 case Finished():

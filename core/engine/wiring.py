@@ -16,16 +16,17 @@ from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
 from sluice.core.engine.job_notes import job_notes
+from sluice.core.engine.schema_check import SchemaCheck
 from sluice.core.entries import Logged, Reply, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.gate import Gate
 from sluice.core.gate.judge import Judge, PolicyInputs
-from sluice.core.instructions.definition import MAIN
+from sluice.core.instructions.main_agent import main_definition
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.skill_search import SkillSearch
 from sluice.core.memory.file import SAVED
-from sluice.core.protocol import Emit, Event, TurnStarted
+from sluice.core.protocol import Emit, Event, StateChanged, TurnStarted
 from sluice.core.store.log import Log
 from sluice.core.tools.builtin.attached import AttachedFiles
 from sluice.core.tools.profiles import FULL, Profile
@@ -44,13 +45,17 @@ WITHHELD = "[More is saved. memory_read asks the user for it.]"
 
 def build_main_agent(chat: Conversation) -> Agent:
     roster = chat.runtime.roster
-    agent = build_agent(chat, None, Role(roster.definitions[MAIN]), chat.log, chat.emit)
+    agent = build_agent(chat, None, Role(main_definition(chat.state, roster.definitions)), chat.log, chat.emit)
     attached = AttachedFiles(agent.files, agent.workspace)
 
+    persona = chat.state.persona
+
     def on_event(event: Event) -> None:
+        nonlocal persona
         if isinstance(event, TurnStarted):
             roster.reload()
-            agent.role.definition = roster.definitions[MAIN]
+        if isinstance(event, TurnStarted) or (isinstance(event, StateChanged) and persona != chat.state.persona):
+            agent.role.definition, persona = main_definition(chat.state, roster.definitions), chat.state.persona
         elif isinstance(event, Logged) and isinstance(event.entry, User):
             attached.add(event.entry.attachments, event.seq)
             agent.guidance.touch(agent.workspace / each.name for each in event.entry.attachments)
@@ -93,13 +98,16 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     gate = _gate(chat, parent, role, log, toolbox)
     workspace_map = WorkspaceMap(runtime.workspace, lambda: Judge(gate.inputs, for_commands=False).inspector.is_hidden)
     lookahead = Lookahead(log, toolbox, workspace_map) if role.is_main else None
-    reminders = [DATE, plan_reminder(chat.state)]
+    schema_check = SchemaCheck(log)
+    reminders = [DATE, plan_reminder(chat.state), schema_check.reminder]
     prompt = Prompt(log, toolbox, warnings, instructions, reminders, workspace_map=map_text)
     guidance = Guidance(lambda: runtime.sources, log, warnings)
     if not role.is_archivist:
         prompt.workspace = runtime.workspace
         prompt.sections = _sections(chat, role, guidance, lambda: agent.caller, log, warnings)
         prompt.news = [guidance.nested, lambda told, window: connection_notes(of_connections(), told, window, log)]
+    if role.origin.is_main:
+        prompt.choices = chat.state
     if role.is_main:
         prompt.news = [*prompt.news, partial(job_notes, chat.jobs)]
     agent: Agent = Agent(
@@ -123,6 +131,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         jobs=chat.jobs,
         buffers=runtime.buffers,
         guidance=guidance,
+        schema_check=schema_check,
         refresh_tools=runtime.connections.refresh,
         build_child=partial(build_agent, chat),
     )

@@ -43,6 +43,7 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
     "refusal": "refusal",
     "interrupted": "cancelled",
     "step_limit": "max_turn_requests",
+    "cost_limit": "max_turn_requests",
 }
 
 

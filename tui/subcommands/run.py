@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -24,6 +25,8 @@ MAX_LISTED_FILES = 20
 def configure(parser: argparse.ArgumentParser) -> None:
     add_chat_options(parser)
     parser.add_argument("--json", action="store_true", help="print events, one JSON object per line")
+    parser.add_argument("--final", action="store_true", help="print only the last reply, and only if the turn finishes")
+    parser.add_argument("--schema", metavar="FILE", type=Path, help="like --final, as JSON that fits this JSON Schema")
     # Whoever joins the text events of --json cannot take any back.
     parser.set_defaults(capabilities=lambda args: msgspec.structs.replace(UNATTENDED, can_retract=not args.json))
 
@@ -54,8 +57,9 @@ def _print_json(fields: Json) -> None:
 
 
 class _Printer:
-    def __init__(self, ui: Console, as_json: bool) -> None:
+    def __init__(self, ui: Console, as_json: bool, final: bool) -> None:
         self._ui = ui
+        self._final = final
         self._as_json = as_json
         self._line_open = False
         self.denied = False
@@ -81,7 +85,7 @@ class _Printer:
             outcome = entry.summary or (one_line(entry.text) if entry.is_error else entry.outcome)
             speaker = f"{agent}: " if agent else ""
             self._ui.write(f"{speaker}{entry.tool} {one_line(entry.subject)}: {outcome}")
-        elif not agent:
+        elif not (agent or self._final):
             self._answer(entry or event)
 
     def _answer(self, part: object) -> None:
@@ -101,18 +105,37 @@ class _Printer:
         self._line_open = False
 
 
+def _read_schema(path: Path) -> Json:
+    from sluice.core.output_schema import read_schema  # jsonschema is slow to import.
+
+    return read_schema(path)
+
+
+def _print_final(reply: str, args: argparse.Namespace) -> None:
+    value: object = reply
+    if args.schema:
+        from sluice.core.output_schema import value_of
+
+        value = value_of(reply)
+    if args.json:
+        _print_json({"type": "answer", "value": value})
+    elif reply:  # JSON's escapes keep its strings whole, and harmless to a terminal.
+        print(json.dumps(value) if args.schema else printable(reply).removesuffix("\n"), flush=True)
+
+
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     piped = "" if sys.stdin.isatty() else await ui.read_all(MESSAGE_CHARS)
     if not (prompt := " ".join(args.prompt)).strip() and not piped.strip():
         raise UsageError("There is nothing to send. Give a PROMPT, or pipe one in.")
+    schema, final = _read_schema(args.schema) if args.schema else None, bool(args.final or args.schema)
     chat = open_chat(args, runtime)
     if not chat.state.model:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
-    printer = _Printer(ui, args.json)
+    printer = _Printer(ui, args.json, final)
     chat.subscribe(printer.event)
     runtime.announcer.subscribe(printer.announcement)
     await runtime.connections.start()
-    await send_prompt(chat, prompt, piped)
+    await send_prompt(chat, prompt, piped, schema)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
     try:
@@ -120,11 +143,13 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     finally:
         await asyncio.shield(chat.close())
         runtime.announcer.flush()
+        if final and printer.end.stop_reason == "finished" and (last := chat.log.last(Reply)):
+            _print_final(last.entry.message.text, args)
         if args.json:
             end = printer.end
             how = {"stop_reason": end.stop_reason, "error": end.error or None}
             _print_json({"type": "turn_end", **how, "changes": msgspec.to_builtins(end.changes)})
-        elif changes := describe_changes(printer.end):
+        elif chat.state.tools and (changes := describe_changes(printer.end)):
             files = [f"{one_line(each.path, 200)} +{each.added} -{each.removed}" for each in printer.end.changes or ()]
             ui.write(f"{changes}: {some(files, MAX_LISTED_FILES)}." if files else f"{changes}.")
     if printer.end.stop_reason != "finished":

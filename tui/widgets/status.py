@@ -111,13 +111,15 @@ class Status(Panel):
         state, spent, speed = chat.state, chat.state.spent, self._speeds.get(chat.id)
         model = state.model or "no model: /model"
         name = state.model.rpartition("/")[2] or model
+        effort, cost = chat.effort, dollars(spent.cost) if spent.cost else ""
         used = state.context_tokens / state.window if state.window else 0
         window = f" of {short(state.window)}" if state.window else ""
         context = f"context {used:.0%}{window}", f"context {used:.0%}", f"{used:.0%}"
         return (
             _fact("model", model, name, tail(name, 18), tail(name, 12), look="text"),
+            _fact("effort", f"effort {effort}" if effort else "", effort),
             _fact("context", *context, look="warning" if used >= NEARLY_FULL else "muted"),
-            _fact("cost", dollars(spent.cost) if spent.cost else ""),
+            _fact("cost", f"{cost} of ${state.max_cost:g}" if cost and state.max_cost else cost, cost),
             _fact("speed", f"{short(speed)} tok/s" if speed else ""),
             _fact("cache", f"cache {spent.cached / spent.input:.0%}" if spent.cached and spent.input else ""),
         )

@@ -1,0 +1,131 @@
+"""Effort, the spending limit and plain chat, as a user sets them."""
+
+import json
+
+import pytest
+
+from sluice.core.entries import Result, TurnEnd
+from sluice.core.errors import UsageError
+from sluice.core.settings import load_settings
+from support.server import Say, call
+from support.terminal import sluice
+from support.user import entries
+
+
+def costing(reply, dollars):
+    reply = Say(reply) if isinstance(reply, str) else reply
+    reply.usage = {"prompt_tokens": 900, "completion_tokens": 5, "cost": dollars}
+    return reply
+
+
+def system_of(request):
+    return request["messages"][0]["content"]
+
+
+async def test_effort_outranks_the_table_until_it_is_reset(configure, runtime, user, server):
+    configure('[models."mock/*"]\neffort = "Low"')
+    runtime.config.reload()
+    for command, shown in ("/effort HIGH", "high"), ("/effort default", "low"):
+        await user.say(command)
+        await user.say("hi")
+        assert user.chat.effort == server.requests[-1]["reasoning_effort"] == shown
+    await user.say("/effort", "max")
+    assert user.chat.effort == "max"
+    with pytest.raises(UsageError, match="off, low, medium, high, max"):
+        await user.say("/effort extreme")
+
+
+@pytest.mark.parametrize(
+    ("table", "named"),
+    [
+        ('[models."mock/m"]\ntemperature = -1', r'models."mock/m".*temperature'),
+        ('[models."mock/m"]\neffort = "lots"', r'models."mock/m".effort'),
+        ('[models."mock/m"]\nmax_tokens = 5', "max_tokens"),
+        ('[models."nobody/m"]', "no provider 'nobody'"),
+        ("max_cost = nan", "max_cost"),
+    ],
+)
+def test_a_bad_option_names_its_place(configure, home, table, named):
+    configure(table)
+    with pytest.raises(UsageError, match=named):
+        load_settings(home.settings_file)
+
+
+async def test_the_spending_limit_stops_between_steps_and_can_be_raised(user, chat, server):
+    await user.say("/auto on")
+    await user.say("/max-cost $0.50")
+    server.script(*(costing(call("list_dir", path=path), 0.3) for path in (".", "./")), costing("Done.", 0.3))
+    await user.say("Look around")
+    assert entries(chat, TurnEnd)[-1].stop_reason == "cost_limit"
+    assert [result.outcome for result in entries(chat, Result)] == ["ok", "ok"]
+    await user.say("continue")
+    assert len(server.requests) == 2
+    await user.say("/max-cost 1")
+    await user.say("continue")
+    assert entries(chat, TurnEnd)[-1].stop_reason == "finished"
+    for wrong in "0", "-1", "nan", "lots":
+        with pytest.raises(UsageError, match="US dollars"):
+            await user.say(f"/max-cost {wrong}")
+
+
+def test_sub_agents_count_against_the_limit_of_a_run(configure, server):
+    configure("max_cost = 0.5")
+    spawn = call("spawn_subagent", agent="planner", prompt="Plan it")
+    server.script(costing(spawn, 0.3), costing(call("list_dir", path="."), 0.3))
+    done = sluice("run", "--auto-accept", "--allow", "spawn_subagent", "Go")
+    assert (done.returncode, len(server.requests)) == (1, 2) and "--max-cost" in done.stderr
+    assert "planner reached the spending limit" in done.stderr
+    assert sluice("run", "-c", "--max-cost", "off", "continue").returncode == 0
+
+
+def test_a_limit_that_cannot_be_applied_says_so(configure, home):
+    home.settings_file.write_text(home.settings_file.read_text() + "local = false\n")
+    assert "No price is known for mock/model" in sluice("run", "--max-cost", "1", "hi").stderr
+
+
+def test_a_plain_chat_has_no_word_about_tools_and_stays_plain(configure, server, workspace):
+    (workspace / "AGENTS.md").write_text("Always use the shell tool.")
+    assert sluice("run", "--no-tools", "hi").returncode == 0
+    assert "tool" not in json.dumps(server.requests).lower()
+    sluice("run", "-c", "--system", "Speak French.", "again")
+    server.script(call("write_file", path="a", content="b"))
+    sluice("run", "-c", "--allow", "write_file", "write")
+    assert system_of(server.requests[-1]) == "Speak French." and "tools" not in server.requests[-1]
+    assert not (workspace / "a").exists()
+    sluice("run", "-c", "--tools", "now")
+    assert server.requests[-1]["tools"] and "Always use" in system_of(server.requests[-1])
+
+
+def test_a_long_message_in_a_plain_chat_is_cut_with_no_advice_to_page(configure, server):
+    configure(window=2048)
+    done = sluice("run", "--no-tools", "--system", "Sum up.", stdin="word " * 20_000)
+    system, message = server.requests[0]["messages"]
+    assert system["content"] == "Sum up." and "was cut" in done.stderr and "page" not in done.stderr
+    assert set(message["content"].split()) <= {"word", "w", "wo", "wor", "ord", "rd", "d", "[…]"}
+
+
+async def test_the_system_prompt_changes_at_the_next_request(user, server):
+    await user.say("hi")
+    await user.say("/system", "Be a pirate.\nAlways.")
+    await user.say("hi")
+    await user.say("/system default")
+    await user.say("hi")
+    usual, pirate, again = map(system_of, server.requests)
+    assert pirate.startswith("Be a pirate.\nAlways.") and "You are Sluice" not in pirate and again == usual
+
+
+def test_a_definition_as_the_main_agent(configure, server, home, workspace):
+    (home.config / "agents").mkdir()
+    definition = home.config / "agents/reader.toml"
+    definition.write_text('system_prompt = "You only read."\nmodel = "mock/other"\nsandbox = "read_only"')
+    sluice("run", "--agent", "Reader", "hi")
+    server.script(call("write_file", path="a", content="b"))
+    sluice("run", "-c", "--allow", "write_file", "write")
+    last = server.requests[-1]
+    assert last["model"] == "other" and system_of(last).startswith("You only read.")
+    assert "write_file" not in json.dumps(last["tools"]) and not (workspace / "a").exists()
+    definition.unlink()
+    for flags in ["-c"], ["--agent", "archivist"]:
+        done = sluice("run", *flags, "hi")
+        assert done.returncode == 2 and "There is no agent" in done.stderr
+    assert sluice("run", "-c", "--agent", "orchestrator", "hi").returncode == 0

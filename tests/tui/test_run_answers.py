@@ -1,0 +1,64 @@
+"""`sluice run --final` and `--schema`."""
+
+import json
+
+import pytest
+
+from support.server import Fail, Say
+from support.terminal import sluice
+
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+LOOKING = Say("Let me look.", [("list_dir", {"path": "."})])
+
+
+@pytest.fixture
+def schema(workspace, configure):
+    (workspace / "schema.json").write_text(json.dumps(SCHEMA, indent=1), "utf-8-sig", newline="\r\n")
+    return workspace / "schema.json"
+
+
+def test_final_prints_only_the_last_reply_of_a_finished_turn(configure, server):
+    server.script(LOOKING, "It is empty.", LOOKING, Say("It is em", finish="length"))
+    assert sluice("run", "--final", "--auto-accept", "Look").stdout == "It is empty.\n"
+    done = sluice("run", "--final", "--auto-accept", "Look")
+    assert (done.returncode, done.stdout) == (1, "")
+
+
+def test_a_reply_that_fits_is_printed_as_json(schema, server):
+    server.script(LOOKING, 'Here:\n```json\n{"n": 3,\n "s": "a\\u001bb"}\n```', "Plain again.")
+    done = sluice("run", "--schema", schema, "--auto-accept", "Count")
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"n": 3, "s": "a\x1bb"})
+    first = server.requests[0]
+    assert first["response_format"]["json_schema"]["schema"] == SCHEMA and "integer" in first["messages"][-1]["content"]
+    assert sluice("run", "-c", "And?").stdout == "Plain again.\n" and "response_format" not in server.requests[-1]
+
+
+def test_one_retry_says_what_was_wrong(schema, server):
+    server.script('{"n": "three"}', '{"n": 3}')
+    assert sluice("run", "--schema", schema, "Count").stdout == '{"n": 3}\n'
+    assert "$.n: 'three' is not of type 'integer'" in server.requests[1]["messages"][-1]["content"]
+    assert "tools" not in server.requests[1]
+
+
+@pytest.mark.parametrize("reply", ["Three.", '{"n": NaN}', "{}"])
+def test_a_second_miss_is_a_failure(schema, server, reply):
+    server.respond = lambda _: reply
+    done = sluice("run", "--schema", schema, "Count")
+    assert (done.returncode, done.stdout, len(server.requests)) == (1, "", 2) and "fit the schema" in done.stderr
+
+
+def test_a_service_without_structured_output_is_still_checked(schema, server):
+    server.script(Fail(400, "response_format is not supported"), "No.", '{"n": 1}')
+    done = sluice("run", "--schema", schema, "--json", "Count")
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    assert events[-2:] == [{"type": "answer", "value": {"n": 1}}, events[-1] | {"stop_reason": "finished"}]
+    assert "structured output" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"type": "integr"}', '{"$ref": "#"}', '{"properties": {"a": {"$ref": "other.json"}}}']
+)
+def test_a_bad_schema_costs_no_request(schema, server, text):
+    schema.write_text(text)
+    done = sluice("run", "--schema", schema, "Count")
+    assert (done.returncode, server.requests) == (2, []) and "schema.json" in done.stderr
