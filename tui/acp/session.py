@@ -41,6 +41,7 @@ LEFT_TO_THE_EDITOR = frozenset(
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "length": "max_tokens",
     "refusal": "refusal",
+    "blocked": "refusal",
     "interrupted": "cancelled",
     "step_limit": "max_turn_requests",
     "cost_limit": "max_turn_requests",
