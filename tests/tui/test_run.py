@@ -37,7 +37,8 @@ def test_json_events(server, workspace):
     seen = events(run)
     kinds = list(dict.fromkeys(event["type"] for event in seen if event["type"] != "announcement"))
     assert kinds == ["conversation", "reasoning", "text", "usage", "tool_call", "approval", "tool_result", "turn_end"]
-    assert seen[-1] == {"type": "turn_end", "stop_reason": "finished", "error": None, "changes": []}
+    changes = [{"path": "a", "added": 1, "removed": 0}]
+    assert seen[-1] == {"type": "turn_end", "stop_reason": "finished", "error": None, "changes": changes}
     assert (run.returncode, (workspace / "a").read_text()) == (0, "x")
 
 

@@ -62,7 +62,7 @@ class _Printer:
         self._final = final
         self._as_json = as_json
         self._line_open = False
-        self.denied = False
+        self.denied = self.used_tools = False
         self.end = TurnEnd("interrupted")
 
     def announcement(self, said: Announcement) -> None:
@@ -76,6 +76,7 @@ class _Printer:
         agent, event = innermost(wrapped)
         entry = event.entry if isinstance(event, Logged) else None
         self.denied |= isinstance(entry, Decision) and entry.decision != "run"
+        self.used_tools |= isinstance(entry, Result)
         if isinstance(entry, TurnEnd) and not agent:
             self.end = entry
         if self._as_json:

@@ -103,5 +103,5 @@ async def test_files_complete_and_enter_sends_once_there_is_nothing_to_add(chat,
 async def test_the_palette_runs_a_command_and_leaves_the_draft(chat):
     async with on_screen(chat) as screen:
         await screen.press("my words", ctrl("p"), "/plan", ENTER)
-        await screen.expect("PLAN")
+        await screen.expect("plan mode   auto")
         assert screen.draft == "my words"

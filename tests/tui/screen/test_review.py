@@ -181,7 +181,8 @@ def test_plain_mode_reads_reverts_and_comments_by_number(configure, file):
 def test_run_says_which_files_changed(configure, server):
     server.script(call("write_file", path="a.py", content="a\n"), "Done.", "I fixed it.")
     assert sluice("run", "--allow", "write_file", "Go").stderr.endswith("Changed 1 file: a.py +1 -0.\n")
-    assert sluice("run", "Fix it").stderr == "No files changed.\n"
+    assert sluice("run", "--allow", "write_file", "Fix it").stderr == "No files changed.\n"
+    assert sluice("run", "Only a question").stderr == ""
     server.script(call("write_file", path="b.py", content="a\n"), "Done.")
     end = json.loads(sluice("run", "--json", "--allow", "write_file", "Go").stdout.splitlines()[-1])
     assert end["changes"] == [{"path": "b.py", "added": 1, "removed": 0}]

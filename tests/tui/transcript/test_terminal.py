@@ -16,8 +16,9 @@ def test_streaming_and_the_wheel_scroll_only_the_transcript(configure, server):
         terminal.expect("auto-accept OFF")
         terminal.submit("Count")
         terminal.expect("The end .")
+        terminal.expect("No files changed")
         assert b"\x1b]52" not in terminal.raw
-        for keys, last in ("", 119), ("\x1b[<64;5;5M" * 2, 117), ("\x1b[<65;5;5M" * 2, 119):
+        for keys, last in ("", 119), ("\x1b[<64;5;5M" * 2, 118), ("\x1b[<65;5;5M" * 2, 119):
             terminal.type(keys)
             terminal.expect("more below", gone=last == 119)
             terminal.read(0.2)
