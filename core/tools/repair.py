@@ -1,11 +1,13 @@
 """A call's arguments, read as the model meant them. The tool's schema is the guide, and the gate judges the result."""
 
-import json
+import contextlib
 import re
 import shlex
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
+
+import msgspec
 
 from sluice.core.errors import InvalidArguments
 from sluice.core.tools.arguments import as_object, loads
@@ -17,14 +19,15 @@ MAX_BRANCHES = 64  # Of one value's schema, whose references may go round in a c
 _SYNONYMS = [
     frozenset(line.split())
     for line in (
+        "path paths",
         "path file filename filepath targetfile absolutepath relativepath dir directory folder dirpath directorypath",
         "content contents text filetext filecontent body data",
         "text message body comment",
-        "old search find before",
-        "new replace replacement after content",
+        "old search find before oldcontent",
+        "new replace replacement after content newcontent",
         "all replaceall global",
         "command cmd script",
-        "pattern regex query q search glob",
+        "pattern regex query q search glob globpattern",
         "glob include filepattern",
         "context c contextlines",
         "ignorecase i caseinsensitive",
@@ -42,10 +45,25 @@ _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "i
 _NOTHING = object()
 
 
+class _Fraction(Decimal):
+    """Keeps its spelling: 3.10 or 1e-5 may be meant as text."""
+
+    written: str
+
+    def __new__(cls, written: str) -> Self:
+        number = super().__new__(cls, written)
+        number.written = written
+        return number
+
+
+def _as_json(value: Any) -> str:
+    encoded = msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(number.written))
+    return msgspec.json.format(encoded).decode()
+
+
 def repaired(arguments: object, schema: Json) -> Json:
     """The arguments under the schema's names and in its types. What fits, or cannot be made to, is left as it is."""
-    # `Decimal` keeps the digits of a fraction: 3.10 may be meant as text.
-    given, known = as_object(arguments, Decimal), schema.get("properties") or {}
+    given, known = as_object(arguments, _Fraction), schema.get("properties") or {}
     if len(given) == 1 and (key := next(iter(given))) in _WRAPPERS and key not in known and known:
         given = inner if isinstance(inner := _parsed(given[key]), dict) else given
     try:
@@ -107,7 +125,7 @@ def _fitted(value: Any, schema: Any, root: Json, name: str = "") -> Any:
 
 def _parsed(value: Any) -> Any:
     try:
-        return loads(value, Decimal) if isinstance(value, str) else value
+        return loads(value, _Fraction) if isinstance(value, str) else value
     except (ValueError, ArithmeticError, RecursionError):
         return _NOTHING
 
@@ -120,20 +138,27 @@ def _readings(value: Any, name: str) -> Iterator[Any]:
             yield parsed
             if isinstance(parsed, Decimal):
                 yield from _whole(parsed)
-    elif isinstance(value, dict) and "value" in value and value.keys() <= {"type", "description", "value"}:
+    elif isinstance(value, dict) and "value" in value and _is_schema(value, name):
         yield from _readings(value["value"], name)  # It has filled in the schema.
     elif isinstance(value, list) and name == "command" and all(isinstance(word, str) for word in value):
         yield value[0] if len(value) == 1 else shlex.join(value)
     elif isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-        if len(value) == 1:  # Several might be meant as lines, as JSON, or as one call each.
+        # Several might be meant as lines, as JSON, or as one call each. As a file's content, so might one.
+        if len(value) == 1 and name != "content":
             yield from _readings(value[0], name)
     elif isinstance(value, Decimal):
         yield from _whole(value)
-        yield str(value)
+        yield _as_json(value)
     elif value is not None and not (name == "path" and isinstance(value, dict | list)):
-        yield json.dumps(_plain(value), ensure_ascii=False, indent=2)
+        with contextlib.suppress(UnicodeEncodeError):  # Half a surrogate pair.
+            yield _as_json(value)
     if value not in (None, "") and not isinstance(value, list):
         yield [value]
+
+
+def _is_schema(value: Json, name: str) -> bool:
+    """A file's content may well be `{"value": 3}`."""
+    return value.keys() <= {"type", "description", "value"} and (name != "content" or value.get("type") == "string")
 
 
 def _whole(number: Decimal) -> Iterator[int]:

@@ -19,7 +19,9 @@ LINES_SHOWN = 20
 LINE_CHARS = 200
 CANDIDATES = 50
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
-_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)  # Before each line of read_file's.
+_NUMBER = re.compile(r"^ *\d+[\t→]", re.MULTILINE)  # Before each line of read_file's.
+_BARE_NUMBER = re.compile(r"^( *\d+)$", re.MULTILINE)  # An empty line that has lost its tab.
+_ESCAPE = re.compile(r"\\(.)")
 _Reading = Callable[[str, str], tuple[str, str]]
 
 
@@ -27,10 +29,24 @@ def _in_both(change: Callable[[str], str]) -> _Reading:
     return lambda old, new: (change(old), change(new))
 
 
+def _unnumbered(text: str) -> str | None:
+    """None unless every line has a number."""
+    bare, found = _NUMBER.subn("", _BARE_NUMBER.sub("\\1\t", text))
+    return bare if found == count_lines(text) and _NUMBER.search(text) else None
+
+
 def _without_numbers(old: str, new: str) -> tuple[str, str]:
-    """Only if every line has one."""
-    is_numbered = len(_NUMBER.findall(old)) == count_lines(old)
-    return (_NUMBER.sub("", old), _NUMBER.sub("", new)) if is_numbered else (old, new)
+    if (wanted := _unnumbered(old)) is None:
+        return old, new
+    meant = _unnumbered(new) or _NUMBER.sub("", new)
+    lost_a_column = _NUMBER.match(wanted) and not _NUMBER.match(meant)  # The file's rows start with numbers too.
+    return wanted, new if lost_a_column else meant
+
+
+def _unescaped(old: str, new: str) -> tuple[str, str]:
+    """A real line break shows that `new` was not escaped along with `old`."""
+    undo = partial(_ESCAPE.sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))
+    return undo(old), new if "\n" in new and "\n" not in old else undo(new)
 
 
 def _respelled(written: str, meant: str, old: str, new: str) -> tuple[str, str]:
@@ -44,7 +60,7 @@ def _respelled(written: str, meant: str, old: str, new: str) -> tuple[str, str]:
 _READINGS: tuple[_Reading, ...] = (
     _in_both(str),
     _without_numbers,
-    _in_both(partial(re.compile(r"\\(.)").sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))),
+    _unescaped,
     _in_both(partial(unicodedata.normalize, "NFC")),
     _in_both(partial(unicodedata.normalize, "NFD")),
     partial(_respelled, "...", "…"),
@@ -78,9 +94,21 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
         if len(spans) > (MAX_REPLACEMENTS if every else 1):
             raise ToolError(_too_many(text, spans))
         if spans:
-            return [Replacement(*span, meant if is_exact else restyled(text, span, wanted, meant)) for span in spans]
+            restyle = _aligned if is_exact else restyled
+            return [Replacement(*span, restyle(text, span, wanted, meant)) for span in spans]
     nearest = _nearest(text, old)
     raise NotFound(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
+
+
+def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:
+    """If `old` is one line with too little indentation, the lines that `new` adds beside it lack as much."""
+    indent = old[: len(old) - len(old.lstrip(" \t"))]
+    if not indent or "\n" in old.rstrip("\n") or not (later := re.search(r"\n([ \t]*)\S", new)):
+        return new
+    missing = text[text.rfind("\n", 0, span[0]) + 1 : span[0]]
+    is_short = missing.isspace() and indent != " "  # One space is no level.
+    is_beside = later[1] == indent or (later[1].startswith(indent) and new.partition("\n")[0].endswith((":", "{")))
+    return re.sub(r"\n(?=.)", f"\n{missing}", new) if is_short and is_beside else new
 
 
 def appended(text: str, new: str) -> Replacement:

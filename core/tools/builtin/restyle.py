@@ -30,6 +30,12 @@ class _Tokens(NamedTuple):
         """A token and whether white space is on either side, which tells an opening quote from an apostrophe."""
         return self.written[at], bool(self.gaps[at]), bool(self.gaps[at + 1])
 
+    def places(self) -> Iterator[tuple[str, int]]:
+        """For each token, its line and its number in that."""
+        starts = [at for at, gap in enumerate(self.gaps[:-1]) if not at or "\n" in gap]
+        for start, end in itertools.pairwise([*starts, len(self.written)]):
+            yield from zip(itertools.repeat(" ".join(self.written[start:end])), range(end - start))
+
 
 def _tokens(text: str) -> _Tokens:
     found = list(_TOKEN.finditer(text.translate(_PLAIN)))
@@ -98,11 +104,13 @@ def _step(indents: list[str]) -> int:
 class _Indents:
     """Turns the model's indentation into the file's, going by the lines that both have."""
 
-    def __init__(self, pairs: list[tuple[str, str]], text: str) -> None:
+    def __init__(self, pairs: list[tuple[str, str]], text: str, added: list[str]) -> None:
         self.known = dict(reversed(pairs))
         found = [theirs for _, theirs in pairs if theirs]
         self._tabs = found[0].startswith("\t") if found else text.count("\n\t") > text.count("\n ")
         self._steps = _step([ours for ours, _ in pairs]), _step([theirs for _, theirs in pairs])
+        if self._tabs and not all(self._steps):  # Whatever the model takes for one level is one tab.
+            self._steps = _step([*self.known, *added]), TAB_WIDTH
 
     def __call__(self, indent: str) -> str:
         if indent in self.known or not self.known:
@@ -124,7 +132,7 @@ def _indents(text: str, file: _Tokens, old: _Tokens, new: _Tokens, starts_line: 
     is_shifted = any(_width(a) < _width(b) for a, b in pairs or [(indent, theirs) for indent in later])
     if starts_line and (ours or is_shifted or not theirs):
         pairs.insert(0, (ours, theirs))
-    return _Indents(pairs, text)
+    return _Indents(pairs, text, later)
 
 
 def _kept(old: list[str], new: list[str]) -> dict[int, int]:
@@ -136,12 +144,31 @@ def _kept(old: list[str], new: list[str]) -> dict[int, int]:
     return kept | dict(zip(range(new_at, len(new) + 1), range(at, len(old) + 1), strict=True))
 
 
+def _spelled(file: _Tokens, old: _Tokens, new: _Tokens, kept: dict[int, int]) -> Iterator[str]:
+    """The tokens of `new`, with the file's look-alikes in what is kept or moved, and in the rest of such a line.
+
+    Elsewhere a quote or a minus may be code, so it stays as the model wrote it.
+    """
+    moved = dict(zip(old.places(), file.written, strict=True))
+    also_plain = {token for token, written in zip(file.written, old.written, strict=True) if token == written}
+    styles = {old.setting(at): token for at, token in enumerate(file.written) if old.written[at] not in also_plain}
+    in_prose = False
+    for at, (written, place) in enumerate(zip(new.written, new.places(), strict=True)):
+        in_prose = in_prose and "\n" not in new.gaps[at]
+        if at in kept:
+            token = file.written[kept[at]]
+        else:
+            token = moved.get(place) or (styles.get(new.setting(at), written) if in_prose else written)
+        in_prose = in_prose or token != written
+        yield token
+
+
 def restyled(text: str, span: tuple[int, int], old_text: str, new_text: str) -> str:
     """What to put in a span from `loose_matches`: the change from old to new, and otherwise what the file has."""
     file, old, new = _tokens(text[slice(*span)]), _tokens(old_text), _tokens(new_text)
     starts_line = "\n" in file.gaps[0] or text[span[0] - 1 : span[0]] in ("", "\n")
     indents, kept = _indents(text, file, old, new, starts_line), _kept(old.written, new.written)
-    spellings = {old.setting(at): token for at, token in enumerate(file.written)}
+    tokens = _spelled(file, old, new, kept)
     pieces, used = [], -1
     for at, gap in enumerate(new.gaps):
         is_last = at == len(new.written)
@@ -158,5 +185,5 @@ def restyled(text: str, span: tuple[int, int], old_text: str, new_text: str) -> 
             gap = gap.removesuffix(_indent(gap)) + indents(_indent(gap))
         pieces.append(gap)
         if not is_last:
-            pieces.append(file.written[kept[at]] if at in kept else spellings.get(new.setting(at), new.written[at]))
+            pieces.append(next(tokens))
     return "".join(pieces)

@@ -23,6 +23,8 @@ def schema(required=(), **properties):
         (TEXT, "42", "42"),
         (TEXT, "3.10", "3.10"),
         (TEXT, "1712345678.123450", "1712345678.123450"),
+        (TEXT, "1e-5", "1e-5"),
+        (TEXT, '{"a": 1.10}', '{\n  "a": 1.10\n}'),
         (TEXT, "true", "true"),
         (TEXT, '{"a": 1.5}', '{\n  "a": 1.5\n}'),
         (TEXT, '["a"]', "a"),
@@ -100,3 +102,9 @@ ANY = st.recursive(
 def test_any_schema_gives_plain_json(kind, value):
     result = repaired(json.dumps({"x": value}), schema(x=kind))
     assert json.loads(json.dumps(result)) == result
+
+
+def test_a_files_content_is_not_unwrapped():
+    file = schema(["content"], content=TEXT)
+    assert json.loads(repaired({"content": {"value": 3}}, file)["content"]) == {"value": 3}
+    assert repaired({"content": ["a"]}, file) == {"content": ["a"]}
