@@ -19,6 +19,7 @@ from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
 from sluice.core.store.log import Log
 from sluice.core.tools.buffers import Buffers
+from sluice.core.tools.profiles import FULL
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.core.tools.tool import Caller, ToolContext
 from sluice.core.tools.toolbox import Toolbox
@@ -104,5 +105,5 @@ class Agent:
             self.environment,
             self.jobs,
             self.buffers,
-            line_numbers=self.context.window >= NUMBERED_FROM,
+            line_numbers=self.toolbox.profile() is FULL and self.context.window >= NUMBERED_FROM,
         )

@@ -46,8 +46,9 @@ async def test_a_long_file_is_one_read_on_a_large_window(run, workspace, configu
     assert await read_all(run, "a.py") == ("".join(lines), 1)
 
 
-async def test_a_small_window_is_spared_the_line_numbers(run, workspace, configure, runtime):
-    configure(window=8192)
+@pytest.mark.parametrize(("options", "window"), [("", 8192), ('[models."mock/*"]\nprofile = "small"', 100_000)])
+async def test_a_small_window_or_model_is_spared_the_line_numbers(run, workspace, configure, runtime, options, window):
+    configure(options, window)
     runtime.config.reload()
     (workspace / "a.txt").write_text("one\ntwo\n")
     assert (await run("read_file", path="a.txt")).text == "one\ntwo\n"
