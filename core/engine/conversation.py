@@ -217,7 +217,7 @@ class Conversation(Signal[Event]):
         from sluice.core.engine.turn import run_turn
 
         async with self.work.turn():
-            end = await run_turn(self.agent, self.work.tally)
+            end = await run_turn(self.agent, self.work.tally if self.state.tools else None)
         if end.stop_reason != "error":
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:

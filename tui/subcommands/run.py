@@ -150,7 +150,8 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
             end = printer.end
             how = {"stop_reason": end.stop_reason, "error": end.error or None}
             _print_json({"type": "turn_end", **how, "changes": msgspec.to_builtins(end.changes)})
-        elif chat.state.tools and (changes := describe_changes(printer.end)):
+        # A mere question leaves stderr empty.
+        elif (changes := describe_changes(printer.end)) and (printer.used_tools or chat.state.work or args.allow):
             files = [f"{one_line(each.path, 200)} +{each.added} -{each.removed}" for each in printer.end.changes or ()]
             ui.write(f"{changes}: {some(files, MAX_LISTED_FILES)}." if files else f"{changes}.")
     if printer.end.stop_reason != "finished":
