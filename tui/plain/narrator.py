@@ -33,6 +33,10 @@ def introduce(chat: Conversation) -> str:
     now = standing(chat)
     sentences += [f"{mode.capitalize()} mode on." for mode in now.modes]
     sentences.append(f"Folder {now.folder}{f', branch {now.branch}' if now.branch else ''}.")
+    if effort := chat.effort:
+        sentences.append(f"Effort {effort}.")
+    if state.max_cost:
+        sentences.append(f"Spending limit ${state.max_cost:g}.")
     if now.grants:
         sentences.append(f"Allowed: {', '.join(now.grants)}.")
     return one_line(" ".join(sentences), MAX_INTRODUCTION_CHARS)

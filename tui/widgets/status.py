@@ -23,7 +23,7 @@ WORDY_COLUMNS = 80  # With so many for each, a mode is named in two words.
 MIN_TIMED_SECONDS = 0.1  # A quicker reply says nothing of the model's speed.
 # As the line narrows, each of these steps gives one fact its next shorter form. After its last form, a fact goes.
 GIVING_WAY = (
-    "cache folder grants speed context badge model effort branch context folder tasks cost "
+    "cache folder grants speed context badge model effort cost branch context folder tasks cost effort "
     "model branch folder grants jobs model context"
 )
 
@@ -119,7 +119,7 @@ class Status(Panel):
             _fact("model", model, name, tail(name, 18), tail(name, 12), look="text"),
             _fact("effort", f"effort {effort}" if effort else "", effort),
             _fact("context", *context, look="warning" if used >= NEARLY_FULL else "muted"),
-            _fact("cost", f"{cost} of ${state.max_cost:g}" if cost and state.max_cost else cost, cost),
+            _fact("cost", f"{cost or '$0'} of ${state.max_cost:g}" if state.max_cost else cost, cost or "$0"),
             _fact("speed", f"{short(speed)} tok/s" if speed else ""),
             _fact("cache", f"cache {spent.cached / spent.input:.0%}" if spent.cached and spent.input else ""),
         )

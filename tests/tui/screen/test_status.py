@@ -6,6 +6,7 @@ import pytest
 
 from sluice.core.entries import User
 from sluice.providers.messages import Usage
+from sluice.tui.plain.narrator import introduce
 from support.screen import ESC, FOCUS_IN, TAB, ctrl, on_screen
 from support.server import Say, call
 from support.terminal import Terminal, sluice
@@ -106,3 +107,10 @@ async def test_tasks_jobs_and_a_question_each_have_their_place(chat, server, use
         await screen.press(TAB)
         await screen.expect("1–2 choose   o other answer   n do not answer")
         assert "tasks 1/3 · 1 job" in status(screen) and "The user sent it" not in screen.text
+
+
+async def test_effort_and_the_spending_limit_are_shown(chat):
+    async with on_screen(chat, size=(160, 24), greeted=False) as screen:
+        chat.update(effort="high", max_cost=2.5)
+        await screen.expect("effort high · context 0% · $0 of $2.5")
+    assert "Effort high. Spending limit $2.5." in introduce(chat)
