@@ -26,7 +26,7 @@ from sluice.core.engine.models import (
     unload,
     worth_telling,
 )
-from sluice.core.engine.undo import Move, plan_redo, plan_undo
+from sluice.core.engine.undo import Move, plan_redo, plan_undo, unsure_changes
 from sluice.core.patterns.tables import source
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
@@ -68,6 +68,7 @@ __all__ = [
     "survey",
     "total_tokens",
     "unload",
+    "unsure_changes",
     "work_sandbox",
     "worth_telling",
 ]

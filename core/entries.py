@@ -188,9 +188,11 @@ class FilesChanged(Tagged, frozen=True):
     workspace: str
     changes: tuple[FileChange, ...]
     call_id: str = ""
-    cause: Literal["call", "job", "undo", "revert"] = "call"  # "job": between turns, while one ran in the sandbox.
+    # "job" may as well be the user's: between turns while a job ran, or after Sluice was killed during a call.
+    cause: Literal["call", "job", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.
+    began: int = 0  # Where it belongs in the log, if Sluice was killed before it could be recorded.
 
 
 class Rewind(Tagged, frozen=True):

@@ -7,7 +7,7 @@ from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.review import Review
 from sluice.core.dialogs import Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
-from sluice.core.engine.undo import Extent, Move, OnConflict, plan_redo, plan_undo
+from sluice.core.engine.undo import Extent, Move, OnConflict, plan_redo, plan_undo, unsure_changes
 from sluice.core.entries import Checkpoint, FilesChanged, User
 from sluice.core.errors import UsageError
 from sluice.core.settings import choice
@@ -21,7 +21,7 @@ _ON_CONFLICT = (
     Row("keep", "Keep those changes, and restore all else"),
     Row("overwrite", "Overwrite them too; /redo brings them back"),
 )
-_ON_JOBS = Row("leave", "Leave those changes"), Row("take", "Take those back too")
+_ON_UNSURE = Row("leave", "Leave those changes"), Row("take", "Take those back too")
 
 
 async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
@@ -71,13 +71,12 @@ async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent, draft: str) -> None:
     chat.require_idle()
-    with_jobs = False
-    if extent != "conversation" and await chat.changes.has_job_changes(since):
-        intro = "Files changed between turns while a background job ran. That may have been the job, or you."
-        if not ((picked := await ui.choose(Menu("Changes between turns", _ON_JOBS, intro))) and picked.row):
+    with_unsure = False
+    if intro := await unsure_changes(chat, since, extent):
+        if not ((picked := await ui.choose(Menu("Changes that may be yours", _ON_UNSURE, intro))) and picked.row):
             return
-        with_jobs = picked.row.id == "take"
-    move = await plan_undo(chat, since, extent, with_jobs=with_jobs)
+        with_unsure = picked.row.id == "take"
+    move = await plan_undo(chat, since, extent, with_unsure=with_unsure)
     others = "With `files` or `conversation`, the command takes back only that." if extent == "both" else ""
     if await _confirm_and_make(move, ui, f"{NOT_COVERED} {others}".strip()) and move.rewind_to:
         ui.set_draft(draft)

@@ -90,7 +90,17 @@ def _is_file(restore: Restore) -> bool:
     return is_file_change(restore.path, restore.now, restore.then)
 
 
-async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, with_jobs: bool = False) -> Move:
+async def unsure_changes(chat: Conversation, since: int, extent: Extent) -> str:
+    """Says which changes may be the user's own, so that the user can choose `with_unsure`. Empty if there are none."""
+    if not since or extent == "conversation" or not (paths := await chat.changes.unsure(since)):
+        return ""
+    return (
+        f"{some([one_line(path) for path in paths], 10)} changed between turns while a job ran, or after Sluice was "
+        "killed during a command. That may have been the command, or you."
+    )
+
+
+async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, with_unsure: bool = False) -> Move:
     """`since` is the place of one of the user's messages."""
     chat.require_idle()
     if not since:
@@ -98,7 +108,7 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
     title = one_line(next(chat.log.forwards(User, after=since - 1)).entry.text, 50)
     files = Plan.empty()
     if extent != "conversation":
-        files = await chat.changes.plan(since, with_jobs=with_jobs)
+        files = await chat.changes.plan(since, with_unsure=with_unsure)
         files.left.update(
             dict.fromkeys(chat.changes.other_workspaces(since), "Resume the conversation there for that.")
         )

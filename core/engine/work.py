@@ -16,6 +16,7 @@ from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
+from sluice.core.snapshots import pending
 from sluice.core.snapshots.history import ChangeHistory
 from sluice.core.snapshots.recorder import Recorder
 from sluice.core.snapshots.store import Snapshots
@@ -35,7 +36,7 @@ class Work:
         self._has_told_limits = False
         self._sandbox = work_sandbox.WorkSandbox(workspace, _sandbox_folder(home, workspace))
         self._recorder = Recorder(
-            snapshots, log.append, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
+            snapshots, log, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
         )
         self.runner = Runner(self._recorder, self._sandbox, notify)
         self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
@@ -74,7 +75,8 @@ class Work:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._sandbox.namespaces.close)
-        await self.catch_up()
+        with contextlib.suppress(StoreError):
+            await self._recorder.close()
 
     async def catch_up(self) -> None:
         """Records what background jobs have changed."""
@@ -103,6 +105,12 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
         change for entry in store.file_changes() if entry.workspace == str(workspace) for change in entry.changes
     ]
     wanted = [version.digest for change in changes for version in (change.before, change.after) if version]
+    for file in (home.of_workspace(workspace) / pending.FOLDER).glob("*"):
+        if store.has(file.name):
+            _, files, named = await asyncio.to_thread(pending.Pending(file).read)
+            wanted[:0] = [version.digest for version in (files | named).values() if version]
+        else:
+            file.unlink(missing_ok=True)
     with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:
         await asyncio.to_thread(snapshots.prune, wanted)
     if not store.headers(workspace, limit=1):

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sluice.core.errors import ToolError
+from sluice.core.errors import StoreError, ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import runs_command
@@ -121,6 +121,8 @@ class Runner:
     async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
         try:
+            if prepared.before:
+                await self._recorder.begin(prepared.before)
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
@@ -143,9 +145,13 @@ class Runner:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
             keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
-            finish = partial(git.finish, keep=keep)
-            if not call.ctx.jobs.defer(call.id, finish):
-                notes.append(await asyncio.to_thread(finish))
+            if not call.ctx.jobs.defer(call.id, partial(self._finish_job, git, keep=keep)):
+                notes.append(await asyncio.to_thread(git.finish, keep=keep))
         if prepared.before:
             notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
         return notes
+
+    async def _finish_job(self, git: StagedGit, *, keep: bool) -> str:
+        with contextlib.suppress(StoreError):  # First, or what it planted would pass for part of the user's checkout.
+            await self._recorder.catch_up()
+        return await asyncio.to_thread(git.finish, keep=keep)

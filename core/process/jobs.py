@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sluice.core.errors import ToolError
@@ -24,7 +24,7 @@ class Job:
         self.status: int | None = None  # Its exit status. None while it runs, or if it was stopped.
         self.is_reported = False  # The model has been told that it ended.
         self.has_exited = False
-        self.clean_up: Callable[[], str] | None = None  # It may have a note for the model.
+        self.clean_up: Callable[[], Awaitable[str]] | None = None  # It may have a note for the model.
         self._note = ""
         self._stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.ended = asyncio.create_task(self._follow(process))
@@ -35,7 +35,7 @@ class Job:
         finally:
             self.status = await process.finish()
             self.has_exited = True
-            self._note = await asyncio.to_thread(self.clean_up) if self.clean_up else ""
+            self._note = await self.clean_up() if self.clean_up else ""
 
     @property
     def is_running(self) -> bool:
@@ -130,7 +130,7 @@ class Jobs:
         self._on_change(job)
         return job
 
-    def defer(self, call_id: str, clean_up: Callable[[], str]) -> bool:
+    def defer(self, call_id: str, clean_up: Callable[[], Awaitable[str]]) -> bool:
         """Put work off until the end of a call's job. False if the call left none."""
         for job in self.running:
             if job.call_id == call_id and not job.has_exited:

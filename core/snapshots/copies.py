@@ -3,20 +3,26 @@
 import hashlib
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec import msgpack
+
 from sluice.core.diff import shared
+from sluice.core.entries import FileChange
 from sluice.core.files import make_private_folder
 from sluice.providers import secrets
 
 MAX_DELTA_DEPTH = 100
 MIN_DELTA_BYTES = 4096
 LOCK_TIMEOUT = 30
+CLAIM_NS = 7 * 24 * 3600 * 10**9  # How long a claim is kept.
 _MASK = b"\0a key that Sluice did not store\0"
 # A copy is `head` bytes of its base, then its own data, then `tail` bytes of its base.
 # `files` says which copy a path had when it was last read, so that an unchanged file is not read again.
+# `claims` are recent changes whose author is known.
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
@@ -24,6 +30,7 @@ PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS copies (digest TEXT PRIMARY KEY, base TEXT, depth INT, head INT, tail INT, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS claims (time_ns INTEGER PRIMARY KEY, changes BLOB);
 """
 
 
@@ -75,6 +82,17 @@ class Copies:
 
     def note_read(self, path: str, stamp: int, digest: str) -> None:
         self._db.execute("REPLACE INTO files VALUES (?, ?, ?)", (os.fsencode(path), stamp, digest))
+
+    def claim(self, changes: list[FileChange]) -> None:
+        self._db.execute("DELETE FROM claims WHERE time_ns < ?", [time.time_ns() - CLAIM_NS])
+        self._db.execute("REPLACE INTO claims VALUES (?, ?)", (time.time_ns(), msgpack.encode(changes)))
+
+    def claimed(self, since_ns: int) -> list[FileChange]:
+        rows = self._db.execute("SELECT changes FROM claims WHERE time_ns >= ? ORDER BY time_ns", [since_ns])
+        return [change for (data,) in rows for change in msgpack.decode(data, type=list[FileChange])]
+
+    def drop_claims(self) -> None:
+        self._db.execute("DELETE FROM claims")
 
     def put(self, data: bytes, similar: str = "") -> str:
         """Returns the digest. Only what differs from the copy `similar` is stored, if that is much less."""

@@ -11,7 +11,7 @@ from sluice.core.entries import Checkpoint, FileChange, FilesChanged, FileVersio
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
-from sluice.core.snapshots.plan import Plan, Restore, by_path, plan
+from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
@@ -37,11 +37,12 @@ class ChangeHistory:
         return next(self._log.forwards(User, after=earlier_end.seq if earlier_end else 0)).seq
 
     def _entries(self, since: int) -> Iterator[Logged[FilesChanged]]:
-        return self._log.forwards(FilesChanged, after=since - 1, rewound=True)
+        items = self._log.forwards(FilesChanged, after=since - 1, rewound=True)
+        return (item for item in items if (item.entry.began or item.seq) >= since)
 
-    def _changes(self, since: int, with_jobs: bool = False) -> list[FileChange]:
+    def _changes(self, since: int, with_unsure: bool = False) -> list[FileChange]:
         """What the user reverted by hand counts as their own edit."""
-        left_out = ("revert",) if with_jobs else ("revert", "job")
+        left_out = ("revert",) if with_unsure else ("revert", "job")
         entries = (item.entry for item in self._entries(since) if item.entry.cause not in left_out)
         own = (entry for entry in entries if entry.workspace == self._snapshots.workspace)
         return [*self._checkpoints(since), *(change for entry in own for change in entry.changes)]
@@ -65,18 +66,21 @@ class ChangeHistory:
         steps = by_path(self._changes(since))
         return [path for path, own in steps.items() if is_file_change(path, own[0].before, own[-1].after)]
 
-    async def has_job_changes(self, since: int) -> bool:
+    async def unsure(self, since: int) -> list[str]:
+        """The paths whose changes may be the conversation's or the user's own, and that have not been taken back."""
         if self._catch_up:
             await self._catch_up()
-        return any(item.entry.cause == "job" for item in self._entries(since))
+        paths = {each.path for item in self._entries(since) if item.entry.cause == "job" for each in item.entry.changes}
+        steps = by_path(self._changes(since, with_unsure=True)) if paths else {}
+        return sorted({".git" if is_git_state(path) else path for path in paths & steps.keys() if path != GIT_INDEX})
 
     def other_workspaces(self, since: int) -> set[str]:
         """Where the conversation made changes before it was resumed here."""
         return {item.entry.workspace for item in self._entries(since)} - {self._snapshots.workspace}
 
-    async def plan(self, since: int, *, with_jobs: bool = False) -> Plan:
-        """`with_jobs` takes in what changed between turns while a job ran, which may be the user's own work."""
-        return await self._plan(self._changes(since, with_jobs))
+    async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
+        """`with_unsure` takes in the changes that may be the user's own work."""
+        return await self._plan(self._changes(since, with_unsure))
 
     async def _plan(self, changes: Sequence[FileChange]) -> Plan:
         return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
@@ -113,6 +117,7 @@ class ChangeHistory:
             except Exception:  # What is not in the log could not be redone.
                 apply(self._snapshots, [Restore(path, then, now) for path, now, then in restores])
                 raise
+            await asyncio.to_thread(self._snapshots.claim, changes)
 
         await asyncio.shield(carry_out())
 

@@ -2,11 +2,17 @@
 
 import contextlib
 import os
+import subprocess
 from functools import cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from sluice.core.sandbox.programs import program
+
+GIT_TIMEOUT = 10
+_PLACEHOLDERS = ".gitkeep", ".gitignore", ".keep"
 
 
 class Ignores:
@@ -15,6 +21,11 @@ class Ignores:
     def __init__(self, workspace: str) -> None:
         self._workspace = Path(workspace)
         self._spec = cache(_spec)
+        self._tracked = cache(_tracked_below)
+
+    def has_tracked_files(self, folder: str) -> bool:
+        """Git goes on tracking a file in a folder that it ignores, and no build would remake that one."""
+        return any(path.startswith(f"{folder}/") for path in self._tracked(self._workspace, os.path.basename(folder)))
 
     def match(self, relative: str) -> bool:
         """A folder is given with a last slash. The nearest file that speaks of the path decides."""
@@ -38,3 +49,12 @@ def _spec(folder: Path) -> tuple[GitIgnoreSpec | None, bool]:
                 with contextlib.suppress(ValueError):  # Git too passes over a pattern that is broken.
                     patterns.append(GitIgnoreSpecPattern(line))
     return GitIgnoreSpec(patterns, backend="simple") if patterns else None, os.path.lexists(folder / ".git")
+
+
+def _tracked_below(workspace: Path, name: str) -> list[str]:
+    """In any folder of that name."""
+    command = program("git"), "-c", "core.fsmonitor=false", "ls-files", "-z", f":(glob)**/{name}/**"
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        listing = subprocess.run(command, cwd=workspace, capture_output=True, timeout=GIT_TIMEOUT).stdout
+        return [path for path in os.fsdecode(listing).split("\0") if not path.endswith(_PLACEHOLDERS)]
+    return []

@@ -3,20 +3,17 @@
 import asyncio
 import contextlib
 import os
-import shutil
-import stat
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
 from sluice.core.entries import FileChange, FilesChanged
-from sluice.core.files import make_private_folder
-from sluice.core.patterns.paths import built_in
-from sluice.core.snapshots.plan import GIT_INDEX, Restore
-from sluice.core.snapshots.restore import apply
-from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between
-from sluice.core.snapshots.tree import is_git_state, is_protected
+from sluice.core.snapshots import pending
+from sluice.core.snapshots.plan import GIT_INDEX
+from sluice.core.snapshots.planted import is_planted, set_aside
+from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from
+from sluice.core.snapshots.tree import is_git_state
+from sluice.core.store.log import Log
 from sluice.core.text import some
 
 
@@ -26,16 +23,19 @@ class Recorder:
     def __init__(
         self,
         snapshots: Snapshots,
-        append: Callable[[FilesChanged], object],
+        log: Log,
         has_processes: Callable[[], bool],
         has_jobs: Callable[[], bool],
         notify: Callable[[str], None],
     ) -> None:
         self.snapshots = snapshots
-        self._append = append
+        self._log = log
         self._has_processes = has_processes
         self._has_jobs = has_jobs
         self._notify = notify
+        self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
+        self._may_have_been_killed = True
+        self._running: list[Snapshot] = []  # The whole ones from before the calls that have not ended.
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._catching_up = asyncio.Lock()
@@ -57,7 +57,13 @@ class Recorder:
         named = [self.snapshots.name(each) for path in paths for each in (path, *_missing_folders(path))]
         await self.catch_up()
         self._is_between_turns = False
-        return await asyncio.to_thread(self.snapshots.take, named, whole=whole or bool(self._watched))
+        return await asyncio.to_thread(self.snapshots.take, named, whole=whole)
+
+    async def begin(self, before: Snapshot) -> None:
+        """The call is about to run. `after` must follow."""
+        if before.tree:
+            self._running.append(before)
+            await self._keep_on_disk()
 
     async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
         """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
@@ -66,20 +72,25 @@ class Recorder:
         try:
             changes, note = await asyncio.to_thread(self._changes_since, before, confined)
         except SnapshotError as error:
-            self._notify(note := f"/undo cannot take back what this call changed. {error}")
-            return note
+            changes, note = [], f"/undo cannot take back what this call changed. {error}"
+        self._running = [each for each in self._running if each is not before]
         self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id), note)
+        if before.tree:
+            await self._keep_on_disk()
         return note
 
     async def catch_up(self) -> None:
-        """Records what has changed while processes were running in the background."""
+        """Records what has changed while processes were running in the background, or since Sluice was killed."""
         async with self._catching_up:
-            if not self._watched:
-                return
-            with contextlib.suppress(SnapshotError):  # The next call reports it.
+            with contextlib.suppress(SnapshotError, OSError):  # The next call reports it.
+                if self._may_have_been_killed:
+                    await self._recover()
+                if not self._watched:
+                    return
                 changes, note = await asyncio.to_thread(self._changes_since, self._watched, self._watches_sandbox)
                 cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
                 self._record(FilesChanged(self.snapshots.workspace, tuple(changes), cause=cause), note)
+        await self._keep_on_disk()
 
     async def end_turn(self) -> None:
         """From here on, a change may as well be the user's as a job's."""
@@ -87,60 +98,76 @@ class Recorder:
         self._is_between_turns = True
         self._approved.clear()
 
+    async def close(self) -> None:
+        """Nothing of the conversation's may be running any more."""
+        await self.catch_up()
+        if not self._may_have_been_killed:
+            with contextlib.suppress(OSError):
+                self._pending.remove()
+
+    async def _keep_on_disk(self) -> None:
+        """The earliest snapshot whose changes are not in the log yet."""
+        async with self._catching_up:
+            with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
+                if self._may_have_been_killed:
+                    return
+                if earliest := next(iter(self._running), self._watched):
+                    await asyncio.to_thread(self._pending.begin, earliest, self._log.last_seq)
+                else:
+                    self._pending.end()
+
+    async def _recover(self) -> None:
+        if self._pending.file.exists():
+            seq, files, named = await asyncio.to_thread(self._pending.read)
+            if seq:
+                now = await asyncio.to_thread(self.snapshots.take, named, limited=False)
+                changes = tuple(changes_from(files | named, now))
+                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=seq), "")
+            self._pending.remove()
+        self._may_have_been_killed = False
+
     def _record(self, entry: FilesChanged, note: str) -> None:
         if entry.changes:
-            self._append(entry)
+            self._log.append(entry)
         if note:
             self._notify(note)
 
     def _changes_since(self, before: Snapshot, confined: bool) -> tuple[list[FileChange], str]:
-        watched = self._watched
+        snapshots, is_call = self.snapshots, before is not self._watched
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
         has_jobs = self._has_jobs()
 
         def look() -> list[FileChange]:
-            after = self.snapshots.take(before.named, whole=bool(before.tree), limited=False)
-            if after.tree:
-                self._watched = after._replace(named={}) if has_processes or has_jobs else None
-                self._watches_sandbox = has_processes
-            return changes_between(before, after)
+            after = snapshots.take(before.named, whole=bool(before.tree), limited=False)
+            if not after.tree:
+                return changes_between(before, after)
+            self._watched = after._replace(named={}) if has_processes or has_jobs else None
+            self._watches_sandbox = has_processes
+            return snapshots.without_claimed(changes_between(before, after), since=before)
 
-        changes = look()
+        changes, note = look(), ""
         # Only the user can have moved the repository between calls, and a checkout brings protected files with it.
-        if before is watched and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes):
-            return changes, ""
-        if not (confined and (planted := [change for change in changes if self._is_planted(change)])):
-            return changes, ""
-        folder = self._set_aside(planted)
-        names = some([change.path for change in planted])
-        return look(), (
-            f"The sandbox may not make files that run by themselves or steer later conversations, "
-            f"so {names} went to {folder}. Such a file needs the user's approval."
-        )
+        is_checkout = not is_call and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
+        if confined and not is_checkout:
+            unapproved = (change for change in changes if change.path not in self._approved)
+            if planted := [change for change in unapproved if is_planted(snapshots.workspace, change)]:
+                note = (
+                    "The sandbox may not make files that run by themselves or steer later conversations, so "
+                    f"{some([change.path for change in planted])} went to {set_aside(snapshots, planted)}. "
+                    "Such a file needs the user's approval."
+                )
+                changes = look()
+        if confined and is_call:
+            changes = self._with_new_files_copied(changes)
+        snapshots.claim(change for change in changes if change.path in before.named)
+        return changes, note
 
-    def _is_planted(self, change: FileChange) -> bool:
-        """The sandbox keeps protected files read-only, but can neither stop a new one nor hold a link."""
-        path, before, after = os.path.join(self.snapshots.workspace, change.path), change.before, change.after
-        if change.path.startswith(".git/") or change.path in self._approved:
-            return False
-        folder, name = os.path.split(path)
-        if name.lower() == ".git" or (name == "HEAD" and os.path.isdir(f"{folder}/objects")):  # A bare repository too.
-            return before is None
-        is_link = any(version and stat.S_ISLNK(version.mode) for version in (before, after))
-        if is_link and (is_protected(f"{path}/_") or built_in("startup").leads_into(path)):
-            return True
-        return is_protected(path) and (is_link or bool(after and not after.is_folder and not before))
-
-    def _set_aside(self, planted: Sequence[FileChange]) -> Path:
-        """They are moved, not removed, as one may be the user's own, saved just then."""
-        folder = self.snapshots.folder / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-        for change in planted:
-            if os.path.lexists(path := Path(self.snapshots.workspace, change.path)):
-                make_private_folder((folder / change.path).parent)
-                path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
-                shutil.move(path, folder / change.path)
-        apply(self.snapshots, [Restore(change.path, None, change.before) for change in planted if change.before])
-        return folder
+    def _with_new_files_copied(self, changes: list[FileChange]) -> list[FileChange]:
+        """Also those that snapshots leave out, such as a key made for a test. Or /undo would leave them."""
+        new = [each.path for each in changes if not each.before and each.after and each.after.stamp]
+        copied = self.snapshots.take(new, whole=False).named if new else {}
+        files = {path: version for path, version in copied.items() if version and not version.is_folder}
+        return [FileChange(each.name, each.before, files.get(each.path, each.after)) for each in changes]
 
 
 def _missing_folders(path: str) -> list[str]:

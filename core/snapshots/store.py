@@ -6,6 +6,7 @@ import os
 import sqlite3
 import stat
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ class SnapshotError(UsageError):
 class Snapshot(NamedTuple):
     tree: Tree  # Empty if only named files were looked at.
     named: dict[str, FileVersion | None]  # By path: from the top of the workspace, or absolute if outside it.
+    taken_ns: int = 0
     lease: object = None  # While anyone holds it, no Sluice drops the copies of files that have changed since.
 
 
@@ -111,9 +113,9 @@ class Snapshots:
     def take(self, named: Iterable[str] = (), *, whole: bool = True, limited: bool = True) -> Snapshot:
         """`named` files are copied wherever and whatever they are. Past its limits, a workspace is never whole."""
         with self.copies() as copies:
-            lease = _Lock(self.folder, fcntl.LOCK_SH)
+            lease, taken_ns = _Lock(self.folder, fcntl.LOCK_SH), time.time_ns()
             tree = self._take_tree(copies, limited) if whole else {}
-            return Snapshot(tree, {path: self._version(copies, path) for path in named}, lease)
+            return Snapshot(tree, {path: self._version(copies, path) for path in named}, taken_ns, lease)
 
     def _take_tree(self, copies: Copies, limited: bool) -> Tree:
         if self._generation != copies.generation:
@@ -157,6 +159,22 @@ class Snapshots:
         copies.note_read(path, UNSETTLED, digest)
         return FileVersion(status.st_mode, digest)
 
+    def claim(self, changes: Iterable[FileChange]) -> None:
+        """These are known to be one call's, or an undo's, so a command that runs meanwhile is not blamed for them."""
+        if changes := list(changes):
+            with contextlib.suppress(SnapshotError), self.copies() as copies:
+                copies.claim(changes)
+
+    def without_claimed(self, changes: list[FileChange], since: Snapshot) -> list[FileChange]:
+        if not changes:
+            return changes
+        by_name = {change.name: change for change in changes}
+        with self.copies() as copies:
+            for claimed in copies.claimed(since.taken_ns):
+                if (own := by_name.get(claimed.name)) and own.before == claimed.before:
+                    by_name[own.name] = FileChange(own.name, claimed.after, own.after)
+        return [change for change in by_name.values() if change.before != change.after]
+
     def prune(self, wanted: list[str]) -> None:
         """Drops all but the workspace as it is and the `wanted` copies, newest first. With none wanted, drops all."""
         if not self._file.exists():
@@ -167,6 +185,8 @@ class Snapshots:
                 files = [each for each in copies.files() if wanted and self._stamp(each[0]) == each[1]]
             except BlockingIOError:  # A call is running, and its changes are not in a log yet.
                 lock, files = None, copies.files()
+            else:
+                copies.drop_claims()
             copies.keep_only({digest for _, _, digest in files}, wanted, MAX_HISTORY_BYTES)
             del lock
 
@@ -194,8 +214,8 @@ def _contents(path: str, mode: int) -> bytes | None:
     return None
 
 
-def _version_of(node: Node | None) -> FileVersion | None:
-    if not node or node.kind in (Kind.BUILD, Kind.DEPENDENCIES):
+def version_of(node: Node | None) -> FileVersion | None:
+    if not node or node.kind is Kind.BUILD:
         return None
     if node.kind in HELD_KINDS:
         return FileVersion(node.mode, node.digest)
@@ -203,9 +223,7 @@ def _version_of(node: Node | None) -> FileVersion | None:
 
 
 def changes_between(before: Snapshot, after: Snapshot) -> list[FileChange]:
-    found = {
-        path: (_version_of(old), _version_of(new)) for path, old, new in trees.differences(before.tree, after.tree)
-    }
+    found = {path: (version_of(old), version_of(new)) for path, old, new in trees.differences(before.tree, after.tree)}
     if not (".git/" in before.tree and ".git/" in after.tree):  # Its state alone would make no repository.
         found = {path: pair for path, pair in found.items() if not path.startswith(".git/")}
     for path, old in before.named.items():
@@ -213,3 +231,11 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[FileChange]:
         if path not in found or not any(version and version.is_folder for version in (old, new)):
             found[path] = old, new
     return [FileChange.of(path, old, new) for path, (old, new) in sorted(found.items()) if old != new]
+
+
+def changes_from(before: dict[str, FileVersion | None], after: Snapshot) -> list[FileChange]:
+    """The same, from the versions of all files."""
+    now = {path: version_of(node) for path, node in trees.nodes_of(after.tree)} | after.named
+    has_git = before.get(".git") and now.get(".git")
+    paths = (path for path in sorted(before.keys() | now.keys()) if has_git or not path.startswith(".git/"))
+    return [FileChange.of(path, before.get(path), now.get(path)) for path in paths if before.get(path) != now.get(path)]

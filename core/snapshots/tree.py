@@ -22,6 +22,7 @@ MAX_IGNORED_FILE_BYTES = 8 * 2**20
 MAX_IGNORED_FOLDER_BYTES = 64 * 2**20
 MAX_IGNORED_FOLDER_FILES = 2000
 UNSETTLED = 0  # The stamp of what is so new that it could change again within one tick of the clock.
+_COMPILED = b"\x7fELF", b"!<arch>\n", b"\0asm"  # How programs, libraries and object files start.
 _STAMPED = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
@@ -33,7 +34,7 @@ class Kind(Enum):
     HELD = auto()
     PROTECTED = auto()  # Held too. It runs by itself, or steers later conversations.
     GIT_STATE = auto()  # Held too: the branches, index and stash of the workspace's own repository.
-    BUILD = auto()  # A folder that a build can remake.
+    BUILD = auto()  # What a build can remake.
     DEPENDENCIES = auto()
     REPOSITORY = auto()  # A `.git`.
     PRIVATE = auto()  # Credentials, and Sluice's own files.
@@ -207,9 +208,11 @@ class Walk:
 
     def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
         is_large = status.st_size > MAX_IGNORED_FILE_BYTES
-        too_large = is_large and (status.st_size > MAX_FILE_BYTES or self._ignores.match(relative))
-        can_read = stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)
-        return Kind.LEFT_OUT if too_large or not can_read else None
+        if not (stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)):
+            return Kind.LEFT_OUT
+        if is_large and self._ignores.match(relative):
+            return Kind.BUILD if status.st_nlink == 1 and _is_compiled(self._top + relative) else Kind.LEFT_OUT
+        return Kind.LEFT_OUT if status.st_size > MAX_FILE_BYTES else None
 
     def _folder_kind(self, relative: str, name: str) -> Kind | None:
         path = self._top + relative
@@ -218,7 +221,8 @@ class Walk:
         if name in listed("workspace", "dependencies") or os.path.exists(f"{path}/pyvenv.cfg"):
             return Kind.DEPENDENCIES
         is_ignored = self._ignores.match(f"{relative}/")
-        if name in listed("workspace", "build") and (is_ignored or os.path.exists(f"{path}/CACHEDIR.TAG")):
+        is_build = name in listed("workspace", "build") and (is_ignored or os.path.exists(f"{path}/CACHEDIR.TAG"))
+        if is_build and not self._ignores.has_tracked_files(relative):
             return Kind.BUILD
         return Kind.LEFT_OUT if not os.access(path, os.R_OK | os.X_OK) or (is_ignored and not _is_small(path)) else None
 
@@ -226,6 +230,12 @@ class Walk:
 def is_protected(path: str) -> bool:
     """Whether the file runs by itself, or steers later conversations."""
     return built_in("startup").match(path) or built_in("configuration").match(path)
+
+
+def _is_compiled(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(8).startswith(_COMPILED)
+    return False
 
 
 def _is_small(folder: str) -> bool:

@@ -1,12 +1,15 @@
 """Work mode through the real loop, in the real sandbox. Scripts try only the test's own files and listeners."""
 
 import asyncio
+import json
 import os
 import socket
+import subprocess
 import sys
 
 import pytest
 
+from sluice.core.engine.dispatch import run_calls
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Decision
 from sluice.core.protocol import Announcement
@@ -15,12 +18,14 @@ from sluice.core.sandbox import work as work_sandbox
 from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
 from sluice.core.snapshots import tree
+from sluice.providers.messages import ToolCall
 from support.calls import approve_everything, caller, finished
 from support.files import state_of, write
 from support.policy import SECRET, decision, git, judged
 from support.sandbox import needs_sandbox
 from support.server import call
-from support.user import entries, until
+from support.terminal import SLUICE
+from support.user import ScriptedUser, entries, until
 
 pytestmark = needs_sandbox
 SERVER = f"{sys.executable} -m http.server 8123 --bind 127.0.0.1"
@@ -340,6 +345,52 @@ async def test_an_interrupted_command_can_be_undone(run, user, chat, server, wor
     await asyncio.wait_for(chat.wait(), 20)
     await user.say("/undo", True)
     assert (workspace / "a.txt").read_text() == "one\n"
+
+
+async def test_a_key_that_a_script_made_goes_with_undo(script, user, workspace):
+    await script("mkdir certs; echo made > certs/test.key; mkdir node_modules")
+    await user.say("/undo", True)
+    assert not (workspace / "certs").exists() and "Cannot restore node_modules" in user.shown[-1][1].body
+    await user.say("/redo", True)
+    assert (workspace / "certs/test.key").read_text() == "made\n"
+
+
+async def test_another_conversations_edits_are_not_a_running_commands(run, user, chat, runtime, server, workspace):
+    server.script(call("shell", command="rm a.txt; until test -e go; do sleep 0.01; done"))
+    await user.enter("Go.")
+    await until(lambda: not (workspace / "a.txt").exists())
+    approve_everything(other := ScriptedUser(runtime.new()))
+    for name in "AGENTS.md", "new/b.txt", "go":
+        await run_calls(other.chat.agent, [ToolCall(name, "write_file", json.dumps({"path": name, "content": "x"}))])
+    await chat.wait()
+    await user.say("/undo", True)
+    assert [name for name in ("a.txt", "AGENTS.md", "new/b.txt") if not (workspace / name).exists()] == []
+
+
+async def test_a_job_that_commits_cannot_plant_a_file(run, chat, repository, workspace):
+    (workspace / "script.sh").write_text("until test -e go; do sleep 0.01; done; echo x > AGENTS.md")
+    await run("shell", command="bash script.sh; git commit --allow-empty -qm Job", background=True)
+    (workspace / "go").touch()
+    await chat.jobs.get(1).ended
+    await chat.work.catch_up()
+    assert git(workspace, "log", "-1", "--format=%s") == "Job" and not (workspace / "AGENTS.md").exists()
+
+
+async def test_a_command_can_be_undone_after_sluice_was_killed(server, configure, workspace):
+    async def sluice(*arguments):
+        return await asyncio.create_subprocess_exec(SLUICE, *arguments, stdout=subprocess.PIPE)
+
+    write(workspace, {"a.txt": "one", "sub/b": "two"})
+    before = state_of(workspace)
+    server.script(call("shell", command="touch first"), call("shell", command="mv sub c; rm a.txt; sleep 60"))
+    running = await sluice("run", "--work", "Go.")
+    await until(lambda: not (workspace / "a.txt").exists())
+    running.kill()
+    await running.wait()
+    refused = await sluice("undo", "--yes")
+    assert b"a.txt" in (await refused.communicate())[0] and refused.returncode == 1
+    await (await sluice("undo", "--yes", "--unsure", "undo")).communicate()
+    assert state_of(workspace) == before
 
 
 async def test_a_workspace_that_is_too_large_gets_cards(run, cards, notices, monkeypatch):

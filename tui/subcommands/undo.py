@@ -2,7 +2,7 @@
 
 import argparse
 
-from sluice.core.admin import Move, plan_undo
+from sluice.core.admin import Move, plan_undo, unsure_changes
 from sluice.core.api import Conversation, Runtime
 from sluice.core.text import printable
 from sluice.tui.console import Console
@@ -20,7 +20,10 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_shared_options(parser)
-    parser.add_argument("--only", choices=("files", "conversation"), help="take back only that")
+    parser.add_argument("--only", choices=("files", "conversation"), default="both", help="take back only that")
+    parser.add_argument(
+        "--unsure", choices=("keep", "undo"), help="for changes that may be a job's or yours; by default they stop it"
+    )
 
 
 def chosen_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
@@ -29,7 +32,11 @@ def chosen_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     chat = chosen_chat(args, runtime)
-    return await show_or_make(await plan_undo(chat, chat.changes.turn_start(), args.only or "both"), args)
+    since, extent = chat.changes.turn_start(), args.only
+    if (unsure := await unsure_changes(chat, since, extent)) and not args.unsure:
+        print(printable(f"{unsure}\nNothing was changed. Add --unsure keep or --unsure undo."))
+        return CONFLICT if args.yes else FINISHED
+    return await show_or_make(await plan_undo(chat, since, extent, with_unsure=args.unsure == "undo"), args)
 
 
 async def show_or_make(move: Move, args: argparse.Namespace) -> int:

@@ -15,6 +15,7 @@ from sluice.core.snapshots.plan import plan
 from sluice.core.snapshots.store import Snapshots, changes_between
 from sluice.core.snapshots.tree import Kind
 from support.files import state_of, write
+from support.policy import git
 
 
 @pytest.fixture
@@ -37,6 +38,7 @@ def test_what_is_held_and_what_is_left_out(snapshots, workspace, monkeypatch):
     expected = {
         "small.db": Kind.HELD,
         "large.db": Kind.LEFT_OUT,
+        "program.db": Kind.BUILD,
         "web/keep.db": Kind.HELD,
         "large.txt": Kind.HELD,
         "notes": Kind.HELD,
@@ -51,10 +53,19 @@ def test_what_is_held_and_what_is_left_out(snapshots, workspace, monkeypatch):
         "web/AGENTS.md": Kind.PROTECTED,
     }
     write(workspace, dict.fromkeys(("large.db", "web/keep.db", "large.txt"), "x" * 51))
+    write(workspace, {"program.db": "\x7fELF" + "x" * 51})
     small = "small.db notes/a data/a data/b data/c dist/a build/a target/CACHEDIR.TAG web/node_modules/a env/pyvenv.cfg"
     write(workspace, dict.fromkeys([*small.split(), "web/.git/HEAD", ".env", "web/AGENTS.md"], "x"))
     kinds = {path: node.kind for path, node in tree.nodes_of(snapshots.take().tree)}
     assert {path: kinds[path] for path in expected} == expected
+
+
+def test_an_ignored_folder_with_a_tracked_file_is_no_build_output(snapshots, workspace):
+    write(workspace, {".gitignore": "build/", "tools/build/make.py": "", "build/.gitkeep": "", "build/a.o": ""})
+    git(workspace, "init", "-q")
+    git(workspace, "add", "-f", "tools", "build/.gitkeep")
+    kinds = {path: node.kind for path, node in tree.nodes_of(snapshots.take().tree)}
+    assert (kinds["tools/build/make.py"], kinds["build"]) == (Kind.HELD, Kind.BUILD)
 
 
 def test_a_folder_cannot_be_taken_out_of_the_snapshots(snapshots, workspace):

@@ -1,0 +1,76 @@
+"""The snapshot from before a running call, on disk, so that the call can be undone even if Sluice is killed."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import DecodeError, Struct, msgpack
+
+from sluice.core.entries import FileVersion
+from sluice.core.files import make_private_folder
+from sluice.core.snapshots.store import Snapshot, version_of
+from sluice.core.snapshots.tree import Tree, differences
+
+FOLDER = "pending"
+_LENGTH_BYTES = 4
+Versions = dict[str, FileVersion | None]
+
+
+class _Frame(Struct, array_like=True):
+    """The file is a series of these, each after its length. The last one says how things stand."""
+
+    seq: int = 0  # The place in the log when the snapshot was taken. 0 if nothing is running.
+    changed: dict[bytes, FileVersion | None] = {}  # Since the frame before.
+    named: dict[bytes, FileVersion | None] = {}
+
+
+class Pending:
+    """One conversation's. Its methods raise `OSError`."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._written: Tree = {}
+        self._is_open = False
+
+    def begin(self, snapshot: Snapshot, seq: int) -> None:
+        written, self._written = self._written, {}  # After a failure, the file is begun anew.
+        changed = {os.fsencode(path): version_of(node) for path, _, node in differences(written, snapshot.tree)}
+        named = {os.fsencode(path): version for path, version in snapshot.named.items()}
+        if not written:
+            make_private_folder(self.file.parent)
+        self._write(_Frame(max(seq, 1), changed, named), "ab" if written else "wb")
+        self._written, self._is_open = snapshot.tree, True
+
+    def end(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._write(_Frame(), "ab")
+
+    def remove(self) -> None:
+        self._written, self._is_open = {}, False
+        self.file.unlink(missing_ok=True)
+
+    def _write(self, frame: _Frame, mode: str) -> None:
+        data = msgpack.encode(frame)
+        with self.file.open(mode) as file:
+            file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    def read(self) -> tuple[int, Versions, Versions]:
+        """The place in the log, all files and the named ones. The place is 0 if no call was running."""
+        last, files = _Frame(), dict[bytes, FileVersion | None]()
+        for last in self._frames():
+            files |= last.changed
+        if not last.seq:
+            return 0, {}, {}
+        return last.seq, _decoded(files), _decoded(last.named)
+
+    def _frames(self) -> Iterator[_Frame]:
+        # A frame that was cut short belongs to a call that never started.
+        with contextlib.suppress(FileNotFoundError, DecodeError), self.file.open("rb") as file:
+            while length := file.read(_LENGTH_BYTES):
+                yield msgpack.decode(file.read(int.from_bytes(length)), type=_Frame)
+
+
+def _decoded(versions: dict[bytes, FileVersion | None]) -> Versions:
+    return {os.fsdecode(path): version for path, version in versions.items()}
