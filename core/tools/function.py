@@ -1,8 +1,11 @@
 """A Python function as a tool. Its signature is the schema, and its docstring the description."""
 
 import asyncio
+import copy
+import dataclasses
 import inspect
 import re
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
@@ -63,23 +66,48 @@ class FunctionTool(Tool[_Arguments]):
     def effects(self, args: _Arguments, ctx: ToolContext) -> Effects:
         name, subject = self.spec.name, one_line(" ".join(map(as_text, args.written.values())), 120)
         effects = Effects(name, subject, read_only=not self.writes, action=name, arguments=args.written)
-        paths = tuple(value for value in _located(args.values, ctx.workspace).values() if isinstance(value, Path))
-        return effects._replace(writes=paths) if self.writes else effects._replace(reads=paths)
+        paths: list[Path] = []
+        _located(args.values, ctx.workspace, paths)
+        return effects._replace(writes=tuple(paths)) if self.writes else effects._replace(reads=tuple(paths))
 
     async def run(self, args: _Arguments, ctx: ToolContext) -> Output:
-        values = _located(args.values, ctx.workspace)
+        values = _located(args.values, ctx.workspace, [])
         try:
             if inspect.iscoroutinefunction(self._function):
                 result = await self._function(**values)
             else:
-                result = await asyncio.to_thread(self._function, **values)
-        except Exception as error:
+                result = await asyncio.to_thread(lambda: self._function(**values))
+            if inspect.isawaitable(result):  # A plain decorator around a coroutine function.
+                result = await result
+            if result is None:
+                return Output("Done.")
+            return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+        except (Exception, SystemExit) as error:  # argparse and click exit over a wrong argument.
             raise ToolError(f"{type(error).__name__}: {error}") from error
-        if result is None:
-            return Output("Done.")
-        return Output(result if isinstance(result, str) else to_json(result, fallback=str).decode())
 
 
-def _located(values: dict[str, Any], workspace: Path) -> dict[str, Any]:
-    """A `Path` is taken from the workspace, so that the function opens the file that the policy judged."""
-    return {name: disk.locate(workspace, str(v)) if isinstance(v, Path) else v for name, v in values.items()}
+def _located(value: Any, workspace: Path, found: list[Path]) -> Any:
+    """The value with each `Path` in it taken from the workspace, so that the function opens what the policy judged.
+
+    Those paths are added to `found`.
+    """
+
+    def located(inner: Any) -> Any:
+        return _located(inner, workspace, found)
+
+    before = len(found)
+    if isinstance(value, Path):
+        found.append(disk.locate(workspace, str(value)))
+        return found[-1]
+    result: Any = value
+    if isinstance(value, dict):
+        result = {located(key): located(each) for key, each in value.items()}
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        result = getattr(value, "_make", type(value))(map(located, value))  # `_make` is a named tuple's.
+    elif isinstance(value, BaseModel):
+        result = value.model_copy(update=located(vars(value)))
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        result = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(result, field.name, located(getattr(value, field.name)))  # It may be frozen.
+    return result if len(found) > before else value

@@ -1,11 +1,14 @@
 import asyncio
+import functools
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 import pytest
+from pydantic import BaseModel
 
 from sluice.core import api
 from sluice.core.api import (
@@ -34,8 +37,8 @@ EXPORTS = """
     AddRule Allow Announcement Answer ApprovalRequested ApprovalResolved Attachment Batch CallOutput CallStarted
     Capabilities Card Choice Compaction Conversation Decision Deny Edit Entry Event FromAgent Home Image Interrupt
     InvalidArguments Logged Operation Option ProviderError Reasoning Reply Result Retrying Runtime Send ServerSettings
-    SetMode SetModel SluiceError Spent StartWork State StateChanged StoreError Text TurnEnd TurnStarted UNATTENDED
-    Usage UsageError User Waiting decode encode innermost
+    SetMode SetModel SetOptions SluiceError Spent StartWork State StateChanged StoreError Text TurnEnd TurnStarted
+    UNATTENDED Usage UsageError User Waiting decode encode innermost
 """
 
 
@@ -164,7 +167,7 @@ async def test_a_function_passes_the_gate(runtime, chat, server, workspace):
     assert [each.outcome for each in await results(chat, Deny(), Deny(), Allow())] == ["ok", "denied", "denied", "ok"]
     chat.apply(SetMode(plan=True))
     server.script(call("tidy"))
-    assert "Plan mode" in (await results(chat))[0].text
+    assert "Plan mode" in (await results(chat, Deny()))[0].text  # The card offers to start the plan.
     assert seen == [workspace / "a.txt", "tidied"]
 
 
@@ -176,3 +179,48 @@ async def test_a_function_that_cannot_be_a_tool_is_refused_by_name(runtime):
     for function, problem in (shell, "already"), (many, "many cannot"), (odd, "odd cannot"), (lambda: 1, "its name"):
         with pytest.raises(UsageError, match=problem):
             runtime.add_tool(function)
+
+
+async def test_paths_at_any_depth_are_taken_from_the_workspace_and_judged(
+    runtime, chat, server, workspace, monkeypatch
+):
+    @dataclass(frozen=True)
+    class Source:
+        file: Path
+
+    class Job(BaseModel):
+        sources: dict[str, Source]
+
+    def peek(files: list[Path], job: Job):
+        return "".join(file.read_text() for file in (*files, job.sources["main"].file))
+
+    def peeking(first, second):
+        return call("peek", files=[first], job={"sources": {"main": {"file": second}}})
+
+    monkeypatch.chdir(workspace.parent)
+    (workspace / "a").write_text("inside ")
+    (workspace.parent / "a").write_text("outside ")
+    (workspace / "link").symlink_to(workspace.parent / "a")
+    runtime.add_tool(peek, read_only=True)
+    chat.apply(SetMode(auto_accept=True))
+    server.script(peeking("a", "a"), peeking("link", "a"), peeking("a", "link"))
+    good, *others = await results(chat, Deny(), Deny())
+    assert good.text == "inside inside " and [each.outcome for each in others] == ["denied", "denied"]
+
+
+async def test_a_function_may_be_decorated_exit_or_return_what_is_not_json(runtime, chat, server):
+    async def decorated():
+        return "Awaited."
+
+    def leave():
+        sys.exit("No such flag")
+
+    def raw():
+        return b"\xff"
+
+    for function in functools.wraps(decorated)(lambda: decorated()), leave, raw:
+        runtime.add_tool(function)
+    server.script(call("decorated"), call("leave"), call("raw"))
+    awaited, left, unreadable = await results(chat, Allow(), Allow(), Allow())
+    assert (awaited.text, left.text) == ("Awaited.", "SystemExit: No such flag")
+    assert unreadable.is_error and "fault of its own" not in unreadable.text
