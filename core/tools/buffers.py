@@ -24,6 +24,10 @@ class Editor(Protocol):
         """Show this text, which is what the file now holds."""
 
 
+def _hash(text: str) -> int:
+    return hash(text.removesuffix("\n"))
+
+
 class Buffers:
     """Until an editor is connected, every file is as it is on disk."""
 
@@ -31,6 +35,7 @@ class Buffers:
         self._editor: Editor | None = None
         self._unsaved: dict[Path, bytes] = {}
         self._saved: set[Path] = set()
+        self._in_step: dict[Path, int] = {}  # The hash of each file's last text that the editor and the disk shared.
 
     def connect(self, editor: Editor) -> None:
         self._editor = editor
@@ -72,7 +77,10 @@ class Buffers:
         text = shown(text).removeprefix("\ufeff")
         if on_disk.endswith("\n") and text and not text.endswith("\n"):  # Some editors keep none in a buffer.
             text += "\n"
-        return None if text.removesuffix("\n") == on_disk.removesuffix("\n") else Document(saved).changed_to(text)
+        if _hash(text) == _hash(on_disk):
+            self._in_step[path.resolve()] = _hash(text)
+        # Text that was once saved holds nothing of the user's: the file has changed, and the editor has not reloaded.
+        return None if _hash(text) == self._in_step.get(path.resolve()) else Document(saved).changed_to(text)
 
     async def save(self, paths: Sequence[Path]) -> None:
         """Before a call writes these files. The user's changes are then on disk, so undoing the call keeps them."""
@@ -86,10 +94,13 @@ class Buffers:
             await asyncio.to_thread(disk.replace, target, data, disk.version(target)[1])
             del self._unsaved[target]
             self._saved.add(path)
+            self._in_step[target] = _hash(text_of(data))
 
     async def show(self, paths: Sequence[Path]) -> None:
         """After the call. An editor reloads a changed file by itself, unless it holds changes that `save` took."""
         for path in self._saved.intersection(paths):
             self._saved.discard(path)
             assert self._editor
-            await self._editor.write(path, text_of(disk.contents(path)))
+            if (data := disk.contents(path)) is not None:  # Showing a deleted file would bring it back.
+                await self._editor.write(path, text_of(data))
+                await self.refresh([path])

@@ -215,3 +215,67 @@ async def test_an_editor_that_goes_away_loses_nothing_and_leaves_nothing(editor,
     await until(lambda: not is_running(pid))
     stored = sluice("export", editor.session).stdout
     assert "Starting." in stored and "so far" in stored and "Sluice stopped during" not in stored
+
+
+async def test_a_buffer_that_the_editor_has_not_reloaded_takes_no_edit_back(server, workspace):
+    def edit(old, new):
+        return call("read_file", path="a.txt"), call("edit_file", path="a.txt", old=old, new=new)
+
+    (file := workspace / "a.txt").write_text("one two\n")
+    async with started(read_text_file=True, write_text_file=True) as editor:
+        editor.buffers[str(file)] = "one two\n"
+        await editor.open(workspace)
+        server.script(*edit("one", "1"), *edit("two", "2"))
+        await editor.prompt("Go", picks="yyyy")
+        assert file.read_text() == "1 2\n"
+        editor.buffers[str(file)] = "1 2 typed\n"
+        server.script(*edit("typed", "wrong"))
+        await editor.prompt("Go", picks="yy")
+        await editor.prompt("/undo", picks="y")
+        server.script(*edit("1", "one"))
+        await editor.prompt("Go", picks="yy")
+        assert file.read_text() == "one 2 typed\n"
+
+
+@pytest.mark.parametrize(("before", "after"), [("a\nb", "a\nb\n"), ("a\n", "a"), ("a\nb", "c\nb"), (None, "new")])
+async def test_a_diff_keeps_a_missing_final_newline(editor, server, workspace, before, after):
+    if before:
+        (workspace / "my file").write_text(before)
+    change = {"old": before, "new": after} if before else {"content": after}
+    server.script(call("edit_file" if before else "write_file", path="my file", **change))
+    await editor.prompt("Go", picks="y")
+    diff = editor.requests[0][0].content[0]
+    assert (diff.path, diff.old_text, diff.new_text) == (str(workspace / "my file"), before, after)
+
+
+async def test_a_command_is_not_taken_for_the_answer_to_a_question(editor):
+    await editor.prompt("Herons")
+    await editor.prompt("/rename")
+    await editor.prompt("/tasks")
+    assert editor.of("session_info_update")[-1].title == "Herons" and "no task list" in editor.said()
+
+
+async def test_links_attach_their_lines_and_a_command_gets_its_files(editor, server, workspace):
+    def embedded(uri):
+        resource = schema.TextResourceContents(uri=uri, text="first\nsecond\n")
+        return schema.EmbeddedResourceContentBlock(type="resource", resource=resource)
+
+    (file := workspace / 'a "b".txt').write_text("first\nsecond\n")
+    await editor.prompt("See", schema.ResourceContentBlock(type="resource_link", name="a", uri=f"{file.as_uri()}#L2:2"))
+    assert "second" in text_of(server.requests[-1]) and "first" not in server.requests[-1]["messages"][-1]["content"]
+    with pytest.raises(RequestError, match="only files that are saved"):
+        await editor.prompt("/plan Read", embedded("untitled:1"))
+    await editor.prompt("/plan Read", embedded(file.as_uri()), picks="n")
+    assert "first\nsecond" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_message_that_is_cancelled_during_its_hook_is_never_sent(configure, server, workspace):
+    configure('''[[hooks]]\nevent = "before_prompt"\ncommand = "test -e seen || { touch seen; sleep 300; }"''')
+    async with started() as editor:
+        await editor.open(workspace)
+        prompt = asyncio.create_task(editor.prompt("A mistake"))
+        await until((workspace / "seen").exists)
+        await editor.agent.cancel(session_id=editor.session)
+        assert await prompt == "cancelled" and "A mistake" in editor.said()
+        await editor.prompt("Hello")
+    assert "A mistake" not in text_of(server.requests[-1])

@@ -1,7 +1,7 @@
 """Sluice's text as the protocol's content. Editors render Markdown, so outside text is fenced or escaped."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
 from pathlib import Path
 
 from acp import schema
@@ -35,8 +35,9 @@ def markdown(text: str) -> ToolContent:
 def diffs(unified: str, workspace: Path) -> list[ToolContent]:
     """The protocol wants the text before and after, so each hunk becomes one such pair."""
     found: list[ToolContent] = []
-    lines, path = iter(unified.split("\n")), ""
-    for line in lines:
+    lines, path = deque(unified.split("\n")), ""
+    while lines:
+        line = lines.popleft()
         if line.startswith("+++ "):
             path = str(workspace / line.removeprefix("+++ "))
         elif path and (sizes := _HUNK.match(line)):
@@ -45,13 +46,15 @@ def diffs(unified: str, workspace: Path) -> list[ToolContent]:
     return found
 
 
-def _sides(lines: Iterator[str], old_size: int, new_size: int) -> tuple[str, str]:
+def _sides(lines: deque[str], old_size: int, new_size: int) -> tuple[str, str]:
     """Reads one hunk. It goes by the sizes, as a line that was added may look like a header."""
     old: list[str] = []
     new: list[str] = []
-    while (len(old) < old_size or len(new) < new_size) and (line := next(lines, None)) is not None:
+    while lines and (len(old) < old_size or len(new) < new_size):
+        line = lines.popleft()
+        end = "" if lines and lines[0].startswith("\\") else "\n"  # "\ No newline at end of file"
         if line.startswith((" ", "-")):
-            old.append(f"{line[1:]}\n")
+            old.append(line[1:] + end)
         if line.startswith((" ", "+")):
-            new.append(f"{line[1:]}\n")
+            new.append(line[1:] + end)
     return "".join(old), "".join(new)

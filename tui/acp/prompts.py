@@ -1,13 +1,16 @@
 """From the blocks of an editor's prompt to text and attachments."""
 
 import base64
+import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from acp import schema
 
 from sluice.core.api import UsageError
+from sluice.core.frontend import is_command
 
 Block = (
     schema.TextContentBlock
@@ -16,6 +19,8 @@ Block = (
     | schema.ResourceContentBlock
     | schema.EmbeddedResourceContentBlock
 )
+_SAVED_FILES_ONLY = "A slash command takes only files that are saved. Send the rest in a message of its own."
+_LINES = re.compile(r"L(\d{1,9})(?:[:-]L?(\d{1,9}))?")  # The fragment of a link to a selection.
 
 
 class Supplied(NamedTuple):
@@ -27,6 +32,13 @@ class Supplied(NamedTuple):
 
 def _name(uri: str) -> str:
     return unquote(urlsplit(uri).path) if uri.startswith("file:") else uri
+
+
+def _mention(uri: str) -> str:
+    """A link to a file as the user would type it, so that it is attached from the disk."""
+    name, lines = _name(uri), _LINES.fullmatch(urlsplit(uri).fragment)
+    written = f"file://{quote(name)}" if '"' in name or "\n" in name else name
+    return f'@"{written}"' + (f":{lines[1]}-{lines[2] or lines[1]}" if lines else "")
 
 
 def _decoded(data: str) -> bytes:
@@ -50,7 +62,11 @@ def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[Supplied]]:
             case schema.TextContentBlock():
                 words.append(block.text)
             case schema.ResourceContentBlock(uri=uri):
-                words.append(f' @"{_name(uri)}" ' if uri.startswith("file:") else uri)
+                words.append(f" {_mention(uri) if uri.startswith('file:') else uri} ")
+            case schema.EmbeddedResourceContentBlock(resource=resource) if is_command("".join(words)):
+                if not (resource.uri.startswith("file:") and os.path.isfile(_name(resource.uri))):
+                    raise UsageError(_SAVED_FILES_ONLY)
+                words.append(f" {_mention(resource.uri)} ")  # A command is given nothing but text.
             case schema.ImageContentBlock():
                 files.append(Supplied(_name(block.uri or "image"), _decoded(block.data)))
             case schema.EmbeddedResourceContentBlock(resource=resource):
@@ -58,4 +74,6 @@ def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[Supplied]]:
                 words.append(f" {files[-1].name} ")
             case _:
                 raise UsageError("Sluice cannot take audio.")
-    return "".join(words).rstrip(), files
+    if is_command(text := "".join(words).rstrip()) and files:
+        raise UsageError(_SAVED_FILES_ONLY)
+    return text, files

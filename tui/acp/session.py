@@ -117,7 +117,7 @@ class Session:
             raise UsageError("This session is still working on a prompt. Wait for it, or cancel it.")
         self._is_prompting, self._is_cancelled, self._end = True, False, None
         try:
-            if not self._dialogs.take(text):
+            if not self._dialogs.take(None if self._is_command(text) else text):
                 self._work = asyncio.create_task(self._handle(text, files, self._work))
             await self._until_done_or_asking()
         except asyncio.CancelledError:
@@ -126,9 +126,19 @@ class Session:
         finally:
             self._is_prompting = False
             self._runtime.announcer.flush()
+            # A message that was stopped or blocked before it was stored must not go along with the next one.
+            if undelivered := self._chat.take_undelivered():
+                self._dialogs.set_draft(undelivered)
         self._publish_commands()
         await self._outbox.flush()
         return self._stop_reason()
+
+    def _is_command(self, text: str) -> bool:
+        """A command is never the answer to a question, but a path such as `/tmp` can be."""
+        try:
+            return bool(command_in(self._runtime, text))
+        except UsageError:
+            return False
 
     async def _handle(self, text: str, files: Sequence[Supplied], earlier: asyncio.Task[None] | None) -> None:
         if earlier and earlier.cancel():  # A command whose question this message has closed.

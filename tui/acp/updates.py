@@ -1,5 +1,6 @@
 """A conversation's events and entries as session updates."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,7 +23,7 @@ class Narrator:
     def __init__(self, outbox: Outbox, workspace: Path) -> None:
         self._outbox = outbox
         self._workspace = workspace
-        self._ids: dict[str, str] = {}  # The protocol's id of each call that is open. Ours are unique only in a reply.
+        self._ids: dict[str, str] = {}  # The protocol's id of each call that is open. Replayed ones may repeat ours.
         self._outputs: dict[str, str] = {}
         self._count = 0
 
@@ -73,7 +74,9 @@ class Narrator:
     def _start(self, call: CallStarted, agent: str) -> None:
         self._ids[call.call_id] = self.new_id()
         title = one_line(f"{f'{agent}: ' if agent else ''}{call.tool} {call.subject}", TITLE_CHARS)
-        path = call.arguments.get("path")
+        locations = None
+        if call.kind != "other" and isinstance(path := call.arguments.get("path"), str):  # Not a connection's "path".
+            locations = [schema.ToolCallLocation(path=str(self._workspace / os.path.expanduser(path)))]
         self._outbox.put(
             schema.ToolCallStart(
                 session_update="tool_call",
@@ -81,9 +84,7 @@ class Narrator:
                 title=title,
                 kind=call.kind,
                 status="pending",
-                locations=[schema.ToolCallLocation(path=str(self._workspace / path))]
-                if isinstance(path, str)
-                else None,
+                locations=locations,
                 raw_input=call.arguments or None,
             )
         )

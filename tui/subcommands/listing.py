@@ -8,20 +8,20 @@ from sluice.core.api import Runtime
 from sluice.core.text import one_line
 from sluice.tui.console import Console
 
-MOST_FOUND = 100
+MAX_FOUND = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", nargs="*", metavar="QUERY", help="words to look for in titles and messages")
     parser.add_argument("--json", action="store_true", help="print one JSON object per line")
-    parser.add_argument("--all", action="store_true", help=f"with a query, go beyond the newest {MOST_FOUND}")
+    parser.add_argument("--all", action="store_true", help=f"with a query, go beyond the newest {MAX_FOUND}")
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     query = " ".join(args.query)
     is_limited = query and not args.all
-    hits = runtime.search(query, MOST_FOUND + 1 if is_limited else -1)
-    shown = hits[:MOST_FOUND] if is_limited else hits
+    hits = runtime.search(query, MAX_FOUND + 1 if is_limited else -1)
+    shown = hits[:MAX_FOUND] if is_limited else hits
     for header, _, snippet in shown:
         updated, state = datetime.fromtimestamp(header.updated).astimezone(), header.state
         if args.json:
@@ -35,5 +35,5 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     if not hits:
         ui.write("No conversation matches." if query else "There are no conversations yet.")
     elif len(shown) < len(hits):
-        ui.write(f"These are the newest {MOST_FOUND}. --all lists the rest too.")
+        ui.write(f"These are the newest {MAX_FOUND}. --all lists the rest too.")
     return 0
