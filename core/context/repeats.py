@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from sluice.core.tools.tool import Tool
 
 WARN_AT, STOP_AT = 3, 5  # Times that a call has had the same result.
 DRIFT = 0.25  # What a result counts for if only its numbers have changed: those may be a clock, or progress.
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 CAUSE_BYTES = 600
 
 
@@ -80,7 +80,7 @@ class Repeats:
         return bool(result.diff or result.child or not only_reads)
 
     def _count(self, key: int, result: Result) -> _Run:
-        exact, shape = hash((result.text, result.images)), hash((re.sub(r"\d+", "", result.text), result.images))
+        exact, shape = hash((result.text, result.images)), hash((result.text.translate(_NO_DIGITS), result.images))
         if not (run := self._runs.get(key)) or run.shape != shape:
             run = self._runs[key] = _Run(shape, exact)
         run.weight += 1 if run.exact == exact else DRIFT
