@@ -76,6 +76,7 @@ class Judge:
             sandbox_problem=self._work_sandbox_problem(),
             snapshot_problem=inputs.snapshots.problem,
             has_repository=os.path.isdir(f"{workspace}/.git") and not os.path.islink(f"{workspace}/.git"),
+            is_linked_worktree=os.path.isfile(f"{workspace}/.git"),
         )
 
     def _work_sandbox_problem(self) -> str:

@@ -51,6 +51,7 @@ class Mode(NamedTuple):
     sandbox_problem: str = ""  # Why work mode has no sandbox.
     snapshot_problem: str = ""
     has_repository: bool = False  # Its `.git` is at the top of the workspace.
+    is_linked_worktree: bool = False  # Or a submodule. The sandbox shows its repository, read-only.
 
     def allowing(self, rules: Sequence[Rule]) -> "Mode":
         return self._replace(rules=self.rules._replace(allow=(*self.rules.allow, *rules)))
@@ -136,7 +137,7 @@ def _beyond_work_mode(parts: Sequence[Part], mode: Mode) -> str:
     for part in commands:
         if part.leaves_sandbox or part.unsaved:
             return f"Work mode asks about {part.leaves_sandbox or 'destruction that cannot be undone'}."
-        if part.runs_git and not mode.has_repository:
+        if part.runs_git and not (mode.has_repository or (mode.is_linked_worktree and part.is_harmless)):
             return "Work mode asks about git, as the workspace has no .git folder at its top."
     return ""
 

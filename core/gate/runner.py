@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
-from sluice.core.gate.work_view import work_view
+from sluice.core.gate.work_view import run_indirectly, work_view
+from sluice.core.patterns.paths import within
 from sluice.core.process.hooks import Hooks
 from sluice.core.protocol import Notify
 from sluice.core.sandbox.hints import hint
@@ -67,6 +68,8 @@ class Runner:
         works = verdict.line is Line.WORK and not approved
         before = await self._snapshot(call, required=works or (not approved and any(part.discard for part in parts)))
         if not runs_command(call.effects):
+            if works and before:
+                self._refuse_indirect(before.named)
             return Prepared(before)
         try:
             if works:
@@ -104,6 +107,13 @@ class Runner:
             named |= {os.path.join(self._snapshots.workspace, path) for path in private}
         return {path for path in named if not os.path.isdir(path)}
 
+    def _refuse_indirect(self, edited: Iterable[str]) -> None:
+        """The sandbox keeps these files read-only, and an edit must not be the way around it."""
+        workspace = self._snapshots.workspace
+        for protected in run_indirectly(workspace, self._snapshots.tree):
+            if name := next((name for name in edited if within(os.path.join(workspace, name), protected)), None):
+                raise NotReady(f"{name} runs by itself, or steers later conversations, under another name.")
+
     def _in_work_sandbox(self, call: Call, before: Snapshot | None) -> Prepared:
         mode, workspace = call.judge.mode, self._snapshots.workspace
         if not (tree := before.tree if before else self._snapshots.survey()):
@@ -113,7 +123,7 @@ class Runner:
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))
         hidden = [name for name in map(self._snapshots.name, inside) if ".git/" not in name]
         git = None
-        if any(part.runs_git for part in call.judgement.parts):
+        if mode.has_repository and any(part.runs_git for part in call.judgement.parts):
             git = StagedGit(workspace, Path(tempfile.mkdtemp(dir=self._sandbox.private("git"))), hidden)
             view = git.mounted_in(view)
         return Prepared(before, self._sandbox.prefix(view), True, hidden, git)
@@ -147,6 +157,8 @@ class Runner:
             keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
             if not call.ctx.jobs.defer(call.id, partial(self._finish_job, git, keep=keep)):
                 notes.append(await asyncio.to_thread(git.finish, keep=keep))
+        elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
+            notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if prepared.before:
             notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
         return notes

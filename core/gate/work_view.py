@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from sluice.core.gate.path_rules import PathRule
@@ -15,7 +15,7 @@ from sluice.core.sandbox.bubblewrap import Visibility, stand_in
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
 
-_HOOKS_PATH = re.compile(rb'(?im)^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])')
+_NAMES_A_FILE = re.compile(rb'(?im)^\s*(hookspath|fsmonitor|path)\s*=\s*"?([^"\n]*[^"\s])')
 
 
 def work_view(
@@ -29,7 +29,9 @@ def work_view(
         return {path for path, node in nodes.items() if node.kind in kinds and not stat.S_ISLNK(node.mode)}
 
     hidden = of_kind(Kind.PRIVATE) | {path for path in of_kind(Kind.LEFT_OUT) if _is_channel(nodes[path])}
-    fixed = of_kind(Kind.PROTECTED, Kind.LEFT_OUT, Kind.REPOSITORY) | set(_run_indirectly(workspace, nodes))
+    fixed = of_kind(Kind.PROTECTED, Kind.LEFT_OUT, Kind.REPOSITORY) | set(
+        filter(os.path.exists, run_indirectly(workspace, tree))
+    )
     for rule in rules:
         paths = (os.path.join(workspace, path) for path, node in nodes_of(tree) if not stat.S_ISLNK(node.mode))
         (fixed if rule.only_writes else hidden).update(filter(rule.binds_path, paths))
@@ -75,15 +77,15 @@ def _linked_from_outside(nodes: dict[str, Node]) -> set[str]:
     return {path for path, node in linked.items() if names[node.inode] < node.links}
 
 
-def _run_indirectly(workspace: str, nodes: dict[str, Node]) -> Iterator[str]:
-    """Where protected links lead, and git's hooks if its settings keep them among the other files."""
-    paths = [path for path, node in nodes.items() if node.kind is Kind.PROTECTED and stat.S_ISLNK(node.mode)]
-    paths += [
-        os.path.join(workspace, os.fsdecode(name)) for name in _HOOKS_PATH.findall(contents(f"{workspace}/.git/config"))
-    ]
+def run_indirectly(workspace: str, tree: Tree) -> list[str]:
+    """Where protected links lead, and the hooks and includes that git's settings keep among the other files."""
+    links = (path for path, node in notable_nodes(tree) if node.kind is Kind.PROTECTED and stat.S_ISLNK(node.mode))
+    paths = [os.path.join(workspace, path) for path in links]
+    for setting, name in _NAMES_A_FILE.findall(contents(f"{workspace}/.git/config")):
+        paths.append(os.path.join(workspace, ".git" if setting.lower() == b"path" else "", os.fsdecode(name)))
     if os.path.isdir(hooks := f"{workspace}/.git/hooks"):
         paths += [hooks, *(entry.path for entry in os.scandir(hooks) if entry.is_symlink())]
-    return (path for path in map(real, paths) if within(path, workspace) and path != workspace and os.path.exists(path))
+    return [path for path in map(real, paths) if within(path, workspace) and path != workspace]
 
 
 def _scratch_folders(sandbox: WorkSandbox, dependencies: Iterable[str]) -> dict[str, str]:

@@ -144,7 +144,7 @@ def _mounts(view: Visibility) -> dict[str, tuple[str, ...]]:
     outside = *map(real, _HIDDEN), *homes, *(folder for folder in _HOLD_PROJECTS if within(workspace, folder))
     hidden = {*(folder for folder in outside if not within(folder, workspace)), *view.hidden} - {"/"}
     toolchains = [f"{home}/{name}" for home in (*homes, "/home/linuxbrew") for name in _TOOLCHAINS.split()]
-    toolchains += _program_folders(view.environments)
+    toolchains += _program_folders(workspace, view.environments)
     shown = {path for path in (*_SYSTEM.split(), *toolchains) if not within(path, workspace)} - hidden - {"/"}
     # Such as /bin, or a /home that is kept elsewhere.
     links = {path for path in (*_SYSTEM.split(), "/home") if os.path.islink(path) and workspace != "/"}
@@ -171,16 +171,31 @@ def _home_folders() -> set[str]:
     return homes
 
 
-def _program_folders(environments: Iterable[str]) -> list[str]:
-    """The folders on the PATH and those of the Pythons that they link to, each with the libraries beside it."""
+def _program_folders(workspace: str, environments: Iterable[str]) -> list[str]:
+    """The folders on the PATH and those that their links lead to, each with the libraries beside it."""
     folders = [os.path.normpath(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
     folders.append(os.path.dirname(sys.executable))
     links = (f"{folder}/python" for folder in (*folders, *(f"{each}/bin" for each in environments)))
     # A command may have made such a link, so it counts only if it does lead to a Python.
     targets = [real(link) for link in links if os.path.islink(link) and os.access(link, os.X_OK)]
     folders += [os.path.dirname(target) for target in targets if _PYTHON.fullmatch(target)]
+    linked = _linked_programs(workspace, tuple(os.get_exec_path()))
+    folders += {os.path.dirname(path) for path in linked if os.path.dirname(path).endswith("/bin")}
     beside = "lib", "libexec", "include", "pyvenv.cfg"
-    return [*folders, *(os.path.join(os.path.dirname(folder), name) for folder in folders for name in beside)]
+    return [*folders, *linked, *(os.path.join(os.path.dirname(folder), name) for folder in folders for name in beside)]
+
+
+@lru_cache(8)
+def _linked_programs(workspace: str, search_path: tuple[str, ...]) -> set[str]:
+    """Where the links in the user's own folders of programs lead. No command can have made one of those."""
+    folders = {real(folder) for folder in search_path if os.path.isabs(folder) and not within(folder, workspace)}
+    targets = set()
+    for folder in folders - {"/usr/bin", "/usr/sbin", "/bin", "/sbin"}:
+        if not within(folder, workspace):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                links = [os.path.join(folder, os.readlink(entry)) for entry in entries if entry.is_symlink()]
+                targets |= {real(link) for link in links if not within(os.path.normpath(link), workspace)}
+    return {path for path in targets if os.path.isfile(path) and os.access(path, os.X_OK) and not within(path, "/usr")}
 
 
 def _without_needless(mounts: Mapping[str, tuple[str, ...]], keep: set[str]) -> dict[str, tuple[str, ...]]:

@@ -30,6 +30,10 @@ def shell(command):
     return ToolCall("id", "shell", json.dumps({"command": command}))
 
 
+def cpu_ms():
+    return sum(os.times()[:4]) * 1000
+
+
 async def timed(work):
     started = time.perf_counter()
     await work
@@ -55,10 +59,13 @@ async def overhead(root, files):
         async with Runtime(workspace, Home.under(root / "sluice")) as runtime:
             chat = open_chat(runtime)
             print(f"{files:,} files, {label}: {await timed(run_calls(chat.agent, [shell(COMMAND)])):,.0f} ms")
-            through = [await timed(run_calls(chat.agent, [shell(COMMAND)])) for _ in range(RUNS)]
+            started = cpu_ms()
+            through = [await timed(run_calls(chat.agent, [shell(f"{COMMAND} # {run}")])) for run in range(RUNS)]
+            cpu = (cpu_ms() - started) / RUNS
             assert chat.log.last(Result).entry.outcome == "ok" and chat.changes.paths() == ["changed"]
     alone = statistics.median([await timed(bare(workspace)) for _ in range(RUNS)])
     print(f"{files:,} files, added to each command: median {statistics.median(through) - alone:.0f} ms")
+    print(f"{files:,} files, processor time of a whole call: {cpu:.0f} ms")
 
 
 async def cards(root, file):

@@ -300,13 +300,13 @@ async def test_a_file_that_became_a_link_is_left(run, user, workspace, a):
 
 async def test_a_sub_agents_edit_is_undone_after_a_restart(workspace, home, configure, server, a):
     server.script(
-        call("spawn_subagent", agent="code_executor", prompt="Go."), call("write_file", path="a", content="x")
+        call("spawn_subagent", agent="code_executor", prompt="Go."), call("edit_file", path="a", old="one", new="x")
     )
     async with Runtime(workspace, home) as runtime:
         user = ScriptedUser(runtime.new())
         approve_everything(user)
         await user.say("delegate")
-    assert a.read_text() == "x"
+    assert a.read_bytes() == b"x\r\n\xff"
     async with Runtime(workspace, home) as runtime:
         await ScriptedUser(runtime.latest()).say("/undo", True)
     assert a.read_bytes() == b"one\r\n\xff"
@@ -352,7 +352,7 @@ async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(
 
     def respond(request):
         task = request["messages"][-1]
-        return call("edit_file", path="shared", old=task["content"], new="!") if task["role"] == "user" else "Done."
+        return call("edit_file", path="shared", old=task["content"][-1], new="!") if task["role"] == "user" else "Done."
 
     server.respond = respond
     server.script(Say(calls=[("spawn_subagent", {"agent": "code_executor", "prompt": word}) for word in "abcd"]))

@@ -186,6 +186,14 @@ async def test_only_the_system_and_toolchains_are_in_sight(script, workspace, tm
     assert not {"/srv", "/var/log", "/boot"} & set(found.splitlines())
 
 
+async def test_a_program_that_is_linked_onto_the_path_runs(shell, tmp_path, monkeypatch):
+    write(tmp_path, {"installed/tool": "#!/bin/sh\necho ran", "links/readme": ""})
+    (tmp_path / "installed/tool").chmod(0o755)
+    (tmp_path / "links/tool").symlink_to("../installed/tool")
+    monkeypatch.setenv("PATH", f"{tmp_path}/links:{os.environ['PATH']}")
+    assert (await shell("tool")).text == "ran\n"
+
+
 async def test_a_path_that_leads_into_the_workspace_is_no_way_out(
     script, shell, repository, workspace, tmp_path, monkeypatch
 ):
@@ -319,6 +327,41 @@ async def test_a_local_commit_is_made_and_undone(shell, user, repository, worksp
     git(workspace, "commit", "--allow-empty", "-qm", "Mine")
     await user.say("/undo", True)
     assert git(workspace, "log", "-1", "--format=%s") == "Mine" and (workspace / "a.txt").read_text() == "one\n"
+
+
+async def test_in_a_linked_worktree_only_git_that_writes_asks(run, shell, cards, workspace, tmp_path):
+    write(main := tmp_path / "main", {"a.txt": "one\n"})
+    for arguments in ("init", "-q"), ("add", "."), ("commit", "-qm", "First"), ("worktree", "add", "../linked"):
+        git(main, *arguments)
+    (tmp_path / "linked/.git").rename(workspace / ".git")
+    git(workspace, "worktree", "repair")
+    git(workspace, "reset", "-q")
+    assert " M a.txt" in (await shell("echo two >> a.txt && git status --short")).text
+    await run("shell", command="git add a.txt")
+    assert "no .git folder" in cards[0].reason
+
+
+async def test_a_submodules_files_are_undone_and_its_repository_is_read_only(
+    shell, user, repository, workspace, tmp_path
+):
+    write(library := tmp_path / "library", {"b.txt": "one\n"})
+    for arguments in ("init", "-q"), ("add", "."), ("commit", "-qm", "First"):
+        git(library, *arguments)
+    git(workspace, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "lib")
+    result = await shell("echo two >> lib/b.txt; git status --short; git -C lib commit -am Second")
+    assert "Am lib" in result.text and "outside=true" in result.text
+    await user.say("/undo", True)
+    assert git(workspace / "lib", "status", "--short") == ""
+
+
+async def test_an_edit_of_a_file_that_runs_under_another_name_asks(run, cards, repository, workspace):
+    write(workspace, {"tools/hooks/pre-commit": "", "tools/git.ini": "", "docs/rules.md": ""})
+    git(workspace, "config", "core.hooksPath", "tools/hooks")
+    git(workspace, "config", "include.path", "../tools/git.ini")
+    (workspace / "CLAUDE.md").symlink_to("docs/rules.md")
+    for path in "tools/hooks/pre-commit", "tools/git.ini", "docs/rules.md", "docs/other.md":
+        await run("write_file", path=path, content="# x")
+    assert ["under another name" in card.reason for card in cards] == [True] * 3
 
 
 async def test_a_stash_comes_back(shell, repository, workspace):
