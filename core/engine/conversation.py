@@ -56,6 +56,14 @@ if TYPE_CHECKING:
 MESSAGE_CHARS = 16_000_000
 
 
+def _require_event_loop() -> None:
+    """From another thread, an answer would not wake the turn that waits for it."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        raise UsageError("From another thread, use loop.call_soon_threadsafe(chat.apply, operation).") from None
+
+
 class Conversation(Signal[Event]):
     def __init__(self, runtime: Runtime, log: Log) -> None:
         super().__init__(runtime.report)
@@ -142,8 +150,9 @@ class Conversation(Signal[Event]):
 
     def apply(self, operation: Operation) -> None:
         """Carry out an operation. If this raises `SluiceError` or `ProviderError`, nothing has changed."""
+        _require_event_loop()
         match operation:
-            case Send():
+            case Send(User()):
                 self.send(operation.message, after_turn=operation.after_turn)
             case Answer():
                 self.cards.answer(operation)
@@ -160,12 +169,16 @@ class Conversation(Signal[Event]):
                     self.set_work(operation.work)
                 if operation.plan is not None:
                     self.set_plan(operation.plan)
+            case _:
+                raise UsageError(f"{one_line(repr(operation), 80)} is not an operation, such as Send(User(text)).")
 
     def notify(self, text: str, *, assertive: bool = False) -> None:
         self.emit(Announcement(printable(redact(text)), assertive))
 
     def send(self, message: User, *, after_turn: bool = False) -> None:
         """Store the message and start a turn, or queue it for the running one. If this raises, keep the draft."""
+        if self.runtime.conversations.get(self.id) is not self:
+            raise UsageError("This conversation has been closed or deleted.")
         if not self.state.model:
             raise UsageError("No model is chosen. Choose one with /model.")
         if len(message.text) > MESSAGE_CHARS:

@@ -224,3 +224,25 @@ async def test_a_function_may_be_decorated_exit_or_return_what_is_not_json(runti
     awaited, left, unreadable = await results(chat, Allow(), Allow(), Allow())
     assert (awaited.text, left.text) == ("Awaited.", "SystemExit: No such flag")
     assert unreadable.is_error and "fault of its own" not in unreadable.text
+
+
+async def test_a_mistaken_operation_thread_or_conversation_is_named(runtime, chat, server):
+    for mistake in Allow(), api.Interrupt, api.Send("text"):
+        with pytest.raises(UsageError, match="not an operation"):
+            chat.apply(mistake)
+    with pytest.raises(UsageError, match="another thread"):
+        await asyncio.to_thread(chat.apply, api.Send(User("Go")))
+    await asyncio.to_thread(asyncio.get_running_loop().call_soon_threadsafe, chat.apply, api.Send(User("Go")))
+    await chat.wait()
+    await runtime.delete(chat.id)
+    with pytest.raises(UsageError, match="closed or deleted"):
+        await results(chat)
+    assert len(server.requests) == 1
+
+
+async def test_a_plan_is_started_from_the_stream(chat, server):
+    chat.apply(SetMode(plan=True))
+    server.script("The plan.", "The work.")
+    await results(chat, Allow())
+    await chat.settle()
+    assert not chat.state.plan and chat.log.last(api.Reply).entry.message.text == "The work."
