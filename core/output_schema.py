@@ -1,9 +1,9 @@
 """Holding a reply to a JSON Schema: reading the schema, finding the JSON in a reply, and checking it."""
 
 import itertools
+import json
 import re
 from pathlib import Path
-from typing import Any
 
 import jsonschema
 import msgspec
@@ -62,14 +62,16 @@ def json_in(reply: str) -> str:
     return str(blocks[0] if len(blocks) == 1 else reply).strip()
 
 
-def value_of(reply: str) -> Any:
-    return msgspec.json.decode(json_in(reply))
+def as_output(reply: str) -> str:
+    """A reply that fits, as one line. Its numbers keep their digits, and escapes make it harmless to a terminal."""
+    line = msgspec.json.format(json_in(reply), indent=0)
+    return re.sub(r"[^ -~]+", lambda found: json.dumps(found[0])[1:-1], line)
 
 
 def mismatch(reply: str, schema: Json) -> str:
     """How the reply fails the schema. Empty if it fits."""
     try:
-        errors = itertools.islice(_validator(schema).iter_errors(value_of(reply)), MAX_PROBLEMS)
+        errors = itertools.islice(_validator(schema).iter_errors(msgspec.json.decode(json_in(reply))), MAX_PROBLEMS)
         return "; ".join(f"{error.json_path}: {one_line(error.message, 200)}" for error in errors)
     except (msgspec.DecodeError, RecursionError) as error:
         return f"it is not JSON ({error})"

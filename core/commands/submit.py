@@ -9,6 +9,7 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
+from sluice.core.protocol import StateChanged
 from sluice.providers.messages import Json
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
@@ -116,6 +117,7 @@ def farewell(chat: Conversation, flags: str = "") -> str:
 
 async def _warm_up(chat: Conversation) -> None:
     await chat.runtime.warm_up()
+    chat.emit(StateChanged())  # The model's options are known now.
     from sluice.core.commands.approvals import offer_trust
     from sluice.core.commands.import_setup import offer_import
 

@@ -434,7 +434,8 @@ class Conversation(Signal[Event]):
     @property
     def effort(self) -> str:
         """The level in force: its own, or else that of the model's options. Empty for the model's default."""
-        if not self.state.effort and "providers" in vars(self.runtime):  # The first screen does not wait for them.
+        has_providers = self.runtime.is_warm or "providers" in vars(self.runtime)  # The first screen does not wait.
+        if has_providers and not self.state.effort:
             with contextlib.suppress(ProviderError):
                 return self.runtime.providers.model(self.state.model).options.effort or ""
         return self.state.effort

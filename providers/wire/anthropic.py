@@ -73,9 +73,11 @@ class Anthropic(Wire):
             {"role": role, "content": [block for message in turn for block in _blocks(message)]} for role, turn in turns
         ]
         system = [{"type": "text", "text": request.system}] if request.system.strip() else []
-        tools = [
+        tools: list[Json] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in request.tools
         ]
+        used = () if tools else {call.name for m in request.messages if type(m) is AssistantMessage for call in m.calls}
+        tools += [{"name": name, "input_schema": {"type": "object"}} for name in sorted(used)]
         # A breakpoint looks back only 20 blocks, so the end of the last request gets one as well as this one's.
         marked: list[list[Json]] = [tools, system, *(message["content"] for message in messages[-3::2])]
         for blocks in marked:
@@ -92,6 +94,7 @@ class Anthropic(Wire):
             "messages": messages,
             "stream": True,
             **non_empty(system=system, tools=tools, thinking=self._thinking(request, limit), output_config=output),
+            **non_empty(tool_choice=used and {"type": "none"}),  # Earlier calls need their tools to be defined.
             **sampling(request),
         }
 

@@ -73,6 +73,9 @@ async def test_requests(rig, wire, thinking):
     assert not fits(rig.sent | {"tools": [rig.sent["tools"][0] | {"unheard_of": 1}]}, official)
     if wire == "anthropic":
         assert rig.sent["thinking"]["type"] == thinking
+        await rig.ask(encoded(wire, "ok"), request=Request("", history))  # As when tools have been switched off.
+        assert fits(rig.sent, official) and rig.sent["tool_choice"] == {"type": "none"}
+        assert {tool["name"] for tool in rig.sent["tools"]} == {call.name for call in reply.calls}
 
 
 @pytest.mark.parametrize("wire", OFFICIAL)

@@ -62,3 +62,30 @@ def test_a_bad_schema_costs_no_request(schema, server, text):
     schema.write_text(text)
     done = sluice("run", "--schema", schema, "Count")
     assert (done.returncode, server.requests) == (2, []) and "schema.json" in done.stderr
+
+
+@pytest.mark.parametrize("reference", ["#/$defs/node", "#node"])
+def test_a_schema_may_refer_to_its_own_parts(schema, server, reference):
+    node = {"$anchor": "node", "type": "array", "items": {"anyOf": [{"type": "number"}, {"$ref": reference}]}}
+    schema.write_text(json.dumps({"$id": "urn:tree", "$defs": {"node": node}, "$ref": reference}))
+    server.script('[["a"]]', "[1.10, [123456789012345678901234567890]]")
+    assert sluice("run", "--schema", schema, "Count").stdout == "[1.10, [123456789012345678901234567890]]\n"
+
+
+def test_an_empty_schema_asks_for_any_json(schema, server):
+    schema.write_text("{}")
+    server.script("Three.", "null")
+    assert sluice("run", "--schema", schema, "Count").stdout == "null\n"
+
+
+def test_a_command_of_the_users_is_held_to_the_schema_too(schema, server, home):
+    (home.config / "commands").mkdir()
+    (home.config / "commands/count.md").write_text("Count the files.")
+    server.script("Three.", '{"n": 3}')
+    assert sluice("run", "--schema", schema, "/count").stdout == '{"n": 3}\n'
+
+
+def test_strings_come_whole_and_harmless_to_a_terminal(schema, server):
+    server.script('{"n": 1, "s": "é\\ud83d\\ude00\u202e\u009b"}')
+    done = sluice("run", "--schema", schema, "Count")
+    assert done.stdout.isascii() and json.loads(done.stdout)["s"] == "é😀\u202e\u009b"

@@ -113,15 +113,15 @@ def _read_schema(path: Path) -> Json:
 
 
 def _print_final(reply: str, args: argparse.Namespace) -> None:
-    value: object = reply
     if args.schema:
-        from sluice.core.output_schema import value_of
+        from sluice.core.output_schema import as_output
 
-        value = value_of(reply)
-    if args.json:
-        _print_json({"type": "answer", "value": value})
-    elif reply:  # JSON's escapes keep its strings whole, and harmless to a terminal.
-        print(json.dumps(value) if args.schema else printable(reply).removesuffix("\n"), flush=True)
+        value = as_output(reply)
+        print(f'{{"type": "answer", "value": {value}}}' if args.json else value, flush=True)
+    elif args.json:
+        _print_json({"type": "answer", "value": reply})
+    elif reply:
+        print(printable(reply).removesuffix("\n"), flush=True)
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:

@@ -6,9 +6,11 @@ import pytest
 
 from sluice.core.entries import Result, TurnEnd
 from sluice.core.errors import UsageError
+from sluice.core.instructions.main_agent import PLAIN_PROMPT
+from sluice.core.protocol import SetOptions
 from sluice.core.settings import load_settings
 from support.server import Say, call
-from support.terminal import sluice
+from support.terminal import Terminal, sluice
 from support.user import entries
 
 
@@ -129,3 +131,48 @@ def test_a_definition_as_the_main_agent(configure, server, home, workspace):
         done = sluice("run", *flags, "hi")
         assert done.returncode == 2 and "There is no agent" in done.stderr
     assert sluice("run", "-c", "--agent", "orchestrator", "hi").returncode == 0
+
+
+def test_on_the_screen(configure, server):
+    server.respond = lambda _: costing("Noted.", 0.3)
+    with Terminal("--effort", "high", "--max-cost", "0.25", "hi", columns=160) as terminal:
+        terminal.expect("effort high")
+        terminal.expect("$0.30 of $0.25")
+        terminal.submit("more")
+        terminal.expect("/max-cost DOLLARS raises it")
+        terminal.submit("/effort default")
+        terminal.expect("effort high", gone=True)
+    assert len(server.requests) == 1
+
+
+def test_the_effort_of_a_table_shows_before_the_first_message(configure):
+    configure('[models."mock/*"]\neffort = "low"')
+    with Terminal(columns=160) as terminal:
+        terminal.expect("effort low", 8)
+
+
+async def test_a_small_model_is_not_steered_to_tools_in_a_plain_chat(configure, runtime, user, server, workspace):
+    configure('[models."*"]\nprofile = "small"')
+    runtime.config.reload()
+    (workspace / "app.py").write_text("port = 1\n")
+    await user.say("/tools off")
+    await user.say("Change the port in app.py to 2")
+    [request] = server.requests
+    assert [message["content"] for message in request["messages"]] == [PLAIN_PROMPT, "Change the port in app.py to 2"]
+    await user.say("/tools on")
+    await user.say("/system Be a pirate.")
+    await user.say("hi")
+    assert system_of(server.requests[-1]).startswith("Be a pirate.") and server.requests[-1]["tools"]
+
+
+def test_sub_agents_on_the_same_model_get_the_effort(configure, server):
+    server.script(call("spawn_subagent", agent="planner", prompt="Plan it"), "A plan.", "Done.")
+    sluice("run", "--effort", "low", "--allow", "spawn_subagent", "Go")
+    assert [request["reasoning_effort"] for request in server.requests] == ["low"] * 3
+
+
+async def test_an_operation_with_one_bad_option_changes_nothing(chat):
+    for wrong in {"effort": "lots"}, {"max_cost": float("nan")}, {"agent": "nobody"}:
+        with pytest.raises(UsageError):
+            chat.apply(SetOptions(tools=False, **wrong))
+    assert chat.state.tools
