@@ -279,3 +279,10 @@ async def test_a_message_that_is_cancelled_during_its_hook_is_never_sent(configu
         assert await prompt == "cancelled" and "A mistake" in editor.said()
         await editor.prompt("Hello")
     assert "A mistake" not in text_of(server.requests[-1])
+
+
+@pytest.mark.parametrize("source", [os.devnull, __file__], ids=["nothing", "a file"])
+def test_input_that_is_not_a_pipe_is_refused(source):
+    with open(source) as stdin:
+        done = subprocess.run([SLUICE, "acp"], stdin=stdin, capture_output=True, text=True, timeout=60)
+    assert done.returncode and not done.stdout and "must be pipes" in done.stderr
