@@ -57,7 +57,7 @@ class _Swap:
                     if now and not (now.is_folder and _is_folder(then)):
                         if now.is_folder and not listed("workspace", "caches").issuperset(os.listdir(path)):
                             raise OSError(errno.ENOTEMPTY, "a folder has new files in it", str(path))
-                        self._rename(path, self._spare(path))
+                        self._clear(path, is_replaced=not now.is_folder and path in drafts)
                 for path, (_, _, then) in self._restores.items():
                     if then and then.is_folder:
                         self._make_folder(path)
@@ -107,6 +107,16 @@ class _Swap:
             os.chown(draft, owner.st_uid, owner.st_gid)
         draft.chmod(stat.S_IMODE(version.mode))
         return draft
+
+    def _clear(self, path: Path, *, is_replaced: bool) -> None:
+        """A file that is replaced keeps its name until then, so that it is never missing if Sluice is killed."""
+        spare = self._spare(path)
+        with contextlib.suppress(OSError):  # Not every file system has hard links.
+            if is_replaced:
+                os.link(path, spare, follow_symlinks=False)
+                self._rollback.callback(spare.rename, path)
+                return
+        self._rename(path, spare)
 
     def _rename(self, old: Path, new: Path) -> None:
         old.rename(new)

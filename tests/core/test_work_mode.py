@@ -499,6 +499,24 @@ async def test_what_runs_and_what_asks(repository, chat, workspace):
     assert await decision(chat, "web_fetch", url="https://example.com") == "ask"
 
 
+@pytest.mark.parametrize("work", [False, True])
+async def test_no_rule_or_mode_covers_a_file_that_runs_by_itself(chat, configure, runtime, work):
+    configure('[policy]\nallow = ["edits(**)"]')
+    runtime.config.reload()
+    chat.update(work=work, auto_accept=work)
+    paths = [
+        ".github/workflows/ci.yml",
+        ".vscode/tasks.json",
+        ".pre-commit-config.yaml",
+        ".claude/settings.json",
+        ".venv/bin/activate",
+        "AGENTS.md",
+        "skills/a/SKILL.md",
+        "src/a.py",
+    ]
+    assert [path for path in paths if await decision(chat, "write_file", path=path, content="") != "ask"] == paths[-1:]
+
+
 async def test_a_rule_neither_takes_a_command_out_of_the_sandbox_nor_one_that_is_chained(run, chat, configure, runtime):
     configure('[policy]\nallow = ["shell(pytest *)", "shell(npm install)"]\nask = ["shell(make *)"]')
     runtime.config.reload()

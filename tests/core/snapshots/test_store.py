@@ -122,7 +122,7 @@ def test_a_failure_at_any_step_leaves_every_file_as_it_was(snapshots, workspace,
 
     planned = plan(snapshots, recorded(snapshots, change))
     changed, rename = state_of(workspace), os.rename
-    for failing in range(7):
+    for failing in range(6):
         calls = iter(range(100))
 
         def flaky(old, new):
@@ -136,6 +136,20 @@ def test_a_failure_at_any_step_leaves_every_file_as_it_was(snapshots, workspace,
         assert state_of(workspace) == changed
     restore.apply(snapshots, planned.restores)
     assert state_of(workspace) == original
+
+
+def test_a_restore_that_is_killed_at_any_step_can_be_finished(snapshots, workspace, monkeypatch):
+    write(workspace, {"a": "1", "b": "2"})
+    changes, rename = recorded(snapshots, lambda: write(workspace, {"a": "3", "b": "4", "c": "5"})), os.rename
+    conflicts = []
+
+    def watched(old, new):
+        rename(old, new)
+        conflicts.append(plan(snapshots, changes).conflicts)
+
+    monkeypatch.setattr(os, "rename", watched)
+    restore.apply(snapshots, plan(snapshots, changes).restores)
+    assert conflicts == [{}] * 3
 
 
 def test_nothing_is_written_through_a_link_that_took_a_folders_place(snapshots, workspace, tmp_path):
