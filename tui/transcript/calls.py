@@ -89,7 +89,7 @@ class Running(Item):
         self.changed()
 
 
-class Call(Running):
+class CallItem(Running):
     """A tool call: one row, over its diff or the end of its output."""
 
     what = "result"
@@ -159,7 +159,7 @@ class Call(Running):
         self._running = True
         self.changed()
 
-    def settle(self, seq: int, result: Result) -> "Call":
+    def settle(self, seq: int, result: Result) -> "CallItem":
         """Show the call as finished, with the result that was logged at `seq`."""
         summary = result.summary or (one_line(result.text, 60) if result.outcome == "failed" else "")
         self.seq, self.result = seq, replace(result, text="", summary=summary)

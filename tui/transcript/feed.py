@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from sluice.core.entries import Compaction, Entry, Logged, Note, Reply, Result, Rewind, TurnEnd, User, UserShell
 from sluice.core.frontend import END, Log, describe_changes, describe_stop, turn_seconds
-from sluice.tui.transcript.calls import Call, Command
+from sluice.tui.transcript.calls import CallItem, Command
 from sluice.tui.transcript.details import CallDetails
-from sluice.tui.transcript.items import Answer, Attached, Item, Marker, Prompt, Remark, Thought, TurnSummary
+from sluice.tui.transcript.items import AnswerItem, Attached, Item, Marker, Prompt, Remark, Thought, TurnSummary
 from sluice.tui.transcript.reads import Reads, is_read, is_reasoning
 
 MAX_LOADED = 200  # Entries.
@@ -18,7 +18,7 @@ def items_of(details: CallDetails, logged: Logged[Entry]) -> list[Item]:
         case User():
             return [Prompt(Logged(logged.seq, logged.at, entry)), *map(Attached, entry.attachments)]
         case Reply(message=message):
-            answer = Answer(message.text)
+            answer = AnswerItem(message.text)
             answer.stop = entry.stop
             thoughts: list[Item] = [Thought(message.reasoning)] if message.reasoning.strip() else []
             if message.text.strip():
@@ -26,7 +26,7 @@ def items_of(details: CallDetails, logged: Logged[Entry]) -> list[Item]:
             silent = entry.stop == "finished" and not message.calls
             return [*thoughts, Remark("The model gave no answer. /retry asks again.")] if silent else thoughts
         case Result():
-            return [Call(details, entry.call_id, entry.tool, entry.subject).settle(logged.seq, entry)]
+            return [CallItem(details, entry.call_id, entry.tool, entry.subject).settle(logged.seq, entry)]
         case UserShell():
             return [Command(entry.command).settle(entry)]
         case Compaction():

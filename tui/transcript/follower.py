@@ -18,12 +18,12 @@ from sluice.core.protocol import (
     TurnStarted,
 )
 from sluice.providers.messages import Reasoning, Retrying, Text
-from sluice.tui.transcript.calls import USER_SHELL, Call, Command
+from sluice.tui.transcript.calls import USER_SHELL, CallItem, Command
 from sluice.tui.transcript.feed import Feed, items_of
-from sluice.tui.transcript.items import Answer, Item, Remark, Streamed, Thought
+from sluice.tui.transcript.items import AnswerItem, Item, Remark, Streamed, Thought
 
 T = TypeVar("T", bound=Item)
-STREAMED = Thought, Answer  # They come first among the live items, in this order.
+STREAMED = Thought, AnswerItem  # They come first among the live items, in this order.
 
 
 class Follower:
@@ -42,7 +42,7 @@ class Follower:
     @property
     def timing(self) -> bool:
         """Whether an elapsed time is on show. No clock runs while the user is the one who is waited for."""
-        return bool(self._find(Call)) and not self.conversation.cards.waiting
+        return bool(self._find(CallItem)) and not self.conversation.cards.waiting
 
     def _catch_up(self) -> None:
         """Rebuild the live items of a turn that began before it was watched."""
@@ -52,7 +52,7 @@ class Follower:
             for call in reply.message.calls:
                 if call.id not in answered:
                     arguments = self._feed.details.arguments(call.id, call.name, last.seq + 1)
-                    running = self._add(Call(self._feed.details, call.id, call.name, "", arguments))
+                    running = self._add(CallItem(self._feed.details, call.id, call.name, "", arguments))
                     running.add(self._log.partial(call.id))
             for decision in self._log.forwards(Decision, after=last.seq):
                 self._logged(decision)
@@ -66,7 +66,7 @@ class Follower:
             self._note_cards()
         elif isinstance(event, StateChanged):
             if not self.conversation.busy:
-                self._drop(Call, Command)
+                self._drop(CallItem, Command)
         else:
             speaker = self.conversation.id
             while speaker != self._log.id and isinstance(event, FromAgent):
@@ -79,7 +79,7 @@ class Follower:
     def _apply(self, event: Event) -> None:
         match event:
             case Text(text=text):
-                self._streamed(Answer).add(text)
+                self._streamed(AnswerItem).add(text)
             case Reasoning(text=text):
                 self._streamed(Thought).add(text)
             case CallOutput() if running := self._call(event.call_id) or self._find(Command):
@@ -93,7 +93,7 @@ class Follower:
             case CallStarted():
                 if expected := self._call(event.call_id):
                     self._feed.live.remove(expected)
-                self._add(Call(self._feed.details, event.call_id, event.tool, event.subject, event.arguments))
+                self._add(CallItem(self._feed.details, event.call_id, event.tool, event.subject, event.arguments))
             case TurnStarted():
                 self._drop(Streamed, Remark)
             case Retrying():
@@ -115,7 +115,7 @@ class Follower:
                 self._log.reload()
                 self._feed.rewind(entry.to)
             case TurnEnd():
-                self._drop(Call)
+                self._drop(CallItem)
                 if self._log is self.conversation.log and logged.seq > self._log.last_seq:
                     # The store failed. What was streamed is in no entry, and stays to be read or copied.
                     for item in items:
@@ -132,11 +132,11 @@ class Follower:
         if not isinstance(streamed, Streamed):
             return final
         streamed.settle(final.source)
-        if isinstance(streamed, Answer) and isinstance(final, Answer):
+        if isinstance(streamed, AnswerItem) and isinstance(final, AnswerItem):
             streamed.stop = final.stop
         return streamed
 
-    def _streamed(self, kind: type[Thought | Answer]) -> Streamed:
+    def _streamed(self, kind: type[Thought | AnswerItem]) -> Streamed:
         if not (item := self._find(kind)):
             item = self._add(kind(streaming=True), STREAMED.index(kind))
         if thought := self._find(Thought):
@@ -146,7 +146,7 @@ class Follower:
     def _note_cards(self) -> None:
         asking = {card.call_id: card.title for card in self.conversation.cards.waiting}
         for call in self._feed.live:
-            if isinstance(call, Call):
+            if isinstance(call, CallItem):
                 call.set_asking(asking)
 
     def _add(self, item: T, place: int | None = None) -> T:
@@ -157,8 +157,8 @@ class Follower:
     def _find(self, kind: type[T]) -> T | None:
         return next((item for item in self._feed.live if isinstance(item, kind)), None)
 
-    def _call(self, call_id: str) -> Call | None:
-        return next((item for item in self._feed.live if isinstance(item, Call) and item.call_id == call_id), None)
+    def _call(self, call_id: str) -> CallItem | None:
+        return next((item for item in self._feed.live if isinstance(item, CallItem) and item.call_id == call_id), None)
 
     def _drop(self, *kinds: type[Item]) -> None:
         self._feed.live = [item for item in self._feed.live if not isinstance(item, kinds)]

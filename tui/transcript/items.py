@@ -162,7 +162,7 @@ class Streamed(Item):
         return self._markdown.blocks
 
 
-class Answer(Streamed):
+class AnswerItem(Streamed):
     """The text of a reply."""
 
     stop: Stop = "finished"

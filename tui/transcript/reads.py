@@ -3,13 +3,13 @@
 from sluice.core.text import one_line
 from sluice.tui.results import MAX_NAMED, describe_run, joins_run
 from sluice.tui.transcript.blocks import Block, Headline
-from sluice.tui.transcript.calls import Call
+from sluice.tui.transcript.calls import CallItem
 from sluice.tui.transcript.items import Item, Thought, facts
 
 
 def is_read(items: list[Item]) -> bool:
     """Whether an entry's items are a call that joins a run."""
-    return isinstance(call := items[0], Call) and call.result is not None and joins_run(call.result)
+    return isinstance(call := items[0], CallItem) and call.result is not None and joins_run(call.result)
 
 
 def is_reasoning(items: list[Item]) -> bool:
@@ -30,7 +30,7 @@ class Reads(Item):
 
     def add(self, items: list[Item]) -> None:
         for call in items:
-            if isinstance(call, Call) and call.result:
+            if isinstance(call, CallItem) and call.result:
                 self.last_seq = call.seq
                 if call.result.kind == "read":
                     self._files[call.subject] = None

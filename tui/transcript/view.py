@@ -12,7 +12,7 @@ from sluice.tui.drawing.figures import WHEEL_ROWS, clamp
 from sluice.tui.drawing.rows import Spans
 from sluice.tui.textual_adapter import bindings
 from sluice.tui.transcript.blocks import CodeLine
-from sluice.tui.transcript.calls import Call
+from sluice.tui.transcript.calls import CallItem
 from sluice.tui.transcript.canvas import GUTTER
 from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.items import Item, Prompt, facts
@@ -26,7 +26,7 @@ PAGE_OVERLAP = 2  # Rows that stay in sight when a page is turned.
 
 def _opening(item: Item) -> str:
     """What Enter does to an item."""
-    if isinstance(item, Call) and item.child_log:
+    if isinstance(item, CallItem) and item.child_log:
         return "open"
     if not item.foldable:
         return ""
@@ -169,7 +169,7 @@ class Transcript(Pane, can_focus=True):
             self._fold(self._view.focused)
 
     def _activate(self, item: Item) -> None:
-        if isinstance(item, Call) and item.child_log:
+        if isinstance(item, CallItem) and item.child_log:
             self.post_message(self.OpenChild(item.title, item.child_log))
         else:
             self._fold(item)
