@@ -29,6 +29,9 @@ from sluice.core.wording import describe_asker, describe_changes, describe_compa
 
 if TYPE_CHECKING:
     from sluice.core.snapshots.diffs import FileDiff as FileDiff
+from pathlib import Path
+
+from sluice.providers.messages import Json
 
 __all__ = [
     "BUILT_IN",
@@ -53,6 +56,7 @@ __all__ = [
     "Suggestion",
     "Word",
     "answer_card",
+    "as_output",
     "before_draft",
     "command_in",
     "commands",
@@ -68,6 +72,7 @@ __all__ = [
     "loaded",
     "parse_cost",
     "parse_effort",
+    "read_schema",
     "searchable",
     "send_message",
     "send_prompt",
@@ -78,3 +83,17 @@ __all__ = [
     "welcome",
     "word_before",
 ]
+
+
+def read_schema(path: Path) -> Json:
+    """The JSON Schema in this file, for a message's `output_schema`."""
+    from sluice.core import output_schema  # jsonschema is slow to import.
+
+    return output_schema.read_schema(path)
+
+
+def as_output(reply: str) -> str:
+    """The JSON in a reply that was held to a schema."""
+    from sluice.core import output_schema
+
+    return output_schema.as_output(reply)

@@ -11,7 +11,7 @@ import msgspec
 from sluice.core.api import UNATTENDED, Runtime
 from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd
 from sluice.core.errors import UsageError
-from sluice.core.frontend import MESSAGE_CHARS, describe_changes, send_prompt
+from sluice.core.frontend import MESSAGE_CHARS, as_output, describe_changes, read_schema, send_prompt
 from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
 from sluice.core.text import one_line, printable, some
 from sluice.providers.messages import Json, Reasoning, Retrying, Text
@@ -106,16 +106,8 @@ class _Printer:
         self._line_open = False
 
 
-def _read_schema(path: Path) -> Json:
-    from sluice.core.output_schema import read_schema  # jsonschema is slow to import.
-
-    return read_schema(path)
-
-
 def _print_final(reply: str, args: argparse.Namespace) -> None:
     if args.schema:
-        from sluice.core.output_schema import as_output
-
         value = as_output(reply)
         print(f'{{"type": "answer", "value": {value}}}' if args.json else value, flush=True)
     elif args.json:
@@ -128,7 +120,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     piped = "" if sys.stdin.isatty() else await ui.read_all(MESSAGE_CHARS)
     if not (prompt := " ".join(args.prompt)).strip() and not piped.strip():
         raise UsageError("There is nothing to send. Give a PROMPT, or pipe one in.")
-    schema, final = _read_schema(args.schema) if args.schema else None, bool(args.final or args.schema)
+    schema, final = read_schema(args.schema) if args.schema else None, bool(args.final or args.schema)
     chat = open_chat(args, runtime)
     if not chat.state.model:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
