@@ -9,6 +9,7 @@ from sluice.core.entries import DiffStat, TurnEnd
 from support.screen import DOWN, END, ENTER, ESC, LEFT, PAGE_DOWN, PAGE_UP, RIGHT, UP, ctrl, on_screen
 from support.server import Say, call
 from support.terminal import Terminal, sluice
+from support.user import until
 
 BEFORE = "".join(f"line {number}\n" for number in range(1, 41))
 COMMAND = "sed -i 's/^line 2$/line two/; s/^line 38$/line many/' a.py; echo 'see @a.py now' > new.txt"
@@ -51,8 +52,7 @@ async def test_a_stopped_turn_lists_what_it_changed(chat, user, server, workspac
     await user.enter("Go")
     await user.press("y")
     async with on_screen(chat) as screen:
-        while not (workspace / "a").exists():
-            await screen.settle()
+        await until(lambda: (workspace / "a").exists() and (workspace / "a").read_text())
         await screen.press(ESC)
         await screen.expect("Changed 1 file +1")
 
@@ -127,8 +127,7 @@ async def test_a_revert_while_a_card_waits_reaches_the_model_after_the_result(ch
         await screen.press("t")
         await screen.expect("Changes in the last turn · 1 file +1")
         await screen.expect("later.txt")
-        while "took back" not in sent(server):
-            await screen.settle()
+        await until(lambda: "took back" in sent(server))
     assert [each["role"] for each in server.requests[-1]["messages"][-3:]] == ["assistant", "tool", "user"]
 
 
@@ -191,3 +190,30 @@ def test_run_says_which_files_changed(configure, server):
 def test_plain_mode_says_that_tests_failed_behind_a_pipe(configure, server):
     server.script(call("shell", command="echo 2 failed, 1 passed | tail"), "Done.")
     assert "tail: 2 failed, exit status 0" in sluice("--plain", "--allow", "shell", stdin="Go\n").stdout
+
+
+async def test_a_revert_while_a_command_runs_is_not_the_commands_change(changed, file, chat, server, user):
+    server.script(call("shell", command="touch began; while [ -e began ]; do sleep 0.05; done"), "Done.")
+    async with on_screen(chat) as screen:
+        await screen.submit("Wait")
+        await user.press("y")
+        await until(file.with_name("began").exists)
+        await opened(screen)
+        await screen.press("r")
+        await screen.expect("Reverted a hunk")
+        file.with_name("began").unlink()
+        await chat.wait()
+    assert chat.log.last(TurnEnd).entry.changes == ()
+
+
+async def test_the_model_is_not_told_a_secret_beside_a_reverted_hunk(chat, server, user, workspace):
+    token = "ghp_" + "".join(random.Random(1).choices("abcdefghijkLMNOPQRS0123456789", k=36))
+    (workspace / "config.yml").write_text(f"token: {token}\npassword: Tr0ub4dor-x9Qz-0\ndebug: 0\n")
+    server.script(call("shell", command="sed -i s/0$/1/ config.yml"), "Done.", "I see.")
+    await user.enter("Go")
+    await user.press("y")
+    await chat.wait()
+    [changed] = await chat.changes.diffs()
+    await chat.changes.revert(changed, changed.hunks[0])
+    await user.say("And now?")
+    assert "+debug: 1" in sent(server) and token not in sent(server) and "Tr0ub4dor" not in sent(server)
