@@ -1,13 +1,14 @@
 """What one conversation has changed in the workspace, and taking it back."""
 
 import asyncio
+import json
 import os
 import stat
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from sluice.core.entries import Checkpoint, FileChange, FilesChanged, FileVersion, Logged, Note, TurnEnd, User
+from sluice.core.entries import Checkpoint, FileChange, FilesChanged, FileVersion, Logged, Note, Reply, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
@@ -130,8 +131,16 @@ class ChangeHistory:
             with self._snapshots.copies() as copies:
                 then = without_hunk(copies, diff, hunk)
         await self.restore([Restore(diff.path, diff.after, then)], "revert")
-        what = f"this change to {diff.path}:\n{hunk.text[:MAX_NOTE_CHARS]}" if hunk else f"your changes to {diff.path}."
+        what = self._describe(diff.path, hunk) if hunk else f"your changes to {diff.path}."
         self._log.append(Note(f"The user took back {what}", "files"))
+
+    def _describe(self, path: str, hunk: Hunk) -> str:
+        """Only lines that the model wrote itself are quoted. It may never have been allowed to read the others."""
+        written = "".join(call.arguments for item in self._log.forwards(Reply) for call in item.entry.message.calls)
+        added = (line[1:].strip() for line in hunk.text[:MAX_NOTE_CHARS].split("\n") if line.startswith("+"))
+        own = [line for line in added if line and json.dumps(line, ensure_ascii=False)[1:-1] in written]
+        where = f"your change to {path} at line {hunk.stretches[0].new_start + 1}"
+        return "\n".join([f"{where}, where you had written:", *own]) if own else f"{where}."
 
     def last_undo(self) -> Logged[FilesChanged] | None:
         """The latest undo or revert in this workspace that has not been redone."""

@@ -85,7 +85,8 @@ async def test_hunks_and_files_are_reverted_and_brought_back_and_the_model_is_to
         server.script("I see.")
         await screen.submit("And now?")
         await screen.expect("I see.")
-    assert "took back this change to a.py" in sent(server) and "took back your changes to new.txt" in sent(server)
+    assert "took back your change to a.py at line 38, where you had written:\\nline many" in sent(server)
+    assert "took back your changes to new.txt" in sent(server)
 
 
 async def test_comments_go_into_the_draft_and_attach_nothing(changed, chat, server):
@@ -216,4 +217,4 @@ async def test_the_model_is_not_told_a_secret_beside_a_reverted_hunk(chat, serve
     [changed] = await chat.changes.diffs()
     await chat.changes.revert(changed, changed.hunks[0])
     await user.say("And now?")
-    assert "+debug: 1" in sent(server) and token not in sent(server) and "Tr0ub4dor" not in sent(server)
+    assert "config.yml at line 2" in sent(server) and token not in sent(server) and "Tr0ub4dor" not in sent(server)
