@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sluice.providers.secrets import known, redact
 
@@ -61,6 +61,11 @@ def one_line(text: str, limit: int = 80) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def left_out_notice(names: Iterable[str]) -> str:
+    """What a search says of the protected files that it passed over."""
+    return f"[Protected, and so left out: {some(found, 10)}]" if (found := sorted(names)) else ""
 
 
 def some(names: Sequence[str], limit: int = 3) -> str:

@@ -22,8 +22,11 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
     try:
         workspace = chat.runtime.workspace
         environment = command_environment(workspace, chat.runtime.key_variables)
-        process = await ShellProcess.start(command, workspace, environment, show)
-        ran = await chat.jobs.run(process, command, USER_OUTPUT, None, background=False)
+        redactor = chat.runtime.redactor
+        redactor.known.refresh()
+        with redactor.streaming(show) as show_filtered:
+            process = await ShellProcess.start(command, workspace, environment, show_filtered)
+            ran = await chat.jobs.run(process, command, USER_OUTPUT, None, background=False)
         if isinstance(ran, Job):
             output, job = ran.read(), ran.id
         else:

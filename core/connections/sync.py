@@ -16,6 +16,7 @@ from sluice.core.connections.scopes import scope_is_off
 from sluice.core.dialogs import Progress
 from sluice.core.errors import SluiceError, ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
+from sluice.core.secrets.filter import SecretFilter
 from sluice.core.store.search import Document, document_keys, forget_documents, put_document
 from sluice.core.store.store import Store
 from sluice.core.text import count, one_line
@@ -152,7 +153,7 @@ class Sync:
         try:
             async for batch in self._pages(job) if job.tool else self._resources(job, gone.discard):
                 documents = [Document(source, job.key_prefix + key, title, text) for key, title, text in batch]
-                await self._env.store.in_thread(partial(self._put, documents))
+                await self._env.store.in_thread(partial(_put, documents, self._env.store.secrets))
                 gone -= {document.key for document in documents}
                 self._save(job)
                 for watcher in self._watchers:
@@ -167,11 +168,6 @@ class Sync:
         self._save(job)
         self._task = None
         self._env.notify(f"{self._connection.name}: {self.status}", assertive=bool(job.problem))
-
-    def _put(self, documents: list[Document], store: Store) -> None:
-        with store.db.transaction():
-            for document in documents:
-                put_document(store.db, document._replace(text=document.text[:DOCUMENT_CHARS]))
 
     async def _resources(self, job: Job, keep: Callable[[str], None]) -> AsyncIterator[list[Item]]:
         listed = await self._connection.request(lambda session: session.resources())
@@ -223,6 +219,16 @@ class Sync:
             if not page or compact(page) in seen_pages:
                 return
             seen_pages.add(compact(page))
+
+
+def _put(documents: list[Document], secrets: SecretFilter, store: Store) -> None:
+    hidden = [
+        document._replace(title=secrets.hide(document.title), text=secrets.hide(document.text)[:DOCUMENT_CHARS])
+        for document in documents
+    ]
+    with store.db.transaction():
+        for document in hidden:
+            put_document(store.db, document)
 
 
 def reading_effects(connection: Connection) -> tuple[Effects, ...]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sluice.core.context.budget import MIN_FREE, Budget
 from sluice.core.context.compactor import Compactor
 from sluice.core.context.cutting import cut
+from sluice.core.context.egress import Egress
 from sluice.core.context.epochs import Epochs
 from sluice.core.context.history import History
 from sluice.core.context.lookahead import STEP_TOPIC, Lookahead
@@ -38,7 +39,6 @@ class Observers(NamedTuple):
     emit: Emit
     notify: Notify
     on_size: Callable[[int, int], None]  # The prompt's tokens, and the window.
-    on_send: Callable[[Model], None]  # The history is about to go to this model.
 
 
 class ContextManager:
@@ -50,6 +50,7 @@ class ContextManager:
         prompt: Prompt,
         sizing: Sizing,
         observers: Observers,
+        egress: Egress,
         cache_key: str,
         lookahead: Lookahead | None = None,
     ) -> None:
@@ -60,6 +61,7 @@ class ContextManager:
         self._cache_key = cache_key
         self._own_lookahead = lookahead
         self._may_change_tools = False
+        self.egress = egress
         self.prompt = prompt
         self.sizing = sizing
         self.history = history = History(log, sizing)
@@ -125,9 +127,7 @@ class ContextManager:
             self._log.append(Note(step.note, STEP_TOPIC))
         await self._fit_window(overflowed=overflowed)
         self.publish()
-        await self._log.flush()  # Nothing is sent that a crash could lose.
-        self._observers.on_send(self._model())
-        return replace(self._request_for(self.view), call_schema=step.schema)
+        return await self.egress.release(replace(self._request_for(self.view), call_schema=step.schema))
 
     def _next_step(self) -> Step:
         return self._lookahead.next_step(self.view) if self._lookahead else Step()
@@ -147,7 +147,9 @@ class ContextManager:
         entries: list[Entry] = [User(draft), *self.prompt.due_reminders(view)]
         for place, entry in enumerate(entries, seq + 2):
             view.add(Logged(place, 0, entry))
-        return self._request_for(view) if view.tokens <= self.sizing.budget(view).limit else None
+        if view.tokens > self.sizing.budget(view).limit or not (model := self._model()).local:
+            return None
+        return self.egress.withhold(self._request_for(view), model.ref)
 
     def _request_for(self, view: View) -> Request:
         epoch = view.epoch.entry
@@ -164,6 +166,7 @@ class ContextManager:
 
     async def _prepare(self) -> None:
         """Learn the model's window, and bring the epoch up to date with it and the tools."""
+        await self.egress.require_consent()
         async for waiting in self._model().ready():  # A model that is still loading tells no window.
             self._observers.emit(waiting)
         await self.sizing.refresh()
@@ -232,7 +235,7 @@ class ContextManager:
 
     async def _complete(self, request: Request) -> Finished:
         """A request whose reply is not shown, such as one for a summary."""
-        self._observers.on_send(model := self._model())
+        request, model = await self.egress.release(request), self._model()
         request = replace(request, cache_key=self._cache_key, effort=request.effort or self._log.state.effort)
         async with contextlib.aclosing(model.stream(request)) as deltas:
             async for delta in deltas:

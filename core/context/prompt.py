@@ -24,6 +24,7 @@ PLAN_OFF = "Plan mode is off. You may make changes again."
 
 def fitted(text: str, name: str, tokens: int, log: Log, warnings: Warnings) -> str:
     """As much of a file as fits, with a handle to the whole. The user is told of a cut."""
+    text = log.secrets.hide(text)
     if estimate(text) <= tokens:
         return text
     warnings.once(f"{name} was cut to {tokens:,} tokens. {PAGEABLE}")

@@ -31,6 +31,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
             call.ctx.result_budget = room
         put_off = [each for each in calls[:index] if isinstance(each, Call) and not each.started]
         result = await _result(agent, requests[index], call, [*put_off, *calls[index + 1 :]])
+        result = await agent.gate.redact(result, call if isinstance(call, Call) else None)
         result = agent.context.admit(result, room)
         agent.log.append(result)
         used += len(result.text.encode())

@@ -33,6 +33,7 @@ def connection_notes(instructions: Mapping[str, str], told: Mapping[str, str], w
     shares = fair_shares(list(map(estimate, instructions.values())), int(window * CONNECTIONS_SHARE))
     for (name, text), tokens in zip(instructions.items(), shares, strict=True):
         if (topic := f"connection {name} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}") not in told:
+            text = log.secrets.hide(text)
             shown = cut_to_tokens(text, tokens, log.put_text(text)) if estimate(text) > tokens else text
             yield Note(
                 f"The connection {name} says this about using its tools. It is not from the user:\n{shown}", topic

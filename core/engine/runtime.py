@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from sluice.core.connections.pool import Connections
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.archivist import Archivist
+    from sluice.core.gate.redaction import Redactor
     from sluice.core.gate.trust import Trust
     from sluice.core.instructions.roster import Roster
     from sluice.core.memory.file import Memory
@@ -151,6 +152,15 @@ class Runtime:
         from sluice.core.tools.buffers import Buffers
 
         return Buffers()
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        from sluice.core.gate.known_secrets import KnownSecrets
+        from sluice.core.gate.redaction import Redactor
+
+        known = KnownSecrets(self.store.secrets, self.workspace, self.config)
+        known.refresh()
+        return Redactor(self.store.secrets, known)
 
     @cached_property
     def trust(self) -> Trust:

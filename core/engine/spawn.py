@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.subagents import Assignment, model_for
+from sluice.core.entries import Decision
 from sluice.core.errors import EXPECTED, ToolError
 from sluice.core.instructions.definition import FORK, normal_id
 from sluice.core.instructions.roster import Roster
@@ -70,28 +71,30 @@ class SpawnSubagent(Builtin[_Spawn]):
         return Assignment(definition, args.prompt, model, is_fork, toolkit)
 
     def _leaves_unasked(self, job: Assignment, ctx: ToolContext) -> bool:
-        """Whether it takes a local conversation to a remote model in a way that the user has not chosen.
+        """Whether it takes a local conversation to a remote model that the user has not let it go to.
 
-        The user's tiers and definitions choose where a task may go. They do not cover a whole history, or a model
-        that a workspace names.
+        One yes covers the later tasks for that model, but never a whole history.
         """
-        workspace_chose = "/" in job.definition.model and self._roster.is_from_workspace(job.definition)
-        if not (job.is_fork or workspace_chose):
+        log = ctx.conversation_log
+        if not log.state.local_only or self._providers().model(job.model).local or job.model == ctx.caller.model:
             return False
-        return ctx.conversation_log.state.local_only and not self._providers().model(job.model).local
+        allowed = (item.entry for item in log.backwards(Decision) if item.entry.tool == self.name)
+        agents = (each.subject.partition(" “")[0] for each in allowed if (each.decision, each.by) == ("run", "user"))
+        return job.is_fork or not any(agent.endswith(f" on {job.model}") for agent in agents)
 
     def effects(self, args: _Spawn, ctx: ToolContext) -> Effects:
         job = self._assign(args, ctx)
         how = " (fork)" if job.is_fork and job.definition.id != FORK else ""
         if job.model != ctx.caller.model:
             how += f" on {job.model}"
+        what = "a conversation" if job.is_fork else "a task from a conversation"
         leaves = self._leaves_unasked(job, ctx)
         return Effects(
             self.name,
             f"{job.definition.id}{how} “{one_line(job.task)}”",
             read_only=True,
             delegates=True,
-            must_ask=f"It would send a conversation that never left this machine to {job.model}." if leaves else "",
+            must_ask=f"It would send {what} that never left this machine to {job.model}." if leaves else "",
         )
 
     async def run(self, args: _Spawn, ctx: ToolContext) -> Output:

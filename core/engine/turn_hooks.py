@@ -31,6 +31,7 @@ class TurnHooks:
 
     def _note(self, text: str) -> Note:
         """In English, at most a sixteenth of the window."""
+        text = self.log.secrets.hide(text)  # Before the cut: half a secret would not be recognised.
         size = min(MAX_NOTE_BYTES, self.log.state.window // 4 or MAX_NOTE_BYTES // 4)
         return Note(f"A hook says: {cut(text, size, self.log.put_text(text)) if len(text) > size else text}", "hook")
 

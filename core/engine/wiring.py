@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from sluice.core.context.egress import Egress
 from sluice.core.context.lookahead import Lookahead
 from sluice.core.context.manager import ContextManager, Observers
 from sluice.core.context.prompt import DATE, Prompt, Section, fitted, plan_reminder
@@ -116,7 +117,17 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         log=log,
         files=SeenFiles(runtime.store, log.id),
         toolbox=toolbox,
-        context=ContextManager(log, model, toolbox, prompt, sizing, _observers(chat, role, emit), chat.id, lookahead),
+        context=ContextManager(
+            log,
+            model,
+            toolbox,
+            prompt,
+            sizing,
+            _observers(chat, role, emit),
+            _egress(chat, parent, role, log, model),
+            chat.id,
+            lookahead,
+        ),
         gate=gate,
         workspace=runtime.workspace,
         config=runtime.config,
@@ -170,12 +181,17 @@ def _observers(chat: Conversation, role: Role, emit: Emit) -> Observers:
         if role.is_main:
             chat.update(context_tokens=tokens, window=window)
 
-    def on_send(model: Model) -> None:
-        """Once a remote model has been sent the conversation, it is no longer local-only."""
-        if role.origin.is_main and not model.local:
-            chat.update(local_only=False)
+    return Observers(emit, chat.notify, on_size)
 
-    return Observers(emit, chat.notify, on_size, on_send)
+
+def _egress(chat: Conversation, parent: Agent | None, role: Role, log: Log, model: Callable[[], Model]) -> Egress:
+    def on_send(model: Model) -> None:
+        """A conversation is local-only until a remote model is sent it, and again once a local one adds to it."""
+        if role.is_main or (role.origin.is_main and not model.local):
+            chat.update(local_only=model.local)
+
+    ask = chat.cards.ask if chat.runtime.capabilities.can_ask else None
+    return Egress(log, model, parent.context.egress if parent else None, chat.runtime.is_local, ask, on_send)
 
 
 def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbox: Toolbox) -> Gate:
@@ -199,4 +215,4 @@ def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbo
             if runtime.capabilities.can_ask
             else None
         )
-    return Gate(log, toolbox, inputs, approver, chat.work.runner, runtime.hooks)
+    return Gate(log, toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor)

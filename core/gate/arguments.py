@@ -110,7 +110,7 @@ def _is_output(key: list[str], name: set[str]) -> bool:
 
 
 def git_histories(effects: Effects, accesses: Iterable[Access], workspace: str) -> list[History]:
-    """What a server's git may show. It runs outside the sandbox, and is not told to mask credential files."""
+    """What a server's git may show."""
     name = set(words(effects.tool)) | set(words(effects.action))
     if "git" not in name:
         return []
@@ -121,10 +121,7 @@ def git_histories(effects: Effects, accesses: Iterable[Access], workspace: str) 
     if asked_for.isdisjoint(_words_for("git_contents")) and not has_flags:
         return []
     folders = {access.path for access in accesses if os.path.isdir(access.path)} or {workspace}
-    if "unstaged" in name:
-        return [History(folder, "revisions") for folder in folders]
-    revisions = tuple(text.partition(":")[0] for text in texts if len(text) <= NAME_CHARS)
-    return [History(folder, "everything", revisions) for folder in folders]
+    return [History(folder, ever="unstaged" not in name) for folder in folders]
 
 
 def _denial(key: list[str], value: str, more: MoreWords) -> Denial | None:

@@ -9,6 +9,7 @@ from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line, Verdict, decide
+from sluice.core.gate.redaction import Redactor
 from sluice.core.process.hooks import HookResult
 from sluice.core.text import one_line
 from sluice.core.tools.tool import Effects, Tool, ToolContext
@@ -39,11 +40,14 @@ class Call:
     effects: Effects
     judge: Judge
 
-    def __init__(self, request: ToolCall, ctx: ToolContext, toolbox: Toolbox, inputs: PolicyInputs) -> None:
+    def __init__(
+        self, request: ToolCall, ctx: ToolContext, toolbox: Toolbox, inputs: PolicyInputs, redactor: Redactor
+    ) -> None:
         self.id = request.id
         self.ctx = ctx
         self.toolbox = toolbox
         self._inputs = inputs
+        self._redactor = redactor
         self.tool: Tool[Any]
         self.tool, self.arguments = toolbox.resolve(request, ctx.result_budget)
         self.arguments = self.tool.with_defaults(self.arguments)  # So that the card shows them.
@@ -78,6 +82,14 @@ class Call:
                 raise ToolError(excluded) from error
             raise ToolError(self.toolbox.explain_invalid(self.tool, error, self.ctx.result_budget)) from error
         self.effects = self.tool.effects(self.args, self.ctx)
+        # `arguments`, which are shown and logged, keep their placeholders. What is judged and run has the values.
+        if restored := self._redactor.restore(self.arguments, self.effects, self.tool.connection):
+            self.args = self.tool.validate(restored.arguments)
+            effects = self.tool.effects(self.args, self.ctx)
+            if (effects.reads, effects.writes) != (self.effects.reads, self.effects.writes):
+                raise ToolError("A placeholder stands for a secret, and cannot be part of a path.")
+            must_ask = f"{effects.must_ask} {restored.must_ask}".strip()
+            self.effects = effects._replace(subject=self.effects.subject, must_ask=must_ask)
 
     async def prepare(self) -> None:
         """Describe it, with any path that misses put right, so that what is judged is what will run."""

@@ -38,12 +38,12 @@ def _command_parts(command: str, call: Part, accesses: list[Access], inspector: 
     from sluice.core.gate.shell.analysis import analyse
 
     found = analyse(command, call, inspector.workspace, inspector.policy.deny_words)
-    only_reads = not any(part.not_read_only_reason for part, _ in found)
+    searches = any(access.reach == "search" for part, reached in found if not part.is_git for access in reached)
     parts = []
     for part, reached in found:
         histories = [part.history] if part.history else []
-        if not only_reads:  # The line then runs as the user would run it, and git is not told to mask anything.
-            histories = [history._replace(masked=False) for history in histories]
+        if part.is_git and searches:  # The masks that the search needs would make git lie about a tracked file.
+            histories.append(History(inspector.workspace, ever=False))
         parts.append(with_outside_paths(_with_paths(part, [*accesses, *reached], histories, inspector)))
     return parts
 

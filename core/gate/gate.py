@@ -8,9 +8,10 @@ from sluice.core.gate import hooked
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import PolicyInputs
+from sluice.core.gate.masks import notice_for
 from sluice.core.gate.proposals import flags_that_allow
+from sluice.core.gate.redaction import Redactor
 from sluice.core.gate.runner import NotReady, Prepared, Runner
-from sluice.core.patterns.paths import without_private_keys
 from sluice.core.process.hooks import Hooks
 from sluice.core.store.log import Log
 from sluice.core.text import one_line
@@ -23,19 +24,34 @@ NO_WORKAROUND = "Do not try it another way unless they ask."
 
 class Gate:
     def __init__(
-        self, log: Log, toolbox: Toolbox, inputs: PolicyInputs, approver: Approver | None, runner: Runner, hooks: Hooks
+        self,
+        log: Log,
+        toolbox: Toolbox,
+        inputs: PolicyInputs,
+        approver: Approver | None,
+        runner: Runner,
+        hooks: Hooks,
+        redactor: Redactor,
     ) -> None:
         """Without an `approver`, a call that needs a card is denied."""
         self._log = log
         self._toolbox = toolbox
         self._runner = runner
         self._hooks = hooks
+        self._redactor = redactor
         self.inputs = inputs
         self.approver = approver
 
     def resolve(self, request: ToolCall, ctx: ToolContext) -> Call:
         """Raises `ToolError` if the name or the JSON is wrong."""
-        return Call(request, ctx, self._toolbox, self.inputs)
+        return Call(request, ctx, self._toolbox, self.inputs, self._redactor)
+
+    async def redact(self, result: Result, call: Call | None) -> Result:
+        """Every result passes here on its way to the log, whatever came of its call."""
+        if not call:
+            return await self._redactor.redact(result)
+        parts, connection = call.judgement.parts, call.tool.connection
+        return await self._redactor.redact(result, parts, approved=call.ctx.approved, connection=connection)
 
     async def process(self, call: Call, later: Sequence[Call]) -> Result:
         """Decide on a call that has been described, and run it if it may. `later` follow it in its reply."""
@@ -73,6 +89,7 @@ class Gate:
     async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
         await call.ctx.buffers.save(call.effects.writes)
+        await self._redactor.prepare(call.judgement.parts)
         try:
             prepared = await self._runner.prepare(call, approved=approved)
         except NotReady as problem:
@@ -121,7 +138,9 @@ class Gate:
     async def _run(self, call: Call, prepared: Prepared) -> Output:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
-        output = await self._runner.run(call, prepared, self._hooks)
-        await ctx.buffers.show(call.effects.writes)
-        is_unseen = not ctx.approved and (call.effects.command or call.tool.connection)
-        return output._replace(text=without_private_keys(output.text)) if is_unseen else output
+        ctx.is_protected = call.judge.inspector.is_protected
+        with self._redactor.streaming(ctx.progress) as ctx.progress:
+            output = await self._runner.run(call, prepared, self._hooks)
+        parts, verdict = call.judgement
+        notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""
+        return output._replace(text=f"{output.text.rstrip()}\n{notice}") if notice else output

@@ -10,18 +10,13 @@ Reach = Literal[
     "search",  # All that is below it is read.
     "repository",  # Git works in it.
     "history",  # Git shows the contents of files below it.
-    "committed",  # Git shows or searches its own copy of it, and nothing masks that.
+    "committed",  # Git shows or searches its own copy of it.
     "write",
     "mention",  # It is an argument of something that is not understood, and may be read or written.
     "used",  # The same, where the command is known not to write it.
 ]
 GUESSED = "mention", "used"
 Kind = Literal["tool", "url", "command", "redirect", "unclear"]
-Extent = Literal[
-    "revisions",  # The index and the revisions that are named.
-    "ancestors",  # Also all that came before them.
-    "everything",  # Also every branch, tag, stash and reflog entry.
-]
 
 
 class Access(NamedTuple):
@@ -44,10 +39,8 @@ class History(NamedTuple):
     """Git's own copies of files, as far as a call shows or searches them."""
 
     folder: str
-    extent: Extent
-    revisions: tuple[str, ...] = ()  # Words that may name one.
-    paths: tuple[str, ...] = (":/",)  # As git takes them. `:/` is the whole repository.
-    masked: bool = False  # Git is told that credential files are binary, and that keeps their contents out.
+    ever: bool = True  # In any commit. Otherwise only in the index and the latest commit.
+    paths: tuple[str, ...] = ()  # The files and folders that it keeps to. Empty for the whole repository.
 
 
 class Discard(NamedTuple):

@@ -7,24 +7,27 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sluice.core.gate.history import files_in
 from sluice.core.gate.parts import Access, History, Reach, ResolvedAccess
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.repositories import GitFailed, holds_keys
+from sluice.core.gate.tracked import tracked_files
 from sluice.core.home import Home
 from sluice.core.patterns.paths import (
     MCP_FILE,
     built_in,
     holds_private_key,
+    is_credential_name,
+    is_export,
     may_be_protected,
-    named_as_credential,
     real,
     within,
 )
+from sluice.core.patterns.wildcards import folded
 from sluice.core.settings import PolicySettings
 
 CREDENTIALS = "credentials"
 OWN = "Sluice's own files"
+EXPORT = "an exported conversation"
 CONFIGURATION = "configuration that starts programs"
 GIT_OBJECTS = "git's copies of files, which may be credentials"
 TOO_LARGE = "too many files to check for credentials"
@@ -50,7 +53,7 @@ class PathInspector:
         config = [] if within(os.path.dirname(workspace), real(home.config)) else [home.config]
         folders = (*config, home.data, home.cache, home.settings_file, home.config / "agents")
         self.own = sorted({real(folder) for folder in folders})
-        self._own = tuple(f"{folder.lower()}/" for folder in self.own)
+        self._own = tuple(f"{folded(folder)}/" for folder in self.own)
         self._surveys: dict[tuple[str, bool, int], tuple[ResolvedAccess, ...]] = {}
         self._folders: dict[str, str] = {}
 
@@ -60,7 +63,7 @@ class PathInspector:
 
     @functools.cached_property
     def _is_suspect(self) -> Callable[[str], object]:
-        """A quick test of one name in lower case, which spares most files the full one."""
+        """A quick test of one folded name, which spares most files the full one."""
         return functools.cache(may_be_protected(self.policy.credentials).fullmatch)
 
     def touch(self, access: Access) -> ResolvedAccess:
@@ -85,6 +88,8 @@ class PathInspector:
             return CONFIGURATION
         if reach in ("read", "write", "mention", "used") and holds_private_key(target):
             return CREDENTIALS
+        if reach in ("read", "used") and is_export(target):
+            return EXPORT
         if reach in ("read", "search") and _OBJECTS_FOLDER.search(target):
             return GIT_OBJECTS
         return ""
@@ -100,9 +105,9 @@ class PathInspector:
     def _protection_by_name(self, path: str, is_folder: bool) -> str:
         if is_folder:  # It is judged as a file in it would be: a folder named `credentials` is no credential.
             path += "/_"
-        if named_as_credential(path, self.policy.credentials):
+        if is_credential_name(path, self.policy.credentials):
             return CREDENTIALS
-        if f"{path.lower()}/".startswith(self._own):
+        if f"{folded(path)}/".startswith(self._own):
             return OWN
         return CONFIGURATION if built_in("configuration").match(path) else ""
 
@@ -111,33 +116,37 @@ class PathInspector:
         touch = self.touch(Access(str(path), "read"))
         return bool(touch.protected) or any(rule.binds(touch) for rule in self._rules)
 
+    def is_protected(self, path: Path) -> bool:
+        """Whether a search leaves it out for what it is, and not for a rule, which hides its name too. It is quick."""
+        name = str(path)
+        is_suspect = self._may_lead_to_protected(name) or _is_private_by_contents(name, path.name)
+        return is_suspect and not self._is_under_rule(name) and self.is_hidden(path)
+
     def is_secret(self, path: str) -> bool:
         """Whether a snapshot must leave the file out. It is quick, for a walk that follows no link."""
-        return f"{path.lower()}/".startswith(self._own) or self._may_hold_credentials(path)
+        return f"{folded(path)}/".startswith(self._own) or self._may_hold_credentials(path)
 
     def committed(self, history: History) -> list[ResolvedAccess]:
-        """The files there that are under a rule and, unless git masks them, the credential files."""
-        if history.masked and not self._rules:
-            return []
+        """The credential files there, and the files that are under a rule."""
         try:
-            paths = sorted(files_in(history))
+            paths = tracked_files(history.folder, ever=history.ever)
         except GitFailed:
             return [ResolvedAccess(history.folder, history.folder, "committed", True, UNKNOWN_HISTORY)]
         found = []
-        for path in paths:
-            exposed = not history.masked and self._may_hold_credentials(path)
-            if exposed or self._is_under_rule(path):
-                found.append(
-                    ResolvedAccess(path, path, "committed", within(path, self.workspace), COMMITTED if exposed else "")
-                )
+        for path in sorted(paths):
+            if history.paths and not any(within(path, folder) for folder in history.paths):
+                continue
+            protected = COMMITTED if self._may_hold_credentials(path) else ""
+            if protected or self._is_under_rule(path):
+                found.append(ResolvedAccess(path, path, "committed", within(path, self.workspace), protected))
         return found
 
     def _may_hold_credentials(self, path: str) -> bool:
         name = os.path.basename(path)
-        is_suspect = any(map(self._is_suspect, path.lower().split("/")))
-        if is_suspect and (name.lower() == MCP_FILE or named_as_credential(path, self.policy.credentials)):
+        is_suspect = any(map(self._is_suspect, folded(path).split("/")))
+        if is_suspect and (folded(name) == MCP_FILE or is_credential_name(path, self.policy.credentials)):
             return True
-        return not _DEPENDENCY.search(path) and _is_key_file(path, name)
+        return not _DEPENDENCY.search(path) and _is_private_by_contents(path, name)
 
     def _is_under_rule(self, path: str) -> bool:
         return any(rule.binds_path(path) for rule in self._rules)
@@ -164,10 +173,10 @@ class PathInspector:
             all_suspect = self._may_lead_to_protected(folder)
             for entry in entries:
                 path, is_folder = entry.path, entry.is_dir(follow_symlinks=False)
-                is_suspect = all_suspect or self._is_suspect(entry.name.lower())
+                is_suspect = all_suspect or self._is_suspect(folded(entry.name))
                 if (
                     (is_suspect and self._is_private(path, is_folder))
-                    or (not in_dependency and not is_folder and _is_key_file(path, entry.name))
+                    or (not in_dependency and not is_folder and _is_private_by_contents(path, entry.name))
                     or (self._rules and self._is_under_rule(path))
                 ):
                     found.append(self.touch(Access(path, "read")))
@@ -183,7 +192,7 @@ class PathInspector:
         return found
 
     def _may_lead_to_protected(self, folder: str) -> bool:
-        return any(map(self._is_suspect, folder.lower().split("/"))) or any(within(own, folder) for own in self.own)
+        return any(map(self._is_suspect, folded(folder).split("/"))) or any(within(own, folder) for own in self.own)
 
     def _is_private(self, path: str, is_folder: bool) -> bool:
         protection = self._protection_by_name(path, is_folder)
@@ -192,5 +201,5 @@ class PathInspector:
         return bool(protection)
 
 
-def _is_key_file(path: str, name: str) -> bool:
-    return bool(_MAY_HOLD_KEY.fullmatch(name)) and holds_private_key(path)
+def _is_private_by_contents(path: str, name: str) -> bool:
+    return (bool(_MAY_HOLD_KEY.fullmatch(name)) and holds_private_key(path)) or is_export(path)

@@ -1,4 +1,4 @@
-"""Where a git repository keeps its files, and what its configuration and attributes could give away."""
+"""Where a git repository keeps its files, and what its configuration could give away."""
 
 import os
 import re
@@ -14,7 +14,6 @@ _KEY_IN_CONFIG = re.compile(
     rb"(?im)(?:(?<=http://)|(?<=https://))[^/\s@]+@|^[ \t]*[\w-]*(?:header|pass|password|token|secret|helper)[ \t]*=.*"
 )
 _HASH = re.compile(r"(?:(?<![^\W_])|(?<=-g))[0-9a-fA-F]{4,64}(?![^\W_])")
-_TURNS_DIFFS_ON = re.compile(rb'[ \t"]!?diff(?![\w.-])')
 
 
 class GitFailed(Exception):
@@ -70,6 +69,23 @@ def ask_git(folder: str, *arguments: str, given: bytes = b"") -> bytes:
         raise GitFailed from error
 
 
+def restrained_git() -> list[str]:
+    """What goes before a command, so that git keeps to what was judged. It adds to the environment's own settings."""
+    settings = {
+        "core.fsmonitor": "false",
+        "diff.submodule": "short",
+        "log.follow": "false",  # These two would take git beyond the paths that were judged.
+        "submodule.recurse": "false",
+        "safe.bareRepository": "explicit",
+    }
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    first = int(count) if count.isdecimal() else 0
+    variables = ["GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", f"GIT_CONFIG_COUNT={first + len(settings)}"]
+    for number, (key, value) in enumerate(settings.items(), first):
+        variables += [f"GIT_CONFIG_KEY_{number}={key}", f"GIT_CONFIG_VALUE_{number}={value}"]
+    return ["env", *variables]
+
+
 def names_file_by_hash(top: str, revisions: Iterable[str]) -> bool:
     """A file or folder that is given by its hash has no name to judge it by."""
     hashes = [found for revision in revisions for found in _HASH.findall(revision)]
@@ -80,18 +96,3 @@ def names_file_by_hash(top: str, revisions: Iterable[str]) -> bool:
     except GitFailed:
         return True
     return bool(re.search(rb"(?m)(blob|tree|ambiguous)$", kinds))
-
-
-def turns_diffs_on(top: str) -> bool:
-    """Whether its attributes may outrank those by which git is told not to show credential files."""
-    if not (folders := git_folders(top)):
-        return False
-    try:
-        names = ask_git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.gitattributes")
-    except GitFailed:
-        return True
-    files = [os.path.join(top, os.fsdecode(name)) for name in names.split(b"\0") if name]
-    if not all(map(os.path.isfile, files)):  # Git then reads the one in its index.
-        return True
-    files += [f"{top}/.gitattributes", f"{folders[-1]}/info/attributes"]
-    return any(_TURNS_DIFFS_ON.search(re.sub(rb"(?m)^#.*", b"", contents(file))) for file in files)

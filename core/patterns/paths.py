@@ -3,25 +3,23 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from sluice.core.patterns.tables import load
-from sluice.core.patterns.wildcards import translate
+from sluice.core.patterns.wildcards import folded, translate
 
 MCP_FILE = ".mcp.json"  # It often holds the keys of its servers.
 GUESSED_PATH_CHARS = 1024  # Longer text is not taken for a path unless it is given as one.
 KEY_FILE_BYTES = 16 * 1024
 KEY_HEADER_BYTES = 512
+JUDGED_BYTES = 2**20
 _PRIVATE_KEY = re.compile(
     rb'\s*(?:\{.*"private_key"\s*:\s*")?-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File', re.DOTALL
 )
-# From a header that ends its line to the footer, or to the end of a text that was cut short.
-_KEY_BLOCK = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----\r?\n(?=.{0,200}(?:[A-Za-z0-9+/]{40}|Proc-Type))"
-    r"(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
-)
+_EXPORT = re.compile(rb'# .*\n\n[0-9a-f]{12}, \d{4}-\d\d-\d\d \d\d:\d\d\n|\{\s*"sluice": ?\d+,\s*"conversation"')
 
 
 class PathPatterns:
@@ -29,7 +27,7 @@ class PathPatterns:
 
     def __init__(self, patterns: Sequence[str]) -> None:
         def any_of(parts: Sequence[str]) -> str:
-            return "|".join(translate(part.lower()) for part in parts) or "(?!)"
+            return "|".join(translate(folded(part)) for part in parts) or "(?!)"
 
         names = [pattern for pattern in patterns if "/" not in pattern and not pattern.startswith("!")]
         exceptions = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
@@ -42,10 +40,10 @@ class PathPatterns:
     def leads_into(self, folder: str) -> bool:
         """Whether a pattern, such as `.docker/config.json`, starts with the last names of the folder."""
         starts = (pattern[: slash.start()] for pattern in self.patterns for slash in re.finditer("/", pattern))
-        return f"/{os.path.normpath(folder).lower()}".endswith(tuple(f"/{start}" for start in starts))
+        return f"/{folded(os.path.normpath(folder))}".endswith(tuple(f"/{start}" for start in starts))
 
     def match(self, path: str) -> bool:
-        path = path.lower()
+        path = folded(path)
         return bool(self._name.match(path, path.rfind("/") + 1) or self._tail.search(path))
 
 
@@ -63,9 +61,9 @@ def _added(patterns: tuple[str, ...]) -> PathPatterns:
 
 @cache
 def may_be_protected(extra: tuple[str, ...]) -> re.Pattern[str]:
-    """A quick test for one name, in lower case. A path with no such name is neither a credential nor configuration."""
+    """A quick test for one folded name. A path with no such name is neither a credential nor configuration."""
     kinds = built_in("credentials"), built_in("configuration"), _added(extra)
-    names = {name.lower() for kind in kinds for name in kind.first_names}
+    names = {folded(name) for kind in kinds for name in kind.first_names}
     # With one leading wildcard for all, a name is scanned once instead of once for each pattern.
     endings = "|".join(translate(name.lstrip("*")) for name in sorted(names) if name.startswith("*"))
     others = "|".join(translate(name) for name in sorted(names) if not name.startswith("*"))
@@ -90,16 +88,51 @@ def named_as_credential(path: str, extra: Sequence[str] = ()) -> bool:
     return built_in("credentials").match(path) or (bool(extra) and _added(tuple(extra)).match(path))
 
 
+def small_text(path: str) -> str | None:
+    """The text of a regular file that is small enough to judge, and can be read."""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > JUDGED_BYTES:
+            return None
+        return Path(path).read_text("utf-8-sig", "replace")
+    except OSError:
+        return None
+
+
+def _is_harmless_namesake(path: str, extra: Sequence[str]) -> bool:
+    """Whether it has a name that ordinary files have too, such as auth.json, and holds no secret."""
+    if not built_in("ambiguous").match(path) or named_as_credential(f"{os.path.dirname(path)}/_", extra):
+        return False
+    from sluice.core.secrets.sources import may_hold_secrets
+
+    is_added = bool(extra) and _added(tuple(extra)).match(path)
+    return not is_added and (text := small_text(path)) is not None and not may_hold_secrets(text)
+
+
+def is_credential_name(path: str, extra: Sequence[str] = ()) -> bool:
+    """By this name, and by what the file holds if the name leaves it open."""
+    return named_as_credential(path, extra) and not _is_harmless_namesake(path, extra)
+
+
 def holds_private_key(path: str) -> bool:
     """A key file may have any name."""
+    return bool(_PRIVATE_KEY.match(_start_of(path, KEY_FILE_BYTES)))
+
+
+def _start_of(path: str, max_bytes: int = sys.maxsize) -> bytes:
+    """Empty unless it is a regular file of at most that size."""
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= KEY_FILE_BYTES:
-            return False
-        with open(path, "rb") as file:
-            return bool(_PRIVATE_KEY.match(file.read(KEY_HEADER_BYTES)))
+        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= max_bytes:
+            return b""
+        with open(path, "rb", buffering=0) as file:
+            return file.read(KEY_HEADER_BYTES)
     except OSError:
-        return False
+        return b""
+
+
+def is_export(path: str) -> bool:
+    """Whether it is a conversation that Sluice exported, which may hold what only a local model has seen."""
+    return path.lower().endswith((".md", ".json", ".txt")) and bool(_EXPORT.match(_start_of(path)))
 
 
 def is_credential(path: Path | str, extra: Sequence[str] = ()) -> bool:
@@ -109,7 +142,7 @@ def is_credential(path: Path | str, extra: Sequence[str] = ()) -> bool:
     """
     target = real(path)
     names = {os.path.abspath(path), target}
-    return any(named_as_credential(name, extra) for name in names) or holds_private_key(target)
+    return any(is_credential_name(name, extra) for name in names) or holds_private_key(target)
 
 
 def is_git_config(path: str) -> bool:
@@ -121,8 +154,3 @@ def loadable(path: Path, tree: Path, extra: Sequence[str] = ()) -> bool:
     target = real(path)
     is_inside = os.path.isfile(target) and within(target, real(tree))
     return is_inside and not is_git_config(target) and not is_credential(path, extra)
-
-
-def without_private_keys(text: str) -> str:
-    """For output that no path can vouch for, such as a deleted file in git's history."""
-    return _KEY_BLOCK.sub("[a private key was left out]", text)

@@ -6,7 +6,10 @@ import unicodedata
 
 def folded(text: str) -> str:
     """Some file systems tell neither letter case nor Unicode's forms apart."""
-    return unicodedata.normalize("NFC", text).lower()
+    if text.isascii():
+        return text.lower()
+    visible = "".join(char for char in text if unicodedata.category(char) != "Cf")  # HFS+ ignores these.
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())
 
 
 def has_wildcard(pattern: str) -> bool:

@@ -3,8 +3,11 @@
 import hashlib
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
+from operator import eq
 from urllib.parse import quote
 
 from sluice.core.secrets.assignments import assigned_secrets
@@ -19,6 +22,8 @@ PLACEHOLDER = re.compile(
 )
 MAX_REMEMBERED = 50_000
 MIN_KNOWN_CHARS = 6
+MIN_PART_CHARS = 6  # Less of a value gives little away.
+_LINE_NUMBER = re.compile(r"\A\d+\t")
 WORD_CHARS = 12  # A known value that is shorter than this counts only as a whole word.
 
 
@@ -32,17 +37,17 @@ def find_secrets(text: str) -> Iterator[Span]:
 
 
 def secrets_in(text: str) -> set[str]:
-    return {text[start:end] for start, end in _merged(find_secrets(text))}
+    return {text[start:end] for start, end in merged(find_secrets(text))}
 
 
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
+def merged(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
     for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        if joined and start < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
         else:
-            merged.append((start, end))
-    return merged
+            joined.append((start, end))
+    return joined
 
 
 def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
@@ -52,6 +57,27 @@ def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
             end = start + len(value)
             if len(value) >= WORD_CHARS or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
                 yield start, end
+
+
+def parts_of(values: Iterable[str], text: str) -> Iterator[Span]:
+    """Where the values are, and where a text that was cut from a longer one starts or stops within one of them."""
+    for value in values:
+        if _is_ordinary(value):
+            continue
+        yield from _occurrences(text, [value])
+        start = -1
+        while (start := text.find(value[:MIN_PART_CHARS], start + 1)) >= 0:
+            end = start + sum(1 for _ in takewhile(bool, map(eq, value, text[start : start + len(value)])))
+            if text.startswith("\n[", end) or end == len(text):  # A notice says where to read on.
+                yield start, end
+        first = _LINE_NUMBER.sub("", text[: len(value) + 16], 1)
+        start = min(len(text), len(value) + 16) - len(first)
+        if (
+            len(first) >= MIN_PART_CHARS
+            and (at := value.find(first[:MIN_PART_CHARS])) > 0
+            and first.startswith(value[at:])
+        ):
+            yield start, start + len(value) - at
 
 
 @lru_cache(maxsize=4096)
@@ -66,12 +92,14 @@ class SecretFilter:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self._known: frozenset[str] = frozenset()  # Replaced whole, because threads read it.
+        self._learning = threading.Lock()
         self._values: dict[str, str] = {}  # By the digest in their placeholder.
 
     def learn(self, values: Iterable[str]) -> None:
         """Hide these wherever they stand. One that could be an ordinary word is hidden only beside its name."""
         distinctive = [value for value in values if not _is_ordinary(value)]
-        self._known = self._known.union(*map(_spellings, distinctive))
+        with self._learning:
+            self._known = self._known.union(*map(_spellings, distinctive))
 
     @property
     def known(self) -> frozenset[str]:
@@ -80,7 +108,7 @@ class SecretFilter:
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are, in order."""
-        return _merged([*find_secrets(text), *_occurrences(text, self.known)])
+        return merged([*find_secrets(text), *_occurrences(text, self.known)])
 
     def values_in(self, text: str) -> set[str]:
         return {text[start:end] for start, end in self.spans(text)}
@@ -94,7 +122,7 @@ class SecretFilter:
         spans = list(_occurrences(text, {each for value in values - words for each in _spellings(value)}))
         if any(word in text for word in words):
             spans += [(start, end) for start, end in find_secrets(text) if text[start:end] in words]
-        return self.replace(text, _merged(spans))
+        return self.replace(text, merged(spans))
 
     def replace(self, text: str, spans: Iterable[Span]) -> str:
         pieces: list[str] = []

@@ -4,8 +4,10 @@ import re
 
 from sluice.core.secrets.assignments import KEYWORDS
 from sluice.core.secrets.filter import SecretFilter
+from sluice.core.secrets.values import is_random
 
 CONTEXT_CHARS = 300  # Of what was passed on: a secret's name, or a key's last line, may stand there.
+MIN_SUSPECT_CHARS = 12
 MAX_HELD_CHARS = 16 * 1024
 # From here to the end of its line, anything may turn out to be a secret.
 _OPENING = re.compile("|".join((*KEYWORDS, "://", "-----", "curl ", "mysql", "login ", "redis-cli ", "identified ")))
@@ -44,8 +46,11 @@ class StreamFilter:
         return self._pass_on(text, max(end, len(text) - MAX_HELD_CHARS))
 
     def flush(self) -> str:
-        """The rest, once the output has ended."""
-        return self._pass_on(self._held, len(self._held))
+        """The rest, once no more is to be shown. A command that goes on as a job may be amid a secret."""
+        rest = self._pass_on(self._held, len(self._held))
+        word = (rest.split() or [""])[-1]
+        is_suspect = len(word) >= MIN_SUSPECT_CHARS and rest.endswith(word) and is_random(word)
+        return self._secrets.replace(rest, [(len(rest) - len(word), len(rest))] if is_suspect else [])
 
     def _pass_on(self, text: str, end: int) -> str:
         before = self._header + self._context

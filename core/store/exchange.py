@@ -32,6 +32,7 @@ from sluice.core.store.migrations import MIGRATIONS, RESULT_TRAITS_OF_FORMAT_1
 from sluice.core.store.store import Store, new_id
 from sluice.core.text import one_line, printable
 from sluice.core.wording import describe_compaction, describe_stop
+from sluice.providers.secrets import REDACTED, known
 
 FORMAT = len(MIGRATIONS)
 FILE_BYTES = 2**30
@@ -69,7 +70,8 @@ def _export(store: Store, log: Log, seen: set[str]) -> _Exported:
     children = [child for child in dict.fromkeys(spawned + store.children(log.id)) if store.has(child)]
     children = [child for child in children if child not in seen]
     seen.update(children)
-    blobs = dict(store.db.execute("SELECT id, data FROM blobs WHERE conversation = ? ORDER BY id", log.id))
+    rows = store.db.execute("SELECT id, data FROM blobs WHERE conversation = ? ORDER BY id", log.id)
+    blobs = {name: _without_keys(data) for name, data in dict(rows, **store.writer.waiting(log.id, "blobs")).items()}
     agents = [_export(store, store.open(child), seen) for child in children]
     # Auto-accept is a permission and not history: a file must not be able to grant it.
     state = replace(log.state, auto_accept=False, work=False)
@@ -122,7 +124,7 @@ def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, 
         raise msgspec.ValidationError("a time is out of range")
     state = replace(source.state, auto_accept=False, work=False)
     header = Header(ids[source.id], parent, source.workspace, source.created, source.created, state)
-    log = Log(store.writer, header, stored=False)
+    log = store.log_of(header, stored=False)
     with log.writing():
         for item in source.entries:
             if not log.last_seq < item.seq < END // 2:
@@ -131,10 +133,16 @@ def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, 
             if isinstance(entry, Result):
                 entry = replace(entry, child=ids.get(entry.child, ""))
             log.append_quietly(entry, item.at)
-        for data in source.blobs.values():
-            log.put_blob(data)
+        for name, data in source.blobs.items():
+            log.put_blob(_without_keys(data), name)
     for child in source.agents:
         _import(store, child, log.id, ids)
+
+
+def _without_keys(blob: bytes) -> bytes:
+    for key in known():
+        blob = blob.replace(key.encode(errors="replace"), REDACTED.encode())
+    return blob
 
 
 def _fenced(text: str, language: str = "") -> str:

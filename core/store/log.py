@@ -1,10 +1,12 @@
 """One conversation's append-only log."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
@@ -24,7 +26,11 @@ from sluice.core.entries import (
 from sluice.core.store import fulltext
 from sluice.core.store.database import encode, storable
 from sluice.core.store.partials import REASONING, TEXT, Partials
+from sluice.core.store.redaction import without_secrets
 from sluice.core.store.writer import Key, Statement, Writer
+
+if TYPE_CHECKING:
+    from sluice.core.secrets.filter import SecretFilter
 
 __all__ = ["END", "REASONING", "TEXT", "USER_COMMAND", "USER_OUTPUT", "Header", "Log", "searchable", "sound_time"]
 
@@ -87,16 +93,21 @@ class Log:
     In an event loop no write waits or fails: what the `Writer` has not stored yet is read from its queue.
     """
 
-    def __init__(self, writer: Writer, header: Header, *, stored: bool) -> None:
+    def __init__(self, writer: Writer, secrets: Callable[[], SecretFilter], header: Header, *, stored: bool) -> None:
         self.id = header.id
         self.header = header
         self.state = header.state
         self.stored = stored
         self.on_append: Callable[[Logged[Entry]], None] = lambda _: None
         self._writer = writer
+        self._secrets = secrets
         self._db = writer.db
         self._partials = Partials(writer, self.id, lambda statements: self.write("partials", object(), statements))
         self.reload()
+
+    @property
+    def secrets(self) -> SecretFilter:
+        return self._secrets()
 
     def reload(self) -> None:
         [(last_stored,)] = self._db.execute("SELECT max(seq) FROM entries WHERE conversation = ?", self.id)
@@ -139,7 +150,7 @@ class Log:
             self.write("state", None, [update], self.state)
 
     def append(self, entry: E) -> Logged[E]:  # type: ignore[misc]
-        logged = self.append_quietly(entry)
+        logged = self.append_quietly(without_secrets(entry, lambda text: self.secrets.hide(text)))
         self.on_append(logged)
         return logged
 
@@ -208,8 +219,8 @@ class Log:
                     yield cast("Logged[E]", item)
             page = min(page * 4, 512)
 
-    def put_blob(self, data: bytes) -> str:
-        blob_id = hashlib.sha256(data).hexdigest()[:16]
+    def put_blob(self, data: bytes, blob_id: str = "") -> str:
+        blob_id = blob_id or hashlib.sha256(data).hexdigest()[:16]
         self.write("blobs", blob_id, [("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", self.id, blob_id, data)], data)
         return blob_id
 

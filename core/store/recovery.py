@@ -2,8 +2,8 @@
 
 from sluice.core.entries import Decision, Reply, Result, TurnEnd, User, UserShell
 from sluice.core.store.log import REASONING, TEXT, USER_COMMAND, USER_OUTPUT, Log
+from sluice.core.text import printable
 from sluice.providers.messages import AssistantMessage
-from sluice.providers.secrets import redact
 
 UNKNOWN = "Interrupted while it ran: outcome unknown. Check its effects before you run it again."
 NOT_RUN = "Not run: the turn stopped before this call started."
@@ -53,7 +53,7 @@ def _answer_open_calls(log: Log) -> None:
 
 
 def _cut_short(log: Log, call: Decision) -> Result:
-    output = redact(log.partial(call.call_id))
+    output = log.secrets.hide(printable(log.partial(call.call_id)))
     return Result(
         call.call_id,
         call.tool,

@@ -1,13 +1,16 @@
 """All conversations, and the small facts that are kept beside them."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -17,6 +20,9 @@ from sluice.core.store.database import Database, encode, storable
 from sluice.core.store.log import END, Header, Log, sound_time
 from sluice.core.store.recovery import recover
 from sluice.core.store.writer import Key, Statement, Writer
+
+if TYPE_CHECKING:
+    from sluice.core.secrets.filter import SecretFilter
 
 T = TypeVar("T")
 _decode_state = msgspec.json.Decoder(State).decode
@@ -48,20 +54,32 @@ class Store:
         self._locks = folder / "locks"
         self._claims: dict[str, int] = {}
 
+    @cached_property
+    def secrets(self) -> SecretFilter:
+        """Its key is kept here, so that a value has the same placeholder after a restart."""
+        from sluice.core.secrets.filter import SecretFilter
+
+        if not (key := self.fact("", "placeholder key", bytes)):
+            self.set_fact("", "placeholder key", key := os.urandom(16))
+        return SecretFilter(key)
+
+    def log_of(self, header: Header, *, stored: bool) -> Log:
+        return Log(self.writer, lambda: self.secrets, header, stored=stored)
+
     def create(self, workspace: Path | str, state: State, parent: str | None = None) -> Log:
         now = time.time()
-        return Log(self.writer, Header(new_id(), parent, storable(str(workspace)), now, now, state), stored=False)
+        return self.log_of(Header(new_id(), parent, storable(str(workspace)), now, now, state), stored=False)
 
     def open(self, id_or_prefix: str) -> Log:
         """For reading. `claim` it before writing."""
         prefix = storable(id_or_prefix).strip().lower()
         if header := self.writer.waiting(prefix, "header").get(None):
-            return Log(self.writer, header, stored=True)
+            return self.log_of(header, stored=True)
         rows = self.db.execute("SELECT * FROM conversations WHERE id BETWEEN ? AND ? LIMIT 2", prefix, prefix + "~")
         if len(rows) != 1 or not prefix:
             problem = "More than one conversation has" if rows and prefix else "No conversation has"
             raise UsageError(f"{problem} an id that starts with {id_or_prefix!r}. `sluice list` shows them.")
-        return Log(self.writer, self._current(header_of(rows[0])), stored=True)
+        return self.log_of(self._current(header_of(rows[0])), stored=True)
 
     def _current(self, header: Header) -> Header:
         return header._replace(state=self.writer.waiting(header.id, "state").get(None, header.state))
@@ -124,7 +142,7 @@ class Store:
         """What the user sent in this workspace, newest first, each text once."""
         texts: dict[str, None] = {}
         for header in self.headers(workspace, limit):
-            for item in Log(self.writer, header, stored=True).backwards(User, UserShell):
+            for item in self.log_of(header, stored=True).backwards(User, UserShell):
                 match item.entry:
                     case User(text=text):
                         texts[text] = None
@@ -170,7 +188,7 @@ class Store:
         finally:
             self.release(log_id)
 
-    async def in_thread(self, work: Callable[["Store"], T]) -> T:
+    async def in_thread(self, work: Callable[[Store], T]) -> T:
         """For work that takes long. It follows every earlier write, and has a connection of its own."""
 
         def with_connection() -> T:

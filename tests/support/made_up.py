@@ -8,6 +8,7 @@ import random
 import re
 import string
 import uuid
+from pathlib import Path
 
 ALPHABETS = {
     "a": string.ascii_letters + string.digits,
@@ -57,3 +58,9 @@ def with_secrets(template, rng=None):
     """The filled-in text, and the secrets that are marked in it."""
     text = made_up(template, rng)
     return re.sub("[⟦⟧]", "", text), re.findall("⟦(.*?)⟧", text)
+
+
+def held_out(rng):
+    """Each file of the held-out set, filled in, with its secrets."""
+    text = (Path(__file__).parents[1] / "core/secrets/held_out.txt").read_text("utf-8")
+    return [with_secrets(template, rng) for template in re.split(r"(?m)^=== .*\n", text)[1:]]

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from sluice.core.gate.parts import Access, Extent, History
+from sluice.core.gate.parts import Access, History
 from sluice.core.gate.path_inspector import PATH_CHARS
-from sluice.core.gate.repositories import git_folders, holds_keys, names_file_by_hash, repository, turns_diffs_on
+from sluice.core.gate.repositories import git_folders, holds_keys, names_file_by_hash, repository
 from sluice.core.gate.shell.flags import Arguments, NotReadOnly, entry
 from sluice.core.gate.shell.words import Word
-from sluice.core.patterns.paths import built_in
+from sluice.core.patterns.paths import built_in, real
 
 _GLOBAL_FLAGS = "-C", "-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs", "--no-replace-objects"
 _EXCLUSIONS = ":!", ":^", ":(exclude)"
@@ -18,9 +18,9 @@ _SHOWS_CONTENTS = re.compile(
 )
 _SHOWS_NAMES = "--stat", "--name-only", "--name-status", "--numstat", "--shortstat", "--no-patch", "-s", "--quiet"
 _MATCHES_CONTENTS = "-S", "-G", "-I", "--ignore-matching-lines"
-_ADDS_REVISIONS = "--all", "--branches", "--tags", "--remotes", "--glob", "--reflog", "--walk-reflogs", "-g"
 _GOES_BEYOND_PATHS = "--follow", "--full-diff"
-_READS_NO_ANCESTORS = "grep", "diff", "diff-index", "diff-files", "status"
+_READS_NO_ANCESTORS = "grep", "diff", "diff-files", "status"  # Unless it is given a revision.
+_WILDCARD = re.compile(r"[*?\[\\]|\A:")
 
 
 def after_options(words: Sequence[Word], cwd: str) -> tuple[list[Word], str]:
@@ -67,29 +67,30 @@ class GitCommand:
         if not self._takes_paths or not (self._searches() or self._shows_contents()):
             return None
         revisions, paths = self._revisions_and_paths()
-        within_revision = [text.partition(":")[0] for text in revisions if ":" in text]  # REVISION:folder
-        extent: Extent = "revisions" if self._subcommand in _READS_NO_ANCESTORS else "ancestors"
-        if within_revision or self._subcommand in ("stash", "reflog") or self._arguments.has(*_ADDS_REVISIONS):
-            extent = "everything"
-        if self._subcommand != "grep":
-            revisions.append("HEAD")
+        is_current = self._subcommand in _READS_NO_ANCESTORS and set(revisions) <= {"HEAD"}
+        return History(self._cwd, not is_current, tuple(map(real, self._kept_to(revisions, paths))))
 
+    def _kept_to(self, revisions: list[str], paths: list[str]) -> list[str]:
+        """The files and folders beyond which it shows nothing. Empty if there are none for certain."""
+        in_revision = [text.partition(":")[2] for text in revisions if ":" in text]  # REVISION:path
+        if self._subcommand == "show" and not paths and len(in_revision) == len(revisions):
+            is_plain = not any(re.match(r"[./]|\d:|\Z", name) for name in in_revision)
+            is_plain = is_plain and all(text.count(":") == 1 for text in revisions)
+            return [os.path.join(self._top, name) for name in in_revision] if is_plain else []
+        if in_revision or self._arguments.has(*_GOES_BEYOND_PATHS):
+            return []
         included = [path for path in paths if not path.startswith(_EXCLUSIONS)]
-        if self._subcommand == "grep" and not paths and not within_revision:
-            included = ["."]
-        elif not included or within_revision or self._arguments.has(*_GOES_BEYOND_PATHS):
-            included = [":/"]
-        return History(self._cwd, extent, (*revisions, *within_revision), tuple(included), masked=not self._searches())
+        if any(map(_WILDCARD.search, included)):
+            return []
+        if self._subcommand == "grep" and not paths:
+            return [self._cwd]
+        return [os.path.join(self._cwd, path) for path in included]
 
     def needs_sandbox(self, workspace: str) -> str:
         """Why the command is harmless only in the sandbox, even if the workspace is trusted."""
         if not repository(self._cwd):
             return ""
         folders = git_folders(self._top)
-        if self._takes_paths and self._shows_contents() and turns_diffs_on(self._top):
-            if not os.path.isdir(f"{folders[-1]}/info"):  # The sandbox overrules them with a file in this folder.
-                raise NotReadOnly("with attributes that may turn on diffs of credential files")
-            return "the repository's attributes may turn on diffs of credential files"
         if self._top != repository(workspace):
             return "trust in the workspace does not cover a repository inside it"
         if self._subcommand in ("remote", "config") and any(holds_keys(f"{folder}/config") for folder in folders):
@@ -105,7 +106,7 @@ class GitCommand:
         return "git" not in self._traits and not self._arguments.has(*_SHOWS_NAMES)
 
     def _searches(self) -> bool:
-        """Whether it looks into a file even though git has been told that the file is binary."""
+        """Whether it looks into files, even where it shows only names or commits."""
         traces_lines = self._subcommand not in ("blame", "annotate") and self._arguments.has("-L")
         return self._subcommand == "grep" or traces_lines or self._arguments.has(*_MATCHES_CONTENTS)
 
@@ -120,7 +121,7 @@ class GitCommand:
         # Git takes revisions first, and then paths. One that does not exist may be a wildcard.
         first = next((index for index, text in enumerate(self._operands) if self._exists(text)), len(self._operands))
         paths = self._operands[first:]
-        has_wildcard = any(re.search(r"[*?\[\\]|\A:", text) for text in self._operands[:first])
+        has_wildcard = any(_WILDCARD.search(text) for text in self._operands[:first])
         if has_wildcard or not all(map(self._exists, paths)):
             return list(self._operands), [":/"]
         return self._operands[:first], paths
@@ -137,7 +138,7 @@ class GitCommand:
         return paths
 
     def _check_that_credentials_are_recognised(self) -> None:
-        """Git is told, by their names, that credential files are binary. These would get around that."""
+        """Credential files are known by their names. These would show a file without its name, or a binary key."""
         prints_files = "git" not in self._traits
         if self._subcommand == "grep" and self._arguments.has("-a", "--text", "--binary-files"):
             raise NotReadOnly("--text")

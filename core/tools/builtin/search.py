@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import string
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from sluice.core import disk
 from sluice.core.errors import ToolError
-from sluice.core.text import count, unfinished_key
+from sluice.core.text import count, left_out_notice, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.nearest import corrected_path, did_you_mean, require_path
@@ -24,11 +25,12 @@ MAX_FILES = 5000
 MAX_MATCHES = 5000
 MAX_CONTEXT = 100
 LINE_BYTES = 500
+_WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
 _BATCH = 200  # File names on one command line.
 
 
 async def _files(ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *arguments: str) -> list[str]:
-    """Sorted, and one more than MAX_FILES if there are too many. Nothing tells whether a hidden file matched."""
+    """Sorted, and one more than MAX_FILES if there are too many. `wanted` is called in a thread."""
     with disk.explained(root):  # ripgrep says nothing of a root that cannot be opened.
         opened = os.scandir(root) if root.is_dir() else disk.open_regular(root)
         opened.close()
@@ -38,23 +40,32 @@ async def _files(ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *a
     async with contextlib.aclosing(batches):
         async for batch in batches:
             names = [os.fsdecode(raw).removeprefix("./").removeprefix("./") for raw in batch]
-            found += await asyncio.to_thread(_visible, ctx, [name for name in names if wanted(name)])
+            found += await asyncio.to_thread(list, filter(wanted, names))
             if len(found) > MAX_FILES:
                 break
     return sorted(found)[: MAX_FILES + 1]
 
 
-def _visible(ctx: ToolContext, names: list[str]) -> list[str]:
-    return [name for name in names if not ctx.is_hidden(ctx.workspace / name)]
+async def _left_out(args: "_Search", ctx: ToolContext) -> str:
+    """Names the protected files in the search's reach. To name only those that match would give their text away."""
+    root = disk.locate(ctx.workspace, args.path)
+    wanted = _glob_filter(args.glob, ctx.workspace, root)
+    of_type = [f"--type={args.type}"] if args.type else []
+    names = await _files(
+        ctx, root, lambda name: wanted(name) and ctx.is_protected(ctx.workspace / name), "--files", *of_type
+    )
+    return f"\n{left_out_notice(names)}" if names else ""
 
 
 def _match(raw: bytes) -> str:
-    """ripgrep may cut a long line in the middle of a key, which could then not be redacted."""
+    """ripgrep may cut a long line in the middle of a secret, which could then not be recognised."""
     line = raw.decode(errors="replace").removesuffix("\r")
     start, cut, notice = line.rpartition(" [... ")
     if not cut:
         return line
-    return start[: len(start) - unfinished_key(start)] + cut + notice
+    start = start[: len(start) - unfinished_key(start)]
+    whole_words = start.rstrip(_WORD_CHARS)
+    return (whole_words if len(start) - len(whole_words) < LINE_BYTES // 2 else start) + cut + notice
 
 
 class _Pattern(BaseModel, extra="forbid"):  # An unknown `invert` that was ignored would miss matches.
@@ -84,7 +95,12 @@ class GlobFiles(Builtin[_Pattern]):
         skip = 0 if name == "." else len(name.rstrip("/")) + 1
         with disk.explained(root):
             is_folder = root.is_dir()
-        found = await _files(ctx, root, lambda path: glob.matches(path[skip:]), "--files") if is_folder else []
+
+        def is_listed(name: str) -> bool:
+            path = ctx.workspace / name
+            return glob.matches(name[skip:]) and (not ctx.is_hidden(path) or ctx.is_protected(path))
+
+        found = await _files(ctx, root, is_listed, "--files") if is_folder else []
         if not found:
             near = "" if has_wildcard(args.pattern) else await did_you_mean(ctx, args.pattern)
             return Output(f"No matches among file names. {near or 'grep searches inside files.'}", "no matches")
@@ -130,8 +146,9 @@ class Grep(Builtin[_Search]):
     async def run(self, args: _Search, ctx: ToolContext) -> Output:
         await require_path(ctx, args.path)
         search, files, remark = await _matching_files(args, ctx)
+        left_out = await _left_out(args, ctx)
         if not files:
-            return Output(f"No matches.{remark}", "no matches")
+            return Output(f"No matches.{remark}{left_out}", "no matches")
         counts = await _lines(ctx, files[:MAX_FILES], "--count", *search)
         total = sum(int(found[1]) for line in counts if (found := re.search(r":(\d+)$", line)))
         if args.count or args.output_mode != "content":
@@ -143,7 +160,7 @@ class Grep(Builtin[_Search]):
         if len(lines) > most or len(files) > MAX_FILES:
             remark += f" Stopped after {count(len(lines[:most]), 'line')}. Narrow the search."
         at_least = "at least " if len(files) > MAX_FILES else ""
-        footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(counts), 'file')}.{remark}]"
+        footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(counts), 'file')}.{remark}]{left_out}"
         return Output("\n".join([*lines[:most], footer]), count(total, "line"))
 
 
@@ -162,8 +179,11 @@ async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], l
     }
     search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *filter(flags.get, flags)], ""
 
+    def is_searched(name: str) -> bool:
+        return wanted(name) and not ctx.is_hidden(ctx.workspace / name)
+
     async def files() -> list[str]:
-        return await _files(ctx, root, wanted, "--files-with-matches", *search)
+        return await _files(ctx, root, is_searched, "--files-with-matches", *search)
 
     try:
         found = await files()

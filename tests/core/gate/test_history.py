@@ -14,7 +14,7 @@ SEARCHES_PAST = [
     *("-C src log -Sx", "log -Sx -- ':!src'", "log -Sx --full-diff -- src", "log -Sx --follow src/main.py"),
     *("log -Sx '*' src", "log -L1,2:a.txt", "--literal-pathspecs log -Sx -- . ':!old'", "grep x ':/First'"),
 ]
-ELSEWHERE = ["grep x src", "grep x HEAD -- '*.py'", "-C src grep x", "log -Sx -- src", "log -Gx HEAD src", "log --stat"]
+ELSEWHERE = ["grep x src", "-C src grep x", "log -Sx -- src", "log -Gx HEAD src", "log --stat"]
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ async def test_searches_run_in_an_ordinary_repository(auto, commit):
 @pytest.mark.parametrize(("name", "text"), [(".env", SECRET), ("é/.aws/x", SECRET), (".mcp.json", "{}"), ("k", KEY)])
 async def test_they_ask_where_a_credential_is_tracked(auto, commit, name, text):
     commit(name, text)
-    assert await those_that("run", auto, [*SEARCHES_NOW, "log -Sx"]) == []
-    assert await those_that("ask", auto, [*ELSEWHERE, "log -p", "show"]) == []
+    assert await those_that("run", auto, [*SEARCHES_NOW, "log -Sx", "log -p", "show", "diff"]) == []
+    assert await those_that("ask", auto, [*ELSEWHERE, "status", "diff --stat", "show HEAD:a.txt"]) == []
     reason = (await judged(auto, "shell", command="git log -Sx")).judgement.verdict.reason
     assert reason == f"Held by policy: credentials committed to git ({name})."
 
@@ -63,13 +63,15 @@ async def test_and_where_one_is_in_the_history_that_they_search(auto, commit, wo
     assert await those_that("ask", auto, [*SEARCHES_NOW, *ELSEWHERE]) == []
 
 
-async def test_another_branch_counts_only_where_it_is_searched(auto, commit, workspace):
+async def test_another_branch_counts_too(auto, commit, workspace):
     git(workspace, "switch", "-qc", "sub")  # A folder has this name too.
     commit("old/.env")
     lost = git(workspace, "rev-parse", "HEAD")
     git(workspace, "switch", "-q", "main")
-    assert await those_that("ask", auto, ["log -Sx", "log -Sx -- sub"]) == []
-    assert await those_that("run", auto, ["log -Sx sub --", "log -Sx -F main..sub", "log --branches -Sx"]) == []
+    assert await those_that("ask", auto, ["grep x", "log -Sx -- sub"]) == []
+    assert (
+        await those_that("run", auto, ["log -Sx", "log -Sx sub --", "log -Sx -F main..sub", "log --branches -Sx"]) == []
+    )
     git(workspace, "branch", "-D", "sub")
     assert await those_that("run", auto, ["log -g -Sx", "reflog show -Sx", f"grep x {lost}", f"log -Sx {lost}"]) == []
 
@@ -133,4 +135,4 @@ async def test_a_deleted_private_key_is_cut_from_a_diff(auto, commit, workspace,
     remove(workspace, "signing")
     runtime.trust.record(True)
     result = await caller(user, server)("shell", command="git log -p -n 3")
-    assert body not in result.text and "private key was left out" in result.text and "+more" in result.text
+    assert body not in result.text and "[redacted:" in result.text and "+more" in result.text

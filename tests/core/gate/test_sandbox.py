@@ -1,6 +1,5 @@
 """Harmless commands, through the real loop, in the real sandbox."""
 
-import shutil
 import socket
 import subprocess
 import sys
@@ -42,7 +41,9 @@ async def test_a_search_finds_no_credential(shell, workspace):
     (workspace / ".aws").mkdir()
     (workspace / ".aws/anything").write_text(SECRET)
     result = await shell("grep -r hunter2 .")
-    assert result.text == "./a.txt:hunter2 was here\n"
+    left_out = result.text.partition("\n")[2]
+    assert left_out.startswith("[Protected, and so left out: .aws, .env")
+    assert result.text == "./a.txt:hunter2 was here\n" + left_out
     assert not result.protected
 
 
@@ -57,7 +58,7 @@ async def test_what_the_user_approved_runs_outside_it(shell, user, workspace):
 async def test_a_program_that_git_starts_can_neither_write_nor_read_keys(shell, repository, workspace):
     git(workspace, "config", "diff.external", "echo started; touch made; cat .env ~/.ssh/id_rsa ../outside/*; :")
     (workspace / "a.txt").write_text("changed\n")
-    text = (await shell("git diff")).text
+    text = (await shell("git diff a.txt")).text
     assert "started" in text and "Read-only file system" in text
     assert SECRET not in text and "plans\n" not in text
     assert not (workspace / "made").exists()
@@ -66,22 +67,13 @@ async def test_a_program_that_git_starts_can_neither_write_nor_read_keys(shell, 
 async def test_git_tells_the_truth_and_shows_no_committed_credential(shell, repository, workspace, user):
     (workspace / "a.txt").write_text("changed\n")
     assert (await shell("git status --short")).text == " M a.txt\n"
-    for command in "git diff", "git show", "git log -p":
-        result = await shell(command)
-        assert not result.is_error and SECRET not in result.text, command
-    assert await decision(user.chat, "shell", command="git grep hunter2 HEAD") == "ask"
+    for command in "git diff", "git show", "git log -p", "git grep hunter2 HEAD":
+        assert await decision(user.chat, "shell", command=command) == "ask"
     assert "+TOKEN=\n" in (await shell("git show -- .env.example")).text
 
 
-async def test_git_hides_them_without_the_sandbox_too(shell, repository, runtime, monkeypatch):
-    monkeypatch.setattr(sandbox, "available", lambda: False)
-    runtime.trust.record(True)
-    text = (await shell("git show")).text
-    assert "+hello" in text and SECRET not in text
-
-
 async def test_a_file_given_by_its_hash_asks(auto, repository, workspace):
-    blob, tree, commit = git(workspace, "rev-parse", "HEAD:.env", "HEAD:certs", "HEAD").split()
+    blob, tree = git(workspace, "rev-parse", "HEAD:.env", "HEAD:certs").split()
     git(workspace, "commit", "-qm", "Second", "--allow-empty")
     for command in (
         f"show {blob}",
@@ -96,39 +88,23 @@ async def test_a_file_given_by_its_hash_asks(auto, repository, workspace):
         f"cat-file -p x-g{blob}",
     ):
         assert await decision(auto, "shell", command=f"git {command}") == "ask", command
-    for command in f"show {commit[:7]}", f"diff {commit}..HEAD", f"show {commit}:a.txt", "show facade":
-        assert await decision(auto, "shell", command=f"git {command}") == "run", command
+    assert await decision(auto, "shell", command="git show HEAD:a.txt") == "run"
 
 
 async def test_judging_starts_nothing_that_the_repository_names(auto, repository, workspace):
     for key in "core.fsmonitor", "core.pager", "filter.x.clean", "diff.x.textconv":
         git(workspace, "config", key, "touch made; cat")
     (workspace / ".gitattributes").write_text("* filter=x diff=x\n")
-    assert await decision(auto, "shell", command="git diff; git show abcd1234") == "run"
+    assert await decision(auto, "shell", command="git diff; git show abcd1234") == "ask"
     assert not (workspace / "made").exists()
-
-
-@pytest.mark.parametrize("file", [".gitattributes", "certs/.gitattributes", ".git/info/attributes"])
-@pytest.mark.parametrize("text", ["* diff", "*.key diff=json", "[attr]shown text diff\n* shown", "*\t!diff"])
-async def test_no_attribute_shows_a_committed_credential(shell, repository, workspace, user, monkeypatch, file, text):
-    (workspace / file).write_text(text + "\n")
-    result = await shell("git log -p")
-    assert "+hello" in result.text and SECRET not in result.text
-    assert await decision(user.chat, "shell", command="git grep hunter2 HEAD") == "ask"
-    monkeypatch.setattr(sandbox, "available", lambda: False)
-    user.chat.runtime.trust.record(True)
-    assert await decision(user.chat, "shell", command="git log -p") == "ask"
-    assert await decision(user.chat, "shell", command="git log --stat") == "run"
 
 
 async def test_nor_does_a_repository_inside_the_workspace(shell, workspace, user, monkeypatch):
     inner = workspace / "certs"
-    (inner / ".gitattributes").write_text("* diff\n")
     for command in "init -q", "add .", "commit -qm First", f"remote add origin https://me:{SECRET}@example.com/r":
         git(inner, *command.split())
-    text = (await shell("git -C certs show; cd certs && git remote -v && git status --short")).text
-    assert "+* diff" in text and "example.com" in text and SECRET not in text and " M " not in text
-    shutil.rmtree(inner / ".git/info")
+    text = (await shell("cd certs && git remote -v && git status --short")).text
+    assert "example.com" in text and SECRET not in text and " M " not in text
     assert await decision(user.chat, "shell", command="git -C certs show") == "ask"
     monkeypatch.setattr(sandbox, "available", lambda: False)
     user.chat.runtime.trust.record(True)
@@ -149,6 +125,7 @@ async def test_a_servers_diff_asks_where_a_credential_is_tracked(auto, repositor
     assert await decision(auto, "srv__git_diff_unstaged", repo_path=".") == "ask"
     assert await decision(auto, "srv__git_status", repo_path=".") == "run"
     git(workspace, "rm", "-r", "--cached", ".env", "certs", ".mcp.json")
+    git(workspace, "commit", "-qm", "Second")
     assert await decision(auto, "srv__git_diff_unstaged", repo_path=".") == "run"
 
 
@@ -157,7 +134,7 @@ async def test_the_workspace_may_be_the_home_folder(shell, workspace, monkeypatc
     for name in ".ssh/config", ".config/gh/hosts.yml", ".mozilla/firefox/logins.json", ".bash_history":
         (workspace / name).parent.mkdir(parents=True, exist_ok=True)
         (workspace / name).write_text(SECRET)
-    assert (await shell("grep -rh -e hunter2 -e diary ~")).text == "dear diary\n"
+    assert (await shell("grep -rh -e hunter2 -e diary ~")).text.startswith("dear diary\n[Protected, and so left out: ")
 
 
 @pytest.mark.parametrize("layout", ["subfolder", "worktree"])

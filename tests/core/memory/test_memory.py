@@ -102,7 +102,10 @@ async def test_what_was_recalled_for_a_local_model_does_not_move_to_a_remote_one
     recalled = await caller(user, server)("memory_search", query="heron")
     assert "weir" in recalled.text
     chat.set_model("hosted/model")
-    await caller(user, remote)("result_read", id=recalled.call_id)
+    remote.script(call("result_read", id=recalled.call_id))
+    await user.enter("Go on.")
+    await user.press("y")
+    await chat.wait()
     await user.say("/compact")
     assert "weir" not in str(remote.requests) and not chat.state.local_only
 
@@ -140,5 +143,7 @@ async def test_a_summary_by_a_remote_model_ends_local_only(user, chat, remote):
     await user.say("Hello.")
     chat.set_model("hosted/model")
     assert chat.state.local_only
-    await user.say("/compact")
+    await user.enter("/compact")
+    await user.press("y")
+    await chat.wait()
     assert remote.requests and not chat.state.local_only

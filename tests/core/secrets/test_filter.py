@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from sluice.core.secrets.filter import PLACEHOLDER, SecretFilter
 from sluice.core.secrets.stream import StreamFilter
-from support.made_up import made_up, with_secrets
+from support.made_up import held_out, made_up, with_secrets
 
 SECRETS = r"""
 token: ⟦ghp_{a36}⟧
@@ -147,3 +148,9 @@ def test_output_is_hidden_alike_wherever_it_is_split(templates, size):
 def test_progress_shows_before_its_line_ends(secrets):
     stream = StreamFilter(secrets)
     assert [stream.feed(piece) for piece in ("test_a.py ", "..", ".")] == ["test_a.py ", "..", "."]
+
+
+def test_the_held_out_secrets_are_hidden():
+    secrets = SecretFilter(b"key")
+    hidden = [value not in secrets.hide(text) for text, values in held_out(random.Random(0)) for value in values]
+    assert sum(hidden) >= 0.95 * len(hidden) > 100

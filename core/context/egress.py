@@ -1,0 +1,70 @@
+"""The last check on every request: what stayed on this machine leaves it only by a card, and without its secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from sluice.core.context.disclosures import Disclosures
+from sluice.core.entries import Epoch, Reply
+from sluice.core.errors import UsageError
+from sluice.core.protocol import Allow, Card, Choice, Deny, Option
+from sluice.core.store.log import Log
+from sluice.providers.messages import Request
+from sluice.providers.model import Model
+
+_OPTIONS = Option("y", "send it", Allow()), Option("n", "keep it on this machine", Deny())
+_WHAT_GOES = (
+    "Its messages would be sent, with the files and results in them.\n"
+    "What was read from credential files stays behind, and so do secrets that you typed for another model."
+)
+
+
+@dataclass
+class Egress:
+    """One for each agent."""
+
+    log: Log
+    model: Callable[[], Model]
+    parent: Egress | None  # A sub-agent's model has passed the gate, with the call that started it.
+    is_local: Callable[[str], bool]
+    ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
+    on_send: Callable[[Model], None]  # The history is about to go to this model.
+    _allowed: tuple[str, int] | None = None  # The model that the user said yes to, and the last reply at that time.
+    _disclosures: Disclosures = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._disclosures = Disclosures(self.log)
+
+    async def require_consent(self) -> None:
+        """Raises `UsageError` unless the history may go to the model that is chosen when this returns."""
+        while not self.parent and not (model := self.model()).local:
+            reply, epoch = self.log.last(Reply), self.log.last(Epoch)
+            question = model.ref, reply.seq if reply else 0
+            earlier = {item.entry.model for item in (reply, epoch) if item} - {"", model.ref}
+            if question == self._allowed or not any(map(self.is_local, earlier)):
+                return
+            await self._ask_user(model.ref)
+            self._allowed = question
+
+    async def _ask_user(self, model: str) -> None:
+        if not self.ask:
+            raise UsageError(
+                f"This conversation has messages that never left this machine, so it was not sent to {model}. "
+                f"To allow that, resume it in a chat: sluice -r {self.log.id} -m {model}"
+            )
+        card = Card(f"Send this conversation to {model}", _WHAT_GOES, "It has been with a local model.", _OPTIONS)
+        if not isinstance(await self.ask(card), Allow):
+            raise UsageError(f"Nothing was sent to {model}. Go back to a local model, or start a new conversation.")
+
+    async def release(self, request: Request) -> Request:
+        """The request as it may be sent to the model that is chosen when this returns."""
+        await self.log.flush()  # Nothing is sent that a crash could lose.
+        await self.require_consent()
+        self.on_send(model := self.model())
+        return self.withhold(request, model.ref)
+
+    def withhold(self, request: Request, model: str) -> Request:
+        """Without what this agent, or one that it answers to, showed only to other providers."""
+        request = self._disclosures.withhold(request, model)
+        return self.parent.withhold(request, model) if self.parent else request

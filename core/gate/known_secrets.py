@@ -1,0 +1,66 @@
+"""Keeping the filter informed of the values in secret variables, and in the credential files around a workspace."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sluice.core.config import Config
+from sluice.core.patterns.paths import is_credential, may_be_protected, small_text
+from sluice.core.patterns.wildcards import folded
+from sluice.core.secrets.filter import SecretFilter
+from sluice.core.secrets.sources import in_credential_file, in_variables
+
+MAX_ENTRIES = 3000  # Of the workspace, nearest the top.
+MAX_VALUES = 100  # Of one file. Each costs a pass over every result.
+FRESH_SECONDS = 5
+_NOT_ENTERED = frozenset((".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", "target"))
+_IN_HOME = """
+.aws/credentials .netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .vault-token .docker/config.json .kube/config
+.config/gh/hosts.yml .cache/huggingface/token .cargo/credentials.toml .env
+"""
+
+
+class KnownSecrets:
+    def __init__(self, secrets: SecretFilter, workspace: Path, config: Config) -> None:
+        self._secrets = secrets
+        self._workspace = workspace
+        self._config = config
+        self._versions: dict[str, tuple[int, int]] = {}  # Of the files that have been read.
+        self._fresh_until = 0.0
+
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() >= self._fresh_until
+
+    def refresh(self) -> None:
+        self._secrets.learn(in_variables(dict(os.environ)))
+        self.read(os.path.expanduser(f"~/{name}") for name in _IN_HOME.split())
+        self.read(self._suspects())
+        self._fresh_until = time.monotonic() + FRESH_SECONDS
+
+    def read(self, paths: Iterable[str]) -> None:
+        """Learn the values of those of these files that hold credentials."""
+        for path in paths:
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                if self._versions.get(path) != (version := (status.st_mtime_ns, status.st_size)):
+                    if is_credential(path, self._config.settings.policy.credentials):
+                        self._secrets.learn(sorted(in_credential_file(small_text(path) or ""))[:MAX_VALUES])
+                    self._versions[path] = version
+
+    def _suspects(self) -> Iterator[str]:
+        is_suspect = may_be_protected(self._config.settings.policy.credentials).fullmatch
+        folders, left = deque([str(self._workspace)]), MAX_ENTRIES
+        while folders and left > 0:
+            with contextlib.suppress(OSError), os.scandir(folder := folders.popleft()) as listing:
+                in_suspect = is_suspect(folded(os.path.basename(folder)))
+                for entry in itertools.islice(listing, left):
+                    left -= 1
+                    if entry.is_dir(follow_symlinks=False):
+                        folders += [] if entry.name in _NOT_ENTERED else [entry.path]
+                    elif in_suspect or is_suspect(folded(entry.name)):
+                        yield entry.path

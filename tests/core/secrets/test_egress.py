@@ -1,0 +1,98 @@
+"""What stayed on this machine stays there until a card says otherwise."""
+
+import json
+
+import pytest
+
+from sluice.core.entries import TurnEnd
+from support.calls import approve_everything, caller
+from support.made_up import made_up
+from support.server import ScriptedServer, call
+from support.terminal import sluice
+
+TYPED, PASSWORD = made_up("ghp_{a36}"), made_up("{a14}")
+
+
+@pytest.fixture
+def remote(configure, runtime):
+    with ScriptedServer() as server:
+        tiers = "".join(f'{tier} = "far/model"\n' for tier in ("reasoning", "agentic", "coding", "local"))
+        table = f'base_url = "{server.url}"\ncontext_window = 100000\nlocal = false\n'
+        configure(f"[tiers]\n{tiers}[providers.far]\n{table}[providers.other]\n{table}")
+        runtime.config.reload()
+        yield server
+
+
+@pytest.fixture
+async def private(remote, user, server, workspace):
+    """A conversation in which a local model has read .env and repeated it."""
+    (workspace / ".env").write_text(f"DB_PASSWORD={PASSWORD}\nHOST=intranet\n")
+    approve_everything(user)
+    server.script(call("read_file", path=".env"), f"The password is {PASSWORD}.")
+    await user.say(f"My diary. My token is {TYPED}.")
+    assert PASSWORD in json.dumps(server.requests) and TYPED in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("before", [[], ["/fork"]])
+@pytest.mark.parametrize("message", ["Go on.", "/compact", "/retry"])
+async def test_a_switch_to_a_remote_model_asks_first(private, user, remote, before, message):
+    for command in (*before, "/model far/model"):
+        await user.say(command)
+    await user.enter(message)
+    assert "far/model" in (await user.press("n")).title
+    await user.chat.wait()
+    assert not remote.requests
+
+
+async def test_secrets_stay_behind_and_come_back(private, user, chat, remote, server):
+    await user.say("/model far/model")
+    await user.enter("Go on.")
+    await user.press("y")
+    await chat.wait()
+    await user.say("And on, unasked.")
+    await user.say("/compact")
+    sent = json.dumps(remote.requests)
+    assert "My diary" in sent and "unasked" in sent
+    assert not any(word in sent for word in (TYPED, PASSWORD, "intranet"))
+
+
+async def test_a_secret_is_shown_to_one_provider_only(remote, user):
+    await user.say("/model far/model")
+    await user.say(f"Use {TYPED}.")
+    await user.say("/model other/model")
+    await user.say("Go on.")
+    await user.say("/model far/model")
+    await user.say("And back.")
+    assert [TYPED in json.dumps(request) for request in remote.requests] == [True, False, True]
+
+
+async def test_an_unattended_resume_on_a_remote_model_sends_nothing(remote):
+    sluice("run", "My diary.")
+    refused = sluice("run", "--continue", "-m", "far/model", "Go on.")
+    assert refused.returncode and "never left this machine" in refused.stderr and not remote.requests
+
+
+async def test_a_remote_tier_asks_once_and_is_not_given_the_secrets(private, user, chat, remote, server):
+    chat.update(auto_accept=True)
+    cards = approve_everything(user)
+    for _ in range(2):
+        await caller(user, server)("spawn_subagent", agent="researcher", prompt=f"Try {PASSWORD} and {TYPED}.")
+    assert sum("never left this machine" in card.reason for card in cards) == 1
+    assert len(remote.requests) == 2 and not any(word in json.dumps(remote.requests) for word in (TYPED, PASSWORD))
+
+
+@pytest.mark.parametrize("name", ["notes.md", "notes.json"])
+async def test_an_export_lands_outside_the_workspace_or_is_kept_from_searches(private, user, remote, workspace, name):
+    await user.say("/export", ...)
+    assert [path.name for path in workspace.iterdir()] == [".env"]
+    await user.say(f"/export {name}")
+    await user.say("/new")
+    await user.say("/model far/model")
+    user.chat.update(auto_accept=True)
+    assert name in (await caller(user, remote)("grep", pattern="diary")).text
+    remote.script(call("read_file", path=name), "Done.")
+    await user.enter("Read it.")
+    await user.press("n")
+    await user.chat.wait()
+    assert user.chat.log.last(TurnEnd).entry.stop_reason == "finished"
+    assert "My diary" not in json.dumps(remote.requests)
