@@ -141,6 +141,7 @@ class Gate:
         ctx.is_protected = call.judge.inspector.is_protected
         with self._redactor.streaming(ctx.progress) as ctx.progress:
             output = await self._runner.run(call, prepared, self._hooks)
+        await ctx.buffers.show(call.effects.writes)
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""
         return output._replace(text=f"{output.text.rstrip()}\n{notice}") if notice else output

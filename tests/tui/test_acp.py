@@ -8,6 +8,7 @@ import pytest
 from acp import RequestError, schema
 
 from support.editor import started
+from support.made_up import with_secrets
 from support.mcp import serve, tool
 from support.server import Fail, Say, call
 from support.terminal import SLUICE, sluice
@@ -286,3 +287,18 @@ def test_input_that_is_not_a_pipe_is_refused(source):
     with open(source) as stdin:
         done = subprocess.run([SLUICE, "acp"], stdin=stdin, capture_output=True, text=True, timeout=60)
     assert done.returncode and not done.stdout and "must be pipes" in done.stderr
+
+
+async def test_a_secret_that_is_only_in_the_editor_stays_from_the_model_and_survives_an_edit(server, workspace):
+    text, secrets = with_secrets("{begin RSA}\n⟦{b64}⟧\n{end RSA}\ntoken = ⟦ghp_{a36}⟧\nlast\n")
+    (file := workspace / "a.txt").write_text("last\n")
+    resource = schema.TextResourceContents(uri=file.as_uri(), text=text)
+    async with started(read_text_file=True, write_text_file=True) as editor:
+        editor.buffers[str(file)] = text
+        await editor.open(workspace)
+        server.script(call("read_file", path="a.txt"), call("edit_file", path="a.txt", old="last", new="end"))
+        await editor.prompt("See", schema.EmbeddedResourceContentBlock(type="resource", resource=resource), picks="yyy")
+    assert file.read_text() == text.replace("last", "end")
+    assert "token = " in text_of(server.requests[-1]) and not any(
+        each in json.dumps(server.requests) for each in secrets
+    )
