@@ -84,13 +84,13 @@ class Prompt:
     def system(self, tools: Sequence[ToolSpec], window: int) -> str:
         if self.is_plain:
             return self.instructions().strip()
-        prompt = "\n".join(filter(None, [self.instructions().strip(), *self._surroundings(tools, window)]))
+        prompt = "\n".join(filter(None, [self.instructions().strip(), *self._environment(tools, window)]))
         for section in self.sections:
             if text := section.text(window):
                 prompt += section.heading + text
         return prompt
 
-    def _surroundings(self, tools: Sequence[ToolSpec], window: int) -> Iterator[str]:
+    def _environment(self, tools: Sequence[ToolSpec], window: int) -> Iterator[str]:
         if map_tokens := self.toolbox.profile().map_tokens:
             yield DATE.text()  # A small model would answer a note that stood beside the request.
             if files := self.workspace_map(min(map_tokens, window // 20)):

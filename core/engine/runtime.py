@@ -68,10 +68,12 @@ class Runtime:
 
         `lenient` is for a command that must work with broken settings.
         """
-        self.workspace = Path(workspace).resolve()
+        self.workspace = Path(workspace).expanduser().resolve()
+        if not self.workspace.is_dir():
+            raise UsageError(f"The workspace {self.workspace} is not a folder.")
         self.home = home or Home.find()
         self.capabilities = capabilities
-        self.allow = tuple(allow)
+        self.allow = (allow,) if isinstance(allow, str) else tuple(allow)
         self._servers = dict(servers)
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}
@@ -294,11 +296,11 @@ class Runtime:
 
         return (to_json if format == "json" else to_markdown)(self.store, open_whole(self.store, id_or_prefix))
 
-    def import_file(self, path: Path) -> str:
+    def import_file(self, path: Path | str) -> str:
         """Add a conversation that was exported as JSON. Returns its id."""
         from sluice.core.store.exchange import from_json
 
-        return from_json(self.store, path)
+        return from_json(self.store, Path(path))
 
     def add_tool(self, function: Callable[..., object], *, read_only: bool = False) -> None:
         """Offer a function to the models of every conversation. Auto-accept covers it only if it is `read_only`."""
@@ -373,6 +375,7 @@ class Runtime:
             await self._flush_store()
             self.unsaved = self.store.unsaved_text()
             self.store.close()
+        self.conversations.clear()
 
     async def _flush_store(self) -> None:
         if "store" in vars(self):

@@ -246,3 +246,15 @@ async def test_a_plan_is_started_from_the_stream(chat, server):
     await results(chat, Allow())
     await chat.settle()
     assert not chat.state.plan and chat.log.last(api.Reply).entry.message.text == "The work."
+
+
+async def test_a_runtime_takes_paths_as_text_and_refuses_what_is_missing_or_closed(configure, workspace):
+    with pytest.raises(UsageError, match="not a folder"):
+        api.Runtime(workspace / "missing")
+    async with api.Runtime("~", allow="shell(ls)") as runtime:
+        assert (runtime.workspace, runtime.allow) == (Path.home().resolve(), ("shell(ls)",))
+        await results(chat := runtime.new())
+        Path("chat.json").write_text(runtime.export(chat.id, "json"))
+        assert runtime.open(runtime.import_file("chat.json")).state.title == "Go"
+    with pytest.raises(UsageError, match="closed"):
+        await results(chat)

@@ -20,7 +20,8 @@ async def picture(scene, theme, size):
         os.environ["HOME"] = folder = os.path.realpath(folder)
         home = Home.under(Path(folder))
         home.settings_file.write_text(f'model = "llamacpp/qwen3-8b"\ntheme = "{theme}"\n')
-        async with Runtime(Path(folder, "ledger"), home) as runtime, staged(scene, runtime.new(), size) as screen:
+        (workspace := Path(folder, "ledger")).mkdir()
+        async with Runtime(workspace, home) as runtime, staged(scene, runtime.new(), size) as screen:
             return await screen.svg()
 
 

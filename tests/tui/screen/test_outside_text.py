@@ -46,7 +46,8 @@ UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\u
 
 
 async def show_everywhere(text, workspace, home):
-    async with Runtime(workspace / text.replace("\0", "")[:20].replace("/", ""), home) as runtime:
+    (folder := workspace / text.replace("\0", "")[:20].replace("/", "")).mkdir(exist_ok=True)
+    async with Runtime(folder, home) as runtime:
         chat = runtime.new()
         async with on_screen(chat, size=(60, 40), greeted=False) as screen:
 
