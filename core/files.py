@@ -10,26 +10,40 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from sluice.core.decoding import encoding_of, shown, text_of
 from sluice.core.errors import UsageError
 
 T = TypeVar("T")
 FILE_BYTES = 16 * 2**20
 
 
-def read_text(path: Path, limit: int = FILE_BYTES, *, optional: bool = False) -> str:
-    """An `optional` file that does not exist is empty."""
+def _read_bytes(path: Path, limit: int, *, optional: bool = False) -> bytes:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as file:
             # A pipe or a device has no size, and may have no end.
-            if (size := path.stat().st_size) > limit or len(text := file.read(-1 if size else limit + 1)) > limit:
+            if (size := path.stat().st_size) > limit or len(data := file.read(-1 if size else limit + 1)) > limit:
                 raise UsageError(f"{path} is larger than {limit // 2**20:,} MiB, the most that Sluice reads.")
-            return text
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+            return data
     except OSError as error:
         if optional and isinstance(error, FileNotFoundError):
-            return ""
+            return b""
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def read_text(path: Path, limit: int = FILE_BYTES, *, optional: bool = False) -> str:
+    """For files in which each character counts, so none is guessed. An `optional` one that does not exist is empty."""
+    mark, codec = encoding_of(data := _read_bytes(path, limit, optional=optional))
+    try:
+        return shown(data[len(mark) :].decode(codec))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_prose(path: Path, limit: int) -> str:
+    """For words to a model, which are read as `read_file` would read them."""
+    if "\0" in (text := text_of(_read_bytes(path, limit))):
+        raise UsageError(f"{path} is not text. Save it as UTF-8.")
+    return text
 
 
 def _lookalike(text: str, problem: str) -> str:

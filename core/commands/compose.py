@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sluice.core import disk
+from sluice.core.decoding import text_of
 from sluice.core.diff import count_lines
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
@@ -15,7 +16,6 @@ from sluice.core.errors import ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
-from sluice.core.tools.builtin.document import text_of
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
 
 FILE_BYTES = 16 * 2**20

@@ -32,7 +32,8 @@ def split_arguments(text: str) -> list[str]:
 def _filled(skill: Skill, argument: str) -> str:
     """Numbered placeholders are Claude Code's. Its files count from `$0` now, and counted from `$1` before."""
     text, words = skill.instructions(), split_arguments(argument)
-    takes_numbers, first = ".claude" in skill.path.parts, 0 if "$0" in text else 1
+    takes_numbers = ".claude" in skill.path.parts
+    first = 0 if any(match[0] == "$0" for match in _PLACEHOLDER.finditer(text)) else 1
 
     def value(match: re.Match[str]) -> str:
         if match[0] == "$ARGUMENTS":

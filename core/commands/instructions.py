@@ -21,11 +21,12 @@ Then give, in under 60 lines: what the project is; the exact commands to build, 
 where things are; and the conventions and traps that the code does not make plain.
 Say only what you have seen. If {NAME} exists, improve it and keep what still holds. Keep what CLAUDE.md says too, \
 as {NAME} takes its place."""
+_COPILOT = ".github/copilot-instructions.md"
 _NOT_READ = {  # Other programs' files that a user might expect to count.
     ".claude/settings.json": "Its permissions and hooks are Claude Code's. Sluice has /rules and [[hooks]].",
     ".claude/agents": "Sluice's agents are defined in .sluice/agents.",
     **dict.fromkeys(
-        (".claude/rules", ".cursor/rules", ".cursorrules", ".github/copilot-instructions.md", "GEMINI.md"),
+        ("AGENTS.override.md", "GEMINI.md", ".claude/rules", ".cursor/rules", ".cursorrules", _COPILOT),
         f"Sluice does not read it. /init can merge it into {NAME}.",
     ),
 }

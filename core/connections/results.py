@@ -5,11 +5,11 @@ import contextlib
 import json
 from collections.abc import Iterator
 
+from sluice.core import decoding
 from sluice.core.connections.large_results import LARGE_BYTES, packed_text, repeats
 from sluice.core.connections.secrets import conceal
 from sluice.core.errors import ToolError
 from sluice.core.text import count
-from sluice.core.tools.builtin.document import text_of
 from sluice.core.tools.formats.content import Content, converted
 from sluice.core.tools.schemas import compact
 from sluice.core.tools.tool import Output
@@ -43,9 +43,9 @@ def decoded(encoded: str, name: str) -> Content | None:
         return None
     if content := converted(data, name):
         return content
-    text = text_of(data)
-    is_text = text and "\0" not in text and text.count("\ufffd") < len(text) / 8
-    return Content("text", text) if is_text else None
+    text = decoding.decoded(data)
+    is_text = text and "\0" not in text and decoding.UNDECODED.subn("", text)[1] < len(text) / 8
+    return Content("text", decoding.shown(text)) if is_text else None
 
 
 def _as_text(block: Json, images: list[Image]) -> str:

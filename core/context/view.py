@@ -101,9 +101,9 @@ class View:
         self._unanswered: dict[str, list[PromptPart]] = {}  # By call id, which a model may use twice in one reply.
         self._edited: dict[str, Json] = {}  # By call id: the arguments that the user gave instead.
         self._result_bytes = result_bytes(epoch.entry.window)
-        self._cleared_through = max((marker.entry.through for marker in markers), default=0)
+        self.cleared_through = max((marker.entry.through for marker in markers), default=0)
         entries = list(entries)
-        old = (item for item in entries if item.seq <= self._cleared_through)
+        old = (item for item in entries if item.seq <= self.cleared_through)
         topics = {item.entry.topic: item.seq for item in old if isinstance(item.entry, Result) and item.entry.topic}
         self._never_cleared = set(topics.values())  # The latest result on each topic.
 
@@ -244,7 +244,7 @@ class View:
         self.gauge.assume(self.weight)
         # Signed thinking is bound to the prompt that it followed.
         message = reply.message if same_prefix else replace(reply.message, replay=None)
-        if seq <= self._cleared_through:
+        if seq <= self.cleared_through:
             message = render.without_long_arguments(message)
         self._unsent, self._epoch_is_unused, self.calls = None, False, message.calls
         self.unread_from = seq if message.calls else seq + 1
@@ -270,7 +270,7 @@ class View:
         message = render.result(seq, result, edited, self._result_bytes, epoch.allowance)
         if message.images:
             self._only_grows = False
-        if seq <= self._cleared_through and seq not in self._never_cleared:
+        if seq <= self.cleared_through and seq not in self._never_cleared:
             message = render.cleared(seq, message)
         weight = weigh(message)
         self.weight += weight - part.weight

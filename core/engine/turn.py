@@ -71,6 +71,7 @@ async def _steps(agent: Agent) -> TurnEnd:
             continue
         if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
             return TurnEnd(reply.stop)
+        agent.files.cleared_through = agent.context.view.cleared_through
         await run_calls(agent, reply.message.calls)
         if agent.context.repeats.stuck:
             return TurnEnd("repeating")

@@ -48,6 +48,6 @@ async def _note_changed_files(call: Call) -> list[str]:
         with contextlib.suppress(ToolError):
             _, digest = await asyncio.to_thread(disk.version, path)
             if ctx.files.digest(path) not in ("", digest):
-                ctx.files.note(path, digest, ctx.log.last_seq)
+                ctx.files.note_change(path, digest, ctx.log.last_seq, ctx.reply_seq)
                 changed.append(disk.label(ctx.workspace, path))
     return changed

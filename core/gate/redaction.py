@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from sluice.core import disk
+from sluice.core.decoding import text_of
 from sluice.core.entries import Result
 from sluice.core.errors import ToolError
 from sluice.core.gate.known_secrets import KnownSecrets
@@ -19,7 +20,6 @@ from sluice.core.gate.path_inspector import CREDENTIALS
 from sluice.core.patterns.paths import small_text
 from sluice.core.secrets.filter import PLACEHOLDER, SecretFilter, merged, parts_of
 from sluice.core.secrets.stream import StreamFilter
-from sluice.core.tools.builtin.document import text_of
 from sluice.core.tools.tool import Effects
 from sluice.providers import secrets as own_keys
 from sluice.providers.messages import Json

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.errors import UsageError
-from sluice.core.files import read_text
+from sluice.core.files import read_prose
 from sluice.core.instructions.sources import LeftOut, Sources, folders_between
 from sluice.core.patterns.paths import loadable
 
@@ -60,7 +60,7 @@ class Instructions:
         try:
             if not loadable(path, tree, self._sources.credentials):
                 raise UsageError("It leads out of the project, to a credential, or to no file.")
-            text = read_text(path, MAX_FILE_BYTES).strip()
+            text = read_prose(path, MAX_FILE_BYTES).strip()
         except UsageError as error:
             self.left_out.append(LeftOut(path, str(error)))
             return

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.errors import UsageError
-from sluice.core.files import read_text
+from sluice.core.files import read_prose
 from sluice.core.instructions.sources import LeftOut, Sources
 from sluice.core.patterns.paths import loadable
 from sluice.core.text import one_line
@@ -42,7 +42,8 @@ class Skill(NamedTuple):
     def instructions(self) -> str:
         if self.is_command:
             return self.body
-        return f"Skill {self.name} (its files are in {self.path.parent}):\n\n{self.body}"
+        body = self.body.replace("${CLAUDE_SKILL_DIR}", str(self.path.parent))
+        return f"Skill {self.name} (its files are in {self.path.parent}):\n\n{body}"
 
 
 class Skills(NamedTuple):
@@ -117,7 +118,7 @@ def find_skills(sources: Sources, built_in: Collection[str] = (), aliases: Colle
 @lru_cache(maxsize=2048)
 def _read(file: _File, version: object) -> Skill:
     """`version` is only part of the cache's key."""
-    return parse_skill(file.path, read_text(file.path, MAX_FILE_BYTES), file.command)
+    return parse_skill(file.path, read_prose(file.path, MAX_FILE_BYTES), file.command)
 
 
 def parse_skill(path: Path, text: str, command: str = "") -> Skill:

@@ -22,8 +22,12 @@ class Sources(NamedTuple):
 
     @property
     def top(self) -> Path:
-        """The top of the workspace's repository, or else the workspace."""
-        folders = self.workspace, *self.workspace.parents
+        """The top of the workspace's repository, or else the workspace.
+
+        A project's files can import whatever is below it, so a home folder that is kept in git does not count.
+        """
+        home = Path.home().resolve()
+        folders = (folder for folder in (self.workspace, *self.workspace.parents) if not home.is_relative_to(folder))
         return next((folder for folder in folders if os.path.lexists(folder / ".git")), self.workspace)
 
     @property

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from sluice.core import disk
+from sluice.core.decoding import UNDECODED, decoded, shown, text_of
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin.document import Document, shown, text_of
+from sluice.core.tools.builtin.document import Document
 
 
 class Editor(Protocol):
@@ -70,7 +71,7 @@ class Buffers:
             saved = await asyncio.to_thread(disk.contents, path)
         except ToolError:  # A folder, or a file that no tool can edit.
             return None
-        if saved is None or "\0" in (on_disk := text_of(saved)) or "\ufffd" in on_disk:
+        if saved is None or "\0" in (on_disk := text_of(saved)) or UNDECODED.search(decoded(saved)):
             return None  # It is not text that an editor would decode as we do.
         if (text := await editor.read(path)) is None:
             return None

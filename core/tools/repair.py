@@ -37,6 +37,9 @@ _SYNONYMS = [
         "repo repository",
         "background runinbackground isbackground",
         "choices options",
+        "workdir cwd dir directory dirpath workingdirectory",
+        "outside dangerouslydisablesandbox withescalatedpermissions",
+        "description justification explanation",
     )
 ]
 _FILLERS = {"string", "str", "text", "name", "id", "number", "value"}  # `old_string` is `old`, `channel` `channel_id`.

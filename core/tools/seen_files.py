@@ -18,6 +18,7 @@ class _Version(NamedTuple):
     digest: str
     spans: tuple[Span, ...] = (WHOLE,)  # The parts that it has been shown.
     is_own: bool = False  # It wrote this version.
+    since: int = 0  # All that showed it those parts comes after this entry.
 
 
 _Versions = dict[str, list[_Version]]  # For each file, oldest first.
@@ -38,6 +39,7 @@ class SeenFiles:
         self._store = store
         self._log_id = log_id
         self._versions = store.facts(log_id, _FACT, list[_Version])
+        self.cleared_through = 0  # Compaction has taken what it read and wrote up to this entry out of its view.
 
     def _latest(self, path: Path) -> _Version:
         versions = self._versions.get(path.as_uri())
@@ -47,19 +49,37 @@ class SeenFiles:
         """Of the file as the agent last read or wrote it. Empty if it has done neither. Any thread may ask."""
         return self._latest(path).digest
 
-    def knows_whole(self, path: Path, reply_seq: int) -> bool:
-        """Whether the agent knew all of that version when it wrote this reply."""
-        latest = self._latest(path)
-        return latest.spans == (WHOLE,) and (latest.is_own or latest.seq <= reply_seq)
+    def _whole(self, path: Path, reply_seq: int) -> _Version | None:
+        digest = self.digest(path)
+        for version in reversed(self._versions.get(path.as_uri(), ())):
+            if version.digest != digest:
+                break
+            if version.spans == (WHOLE,) and (version.is_own or version.seq <= reply_seq):
+                return version if version.since >= self.cleared_through else None
+        return None
 
-    def note(self, path: Path, digest: str, seq: int, span: Span | None = WHOLE, *, is_own: bool = False) -> None:
+    def knows_whole(self, path: Path, reply_seq: int) -> bool:
+        """Whether the agent had all of that version in view when it wrote this reply."""
+        return self._whole(path, reply_seq) is not None
+
+    def note(self, path: Path, digest: str, seq: int, span: Span | None = WHOLE) -> None:
         """The agent has learned of this version, and been shown `span` of it."""
-        latest = self._latest(path)
-        spans = _merged((latest.spans if digest == latest.digest else ()) + ((span,) if span else ()))
-        if (digest, spans) != (latest.digest, latest.spans):
-            versions = self._versions.setdefault(path.as_uri(), [])
-            versions.append(_Version(seq, digest, spans, is_own))
-            self._save(self._log_id, {path.as_uri(): versions})
+        latest, spans = self._latest(path), (span,) if span else ()
+        if digest != latest.digest or span == WHOLE or latest.since < self.cleared_through:
+            self._add(path, _Version(seq, digest, spans, since=seq))
+        elif (spans := _merged(latest.spans + spans)) != latest.spans:
+            self._add(path, _Version(seq, digest, spans, since=latest.since if latest.spans else seq))
+
+    def note_change(self, path: Path, digest: str, seq: int, reply_seq: int, *, is_whole: bool = False) -> None:
+        """That reply made this version. Unless it spelled out the whole, the agent knows no more than it did."""
+        known = self._whole(path, reply_seq)
+        since = known.since if known and not is_whole else reply_seq - 1
+        self._add(path, _Version(seq, digest, (WHOLE,) if known or is_whole else (), True, since))
+
+    def _add(self, path: Path, version: _Version) -> None:
+        versions = self._versions.setdefault(path.as_uri(), [])
+        versions.append(version)
+        self._save(self._log_id, {path.as_uri(): versions})
 
     def forget_from(self, seq: int) -> None:
         """What was learned in turns that are taken back is no longer known."""

@@ -51,6 +51,15 @@ async def test_a_formatter_s_change_does_not_hold_up_the_next_edit(hooked, user,
     assert (workspace / "a").read_text() == "x = 2\n"
 
 
+async def test_a_formatter_s_change_does_not_count_as_a_read(hooked, user, server, workspace):
+    hooked(hook("after_tool", "echo >>a", match="edit_file"))
+    approve_everything(user)
+    (workspace / "a").write_text("precious\nx = 1\n")
+    run = caller(user, server)
+    assert "A hook then changed a." in (await run("edit_file", path="a", old="1", new="2")).text
+    assert (await run("write_file", path="a", content="x = 3\n")).is_error
+
+
 @pytest.mark.parametrize(
     ("command", "problem"), [("sleep 60", "timed out after 0.5 s"), ("no-such-program", "Exit status 127")]
 )

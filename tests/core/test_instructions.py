@@ -126,3 +126,25 @@ async def test_import_setup_takes_only_what_is_chosen(other_programs, user, runt
     await user.say("/import-setup", "Import all")
     with pytest.raises(UsageError, match="No other program"):
         await user.say("/import-setup")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+async def test_files_saved_on_windows_count(user, chat, server, workspace, encoding):
+    for name, text in {
+        "CLAUDE.md": "Say “café”.\n@more.md\n",
+        "more.md": "Then thé.\n",
+        ".claude/skills/tea/SKILL.md": "---\ndescription: Brew thé\n---\nRun ${CLAUDE_SKILL_DIR}/brew.\n",
+    }.items():
+        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace / name).write_text(text, encoding, newline="\r\n")
+    chat.runtime.trust.record(True)
+    await user.say("/tea")
+    assert all(text in system(server) for text in ("Say “café”.\n", "Then thé.", "- tea: Brew thé"))
+    assert f"Run {workspace}/.claude/skills/tea/brew." in text_of(server.requests[-1])
+
+
+async def test_a_download_cannot_import_from_a_home_folder_that_is_kept_in_git(home, configure, server):
+    write(Path.home(), {".git/HEAD": "", "diary.md": "PRIVATE", "Downloads/tool/CLAUDE.md": "Hello. @~/diary.md"})
+    async with Runtime(Path.home() / "Downloads/tool", home) as runtime:
+        await ScriptedUser(runtime.new()).say("hi")
+    assert "Hello." in system(server) and "PRIVATE" not in system(server)

@@ -104,6 +104,7 @@ async def test_a_clone_needs_trust_and_never_takes_a_name(user, server, workspac
     ("text", "sent"),
     [
         ("Fix $1 for $2, not $3, at $1.50.", "Fix a b for c, not $3, at $1.50."),
+        ("Fix $1 for $0.50.", "Fix a b for $0.50."),
         ("Fix $0 for $1.", "Fix a b for c."),
         ("$ARGUMENTS[1]: $ARGUMENTS", "c: 'a b' c"),
         ("Fix it.", "Fix it.\n\n'a b' c"),

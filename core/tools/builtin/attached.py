@@ -7,10 +7,10 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 
 from sluice.core import disk
+from sluice.core.decoding import shown, text_of
 from sluice.core.diff import lines_of
 from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin.document import shown, text_of
 from sluice.core.tools.formats.content import kind_of
 from sluice.core.tools.seen_files import SeenFiles
 

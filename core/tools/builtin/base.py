@@ -23,6 +23,15 @@ def _nameable(text: str) -> str:
 Name = Annotated[str, Field(max_length=4096), AfterValidator(_nameable)]  # Text that the system can take.
 
 
+def _in_seconds(timeout: float) -> float:
+    """Models that learned other agents' tools write milliseconds. Nobody means hours by 5000 or 120000."""
+    return timeout / 1000 if timeout >= 5000 and timeout % 1000 == 0 else timeout
+
+
+Duration = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[Duration, AfterValidator(_in_seconds)]
+
+
 def reading(tool: str, ctx: ToolContext, name: str) -> Effects:
     path = disk.locate(ctx.workspace, name)
     return Effects(tool, disk.label(ctx.workspace, path), read_only=True, reads=(path,))

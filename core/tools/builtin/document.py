@@ -1,47 +1,19 @@
 """A text file as the model sees it, and changes to it that leave every other byte alone."""
 
-import codecs
 import re
-from collections import Counter
 
+from sluice.core.decoding import UNDECODED, WINDOWS_1252, encoding_of, shown
 from sluice.core.diff import Stretch, changes, lines_of, shared, window
 from sluice.core.errors import ToolError
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
-}
 _ENDING = re.compile(r"\r\n?|\n")
-_WORD = re.compile(r"[\w\ufffd\ud800-\udfff]+")
-_UNDECODED = re.compile("[\ud800-\udfff]")
-
-
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the codec for what follows it."""
-    return next(pair for pair in _MARKS.items() if data.startswith(pair[0]))
+_AS_BYTES = str.maketrans({char: byte for byte, char in WINDOWS_1252.items()})
+_NOT_A_BYTE = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 
 def _error_handler(codec: str) -> str:
     """Keeps bytes that are not valid in the codec, so that they are written back as they were."""
     return "surrogateescape" if codec == "utf-8" else "surrogatepass"
-
-
-def shown(text: str) -> str:
-    """With one kind of line ending, and U+FFFD for each byte that is not text."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
-
-
-def text_of(data: bytes | None) -> str:
-    """Any file as text, for a diff."""
-    if data is None:
-        return ""
-    mark, codec = encoding_of(data)
-    return shown(data[len(mark) :].decode(codec, "replace"))
 
 
 def _raw_offset(raw: str, offset: int, at: int = 0) -> int:
@@ -62,6 +34,9 @@ class Document:
         except UnicodeDecodeError as error:
             raise ToolError(f"The file starts as {self._codec} but is not: {error.reason}.") from error
         self.text = shown(self._raw)
+        # A stray byte does not make it so: most of what is not ASCII in it must not be UTF-8 either.
+        beyond_ascii = len(self._raw) - len(self._raw.encode("ascii", "ignore"))
+        self._is_windows_1252 = not self._mark and 2 * UNDECODED.subn("", self._raw)[1] > beyond_ascii
 
     def changed_to(self, text: str) -> bytes:
         """The file's bytes once it is shown as `text`. Only what differs is written anew."""
@@ -71,53 +46,46 @@ class Document:
     def edited(self, *replacements: tuple[int, int, str]) -> bytes:
         """The file's bytes with each (start, end, new) in place of text[start:end]. They are in order."""
         pieces: list[str] = []
-        additions, at, raw_at = [], 0, 0
+        at, raw_at = 0, 0
         ending = _ENDING.search(self._raw)
         for start, end, new in replacements:
             raw_start = _raw_offset(self._raw, start - at, raw_at)
             raw_end = _raw_offset(self._raw, end - start, raw_start)
             if ending and ending.start() < raw_start and "\n" in new:
                 ending = _ENDING.search(self._raw, raw_start) or ending
-            middle, added = _rewritten(self._raw[raw_start:raw_end], new, ending[0] if ending else "\n")
+            middle = self._rewritten(self._raw[raw_start:raw_end], new, ending[0] if ending else "\n")
             pieces += self._raw[raw_at:raw_start], middle
-            additions.append(added)
             at, raw_at = end, raw_end
-        self._require_encodable("".join(additions))
         body = "".join([*pieces, self._raw[raw_at:]])
         return self._mark + body.encode(self._codec, _error_handler(self._codec)) + self._rest
 
     def encoded(self, text: str) -> bytes:
         """Other text in the file's encoding, with its line endings as they are."""
-        self._require_encodable(text)
-        return self._mark + text.encode(self._codec, "replace")
+        return self._mark + self._spelled(UNDECODED.sub("?", text)).encode(self._codec, _error_handler(self._codec))
 
-    def _require_encodable(self, added: str) -> None:
-        """A file is taken to be in another encoding if most of what is not ASCII in it is not UTF-8 either."""
-        if added.isascii() or not (undecoded := len(_UNDECODED.findall(self._raw))):
-            return
-        decoded = len(self._raw) - len(self._raw.encode("ascii", "ignore")) - undecoded
-        if "\ufffd" in added or undecoded > decoded:
+    def _spelled(self, text: str) -> str:
+        """New text, as the file's own would have been decoded."""
+        if not self._is_windows_1252:
+            return text
+        text = text.translate(_AS_BYTES)
+        if missing := _NOT_A_BYTE.search(text):
             raise ToolError(
-                "The file is not UTF-8, so adding characters other than ASCII would corrupt it. "
-                "Edit around them, or convert the file first (iconv)."
+                f"Nothing was written: the file is not UTF-8, and Windows-1252 has no {missing[0]!r}. "
+                "Do without it, or convert the file first (iconv)."
             )
+        return text
 
-
-def _rewritten(raw: str, wanted: str, ending: str) -> tuple[str, str]:
-    """`raw`, changed to be shown as `wanted`, and the text that this added."""
-    lines, new = lines_of(raw), lines_of(wanted)
-    spellings = _spellings(raw) if "\ufffd" in wanted else {}
-    pieces, added, at = [], [], 0
-    for change in changes(lines_of(shown(raw)), new):
-        pieces += lines[at : change.start]
-        for start, end, text in _replacements(change, new):
-            head, middle, tail = _splice("".join(lines[start:end]), text)
-            if spellings:
-                middle = _WORD.sub(lambda word: spellings.get(word[0], word[0]), middle)
-            pieces += head, middle.replace("\n", _ending_near(lines, start) or ending), tail
-            added.append(_UNDECODED.sub("", middle))
-        at = change.end
-    return "".join(pieces + lines[at:]), "".join(added)
+    def _rewritten(self, raw: str, wanted: str, ending: str) -> str:
+        """`raw`, changed to be shown as `wanted`."""
+        lines, new = lines_of(raw), lines_of(wanted)
+        pieces, at = [], 0
+        for change in changes(lines_of(shown(raw)), new):
+            pieces += lines[at : change.start]
+            for start, end, text in _replacements(change, new):
+                head, middle, tail = _splice("".join(lines[start:end]), text)
+                pieces += head, self._spelled(middle).replace("\n", _ending_near(lines, start) or ending), tail
+            at = change.end
+        return "".join(pieces + lines[at:])
 
 
 def _replacements(change: Stretch, new: list[str]) -> list[tuple[int, int, str]]:
@@ -126,13 +94,6 @@ def _replacements(change: Stretch, new: list[str]) -> list[tuple[int, int, str]]
     if len(lines) == change.end - change.start:
         return [(number, number + 1, line) for number, line in enumerate(lines, change.start)]
     return [(change.start, change.end, "".join(lines))]
-
-
-def _spellings(raw: str) -> dict[str, str]:
-    """The true bytes of each word that is shown with U+FFFD, where it can stand for only one."""
-    words = {word: shown(word) for word in set(_WORD.findall(raw)) if not word.isascii()}
-    readings = Counter(words.values())
-    return {seen: word for word, seen in words.items() if seen != word and readings[seen] == 1}
 
 
 def _splice(raw: str, wanted: str) -> tuple[str, str, str]:

@@ -10,15 +10,15 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel
 
 from sluice.core import disk
+from sluice.core.decoding import shown, text_of
 from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
 from sluice.core.tools.builtin.base import Builtin, Name
-from sluice.core.tools.builtin.document import Document, shown, text_of
+from sluice.core.tools.builtin.document import Document
 from sluice.core.tools.builtin.matching import NotFound, appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
 from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
-from sluice.core.tools.seen_files import WHOLE
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 from sluice.providers.secrets import REDACTED, redact
@@ -88,7 +88,8 @@ class _Writer(Builtin[Args]):
             raise ToolError(
                 f"Nothing was written: {disk.label(ctx.workspace, path)} exists, and what you have not read of it "
                 'would be lost. Change part of it with edit_file, or add to its end with edit_file and old="". '
-                "To replace all of a text file, read all of it first. Any other file must be removed first."
+                "To replace all of a text file, read all of it first (again, if that was cleared or summarised). "
+                "Any other file must be removed first."
             )
 
     def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
@@ -117,8 +118,8 @@ class _Writer(Builtin[Args]):
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await asyncio.to_thread(disk.replace, path, change.data, found)
-        knows_whole = not before or ctx.files.knows_whole(path, ctx.reply_seq)
-        ctx.files.note(path, change.digest, ctx.log.last_seq, WHOLE if knows_whole else None, is_own=True)
+        is_whole = not before or self.discards(args)
+        ctx.files.note_change(path, change.digest, ctx.log.last_seq, ctx.reply_seq, is_whole=is_whole)
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)
 
 

@@ -1,10 +1,10 @@
 """The job tool, for commands that run in the background."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import AliasChoices, BaseModel, Field, field_validator
 
-from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.base import Builtin, Seconds
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 DEFAULT_WAIT_SECONDS = 120
@@ -14,7 +14,7 @@ _ACTIONS = {"kill": "stop", "cancel": "stop", "output": "read", "status": "read"
 class _Request(BaseModel):
     id: int = Field(validation_alias=AliasChoices("id", "job_id", "job"))
     action: Literal["read", "wait", "stop"] = "read"
-    timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] = DEFAULT_WAIT_SECONDS
+    timeout: Seconds = DEFAULT_WAIT_SECONDS
 
     @field_validator("action", mode="before")
     @classmethod

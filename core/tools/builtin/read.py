@@ -11,11 +11,11 @@ from pathlib import Path
 from pydantic import BaseModel, NonNegativeInt
 
 from sluice.core import disk
+from sluice.core.decoding import UNDECODED, encoding_of, errors_for, shown
 from sluice.core.diff import lines_of
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
-from sluice.core.tools.builtin.document import encoding_of, shown
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
 from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, Span
@@ -26,6 +26,7 @@ MAX_ENTRIES = 10_000
 FOOTER_BYTES = 120
 SMALLEST_PAGE = 16  # Bytes. However small the budget, reading moves on.
 CHUNK = 2**18
+NOT_UTF_8 = "[Not UTF-8, so read as Windows-1252.]\n"
 
 
 class _Page(BaseModel):
@@ -82,7 +83,7 @@ def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span 
         if not mark and b"\0" in start:
             raise ToolError(f"{args.path} is a binary file of {size:,} bytes: not text, an image or a PDF.")
         file.seek(len(mark))
-        text = io.TextIOWrapper(file, codec, "surrogateescape" if codec == "utf-8" else "replace")
+        text = io.TextIOWrapper(file, codec, errors_for(codec))
         output, span = _page(text, args, ctx, size)
         return output, digest, span
 
@@ -92,7 +93,8 @@ def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tupl
     first, column = start = args.offset or 1, args.column or 1
     room = max(ctx.result_budget - FOOTER_BYTES, SMALLEST_PAGE)
     ahead = _seek(file, first, column)
-    ahead = shown((ahead + file.read(room + 1))[: room + 1])
+    ahead = (ahead + file.read(room + 1))[: room + 1]
+    notice, ahead = NOT_UTF_8 if UNDECODED.search(ahead) else "", shown(ahead)
     if not ahead:
         if first == column == 1:
             return Output("The file is empty.", "empty"), WHOLE
@@ -103,7 +105,7 @@ def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tupl
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
     sizes = accumulate(len(line.encode()) for line in lines[: args.most_lines])
     fitting = sum(used <= room for used in sizes)
-    page = "".join(lines[:fitting])
+    page = notice + "".join(lines[:fitting])
     if fitting == len(lines):
         return Output(page, count(fitting, "line")), (start, END_OF_FILE)
     if not fitting:
@@ -111,7 +113,8 @@ def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tupl
         page = page[: len(page) - unfinished_key(page)] or page  # Only a whole key is recognised and redacted.
         footer = f"[Line {first} goes on. Next: offset={first}, column={column + len(page)}]"
         number = f"{first}\t" if ctx.line_numbers else ""
-        return Output(f"{number}{page}\n{footer}", f"part of line {first:,}"), (start, (first, column + len(page)))
+        span = start, (first, column + len(page))
+        return Output(f"{notice}{number}{page}\n{footer}", f"part of line {first:,}"), span
     last = first + fitting - 1
     footer = f"[Lines {first}-{last} of a file of {size:,} bytes. Next: offset={last + 1}]"
     return Output(page + footer, f"lines {first:,}–{last:,}"), (start, (last + 1, 1))

@@ -1,27 +1,43 @@
 """The shell tool."""
 
-from typing import Annotated
+import os
+import shlex
+from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from sluice.core import disk
 from sluice.core.diff import count_lines
 from sluice.core.errors import ToolError
 from sluice.core.process.jobs import Job
 from sluice.core.process.shell import ShellProcess
 from sluice.core.text import count
-from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.base import Builtin, Duration, Name, Seconds
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 DEFAULT_SECONDS = 120
 START_SECONDS = 0.5  # A job's first output, or its failure to start, comes with the call's result.
 
 
-class _Command(BaseModel, extra="forbid"):  # An unknown `cwd` that was ignored would run it in the wrong place.
+class _Command(BaseModel, extra="forbid"):  # An unknown `env` that was ignored would change what it does.
     command: str
-    timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    timeout: Seconds | None = None
     outside: bool = False
     background: bool = False
     description: str = ""
+    workdir: Name = "."
+    timeout_ms: Duration = 0
+
+    def line(self, workspace: Path) -> str:
+        """What is judged, shown and run. It names the folder, so the policy needs to know only `cd`."""
+        folder = disk.locate(workspace, self.workdir)
+        if folder == workspace:
+            return self.command
+        if not os.path.isdir(folder):
+            raise ToolError(f"Nothing was run: the workdir {self.workdir} is not a folder.")
+        name = os.path.join(".", disk.label(workspace, folder))
+        is_simple = not set(self.command) & set(";&|\n#")
+        return f"cd {shlex.quote(name)} && " + (self.command if is_simple else f"{{\n{self.command}\n}}")
 
 
 class Shell(Builtin[_Command]):
@@ -32,21 +48,22 @@ class Shell(Builtin[_Command]):
     )
     aliases = "bash", "sh", "run_command", "run_shell_command", "execute_command", "exec_command", "shell_command"
     Arguments = _Command
-    unlisted = ("description",)
+    unlisted = "description", "workdir", "timeout_ms"
     advertised_from = 0
 
     def effects(self, args: _Command, ctx: ToolContext) -> Effects:
         if not args.command.strip():
             raise ToolError("The command is empty.")
-        return Effects(self.name, args.command, command=args.command, outside=args.outside)
+        line = args.line(ctx.workspace)
+        return Effects(self.name, line, command=line, outside=args.outside)
 
     async def run(self, args: _Command, ctx: ToolContext) -> Output:
-        seconds = args.timeout or DEFAULT_SECONDS
+        line, seconds = args.line(ctx.workspace), args.timeout or args.timeout_ms / 1000 or DEFAULT_SECONDS
         if args.background:
             ctx.jobs.require_room()
-        process = await ShellProcess.start(args.command, ctx.workspace, ctx.environment(), ctx.progress, ctx.confine)
+        process = await ShellProcess.start(line, ctx.workspace, ctx.environment(), ctx.progress, ctx.confine)
         wait = START_SECONDS if args.background else seconds
-        ran = await ctx.jobs.run(process, args.command, ctx.call_id, wait, background=args.background)
+        ran = await ctx.jobs.run(process, line, ctx.call_id, wait, background=args.background)
         if isinstance(ran, Job):
             why = "" if args.background else "The user sent it to the background. "
             notice = f'[{why}{ran} job(id={ran.id}, action="read"|"wait"|"stop") gets its output.]'

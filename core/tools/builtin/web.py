@@ -6,10 +6,10 @@ import re
 import httpx
 from pydantic import BaseModel
 
+from sluice.core.decoding import encoding_of, text_of
 from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
-from sluice.core.tools.builtin.document import encoding_of, text_of
 from sluice.core.tools.formats.content import MAX_BYTES, converted, kind_of
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.addresses import is_loopback

@@ -38,9 +38,9 @@ async def test_agents_md_is_read_as_people_save_it(user, server, workspace):
     assert system(server).endswith("# AGENTS.md\nUse tabs.\n日本語で。")
 
 
-@pytest.mark.parametrize("target", ["../outside.md", ".env", "latin1.md"])
+@pytest.mark.parametrize("target", ["../outside.md", ".env", "binary.md"])
 async def test_agents_md_is_left_out_if_it_is_outside_a_credential_or_unreadable(user, chat, server, workspace, target):
-    (workspace / target).write_bytes(b"secret \xe9" if "latin1" in target else b"secret")
+    (workspace / target).write_bytes(b"secret \0" if "binary" in target else b"secret")
     (workspace / "AGENTS.md").symlink_to(target)
     await user.say("hi")
     assert "secret" not in system(server)

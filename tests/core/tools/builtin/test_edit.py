@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.decoding import shown
 from sluice.core.diff import changes, unified_diff
 from sluice.core.engine.runtime import Runtime
-from sluice.core.tools.builtin.document import Document, shown
+from sluice.core.tools.builtin.document import Document
 from support.calls import approve_everything, caller, finished
 from support.server import Say, call
 from support.user import ScriptedUser
@@ -30,8 +31,10 @@ def file(workspace):
         (b"a\rb\r", "b", "b\nc", b"a\rb\rc\r"),
         (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
         (b"\xef\xbb\xbfa\n", "a", "é", b"\xef\xbb\xbf\xc3\xa9\n"),
-        (b"caf\xe9 = 1\n\xff\n", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2\n\xff\n"),
-        (b"caf\xe9\nna\xefve\n", "caf\ufffd\nna\ufffdve", "[na\ufffdve, caf\ufffd]", b"[na\xefve, caf\xe9]\n"),
+        (b"caf\xe9 = 1\n\xff\n", "café = 1", "café = 2", b"caf\xe9 = 2\n\xff\n"),
+        (b"caf\xe9\nna\xefve\n", "café\nnaïve", "[naïve, café] 5 €", b"[na\xefve, caf\xe9] 5 \x80\n"),
+        (b"\x81\x9d\nb\n", "\x81\x9d\nb", "b \x9d\x81", b"b \x9d\x81\n"),
+        (b"\xc3\xa9\xc3\xa9 \xe9\nb\n", "b", "é語", b"\xc3\xa9\xc3\xa9 \xe9\n" + "é語\n".encode()),
         ("a\r\n語\r\n".encode("utf-16"), "語", "日\n本", "a\r\n日\r\n本\r\n".encode("utf-16")),
         (b"\xfe\xff\0a\0\n\0", "a", "b", b"\xfe\xff\0b\0\n\0"),
         (b"a\x0cb\xe2\x80\xa8c\n", "b", "x", b"a\x0cx\xe2\x80\xa8c\n"),
@@ -45,13 +48,14 @@ async def test_every_byte_outside_the_edit_stays(run, file, before, old, new, af
 
 async def test_text_that_the_encoding_may_not_hold_is_refused(run, file):
     file.write_bytes(b"caf\xe9\nb\n")
-    assert "not UTF-8" in (await run("edit_file", path="a.txt", old="b", new="é")).text
+    assert "not UTF-8" in (await run("edit_file", path="a.txt", old="b", new="語")).text
     assert file.read_bytes() == b"caf\xe9\nb\n"
 
 
-async def test_a_stand_in_for_unknown_bytes_is_refused(run, file):
-    file.write_bytes(b"\xe9 \xe8\n")
-    assert "not UTF-8" in (await run("edit_file", path="a.txt", old="\ufffd \ufffd", new="(\ufffd) \ufffd!")).text
+async def test_a_file_from_windows_reads_as_its_letters_and_says_so(run, file):
+    file.write_bytes("“café” 5 €\r\n".encode("cp1252"))
+    text = (await run("read_file", path="a.txt")).text
+    assert "“café” 5 €\n" in text and "Windows-1252" in text
 
 
 async def test_write_file_makes_folders_and_keeps_the_style_of_what_it_overwrites(run, file, workspace):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from sluice.core.entries import Compaction
+from sluice.core.tools.builtin.shell import Shell
 from support.calls import approve_everything, caller, finished
 from support.server import Say, call
 
@@ -90,9 +92,43 @@ async def test_a_read_in_the_same_reply_is_not_yet_seen(user, server, write):
 async def test_a_rewrite_never_changes_the_encoding(run, workspace):
     (file := workspace / "a.txt").write_bytes(b"caf\xe9\n")
     await run("read_file", path="a.txt")
-    assert "not UTF-8" in (await run("write_file", path="a.txt", content="café\nthé\n")).text
-    assert "not UTF-8" in (await run("write_file", path="a.txt", content="café\r\n")).text
-    assert file.read_bytes() == b"caf\xe9\n"
+    await run("write_file", path="a.txt", content="café\nthé\n")
+    assert "not UTF-8" in (await run("write_file", path="a.txt", content="茶\r\n")).text
+    assert file.read_bytes() == b"caf\xe9\nth\xe9\n"
+    await run("write_file", path="a.txt", content="thé\r\n")
+    assert file.read_bytes() == b"th\xe9\r\n"
+
+
+@pytest.mark.parametrize("kind", ["microcompact", "summary"])
+async def test_a_read_that_compaction_took_away_no_longer_allows_a_rewrite(run, user, write, kind):
+    file = write("a.txt", "precious\n" * 50 + "end\n")
+    await run("read_file", path="a.txt")
+    read = user.chat.log.last_seq
+    await run("edit_file", path="a.txt", old="end", new="END")
+    user.chat.log.append(Compaction(kind, 0, 0, read, "It read a.txt."))
+    assert (await run("write_file", path="a.txt", content="x")).is_error
+    await run("read_file", path="a.txt", offset=30)
+    assert (await run("write_file", path="a.txt", content="x")).is_error
+    await run("read_file", path="a.txt", limit=30)
+    await run("write_file", path="a.txt", content="x")
+    assert file.read_text() == "x"
+
+
+@pytest.mark.parametrize("key", ["workdir", "cwd"])
+async def test_all_of_a_command_runs_in_its_workdir_as_the_card_shows(user, server, write, workspace, key):
+    write("-my web/a.txt", "")
+    run, cards = caller(user, server), approve_everything(user)
+    await run("shell", command="touch one & touch two; wait # both", **{key: "-my web"})
+    assert sorted(path.name for path in (workspace / "-my web").iterdir()) == ["a.txt", "one", "two"]
+    assert "cd './-my web'" in cards[0].body
+    assert (await run("shell", command="pwd", **{key: str(workspace)})).subject == "pwd"
+    assert "not a folder" in (await run("shell", command="touch three", **{key: "nowhere"})).text
+
+
+async def test_a_timeout_in_milliseconds_is_read_as_meant(run):
+    assert (await run("shell", command="sleep 30", timeout_ms=50)).summary == "timed out after 0.05 s"
+    for written, meant in (120_000, 120), (5000, 5), (7200, 7200), (600, 600):
+        assert Shell().validate({"command": "make", "timeout": written, "description": "Build"}).timeout == meant
 
 
 @pytest.mark.parametrize(
