@@ -48,7 +48,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(home, saved):
         ("model = “a/b”", "left double quotation mark"),
         ("max_steps = " + "9" * 5000, "digits"),
         ("model = " + "[" * 5000, "nested"),
-        ("model = 'a/b'".encode("utf-16"), "UTF-8"),
+        ("model = 'a/é'".encode("cp1252"), "UTF-8"),
     ],
 )
 def test_an_error_names_the_file_and_the_key(home, text, words):

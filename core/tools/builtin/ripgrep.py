@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import AsyncGenerator
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from sluice.core import disk
 from sluice.core.errors import ToolError
@@ -26,14 +27,16 @@ def _program() -> str:
     return found
 
 
-async def ripgrep(folder: Path, separator: bytes, *arguments: str) -> AsyncGenerator[list[bytes], None]:
+async def ripgrep(
+    folder: Path, separator: bytes, *arguments: str, stdin: IO[bytes] | None = None
+) -> AsyncGenerator[list[bytes], None]:
     """Its output as it comes, in batches of records. Files that cannot be read are passed over."""
     pipe = asyncio.subprocess.PIPE
     with disk.explained(folder):
         process = await asyncio.create_subprocess_exec(
             *(_program(), "--no-config", "--no-messages", "--no-ignore-messages", *arguments),
             cwd=folder,
-            stdin=asyncio.subprocess.DEVNULL,
+            stdin=stdin or asyncio.subprocess.DEVNULL,
             stdout=pipe,
             stderr=pipe,
         )

@@ -5,19 +5,23 @@ import contextlib
 import os
 import re
 import string
-from collections.abc import Callable
+import tempfile
+from collections.abc import AsyncGenerator, Callable
+from itertools import groupby
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from sluice.core import disk
+from sluice.core.decoding import errors_for, shown, text_of
 from sluice.core.errors import ToolError
 from sluice.core.text import count, left_out_notice, unfinished_key
 from sluice.core.tools.builtin.base import Builtin, Name, reading
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.nearest import corrected_path, did_you_mean, require_path
 from sluice.core.tools.builtin.ripgrep import WALK, ripgrep
+from sluice.core.tools.formats.content import SNIFFED_BYTES
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 
@@ -59,13 +63,25 @@ async def _left_out(args: "_Search", ctx: ToolContext) -> str:
 
 def _match(raw: bytes) -> str:
     """ripgrep may cut a long line in the middle of a secret, which could then not be recognised."""
-    line = raw.decode(errors="replace").removesuffix("\r")
+    line = shown(raw.decode(errors=errors_for("utf-8")).removesuffix("\r").replace("\r", " "))
     start, cut, notice = line.rpartition(" [... ")
     if not cut:
         return line
     start = start[: len(start) - unfinished_key(start)]
     whole_words = start.rstrip(_WORD_CHARS)
     return (whole_words if len(start) - len(whole_words) < LINE_BYTES // 2 else start) + cut + notice
+
+
+class _Found(NamedTuple):
+    name: str
+    needs_decoding: bool  # ripgrep would not see the lines that read_file shows.
+
+
+def _ends_lines_with_cr(path: Path) -> bool:
+    with contextlib.suppress(OSError, ToolError), disk.open_regular(path) as file:
+        start = file.read(SNIFFED_BYTES)
+        return b"\r" in start and b"\n" not in start and path.stat().st_size <= disk.EDIT_BYTES
+    return False
 
 
 class _Pattern(BaseModel, extra="forbid"):  # An unknown `invert` that was ignored would miss matches.
@@ -164,7 +180,7 @@ class Grep(Builtin[_Search]):
         return Output("\n".join([*lines[:most], footer]), count(total, "line"))
 
 
-async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], list[str], str]:
+async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], list[_Found], str]:
     """ripgrep's options, the files that they find, and a remark if the pattern had to be read in another way.
 
     Names come first, so that no line of a hidden file is ever fetched.
@@ -182,8 +198,13 @@ async def _matching_files(args: _Search, ctx: ToolContext) -> tuple[list[str], l
     def is_searched(name: str) -> bool:
         return wanted(name) and not ctx.is_hidden(ctx.workspace / name)
 
-    async def files() -> list[str]:
-        return await _files(ctx, root, is_searched, "--files-with-matches", *search)
+    async def files() -> list[_Found]:
+        names = western = await _files(ctx, root, is_searched, "--files-with-matches", *search)
+        if not args.pattern.isascii():
+            western = await _files(ctx, root, is_searched, "--files-with-matches", "--encoding=windows-1252", *search)
+        found = dict.fromkeys(western, True)
+        found |= await asyncio.to_thread(lambda: {name: _ends_lines_with_cr(ctx.workspace / name) for name in names})
+        return sorted(map(_Found._make, found.items()))
 
     try:
         found = await files()
@@ -214,15 +235,36 @@ def _glob_filter(pattern: str, workspace: Path, root: Path) -> Callable[[str], b
     return lambda name: matches(name) != pattern.startswith("!")
 
 
-async def _lines(ctx: ToolContext, files: list[str], *options: str) -> list[str]:
+async def _printed(ctx: ToolContext, files: list[_Found], *options: str) -> AsyncGenerator[list[bytes], None]:
+    for needs_decoding, group in groupby(files, lambda file: file.needs_decoding):
+        names, step = [file.name for file in group], 1 if needs_decoding else _BATCH
+        for start in range(0, len(names), step):
+            if needs_decoding:
+                batches = _printed_as_text(ctx, names[start], *options)
+            else:
+                paths = ["./-" if name == "-" else name for name in names[start : start + step]]
+                batches = ripgrep(ctx.workspace, b"\n", *options, "--", *paths)
+            async with contextlib.aclosing(batches):
+                async for batch in batches:
+                    yield batch
+
+
+async def _printed_as_text(ctx: ToolContext, name: str, *options: str) -> AsyncGenerator[list[bytes], None]:
+    with tempfile.TemporaryFile() as text:
+        await asyncio.to_thread(lambda: text.write(text_of(disk.contents(ctx.workspace / name)).encode()))
+        text.seek(0)
+        async with contextlib.aclosing(ripgrep(ctx.workspace, b"\n", *options, "--", "-", stdin=text)) as batches:
+            async for batch in batches:
+                yield [line.replace(b"<stdin>", os.fsencode(name), 1) for line in batch]
+
+
+async def _lines(ctx: ToolContext, files: list[_Found], *options: str) -> list[str]:
     """What ripgrep prints for these files, until that is more than MAX_MATCHES lines."""
     layout = "--threads=1", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
     lines: list[str] = []
-    for start in range(0, len(files), _BATCH):
-        names = ["./-" if name == "-" else name for name in files[start : start + _BATCH]]
-        async with contextlib.aclosing(ripgrep(ctx.workspace, b"\n", *layout, *options, "--", *names)) as batches:
-            async for batch in batches:
-                lines += map(_match, batch)
-                if len(lines) > MAX_MATCHES and "--count" not in options:
-                    return lines
+    async with contextlib.aclosing(_printed(ctx, files, *layout, *options)) as batches:
+        async for batch in batches:
+            lines += map(_match, batch)
+            if len(lines) > MAX_MATCHES and "--count" not in options:
+                break
     return lines

@@ -97,3 +97,12 @@ def test_a_path_matches_itself_and_its_wildcards(names):
 
 async def test_an_option_that_grep_lacks_is_not_ignored(run):
     assert "takes pattern, path" in (await run("grep", pattern="NEEDLE", invert=True)).text
+
+
+@pytest.mark.parametrize("pattern", ["^café.*", ",1$"])
+async def test_grep_sees_the_lines_that_read_file_shows(run, workspace, pattern):
+    ways = {"a": ("utf-8", "\r"), "b": ("utf-8", "\n"), "c": ("cp1252", "\r\n"), "d": ("utf-16", "\r")}
+    for name, (encoding, ending) in ways.items():
+        (workspace / f"{name}.csv").write_text("name,n\ncafé,1\nthé,2\n", encoding, newline=ending)
+    *lines, footer = (await run("grep", pattern=pattern, glob="*.csv")).text.split("\n")
+    assert lines == [f"{name}.csv:2:café,1" for name in ways] and "4 matching lines in 4 files" in footer
