@@ -67,8 +67,8 @@ class SeenFiles:
         latest, spans = self._latest(path), (span,) if span else ()
         if digest != latest.digest or span == WHOLE or latest.since < self.cleared_through:
             self._add(path, _Version(seq, digest, spans, since=seq))
-        elif (spans := _merged(latest.spans + spans)) != latest.spans:
-            self._add(path, _Version(seq, digest, spans, since=latest.since if latest.spans else seq))
+        elif (merged := _merged(latest.spans + spans)) != latest.spans:
+            self._add(path, _Version(seq, digest, merged, since=latest.since if latest.spans else seq))
 
     def note_change(self, path: Path, digest: str, seq: int, reply_seq: int, *, is_whole: bool = False) -> None:
         """That reply made this version. Unless it spelled out the whole, the agent knows no more than it did."""
