@@ -11,6 +11,11 @@ from sluice.core.process.hooks import Hooks
 from sluice.core.tools.tool import Output
 
 
+def _names(call: Call) -> list[str]:
+    names = call.tool.spec.name, *call.tool.aliases
+    return [*names, *(name.replace("_", "") for name in names)]  # `WebFetch`
+
+
 def _details(call: Call) -> dict[str, object]:
     return {
         "conversation": call.ctx.conversation_log.id,
@@ -23,18 +28,20 @@ def _details(call: Call) -> dict[str, object]:
 
 async def before_call(hooks: Hooks, call: Call) -> bool:
     """Run the hooks that have not seen the call with its present arguments. False if there are none."""
-    if call.hooked_arguments == call.arguments or not hooks.matching("before_tool", call.tool.spec.name):
+    if call.hooked_arguments == call.arguments or not hooks.matching("before_tool", _names(call)):
         return False
     call.hooked_arguments = call.arguments
-    call.hooked = await hooks.run("before_tool", **_details(call))
+    call.hooked = await hooks.run("before_tool", _names(call), **_details(call))
     return True
 
 
 async def after_call(hooks: Hooks, call: Call, output: Output) -> Output:
     """The output, with what the hooks have to say."""
     said, changed = [call.hooked.feedback], []
-    if hooks.matching("after_tool", call.tool.spec.name):
-        said += await hooks.run("after_tool", **_details(call), result=output.text, failed=output.is_error)
+    if hooks.matching("after_tool", _names(call)):
+        said += await hooks.run(
+            "after_tool", _names(call), **_details(call), result=output.text, failed=output.is_error
+        )
         changed = [] if output.is_error else await _note_changed_files(call)
     lines = [f"[A hook says: {text}]" for text in said if text] + [f"[A hook then changed {name}.]" for name in changed]
     return output._replace(text="\n".join([output.text, *lines])) if lines else output

@@ -28,8 +28,10 @@ class HookResult(NamedTuple):
     objection: str = ""  # Why one blocks the step.
 
 
-def _matches(hook: HookSettings, tool: str) -> bool:
-    return not hook.match or any(fnmatch.fnmatchcase(tool, each.strip()) for each in hook.match.split("|"))
+def _matches(hook: HookSettings, names: Sequence[str]) -> bool:
+    """A guard that was written for another agent's `Bash` must not quietly guard nothing."""
+    patterns = (each.strip().lower().replace(".*", "*").removeprefix("mcp__") for each in hook.match.split("|"))
+    return not hook.match or any(fnmatch.fnmatchcase(name.lower(), each) for each in patterns for name in names)
 
 
 class _WorkspaceHooks(Table, frozen=True):
@@ -53,13 +55,14 @@ class Hooks:
                 self.notify(f"{error} Its hooks do not run.", assertive=True)
         return hooks
 
-    def matching(self, event: HookEvent, tool: str = "") -> list[HookSettings]:
-        return [hook for hook in self.configured() if hook.event == event and _matches(hook, tool)]
+    def matching(self, event: HookEvent, names: Sequence[str] = ("",)) -> list[HookSettings]:
+        """`names` are those of the tool that is called, if any."""
+        return [hook for hook in self.configured() if hook.event == event and _matches(hook, names)]
 
-    async def run(self, event: HookEvent, **details: object) -> HookResult:
+    async def run(self, event: HookEvent, names: Sequence[str] = ("",), /, **details: object) -> HookResult:
         """Run the event's hooks in order, until one objects. `details` join the JSON that each reads."""
         printed = []
-        for hook in self.matching(event, str(details.get("tool", ""))):
+        for hook in self.matching(event, names):
             try:
                 result = await self._run(hook, {"event": event, "workspace": str(self.workspace), **details})
             except (ToolError, OSError) as error:

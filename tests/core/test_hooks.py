@@ -32,6 +32,12 @@ async def test_a_hook_reads_the_call_and_can_block_it_before_any_card(hooked, us
     assert entries(chat, Decision)[0].by == "hook" and not (workspace / "made").exists()
 
 
+@pytest.mark.parametrize("match", ["Bash", "Edit|RunShellCommand", ".*"])
+async def test_a_guard_that_names_the_tool_as_other_agents_do_still_guards(hooked, user, server, match):
+    hooked(hook("before_tool", "exit 2", match=match))
+    assert (await caller(user, server)("shell", command="touch made")).outcome == "denied"
+
+
 async def test_a_hook_never_approves_and_sees_what_the_user_edited(hooked, user, chat, server, workspace):
     hooked(hook("before_tool", """echo '{"decision": "approve"}'; ! grep -q edited || exit 2"""))
     server.script(call("shell", command="touch made"))

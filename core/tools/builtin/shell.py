@@ -27,6 +27,8 @@ class _Command(BaseModel, extra="forbid"):  # An unknown `env` that was ignored 
     description: str = ""
     workdir: Name = "."
     timeout_ms: Duration = 0
+    yield_time_ms: Duration = 0  # Like the next, it is a hint of Codex's that changes nothing here.
+    max_output_tokens: int = 0
 
     def line(self, workspace: Path) -> str:
         """What is judged, shown and run. It names the folder, so the policy needs to know only `cd`."""
@@ -48,7 +50,7 @@ class Shell(Builtin[_Command]):
     )
     aliases = "bash", "sh", "run_command", "run_shell_command", "execute_command", "exec_command", "shell_command"
     Arguments = _Command
-    unlisted = "description", "workdir", "timeout_ms"
+    unlisted = "description", "workdir", "timeout_ms", "yield_time_ms", "max_output_tokens"
     advertised_from = 0
 
     def effects(self, args: _Command, ctx: ToolContext) -> Effects:

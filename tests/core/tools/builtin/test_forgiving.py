@@ -126,7 +126,7 @@ async def test_all_of_a_command_runs_in_its_workdir_as_the_card_shows(user, serv
 
 
 async def test_a_timeout_in_milliseconds_is_read_as_meant(run):
-    assert (await run("shell", command="sleep 30", timeout_ms=50)).summary == "timed out after 0.05 s"
+    assert (await run("shell", cmd="sleep 30", timeout_ms=50, yield_time_ms=9)).summary == "timed out after 0.05 s"
     for written, meant in (120_000, 120), (5000, 5), (7200, 7200), (600, 600):
         assert Shell().validate({"command": "make", "timeout": written, "description": "Build"}).timeout == meant
 
