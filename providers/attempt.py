@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Iterable
 import httpx
 
 from sluice.providers import prices
+from sluice.providers.addresses import is_loopback
 from sluice.providers.dialect import Api, Dialect
 from sluice.providers.errors import ContextOverflow, ProviderError, Transient
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_page, with_words
@@ -93,6 +94,8 @@ class Attempt:
                     raise error
                 if not data:
                     break
+            if not is_loopback(self._url):
+                await reads.finish()
         for delta in self.reply.take(last=bool(wire.stop)):
             yield delta
         self._require_whole_reply()

@@ -19,6 +19,7 @@ from sluice.core.frontend import Opening, edit_from, farewell
 from sluice.core.protocol import ApprovalRequested, ApprovalResolved, Event, StateChanged
 from sluice.tui.attention import Attention
 from sluice.tui.controls import Controls
+from sluice.tui.drawing.frames import Frames
 from sluice.tui.driver import Terminal
 from sluice.tui.frontend import FullScreen
 from sluice.tui.keys import Keymap, Shortcut
@@ -54,6 +55,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self._prompt, self._opening = prompt, opening
         self._subscribed: WeakSet[Conversation] = WeakSet()
         self._draw_is_due = False
+        self._progress = Frames(self.redraw)  # A quick turn has many more events than can be seen.
         runtime.announcer.subscribe(self.main.notices.on_announcement)
         for said in runtime.announcer.history:
             self.main.notices.on_announcement(said)
@@ -101,7 +103,10 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         activity_changed = self.main.activity.on_chat_event(chat, event)
         if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.
-        self.redraw()
+        if chat.busy and not isinstance(event, ApprovalRequested | ApprovalResolved):
+            self._progress.request()
+        else:
+            self.redraw()
         self._attention.on_event(chat, event)
         self.main.status.on_chat_event(chat, event)
         if isinstance(event, ApprovalResolved):  # The workspace may be trusted now.

@@ -8,6 +8,7 @@ import httpx
 
 FRAME_SECONDS = 0.05
 UNPACED_SECONDS = 0.1  # A short reply is never held up.
+END_SECONDS = 0.1
 FLOOD_BYTES = 32 * 1024  # A read this large means that the server is ahead of us.
 
 
@@ -43,6 +44,11 @@ class PacedReader:
                     await asyncio.sleep(pause)
                 self._ready.set()
             chunks.append(chunk)
+
+    async def finish(self) -> None:
+        """Give the body a moment to end. Only then can the connection serve the next request, with no handshake."""
+        self._not_before = 0
+        await asyncio.wait([self._task], timeout=END_SECONDS)
 
     async def next(self) -> bytes:
         """Empty at the end."""

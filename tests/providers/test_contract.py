@@ -227,3 +227,32 @@ async def test_stopping_hangs_up_and_leaves_no_task(rig, api):
     assert await anext(stream) == Text("Half of it")
     await stream.aclose()
     assert not [task for task in asyncio.all_tasks() if "PacedReader" in repr(task)]
+
+
+async def test_a_remote_connection_serves_the_next_request_though_its_body_ends_late(rig, monkeypatch):
+    connections = []
+
+    async def proxy(reader, writer):
+        connections.append(writer)
+        while head := await reader.readuntil(b"\r\n\r\n"):
+            if not head.startswith(b"POST"):
+                writer.write(b"HTTP/1.1 404 X\r\ncontent-length: 0\r\n\r\n")
+                continue
+            await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+            body = encoded("openai-chat", Answer("Hi"))
+            writer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n%x\r\n%s\r\n" % (len(body), body))
+            await asyncio.sleep(0.02)
+            writer.write(b"0\r\n\r\n")
+
+    monkeypatch.setattr("sluice.providers.wire.reads.END_SECONDS", 60)
+    async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
+        for variable in "no_proxy", "NO_PROXY":
+            monkeypatch.delenv(variable, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        rig.use(base_url="http://office.invalid")
+        await rig.ask()
+        opened = len(connections)
+        await rig.ask()
+        assert (rig.streamed(Text), len(connections)) == ("Hi", opened)
+        for writer in connections:
+            writer.close()

@@ -1,6 +1,5 @@
 """A widget that is a list of rows, and repaints only those that change."""
 
-import asyncio
 from typing import NamedTuple
 
 from textual.geometry import Region, Size
@@ -8,11 +7,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from sluice.tui.drawing import direct
+from sluice.tui.drawing.frames import Frames
 from sluice.tui.drawing.palette import Mark, flatten, palette_of
 from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
 
-FRAME_SECONDS = 1 / 30
 GUTTER, MARGIN = 2, 1
 
 
@@ -32,8 +31,7 @@ class Canvas(Widget):
         self._drawn_for: tuple[Size, Theme] | None = None
         self._strips: list[Strip] = []
         self._strip_of: dict[Drawn, Strip] = {}
-        self._next_frame: asyncio.TimerHandle | None = None
-        self._last_frame = 0.0
+        self._frames = Frames(self.repaint)
 
     def draw(self, width: int, height: int) -> list[Drawn]:
         """`height` rows, none wider than `width`."""
@@ -41,13 +39,7 @@ class Canvas(Widget):
 
     def repaint_soon(self) -> None:
         """Repaint in the next frame, for changes that may come faster than they can be seen."""
-        if not self._next_frame:
-            loop = asyncio.get_running_loop()
-            self._next_frame = loop.call_at(self._last_frame + FRAME_SECONDS, self._on_frame)
-
-    def _on_frame(self) -> None:
-        self._next_frame, self._last_frame = None, asyncio.get_running_loop().time()
-        self.repaint()
+        self._frames.request()
 
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):
@@ -79,5 +71,4 @@ class Canvas(Widget):
         return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def on_unmount(self) -> None:
-        if self._next_frame:
-            self._next_frame.cancel()
+        self._frames.cancel()

@@ -38,11 +38,6 @@ api = "openai-chat"
 base_url = "{URL}"
 context_window = {WINDOW}
 """
-MCP_SERVER = Path(__file__).resolve().parents[2] / "support/mcp_catalog.py"
-TEN_SERVERS = "".join(
-    f'[mcp.server{n}]\ncommand = "{sys.executable}"\nargs = ["{MCP_SERVER}", "HOME/catalog.json"]\n' for n in range(10)
-)
-CATALOG = {"tools": [{"name": f"get_item_{n}", "inputSchema": {"type": "object"}} for n in range(30)]}
 PI_MODELS = [{"id": "mock-model", "contextWindow": WINDOW}]
 PI = {"providers": {"mock": {"baseUrl": URL, "api": "openai-completions", "apiKey": "x", "models": PI_MODELS}}}
 VIBE = f"""active_model = "mock"
@@ -109,7 +104,6 @@ def programs(peers: Path, sluice: Path) -> dict[str, Program]:
     return {
         "sluice": ours,
         "sluice+work": replace(ours, unasked=["--work"]),
-        "sluice+mcp": replace(ours, config=SLUICE + TEN_SERVERS),
         "pi": Program(
             pi_argv, ".pi/agent/models.json", json.dumps(PI), agent_turn.PI, [], [*pi_argv[1:], "-p"], pi_env
         ),
@@ -174,7 +168,6 @@ def run(what: str, program: Program, peers: Path, turns: int) -> Json:
         subprocess.run(["git", "init", "-q", home / "project"], check=True)
         config, log = home / program.config_path, home / "requests.jsonl"
         config.parent.mkdir(parents=True)
-        (home / "catalog.json").write_text(json.dumps(CATALOG))
         config.write_text(program.config.replace("HOME/", f"{home}/"))
         env = program.env | {
             "HOME": folder, "SLUICE_HOME": f"{home}/sluice", "PATH": f"{peers}/runtime/bin:/usr/bin:/bin",
