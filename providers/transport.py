@@ -199,7 +199,10 @@ class Transport:
             with _explained(service, url, key, idle_timeout):
                 headers = _headers(service, key, own_headers)
                 target = httpx.URL(url).copy_merge_params(query) if query else url
-                async with client.stream(method, target, content=content, headers=headers, timeout=timeout) as response:
+                async with (
+                    _sending(content, headers) as sent,
+                    client.stream(method, target, content=sent, headers=headers, timeout=timeout) as response,
+                ):
                     if response.is_success:
                         yield Exchange(service, url, key, response)
                         return
@@ -240,3 +243,25 @@ class Transport:
     async def close(self) -> None:
         while self._clients:
             await self._clients.popitem()[1].aclose()
+
+
+class _Body:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self.data
+
+
+@contextlib.asynccontextmanager
+async def _sending(content: bytes | None, headers: dict[str, str]) -> AsyncIterator[_Body | None]:
+    """The body is emptied afterwards: httpx leaves each request in reference cycles, which are seldom collected."""
+    if content is None:
+        yield None
+        return
+    headers["Content-Length"] = str(len(content))
+    body = _Body(content)
+    try:
+        yield body
+    finally:
+        body.data = b""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import select
 import string
 import sys
 import termios
@@ -64,6 +65,8 @@ class Console:
             return False
         finally:
             loop.remove_reader(sys.stdin.fileno())
+        if not select.select([sys.stdin], [], [], 0)[0]:  # `take_unfinished_line` came first.
+            return await self._fill(seconds)
         data = os.read(sys.stdin.fileno(), 65536)
         self._unread += data
         return bool(data)
@@ -80,6 +83,18 @@ class Console:
     def take_unread(self) -> str:
         unread, self._unread = self._unread, bytearray()
         return unread.decode("utf-8-sig", errors="replace")
+
+    def take_unfinished_line(self) -> str:
+        """What has been typed without an Enter yet. The terminal hands it over only while it does not edit lines."""
+        mode = termios.tcgetattr(sys.stdin)
+        raw = termios.tcgetattr(sys.stdin)
+        raw[tty.LFLAG] &= ~termios.ICANON
+        raw[tty.CC][termios.VMIN] = raw[tty.CC][termios.VTIME] = 0
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, raw)
+        try:
+            return os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
+        finally:
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
 
     async def read_all(self, limit: int) -> str:
         """The rest of the input, or a little more than `limit` characters of it."""

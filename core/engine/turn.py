@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.dispatch import run_calls
-from sluice.core.entries import DiffStat, Logged, Reply, TurnEnd
-from sluice.core.errors import MessageBlocked, StoreError
+from sluice.core.entries import DiffStat, Reply, TurnEnd
+from sluice.core.errors import MessageBlocked
 from sluice.core.protocol import Spent, TurnStarted
 from sluice.core.store.log import REASONING, TEXT
 from sluice.core.store.recovery import end_turn
@@ -40,17 +40,7 @@ async def run_turn(agent: Agent, tally: Tally | None = None) -> TurnEnd:
         try:
             end = replace(end, changes=await tally(start) if tally else None)
         finally:
-            end = _record_end(agent, replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
-    return end
-
-
-def _record_end(agent: Agent, end: TurnEnd) -> TurnEnd:
-    """If it cannot be stored, the frontend is still told that the turn is over, and why."""
-    try:
-        end_turn(agent.log, end)
-    except StoreError as error:
-        end = TurnEnd("error", str(error))
-        agent.emit(Logged(agent.log.last_seq + 1, time.time(), end))
+            end_turn(agent.log, end := replace(end, cost=(agent.log.state.spent.cost or 0) - cost_before))
     return end
 
 

@@ -159,11 +159,12 @@ def _secret_in(match: re.Match[str], text: str) -> Span | None:
     start, end = match.span("bare" if is_bare else "quoted")
     if is_bare and (stop := _END_OF_BARE.search(text, start, end)):
         end = stop.start()
-    elif end - start >= MAX_VALUE_CHARS and (rest := _REST_OF_VALUE.match(text, end)):
-        end = rest.end()
     value = text[start:end]
     if not is_secret(name, value):
         return None
+    if len(value) >= MAX_VALUE_CHARS:
+        rest = (is_random(value) or not _CODE.fullmatch(value)) and _REST_OF_VALUE.match(text, end)
+        return (start, rest.end()) if rest else None
     if _is_long_and_random(value) and not _NO_SECRET.fullmatch(value) and not value.endswith("Key"):
         return start, end
     is_last = bool(_ENDS_SETTING.match(text, end))

@@ -52,8 +52,8 @@ def main():
     )
 
     for piece in WORST:
-        small, large = (seconds(secrets, piece * (size // len(piece))) for size in (250_000, 1_000_000))
-        print(f"{piece!r} repeated: {1 / large:.1f} MB/s; four times as much takes {large / small:.1f} times as long")
+        small, large = (seconds(secrets, piece * (size // len(piece))) for size in (50_000, 200_000))
+        print(f"{piece!r} repeated: {0.2 / large:.1f} MB/s; four times as much takes {large / small:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,4 @@
 from sluice.core.entries import Result, TurnEnd, User
-from sluice.core.errors import StoreError
 from support.server import Fail, Say, call
 from support.user import entries, until
 from support.window import is_paired
@@ -41,15 +40,3 @@ async def test_a_message_queued_behind_a_failing_turn_is_tried_once_and_kept(use
     await user.say("one")
     assert [message.text for message in entries(chat, User)] == ["one", "two"]
     assert (len(server.requests), chat.queue) == (2, [])
-
-
-async def test_a_queued_message_that_cannot_be_stored_stays_queued(user, chat, monkeypatch):
-    def fail(*_):
-        raise StoreError("The disk is full.")
-
-    ends = []
-    chat.subscribe(lambda event: isinstance(end := getattr(event, "entry", None), TurnEnd) and ends.append(end))
-    await user.enter("one")
-    monkeypatch.setattr(chat.log, "append", fail)
-    await user.say("two")
-    assert (ends, chat.queue) == ([TurnEnd("error", "The disk is full.")], [User("two")])

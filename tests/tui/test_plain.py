@@ -78,6 +78,22 @@ def test_words_and_pastes_never_answer_a_card(plain, server, workspace):
     assert not (workspace / "a.txt").exists()
 
 
+def test_a_number_that_was_typed_before_a_card_does_not_answer_it(plain, server, workspace):
+    server.script(
+        call("shell", command="until test -e go; do sleep 0.05; done"), call("write_file", path="a", content="")
+    )
+    plain.submit("write it")
+    plain.expect("1. allow once")
+    plain.submit("1")
+    plain.type("1")
+    plain.read(0.6)
+    (workspace / "go").touch()
+    plain.expect("Approval: write_file")
+    plain.type("\r")
+    plain.expect("Queued")
+    assert not (workspace / "a").exists()
+
+
 def test_a_menu_is_numbered_and_the_choice_is_confirmed(plain):
     for step, expected in ("herons", "Ready."), ("/new", "Conversation: new"), ("/switch", "1. herons"):
         plain.submit(step)

@@ -213,6 +213,9 @@ class Plain(Console):
         if self._card or self._command or not waiting:
             return False
         self._runtime.announcer.flush()
+        if self._interactive and (typed := self.take_unfinished_line().strip()):  # It was not meant for this card.
+            self._chat.update(draft="\n".join(filter(None, [self._chat.state.draft, typed])))
+            self.write("\nDraft: what you were typing is kept. Enter sends it; /discard drops it.")
         self._card = waiting[0]
         self.write(tell_card(self._card, len(waiting)))
         self._ring_if_away()

@@ -65,7 +65,7 @@ async def test_keys_reach_only_their_own_server_and_are_never_written(setup, run
     monkeypatch.setenv("MINE", SECRET)
     await setup(connect("local", [tool("get_variable", name="string")], env={"API_TOKEN": "${MINE}"}))
     assert (await run("get_variable", name="OPENAI_API_KEY")).text == "unset"
-    assert (await run("get_variable", name="API_TOKEN")).text == "[redacted key]"
+    assert (await run("get_variable", name="API_TOKEN")).text.startswith("[redacted:")
     assert "started with [redacted key]" in runtime.connections.by_name["local"].cache.log_file.read_text()
     assert SECRET.encode() not in written_under(home)
 

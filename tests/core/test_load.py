@@ -1,0 +1,50 @@
+"""Long and busy conversations."""
+
+import gc
+import tracemalloc
+
+from sluice.core.commands.navigation import let_go
+from sluice.core.entries import TurnEnd
+from sluice.core.store.store import Store
+from sluice.core.tools.seen_files import SeenFiles
+from sluice.providers.messages import Text
+from support.server import Say
+from support.user import until
+
+
+async def test_a_request_is_let_go_without_the_garbage_collector(user, server, configure, runtime):
+    configure(window=2_000_000)
+    runtime.config.reload()
+    await user.say("word " * 2**18)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for number in range(8):
+            await user.say(f"Look again, time {number}.")
+            assert len(str(server.requests.pop())) > 2**20
+        held = tracemalloc.take_snapshot().statistics("lineno")
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert sum(each.size for each in held if "support" not in str(each.traceback)) < 5 * 2**20
+
+
+def test_noting_a_file_writes_no_more_for_the_files_before_it(home, workspace):
+    store = Store(home.data)
+    files = SeenFiles(store, "log")
+    for number in range(100):
+        files.note(workspace / str(number), "digest", number)
+    assert store.db.execute("SELECT count(*), max(length(value)) < 100 FROM facts") == [(100, True)]
+    assert SeenFiles(store, "log").digest(workspace / "7") == "digest"
+
+
+async def test_quitting_while_a_conversation_streams_off_screen(user, chat, runtime, server, home):
+    server.script(Say("Half a reply", hang=True))
+    streamed = []
+    chat.subscribe(lambda event: isinstance(event, Text) and streamed.append(event))
+    await user.enter("Go.")
+    await until(lambda: streamed)
+    await user.say("/new")
+    runtime.background(let_go(chat))
+    await runtime.close()
+    assert Store(home.data).open(chat.id).last(TurnEnd).entry.stop_reason == "interrupted"
