@@ -23,6 +23,7 @@ FILE_BYTES = 16 * 2**20
 # puts in the name of a screenshot is never escaped.
 _WORD = r"(?:\\ |[\S\u202f]){1,1024}"
 _MENTION = re.compile(rf"""(?<![^\s(\[（])@(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
+_RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
 _FILE_LIKE = re.compile(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
 _IMAGE_PATH = re.compile(
@@ -34,7 +35,18 @@ _PUNCTUATION = ".,;:!?)]。，、）\u202f"
 
 
 async def compose(typed: str, runtime: Runtime) -> User:
-    """`@path` attaches a file, `@path:10-20` those lines, and the absolute path of an image that image."""
+    """`@path` attaches a file, `@path:10-20` those lines, `@SERVER:URI` a resource, and an image's path that image."""
+    resources, rest = [], typed
+    for mention, server, uri in dict.fromkeys(_RESOURCE.findall(typed)):
+        from sluice.core.commands.server_content import attach_resource
+
+        if found := await attach_resource(runtime, server, uri.rstrip(".,;!?)")):
+            resources += found
+            rest = rest.replace(mention, "")
+    return User(typed, (*await _files(rest, runtime), *resources))
+
+
+async def _files(typed: str, runtime: Runtime) -> list[Attachment]:
     attachments: dict[tuple[Path, Lines | None], Attachment] = {}
     missing = []
     for written in _written(typed):
@@ -47,7 +59,7 @@ async def compose(typed: str, runtime: Runtime) -> User:
             missing.append(name)
     if missing:
         runtime.announcer.say(f"Not attached, as there is no such file: {one_line(', '.join(missing))}")
-    return User(typed, tuple(attachments.values()))
+    return list(attachments.values())
 
 
 def _written(typed: str) -> Iterator[str]:

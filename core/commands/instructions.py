@@ -19,8 +19,8 @@ _INIT = f"""Write {NAME} in the workspace, for an assistant that will work here 
 Look first: the README, build and CI files, the layout, and any {NAME}, CLAUDE.md or other assistants' rules.
 Then give, in under 60 lines: what the project is; the exact commands to build, test (all, and one test) and lint; \
 where things are; and the conventions and traps that the code does not make plain.
-Say only what you have seen. If {NAME} exists, improve it and keep what still holds. Keep what CLAUDE.md says too, \
-as {NAME} takes its place."""
+Say only what you have seen. If {NAME} exists, improve it and keep what still holds. Keep what CLAUDE.md and its \
+@imports say too, as {NAME} takes its place and imports nothing."""
 _COPILOT = ".github/copilot-instructions.md"
 _NOT_READ = {  # Other programs' files that a user might expect to count.
     ".claude/settings.json": "Its permissions and hooks are Claude Code's. Sluice has /rules and [[hooks]].",

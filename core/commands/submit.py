@@ -13,7 +13,6 @@ from sluice.core.protocol import StateChanged
 from sluice.providers.messages import Json
 
 _SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
-_RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
 
 
 def is_command(text: str) -> bool:
@@ -68,16 +67,9 @@ async def send_message(
     """With the files, and the resources of connections, that `typed` names with `@`. Piped text attaches nothing."""
     from sluice.core.commands.compose import compose
 
-    resources, rest = [], typed
-    for mention, server, uri in dict.fromkeys(_RESOURCE.findall(typed)):
-        from sluice.core.commands.server_content import attach_resource
-
-        if found := await attach_resource(chat.runtime, server, uri.rstrip(".,;!?)")):
-            resources += found
-            rest = rest.replace(mention, "")
-    files = (await compose(rest, chat.runtime)).attachments
+    named = (await compose(typed, chat.runtime)).attachments
     text = "\n\n".join(filter(None, [typed, piped]))
-    chat.send(User(text, (*attached, *files, *resources), output_schema=output_schema), after_turn=after_turn)
+    chat.send(User(text, (*attached, *named), output_schema=output_schema), after_turn=after_turn)
 
 
 async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema: Json | None = None) -> None:

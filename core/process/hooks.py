@@ -45,6 +45,7 @@ class Hooks:
     is_trusted: Callable[[], bool]  # Whether the workspace's count too.
     environment: Callable[[], Mapping[str, str]]
     notify: Notify
+    _told_of_trust: bool = False
 
     def configured(self) -> list[HookSettings]:
         hooks, path = list(self.own()), self.workspace / WORKSPACE_FILE
@@ -53,6 +54,9 @@ class Hooks:
                 hooks += convert(read_toml(path), _WorkspaceHooks, path).hooks
             except UsageError as error:
                 self.notify(f"{error} Its hooks do not run.", assertive=True)
+        elif os.path.isfile(path) and not self._told_of_trust:
+            self._told_of_trust = True
+            self.notify(f"This workspace's {WORKSPACE_FILE} is ignored until you trust it, with /trust in a chat.")
         return hooks
 
     def matching(self, event: HookEvent, names: Sequence[str] = ("",)) -> list[HookSettings]:

@@ -113,3 +113,12 @@ async def test_a_workspace_s_hooks_run_only_as_they_were_trusted(user, workspace
     (workspace / ".sluice/hooks.toml").write_text(hook("turn_end", "echo two >>ran"))
     await user.say("changed")
     assert (workspace / "ran").read_text() == "one\n"
+
+
+async def test_the_user_hears_once_of_hooks_that_wait_for_trust(user, chat, server, workspace):
+    (workspace / ".sluice").mkdir()
+    (workspace / ".sluice/hooks.toml").write_text(hook("before_prompt", "exit 2"))
+    await user.say("hi")
+    await user.say("again")
+    assert len(server.requests) == 2
+    assert sum("hooks.toml is ignored" in each.text for each in chat.runtime.announcer.history) == 1

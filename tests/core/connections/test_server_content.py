@@ -49,6 +49,14 @@ async def test_the_user_attaches_a_resource_but_no_credential(setup, user, chat,
         await user.say("@wiki:file:///app/.env")
 
 
+async def test_a_resource_after_the_user_s_own_command_is_attached(setup, user, server, home):
+    await setup(connect("wiki", TOOLS, resources=PAGES))
+    (home.config / "commands").mkdir()
+    (home.config / "commands/check.md").write_text("Check $ARGUMENTS.")
+    await user.say("/check @wiki:wiki://plan.md")
+    assert "Ship on Friday." in text_of(server.requests[0])
+
+
 async def test_instructions_reach_the_model_once_and_within_a_budget(setup, user, server):
     await setup(connect("a", TOOLS, instructions="Search first."), connect("b", TOOLS, instructions=prose(20_000)))
     await user.say("one")
