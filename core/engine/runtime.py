@@ -273,7 +273,7 @@ class Runtime:
     async def delete(self, log_id: str) -> None:
         if conversation := self.conversations.pop(log_id, None):
             await conversation.close()
-        from sluice.core.engine.work import prune, workspaces_of
+        from sluice.core.engine.work import clear_temporary_files, prune, workspaces_of
 
         workspaces = workspaces_of(self.store.open(log_id)) if self.store.has(log_id) else set()
         try:
@@ -282,6 +282,7 @@ class Runtime:
             self.home.copy_file.unlink(missing_ok=True)
             for workspace in workspaces:
                 await prune(self.store, self.home, self.config, Path(workspace))
+                await clear_temporary_files(self.store, self.home, Path(workspace))
 
     def search(self, query: str = "", limit: int = -1) -> list[Hit]:
         """The stored conversations of every workspace that match, newest first. With no query, all of them."""

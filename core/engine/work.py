@@ -115,3 +115,9 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
         await asyncio.to_thread(snapshots.prune, wanted)
     if not store.headers(workspace, limit=1):
         await asyncio.to_thread(shutil.rmtree, _sandbox_folder(home, workspace), ignore_errors=True)
+
+
+async def clear_temporary_files(store: Store, home: Home, workspace: Path) -> None:
+    """The sandbox's /tmp is shared by the workspace's conversations, so it stays while one of them is open."""
+    if not any(store.is_open(header.id) for header in store.headers(workspace)):
+        await asyncio.to_thread(shutil.rmtree, _sandbox_folder(home, workspace) / "tmp", ignore_errors=True)

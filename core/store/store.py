@@ -109,6 +109,10 @@ class Store:
             else:  # Its last holder removed it between our open and our lock.
                 os.close(handle)
 
+    def is_open(self, log_id: str) -> bool:
+        """In any Sluice, or it was when one crashed."""
+        return (self._locks / log_id).exists()
+
     def resume(self, log_id: str) -> Log:
         """Claim a conversation, and close whatever a crash left open in it and in its sub-agents' logs."""
         self.claim(log_id)

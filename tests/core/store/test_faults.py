@@ -135,9 +135,11 @@ async def test_a_deleted_conversation_leaves_no_trace(user, chat, runtime, serve
     runtime.allow = ("write_file", "shell")
     kept = runtime.new()
     kept.log.append(User("another conversation"))
+    await let_go(kept)
+    (scratch := home.cache / "sandbox" / home.of_workspace(workspace).name / "tmp").mkdir(parents=True)
+    (scratch / "left by a command").write_text(word)
     server.script(call("write_file", path=f"{word}.txt", content=word), call("shell", command="cat *.txt; rm *.txt"))
     await user.say(f"{word} " * 2000)
-    home.cache.mkdir(exist_ok=True)
     home.copy_file.write_text(word)
     assert [version for item in chat.log.forwards(FilesChanged) for version in item.entry.changes]
     await user.say("/delete", True)
