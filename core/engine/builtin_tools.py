@@ -12,9 +12,10 @@ from sluice.core.instructions.skills import find_skills
 from sluice.core.memory.tools import MemoryRead, MemorySearch, MemoryWrite
 from sluice.core.tools.builtin.ask_user import AskUser
 from sluice.core.tools.builtin.edit import EditFile, WriteFile
+from sluice.core.tools.builtin.grep import Grep
 from sluice.core.tools.builtin.job import JobControl
 from sluice.core.tools.builtin.read import ListDir, ReadFile
-from sluice.core.tools.builtin.search import GlobFiles, Grep
+from sluice.core.tools.builtin.search import GlobFiles
 from sluice.core.tools.builtin.shell import Shell
 from sluice.core.tools.builtin.task_list import SetTaskList
 from sluice.core.tools.builtin.web import WebFetch

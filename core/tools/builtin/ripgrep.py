@@ -14,6 +14,8 @@ from typing import IO
 from sluice.core import disk
 from sluice.core.errors import ToolError
 
+Batches = AsyncGenerator[list[bytes], None]
+
 SECONDS = 60
 WALK = "--hidden", "--no-require-git", "--glob=!.git", "--glob=!.hg", "--glob=!.svn", "--null"
 
@@ -27,9 +29,7 @@ def _program() -> str:
     return found
 
 
-async def ripgrep(
-    folder: Path, separator: bytes, *arguments: str, stdin: IO[bytes] | None = None
-) -> AsyncGenerator[list[bytes], None]:
+async def ripgrep(folder: Path, separator: bytes, *arguments: str, stdin: IO[bytes] | None = None) -> Batches:
     """Its output as it comes, in batches of records. Files that cannot be read are passed over."""
     pipe = asyncio.subprocess.PIPE
     with disk.explained(folder):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.tools.builtin import search
+from sluice.core.tools.builtin import grep
 from sluice.core.tools.builtin.globs import Glob
 
 
@@ -61,7 +61,7 @@ async def test_bad_searches_say_why(run, workspace):
 
 
 async def test_many_matches_and_long_lines_are_cut(run, workspace, monkeypatch):
-    monkeypatch.setattr(search, "MAX_MATCHES", 5)
+    monkeypatch.setattr(grep, "MAX_MATCHES", 5)
     (workspace / "big").write_text("hay" * 500_000 + "\n" + "hay\n" * 500_000)
     result = await run("grep", pattern="hay")
     assert len(result.text) < 1000
@@ -106,3 +106,8 @@ async def test_grep_sees_the_lines_that_read_file_shows(run, workspace, pattern)
         (workspace / f"{name}.csv").write_text("name,n\ncafé,1\nthé,2\n", encoding, newline=ending)
     *lines, footer = (await run("grep", pattern=pattern, glob="*.csv")).text.split("\n")
     assert lines == [f"{name}.csv:2:café,1" for name in ways] and "4 matching lines in 4 files" in footer
+
+
+async def test_grep_counts_in_a_file_whose_name_holds_a_newline(run, workspace):
+    (workspace / "two\nlines.txt").write_text("heron\nheron\n")
+    assert (await run("grep", pattern="heron", count=True)).text.startswith("two\nlines.txt:2\n[Found 2 matching")

@@ -1,0 +1,119 @@
+"""The grep tool."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from sluice.core import disk
+from sluice.core.decoding import shown
+from sluice.core.errors import ToolError
+from sluice.core.text import count, left_out_notice
+from sluice.core.tools.builtin.base import Builtin, Name, reading
+from sluice.core.tools.builtin.globs import Glob, has_wildcard
+from sluice.core.tools.builtin.grep_passes import MAX_MATCHES, Tally, matching_lines
+from sluice.core.tools.builtin.nearest import corrected_path, require_path
+from sluice.core.tools.builtin.search import MAX_FILES, Pattern
+from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.messages import Json
+
+MAX_CONTEXT = 100
+
+
+class _Search(Pattern):
+    glob: Name = ""
+    context: int = Field(0, ge=0, le=MAX_CONTEXT)
+    count: bool = False
+    ignore_case: bool = False
+    output_mode: Literal["content", "count", "files_with_matches"] = "content"
+    after: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-A")
+    before: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-B")
+    line_numbers: bool = Field(True, alias="-n")  # They are always shown.
+    type: Name = ""  # One of ripgrep's, such as `py`.
+    literal: bool = False
+    multiline: bool = False
+    limit: int = Field(0, ge=0)  # Of lines.
+
+
+class Grep(Builtin[_Search]):
+    name = "grep"
+    kind = "search"
+    description = "Search file contents by regex; (?i) ignores case. context: lines around. count: only per file."
+    aliases = "search", "rg", "search_files", "grep_search", "search_file_content"
+    Arguments = _Search
+    unlisted = "ignore_case", "output_mode", "-A", "-B", "-n", "type", "literal", "multiline", "limit"
+    concurrent = True
+    advertised_from = 0
+
+    async def corrections(self, args: _Search, ctx: ToolContext) -> Json:
+        if has_wildcard(args.path) and not args.glob and not os.path.lexists(disk.locate(ctx.workspace, args.path)):
+            return {"path": str(Glob(args.path).root), "glob": args.path}
+        return await corrected_path(ctx, args.path)
+
+    def effects(self, args: _Search, ctx: ToolContext) -> Effects:
+        effects = reading(self.name, ctx, args.path)
+        return effects._replace(subject=f"{args.pattern} in {effects.subject}")
+
+    async def run(self, args: _Search, ctx: ToolContext) -> Output:
+        await require_path(ctx, args.path)
+        root = disk.locate(ctx.workspace, args.path)
+        tally = Tally(ctx, root, _glob_filter(args.glob, ctx.workspace, root))
+        search, remark = await _search_as_meant(args, tally)
+        left_out = f"\n{left_out_notice(sorted(tally.protected))}" if tally.protected else ""
+        if not (files := sorted(tally.found.values())[:MAX_FILES]):
+            return Output(f"No matches.{remark}{left_out}", "no matches")
+        total, has_more = sum(file.lines for file in files), len(tally.found) > MAX_FILES
+        if args.count or args.output_mode != "content":
+            lines = [f"{shown(file.name)}:{file.lines}" for file in files]
+        else:
+            around = f"-A{args.after or args.context}", f"-B{args.before or args.context}"
+            lines = await matching_lines(ctx, files, "--line-number", *around, *search)
+        most = min(args.limit or MAX_MATCHES, MAX_MATCHES)
+        if len(lines) > most or has_more:
+            remark += f" Stopped after {count(len(lines[:most]), 'line')}. Narrow the search."
+        at_least = "at least " if has_more else ""
+        footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(files), 'file')}.{remark}]{left_out}"
+        return Output("\n".join([*lines[:most], footer]), count(total, "line"))
+
+
+async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]:
+    """Fills the tally. Returns ripgrep's options, and a remark if the pattern had to be read in another way."""
+    flags = {
+        "-i": args.ignore_case,
+        "-F": args.literal,
+        "--multiline": args.multiline,
+        f"--type={args.type}": args.type,
+    }
+    search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *filter(flags.get, flags)], ""
+
+    take = partial(tally.take, search, western_too=not args.pattern.isascii())
+    try:
+        await take()
+    except ToolError as error:
+        if "regex" not in str(error).partition("\n")[0]:
+            raise
+        search.append("--fixed-strings")
+        remark = " The pattern is no valid regex, so it was taken as plain text."
+        await take()
+    if not tally.found and not args.ignore_case:
+        search.append("-i")
+        if await take():
+            remark += " Nothing matched in the case given, so case was ignored."
+    return search, remark
+
+
+def _glob_filter(pattern: str, workspace: Path, root: Path) -> Callable[[str], bool]:
+    """The pattern may start from the workspace or from the folder that is searched. A leading `!` turns it round."""
+    if not pattern:
+        return lambda _: True
+    glob = Glob(os.path.expanduser(pattern.removeprefix("!")))
+    folders = {os.path.join(os.path.normpath(base / glob.root), "") for base in (workspace, root)}
+
+    def matches(name: str) -> bool:
+        path = os.path.normpath(workspace / name)
+        return any(path.startswith(folder) and glob.matches(path[len(folder) :]) for folder in folders)
+
+    return lambda name: matches(name) != pattern.startswith("!")

@@ -1,0 +1,135 @@
+"""Finding the lines that match: first the files and their counts, and then the lines of those that may be shown."""
+
+import asyncio
+import contextlib
+import os
+import re
+import string
+import tempfile
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice.core import disk
+from sluice.core.decoding import errors_for, shown, text_of
+from sluice.core.errors import ToolError
+from sluice.core.text import unfinished_key
+from sluice.core.tools.builtin.ripgrep import Batches, ripgrep
+from sluice.core.tools.builtin.search import MAX_FILES, walk, walked_name
+from sluice.core.tools.formats.content import SNIFFED_BYTES
+from sluice.core.tools.tool import ToolContext
+
+MAX_MATCHES = 5000
+LINE_BYTES = 500
+_WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
+_COUNTED = re.compile(rb"([^\0]*)\0(\d+)\r?\n")
+_BATCH = 200  # File names on one command line.
+
+
+class Found(NamedTuple):
+    """A file with a match."""
+
+    name: str
+    lines: int  # That match.
+    needs_decoding: bool  # ripgrep would not see the lines that read_file shows.
+
+
+class Tally:
+    """The first pass of a search. It only counts, so that no line of a hidden file is ever fetched."""
+
+    def __init__(self, ctx: ToolContext, root: Path, wanted: Callable[[str], bool]) -> None:
+        self.found: dict[str, Found] = {}
+        self.protected: set[str] = set()  # All in reach. To name only those that match would give their text away.
+        self._ctx = ctx
+        self._root = root
+        self._wanted = wanted
+
+    async def take(self, search: list[str], *, western_too: bool) -> bool:
+        """Whether any file matches. `western_too` also looks for the text as Windows-1252 spells it."""
+        await self._count(search, is_western=False)
+        if western_too:
+            await self._count(["--encoding=windows-1252", *search], is_western=True)
+        for file in tuple(self.found.values()):
+            if file.needs_decoding:
+                counted = await matching_lines(self._ctx, [file], "--count", *search)
+                self.found[file.name] = file._replace(lines=int(counted[-1].rpartition(":")[2]) if counted else 0)
+        self.found = {name: file for name, file in self.found.items() if file.lines}
+        return bool(self.found)
+
+    async def _count(self, search: list[str], *, is_western: bool) -> None:
+        records = bytearray()
+        async with walk(
+            self._ctx, self._root, b"\n", "--count", "--include-zero", "--with-filename", *search
+        ) as batches:
+            async for batch in batches:
+                records += b"".join(line + b"\n" for line in batch)
+                del records[: await asyncio.to_thread(self._add, bytes(records), is_western)]
+                if len(self.found) > MAX_FILES:
+                    break
+
+    def _add(self, records: bytes, is_western: bool) -> int:
+        """Returns where the last whole record ends. A name may hold a newline."""
+        end = 0
+        while record := _COUNTED.match(records, end):
+            name, lines, end = walked_name(record[1]), int(record[2]), record.end()
+            if name in self.found or not self._wanted(name):
+                continue
+            if self._ctx.is_protected(path := self._ctx.workspace / name):
+                self.protected.add(name)
+            elif lines and not self._ctx.is_hidden(path):
+                self.found[name] = Found(name, lines, is_western or _ends_lines_with_cr(path))
+        return end
+
+
+def _ends_lines_with_cr(path: Path) -> bool:
+    with contextlib.suppress(OSError, ToolError), disk.open_regular(path) as file:
+        start = file.read(SNIFFED_BYTES)
+        return b"\r" in start and b"\n" not in start and path.stat().st_size <= disk.EDIT_BYTES
+    return False
+
+
+def _match(raw: bytes) -> str:
+    """ripgrep may cut a long line in the middle of a secret, which could then not be recognised."""
+    line = shown(raw.decode(errors=errors_for("utf-8")).removesuffix("\r").replace("\r", " "))
+    start, cut, notice = line.rpartition(" [... ")
+    if not cut:
+        return line
+    start = start[: len(start) - unfinished_key(start)]
+    whole_words = start.rstrip(_WORD_CHARS)
+    return (whole_words if len(start) - len(whole_words) < LINE_BYTES // 2 else start) + cut + notice
+
+
+async def _printed(ctx: ToolContext, files: list[Found], *options: str) -> Batches:
+    for needs_decoding, group in groupby(files, lambda file: file.needs_decoding):
+        names, step = [file.name for file in group], 1 if needs_decoding else _BATCH
+        for start in range(0, len(names), step):
+            if needs_decoding:
+                batches = _printed_as_text(ctx, names[start], *options)
+            else:
+                paths = ["./-" if name == "-" else name for name in names[start : start + step]]
+                batches = ripgrep(ctx.workspace, b"\n", *options, "--", *paths)
+            async with contextlib.aclosing(batches):
+                async for batch in batches:
+                    yield batch
+
+
+async def _printed_as_text(ctx: ToolContext, name: str, *options: str) -> Batches:
+    with tempfile.TemporaryFile() as text:
+        await asyncio.to_thread(lambda: text.write(text_of(disk.contents(ctx.workspace / name)).encode()))
+        text.seek(0)
+        async with contextlib.aclosing(ripgrep(ctx.workspace, b"\n", *options, "--", "-", stdin=text)) as batches:
+            async for batch in batches:
+                yield [line.replace(b"<stdin>", os.fsencode(name), 1) for line in batch]
+
+
+async def matching_lines(ctx: ToolContext, files: list[Found], *options: str) -> list[str]:
+    """What ripgrep prints for these files, until that is more than MAX_MATCHES lines."""
+    layout = "--threads=1", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
+    lines: list[str] = []
+    async with contextlib.aclosing(_printed(ctx, files, *layout, *options)) as batches:
+        async for batch in batches:
+            lines += map(_match, batch)
+            if len(lines) > MAX_MATCHES:
+                break
+    return lines
