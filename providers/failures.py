@@ -20,8 +20,9 @@ MAX_BODY_BYTES = 64 * 1024  # As much of an error as is read.
 _MAX_WRAPPERS = 8
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+def _any_of(*patterns: str) -> str:
+    """Left for `re` to compile on first use, as most runs meet no error."""
+    return "(?i)" + "|".join(patterns)
 
 
 _OVERFLOW = _any_of(
@@ -148,8 +149,8 @@ def _innermost(body: object) -> tuple[str, int]:
     return str(body), status
 
 
-def _number(pattern: re.Pattern[str], text: str) -> int | None:
-    found = (int(match[match.lastindex or 0].replace(",", "")) for match in pattern.finditer(text))
+def _number(pattern: str, text: str) -> int | None:
+    found = (int(match[match.lastindex or 0].replace(",", "")) for match in re.finditer(pattern, text))
     return next(filter(None, found), None)
 
 
@@ -168,9 +169,9 @@ def _wait_in(words: str) -> float | None:
     """The seconds in words such as "Please try again in 1m12.5s"."""
     if delay := _RETRY_DELAY.search(words):
         return float(delay[1])
-    if not (found := _WAIT.search(words)):
+    if not (found := re.search(_WAIT, words)):
         return None
-    return sum(float(count) * _UNIT_SECONDS[unit.lower()] for count, unit in _WAIT_PART.findall(found[1]))
+    return sum(float(count) * _UNIT_SECONDS[unit.lower()] for count, unit in re.findall(_WAIT_PART, found[1]))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -198,7 +199,7 @@ def failure(
     words, inner_status = ("a web page", 0) if page else _innermost(body)
     body = "" if page else f"{words} {body}"
     secrets = [each for own in (service.headers, service.query) for each in secret_values(own) if len(each) > 3]
-    status = status or inner_status or (429 if _RATE_LIMIT.search(words) else 0)
+    status = status or inner_status or (429 if re.search(_RATE_LIMIT, words) else 0)
     detail = excerpt(words, key, secrets)
     said = with_words(f"{service.label} answered {_status_words(status)}", detail)
     wait = max((each for each in (_wait_in(body), retry_after(headers)) if each is not None), default=None)
@@ -212,29 +213,29 @@ def failure(
         target = excerpt(headers.get("location", "another address").partition("?")[0], key, secrets)
         fix = f"Sluice follows no redirect. If you trust that address, put it in {service.address_setting}."
         return errors.Rejected(f"{url} redirects to {target}. {fix}", status)
-    if _OVER_RATE.search(words):
+    if re.search(_OVER_RATE, words):
         return _overflow(f"The request is larger than the account's rate limit allows. {said}", words)
-    if status != 429 and _OVERFLOW.search(body):
+    if status != 429 and re.search(_OVERFLOW, body):
         return _overflow(f"The conversation does not fit the model's context window. {said}", body)
     if "anthropic-workspace-id" in words:
         return rejected(f'Put headers = {{ anthropic-workspace-id = "ID" }} under [providers.{service.name}].')
-    if status == 402 or _QUOTA.search(body) or (_QUOTA_OR_RATE.search(body) and not _wait_in(body)):
+    if status == 402 or re.search(_QUOTA, body) or (re.search(_QUOTA_OR_RATE, body) and not _wait_in(body)):
         return rejected("The account is out of credit or quota: add some, or change model.")
-    if status in (401, 403) or (status in (0, 400) and _BAD_KEY.search(body)):
+    if status in (401, 403) or (status in (0, 400) and re.search(_BAD_KEY, body)):
         cause = f"Check the key in {key.source}, and that it may use this model." if key else "It wants a key."
         return rejected(f"{cause} {key_advice(service)}", errors.Unauthorized)
     if status == 407:
         return rejected("Put the proxy's user and password in HTTP_PROXY, or add the server to NO_PROXY.")
-    if _NOT_LOADED.search(body):
+    if re.search(_NOT_LOADED, body):
         return rejected("Load the model with `sluice models load`.", errors.NotLoaded)
-    if status == 503 and _LOADING.search(body):
+    if status == 503 and re.search(_LOADING, body):
         return rejected(kind=errors.Loading)
     if status == 413:
         return errors.ContextOverflow(f"The request is too large for the server. {said}")
     advice = headers.get("x-should-retry")
     if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
         return rejected(kind=errors.Transient)
-    if _NO_MODEL.search(body):
+    if re.search(_NO_MODEL, body):
         return rejected("`sluice models` lists the models that there are.")
     if status in (404, 405) or page or "unexpected endpoint" in detail.lower():
         return rejected(f"Check {service.address_setting}: the request went to {url}.", errors.NoEndpoint)

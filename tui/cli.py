@@ -177,6 +177,7 @@ def _complain(text: str) -> None:
 
 def main() -> int:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # Its optional command would import Rich and Click.
     streams, home = Streams(), Home.find()
     try:
         status = asyncio.run(_main(sys.argv[1:], home, streams))
@@ -186,6 +187,7 @@ def main() -> int:
         _complain(explain(error, home))
         status = 2 if isinstance(error, UsageError | UnknownModel) else 1
     sys.stdout.flush()
+    gc.freeze()  # Or Python would look through every object once more as it exits.
     if streams.failure and not isinstance(streams.failure, BrokenPipeError):  # Else `head` has had enough.
         _complain(f"The output cannot be written: {streams.failure.strerror}.")
     return 1 if streams.failure else status
