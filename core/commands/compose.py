@@ -38,12 +38,22 @@ async def compose(typed: str, runtime: Runtime) -> User:
     """`@path` attaches a file, `@path:10-20` those lines, `@SERVER:URI` a resource, and an image's path that image."""
     resources, rest = [], typed
     for mention, server, uri in dict.fromkeys(_RESOURCE.findall(typed)):
-        from sluice.core.commands.server_content import attach_resource
-
-        if found := await attach_resource(runtime, server, uri.rstrip(".,;!?)")):
+        if found := await _resource(runtime, server, uri.rstrip(".,;!?)")):
             resources += found
             rest = rest.replace(mention, "")
     return User(typed, (*await _files(rest, runtime), *resources))
+
+
+async def _resource(runtime: Runtime, server: str, uri: str) -> list[Attachment]:
+    """Empty if there is no connection of that name."""
+    from sluice.core.connections.resources import read_resource
+
+    runtime.connections.refresh()
+    named = (each for each in runtime.connections.by_name.values() if server in (each.name, each.prefix))
+    if not (connection := next(named, None)):
+        return []
+    output, name = await read_resource(connection, uri), f"{server}:{uri}"
+    return [Attachment(name, output.text), *(Attachment(name, image=image) for image in output.images)]
 
 
 async def _files(typed: str, runtime: Runtime) -> list[Attachment]:

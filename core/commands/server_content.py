@@ -1,4 +1,4 @@
-"""What the user takes from a connection: its prompts, as slash commands, and its resources, as attachments."""
+"""A connection's prompts, as slash commands."""
 
 import asyncio
 import re
@@ -9,18 +9,12 @@ from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import Command
 from sluice.core.connections.cache import ListedPrompt
 from sluice.core.connections.connection import Connection
-from sluice.core.connections.resources import read_resource
 from sluice.core.connections.results import as_output
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
 from sluice.core.text import one_line
-from sluice.core.tools.tool import Output
-
-
-def _attachments(name: str, output: Output) -> list[Attachment]:
-    return [Attachment(name, image=image) for image in output.images]
 
 
 def prompt_commands(runtime: Runtime) -> Iterator[Command]:
@@ -60,19 +54,9 @@ def _command(connection: Connection, prompt: ListedPrompt) -> Command:
         if not messages:
             raise UsageError(f"{connection.name} sent an empty prompt.")
         output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
-        chat.send(User(output.text, tuple(_attachments(name, output))))
+        chat.send(User(output.text, tuple(Attachment(name, image=image) for image in output.images)))
 
     usage = " ".join(
         each.upper() if is_required else f"[{each.upper()}]" for each, is_required in prompt.arguments.items()
     )
     return Command(name, one_line(usage, 40), one_line(prompt.description, 200), send)
-
-
-async def attach_resource(runtime: Runtime, server: str, uri: str) -> list[Attachment] | None:
-    """None if there is no connection of that name."""
-    runtime.connections.refresh()
-    named = (each for each in runtime.connections.by_name.values() if server in (each.name, each.prefix))
-    if not (connection := next(named, None)):
-        return None
-    output = await read_resource(connection, uri)
-    return [Attachment(f"{server}:{uri}", output.text), *_attachments(f"{server}:{uri}", output)]
