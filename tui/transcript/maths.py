@@ -33,6 +33,7 @@ _SYMBOLS = {"|": "‖", "implies": "⟹", "iff": "⟺", "neg": "¬", "land": "�
 _ATOM = re.compile(r"[\d.]+|[^\W\d_][⁰-₟²³¹ʰ-ˣᴬ-ᶿⱼ]*|\\?.|\([^()]*\)")
 _TERM = re.compile(r"[\w√^/!⁺⁻⁽]")  # What would read as part of a fraction beside it.
 _DANGLING = re.compile(r"[^^][-+/:=]\Z|\\(?:left|right)\.")  # Such as the path in "$HOME/$.x".
+_PRICES = re.compile(r"\d[^\\^_=]*[ (][^\W\d_]{2,} [^\\^_=]*")  # Words after a number, as in "$3.50 or 4$".
 
 
 class _UnknownError(Exception):
@@ -74,8 +75,10 @@ def _macro(node: Any) -> str:
         return f"[{arguments[0]}]"
     if name in _SIZES:
         return ""
-    if name in _MARKS and arguments[0].isalnum():
-        return unicodedata.normalize("NFC", _library()[2].node_to_text(node))
+    if name == "overline" and arguments[0].isalnum():  # The library would drop the line.
+        return "".join(f"{char}\u0305" for char in arguments[0])
+    if name in _MARKS and arguments[0].isalnum() and (marked := _library()[2].node_to_text(node)) != arguments[0]:
+        return unicodedata.normalize("NFC", marked)
     if not given and (symbol := _SYMBOLS.get(name) or _library()[2].node_to_text(node)):
         return str(symbol)
     raise _UnknownError
@@ -146,7 +149,7 @@ def with_unicode(text: str) -> str:
 @lru_cache(CACHED)
 def as_unicode(latex: str) -> str | None:
     """A formula without its delimiters as text, or None if it cannot be converted whole."""
-    if _DANGLING.search(latex):
+    if _DANGLING.search(latex) or _PRICES.fullmatch(latex):
         return None
     parser, arguments, _ = _library()
     try:

@@ -27,11 +27,10 @@ class Welcome(Panel):
         super().__init__()
         self.loaded: Sequence[str] = ()  # It is found after the first frame.
         self._drawn_for: object = None  # `draw` is called at every key.
-        taught = ((keys.hint(action) or f"/{action}" * (action == "diff"), what) for action, what in TAUGHT)
-        self._keys = [[(key.ljust(LABEL_WIDTH), "accent bold"), (what, "text")] for key, what in taught if key]
+        self._keys = keys
 
     def draw(self, pen: Pen, height: int, chat: Conversation) -> None:
-        if (wanted := (pen, height, chat.state.model, self.loaded)) != self._drawn_for:
+        if (wanted := (pen, height, chat.state.model, chat.state.auto_accept, self.loaded)) != self._drawn_for:
             self._drawn_for = wanted
             self.lines = self._lines(pen, height, chat) if height else []
 
@@ -43,7 +42,11 @@ class Welcome(Panel):
             *(("" if place else "Loaded", what) for place, what in enumerate(self.loaded)),
         ]
         rows: list[list[Span]] = [[("≋ ", "accent"), ("Sluice", "text bold")], []]
-        rows += [*([(label.ljust(LABEL_WIDTH), "muted"), (text, "text")] for label, text in about), [], *self._keys]
+        rows += [*([(label.ljust(LABEL_WIDTH), "muted"), (text, "text")] for label, text in about), []]
+        for action, what in TAUGHT:
+            if key := self._keys.hint(action) or f"/{action}" * (action == "diff"):
+                said = "turn auto-accept off" if action == "auto_accept" and chat.state.auto_accept else what
+                rows.append([(key.ljust(LABEL_WIDTH), "accent bold"), (said, "text")])
         margin = " " * ((pen.width - WIDTH + 8) // 2), "text"
         # What is loaded comes late, and must not move the rows above it.
         above = max(min((height - len(rows) + len(self.loaded)) // 2 - 1, height - len(rows)), 0)
