@@ -34,6 +34,11 @@ class Review:
         self._chat = chat
         self._loaded_at = 0  # A place in the log.
         self._reverts = 0  # Those that can be brought back.
+        self._warned_of: FileDiff | None = None
+
+    @property
+    def can_bring_back(self) -> bool:
+        return bool(self._reverts)
 
     @property
     def scope(self) -> str:
@@ -51,17 +56,24 @@ class Review:
     async def load(self, *, only_turn: bool | None = None) -> None:
         only_turn = self.only_turn if only_turn is None else only_turn
         changes, now = self._chat.changes, self._chat.log.last_seq
-        self.files = await changes.diffs(changes.turn_start() if only_turn else 0)
+        self.files = await changes.with_renames(await changes.diffs(changes.turn_start() if only_turn else 0))
         self.only_turn, self._loaded_at = only_turn, now
 
     async def revert(self, file: FileDiff, hunk: Hunk | None = None) -> str:
-        """Returns what was done, in words. Raises `SluiceError`. Either way the files are loaded again."""
+        """Returns what was done, in words. Raises `SluiceError`. After an attempt the files are loaded again."""
+        if file.has_other_edits and file != self._warned_of:
+            self._warned_of = file
+            raise UsageError(
+                f"{one_line(file.path)} was edited since, and a revert takes those edits too. Revert again to do so."
+            )
         try:
             await self._chat.changes.revert(file, hunk)
             self._reverts += 1
         finally:
             await self.load()
-        return f"Reverted {'a hunk of ' if hunk and len(file.hunks) > 1 else ''}{one_line(file.path)}."
+        return (
+            f"Reverted {'a hunk of ' if hunk and (len(file.hunks) > 1 or file.old_path) else ''}{one_line(file.path)}."
+        )
 
     async def bring_back(self) -> str:
         """Undoes the latest revert of this review. Unlike /redo, it works while a turn runs."""

@@ -1,17 +1,33 @@
 """A file's change as a diff whose hunks can be taken back one by one."""
 
+import contextlib
+import re
 import stat
 from typing import Literal, NamedTuple
 
+from sluice.core.decoding import UNDECODED, WINDOWS_1252, encoding_of
 from sluice.core.diff import Stretch, group_hunks, hunk_text
 from sluice.core.entries import FileVersion
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.merge import is_binary, joined, lines
 
+_DECODED = re.compile("[^\x00-\x7f\ud800-\udfff]")
+_MARKED = re.compile("^([-+ ])\ufeff", re.MULTILINE)
+
 
 class Hunk(NamedTuple):
     text: str  # From its `@@` line on.
     stretches: tuple[Stretch, ...]
+
+    @property
+    def readable(self) -> str:
+        """The text as an editor shows it, unless that would hide a change of encoding or of the byte-order mark."""
+        text = self.text
+        if text.isascii():
+            return text
+        if _MARKED.findall(text) in ([" "], ["-", "+"]):
+            text = _MARKED.sub(r"\1", text)
+        return text if _DECODED.search(text) else UNDECODED.sub(lambda byte: WINDOWS_1252[byte[0]], text)
 
 
 class FileDiff(NamedTuple):
@@ -20,10 +36,21 @@ class FileDiff(NamedTuple):
     after: FileVersion | None
     hunks: tuple[Hunk, ...] = ()
     note: str = ""  # What the hunks do not show: "binary", "mode 644 → 755".
+    old_path: str = ""  # If it was renamed.
+    codec: str = ""  # If the file is in UTF-16 or UTF-32. Its hunks are in UTF-8 all the same.
+    has_other_edits: bool = False  # Someone else changed the same place, so all of their edits show too.
 
     @property
-    def status(self) -> Literal["added", "removed", "changed"]:
+    def status(self) -> Literal["added", "removed", "renamed", "changed"]:
+        if self.old_path:
+            return "renamed"
         return "added" if not self.before else "changed" if self.after else "removed"
+
+    @property
+    def about(self) -> list[str]:
+        """What a reviewer should know besides the hunks."""
+        status = f"renamed from {self.old_path}" if self.old_path else "" if self.status == "changed" else self.status
+        return list(filter(None, ["with your edits" if self.has_other_edits else "", status, self.note]))
 
     @property
     def added(self) -> int:
@@ -36,14 +63,26 @@ class FileDiff(NamedTuple):
     @property
     def text(self) -> str:
         """As `patch -p1` and `git apply` read it."""
-        old = f"a/{self.path}" if self.before else "/dev/null"
+        old = f"a/{self.old_path or self.path}" if self.before else "/dev/null"
         new = f"b/{self.path}" if self.after else "/dev/null"
         note = f"{self.path}: {self.status}, {self.note}\n" if self.note else ""
-        return note + (f"--- {old}\n+++ {new}\n" if self.hunks else "") + "".join(hunk.text for hunk in self.hunks)
+        if self.old_path:
+            note += f"diff --git {old} {new}\nrename from {self.old_path}\nrename to {self.path}\n"
+        hunks = "" if self.codec else "".join(hunk.text for hunk in self.hunks)
+        return note + (f"--- {old}\n+++ {new}\n{hunks}" if hunks else "")
 
 
 def _data(copies: Copies, version: FileVersion | None) -> bytes:
     return copies.get(version.digest) if version and (version.stamp or not version.is_folder) else b""
+
+
+def _transcoded(old: bytes, new: bytes) -> tuple[bytes, bytes, str]:
+    """Both as UTF-8, and their codec, if they share a wider one. Otherwise as they are."""
+    codecs = {encoding_of(data)[1] for data in (old, new) if data}
+    if len(codecs) == 1 and (codec := codecs.pop()) != "utf-8":
+        with contextlib.suppress(UnicodeError):
+            return old.decode(codec).encode(), new.decode(codec).encode(), codec
+    return old, new, ""
 
 
 def file_diff(copies: Copies, path: str, before: FileVersion | None, after: FileVersion | None) -> FileDiff:
@@ -52,7 +91,7 @@ def file_diff(copies: Copies, path: str, before: FileVersion | None, after: File
     if before and after and before.mode != after.mode and not notes:
         notes.append(f"mode {stat.S_IMODE(before.mode):o} → {stat.S_IMODE(after.mode):o}")
     try:
-        old, new = _data(copies, before), _data(copies, after)
+        old, new, codec = _transcoded(_data(copies, before), _data(copies, after))
     except NoCopy:
         return FileDiff(path, before, after, (), ", ".join([*notes, "no copy"]))
     if is_binary(old) or is_binary(new):
@@ -62,14 +101,16 @@ def file_diff(copies: Copies, path: str, before: FileVersion | None, after: File
         Hunk(joined([hunk_text(group, a, b)]).decode(errors="surrogateescape"), tuple(group))
         for group in group_hunks(a, b)
     )
-    return FileDiff(path, before, after, hunks, ", ".join(notes) or ("" if hunks else "empty"))
+    notes += [codec.upper()] if codec else [] if old or new or notes else ["empty"]
+    return FileDiff(path, before, after, hunks, ", ".join(notes), codec=codec)
 
 
 def without_hunk(copies: Copies, diff: FileDiff, hunk: Hunk) -> FileVersion | None:
     """The file with that one hunk taken back."""
     if not (diff.before and diff.after) or not stat.S_ISREG(diff.before.mode & diff.after.mode) or "link" in diff.note:
         return diff.before
-    old, new = lines(_data(copies, diff.before)), lines(_data(copies, diff.after))
+    old, new = map(lines, _transcoded(_data(copies, diff.before), _data(copies, diff.after))[:2])
     for start, end, new_start, new_end in reversed(hunk.stretches):
         new[new_start:new_end] = old[start:end]
-    return FileVersion(diff.after.mode, copies.put(joined(new), diff.after.digest))
+    data = joined(new).decode().encode(diff.codec) if diff.codec else joined(new)
+    return FileVersion(diff.after.mode, copies.put(data, diff.after.digest))

@@ -13,12 +13,14 @@ from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
 from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan
+from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
+from sluice.core.text import one_line
 
-MAX_NOTE_CHARS = 2000
+MAX_NOTE_CHARS, MAX_PATH_CHARS = 2000, 300
 
 
 class ChangeHistory:
@@ -42,11 +44,21 @@ class ChangeHistory:
         return (item for item in items if (item.entry.began or item.seq) >= since)
 
     def _changes(self, since: int, with_unsure: bool = False) -> list[FileChange]:
-        """What the user reverted by hand counts as their own edit."""
-        left_out = ("revert",) if with_unsure else ("revert", "job")
-        entries = (item.entry for item in self._entries(since) if item.entry.cause not in left_out)
-        own = (entry for entry in entries if entry.workspace == self._snapshots.workspace)
-        return [*self._checkpoints(since), *(change for entry in own for change in entry.changes)]
+        """A revert is one more step of a file, which is exact where a merge is not.
+
+        But if the file had changed before `since`, it may have taken back that, and so counts as the user's own edit.
+        """
+        entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
+        own = [entry for entry in entries if entry.workspace == self._snapshots.workspace]
+        earlier = self._changed_before(since) if any(entry.cause == "revert" for entry in own) else set()
+        steps = (each for entry in own for each in entry.changes if entry.cause != "revert" or each.path not in earlier)
+        return [*self._checkpoints(since), *steps]
+
+    def _changed_before(self, since: int) -> set[str]:
+        entries = (item.entry for item in self._entries(0) if item.seq < since)
+        points = (item.entry for item in self._log.forwards(Checkpoint) if item.seq < since)
+        paths = {change.path for entry in entries for change in entry.changes}
+        return paths | {self._snapshots.name(point.path) for point in points}
 
     def _checkpoints(self, since: int) -> Iterator[FileChange]:
         """Sluice 0.1 kept the file as it was before each edit, in the log, and neither its mode nor what it became."""
@@ -92,7 +104,15 @@ class ChangeHistory:
         planned, steps = await self._plan(changes), by_path(changes)
         pairs = [(restore.path, restore.then, restore.now) for restore in planned.forced]
         pairs += [(path, steps[path][0].before, steps[path][-1].after) for path in planned.left if path in steps]
-        return await self._diffs(sorted(pairs))
+        diffs = await self._diffs(sorted(pairs))
+        return [diff._replace(has_other_edits=diff.path in planned.conflicts) for diff in diffs]
+
+    async def with_renames(self, diffs: list[FileDiff]) -> list[FileDiff]:
+        def pair() -> list[FileDiff]:
+            with self._snapshots.copies() as copies:
+                return with_renames(copies, diffs)
+
+        return await asyncio.to_thread(pair) if {"added", "removed"} <= {diff.status for diff in diffs} else diffs
 
     async def preview(self, restores: Iterable[Restore]) -> list[FileDiff]:
         return await self._diffs([(restore.path, restore.now, restore.then) for restore in restores])
@@ -124,14 +144,19 @@ class ChangeHistory:
 
     async def revert(self, diff: FileDiff, hunk: Hunk | None = None) -> None:
         """Takes back one file of `diffs`, or one of its hunks. Raises `UsageError` if the file has changed since."""
-        then = diff.before
+        name = one_line(diff.path, MAX_PATH_CHARS)
         if any(version and version.stamp for version in (diff.before, diff.after)):
-            raise UsageError(f"{diff.path} cannot be reverted: snapshots hold no copy of it.")
+            raise UsageError(f"{name} cannot be reverted: snapshots hold no copy of it.")
         if hunk:
             with self._snapshots.copies() as copies:
-                then = without_hunk(copies, diff, hunk)
-        await self.restore([Restore(diff.path, diff.after, then)], "revert")
-        what = self._describe(diff.path, hunk) if hunk else f"your changes to {diff.path}."
+                restores = [Restore(diff.path, diff.after, without_hunk(copies, diff, hunk))]
+            what = self._describe(name, hunk)
+        elif diff.old_path:
+            restores = [Restore(diff.old_path, None, diff.before), Restore(diff.path, diff.after, None)]
+            what = f"your changes to {name}, which is {one_line(diff.old_path, MAX_PATH_CHARS)} again."
+        else:
+            restores, what = [Restore(diff.path, diff.after, diff.before)], f"your changes to {name}."
+        await self.restore(restores, "revert")
         self._log.append(Note(f"The user took back {what}", "files"))
 
     def _describe(self, path: str, hunk: Hunk) -> str:

@@ -141,12 +141,12 @@ def _keep_folders_sound(workspace: str, restores: dict[str, Restore], left: dict
                 if then:
                     left[path] = "A folder with other files in it has taken its place."
     for path, restore in sorted(restores.items()):
-        if restore.then and not _leads_through_folders(workspace, path, restores):
+        if restore.then and not leads_through_folders(workspace, path, restores):
             del restores[path]
             left[path] = "Its path now leads through a link or a file."
 
 
-def _leads_through_folders(workspace: str, path: str, restores: dict[str, Restore]) -> bool:
+def leads_through_folders(workspace: str, path: str, restores: dict[str, Restore]) -> bool:
     while (path := os.path.dirname(path)) not in ("", "/"):
         if restore := restores.get(path):
             return bool(restore.then and restore.then.is_folder)

@@ -12,7 +12,7 @@ from sluice.core.entries import FileVersion
 from sluice.core.errors import UsageError
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.copies import Copies, NoCopy
-from sluice.core.snapshots.plan import GIT_INDEX, Restore
+from sluice.core.snapshots.plan import GIT_INDEX, Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
 
 
@@ -20,7 +20,10 @@ def apply(snapshots: Snapshots, restores: Sequence[Restore]) -> None:
     """Raises `UsageError`, and then no file has changed."""
     with snapshots.copies() as copies:
         current = snapshots.take((restore.path for restore in restores), whole=False).named
-        for path, now, _ in restores:
+        planned = {restore.path: restore for restore in restores}
+        for path, now, then in restores:
+            if then and not leads_through_folders(snapshots.workspace, path, planned):
+                raise UsageError(f"The way to {path} now leads through a link or a file, so nothing was restored.")
             if current[path] != now and path != GIT_INDEX:
                 raise UsageError(f"{path} changed just now, so nothing was restored. Ask again.")
         try:

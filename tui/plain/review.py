@@ -22,7 +22,7 @@ _BRING_BACK = Action("back", "Bring back the last revert", "", needs_row=False)
 async def review_files(review: Review, ui: Console) -> None:
     while True:
         rows = [
-            Row(str(at), file.path, (file.status, describe_stat(file), file.note))
+            Row(str(at), file.path, (*(file.about or [file.status]), describe_stat(file)))
             for at, file in enumerate(review.files)
         ]
         other = "the whole conversation" if review.only_turn else "only the last turn"
@@ -59,10 +59,10 @@ async def _review_hunks(review: Review, ui: Console, path: str) -> None:
         elif picked.action == "revert":
             await _tell(review.revert(file, hunk), ui)
         elif picked.action == "comment":
-            if spot := await _choose_line(ui, file, hunk.text):
+            if spot := await _choose_line(ui, file, hunk.readable):
                 await _comment(review, ui, spot)
         else:
-            await _read(ui, list(diff_lines(hunk.text)))
+            await _read(ui, list(diff_lines(hunk.readable)))
 
 
 async def _read(ui: Console, lines: list[str]) -> None:

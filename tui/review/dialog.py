@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,12 @@ KEYS = (
     ("f", "hide or show the list of files"),
     ("l", "load newer changes"),
 )
-_LETTERS = {"added": ("A", "success"), "removed": ("D", "error"), "changed": ("M", "warning")}
+_LETTERS = {
+    "added": ("A", "success"),
+    "removed": ("D", "error"),
+    "renamed": ("R", "accent"),
+    "changed": ("M", "warning"),
+}
 _SAME_AS = {"j": "down", "k": "up", "space": "pagedown", "tab": "right", "shift+tab": "left", "shift+r": "R"}
 
 
@@ -64,6 +70,7 @@ class ReviewDialog(Dialog[None]):
         self._list_width = self._list_top = 0
         self._commented = Spot("")
         self._said: Span | None = None
+        self._names: list[str] = []  # For the list of files.
         self._shows_keys = False
         self._working: asyncio.Task[None] | None = None
         self._measured: tuple[list[FileDiff], int, Spans] | None = None  # Files, their list's width, and their total.
@@ -160,7 +167,10 @@ class ReviewDialog(Dialog[None]):
         """The width that the list of files needs, and their lines in all."""
         files = self._review.files
         if not self._measured or self._measured[0] is not files:
-            widths = (cell_len(_name(file)) + width_of(diff_stat([file])) + 4 for file in files)
+            self._names = _names(files)
+            widths = (
+                cell_len(name) + width_of(diff_stat([file])) + 4 for name, file in zip(self._names, files, strict=True)
+            )
             self._measured = files, max(widths, default=0), diff_stat(files)
         return self._measured[1:]
 
@@ -211,10 +221,10 @@ class ReviewDialog(Dialog[None]):
             return ((" " * self._list_width, ""),)
         letter, look = _LETTERS[files[at].status]
         stat = diff_stat([files[at]])
-        if cell_len(_name(files[at])) + width_of(stat) + 4 > self._list_width:
+        if cell_len(self._names[at]) + width_of(stat) + 4 > self._list_width:
             stat = ()
         room = clamp(self._list_width - width_of(stat) - 4, 1, self._list_width)
-        name = set_cell_size(tail(_name(files[at]), room), room)
+        name = set_cell_size(tail(self._names[at], room), room)
         row = ("▸" if at == current else " ", "accent"), (f"{letter} ", look), (name, ""), *stat, (" ", "")
         return clip(
             tuple((text, f"{look} surface bold" if at == current else look) for text, look in row), self._list_width
@@ -229,7 +239,7 @@ class ReviewDialog(Dialog[None]):
         if self._shows_keys:
             return [pen.hint_row([(self._escape, "back")])]
         hints = [(self._escape, "close"), ("?", "keys")]
-        if self._said and self._said[0].startswith("Reverted"):
+        if self._review.can_bring_back:
             hints.append(("u", "bring back"))
         if window := self._window:
             on_name = window.cursor.hunk == NAME
@@ -240,5 +250,8 @@ class ReviewDialog(Dialog[None]):
         return [*said, pen.hint_row(hints, first=2)]
 
 
-def _name(file: FileDiff) -> str:
-    return flat(file.path.rpartition("/")[2])
+def _names(files: list[FileDiff]) -> list[str]:
+    """Without their folders, unless two would look the same."""
+    names = [file.path.rpartition("/")[2] for file in files]
+    times = Counter(names)
+    return [flat(name if times[name] == 1 else file.path) for name, file in zip(names, files, strict=True)]

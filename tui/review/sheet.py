@@ -49,15 +49,15 @@ class Sheet:
 
     def _name(self, file: FileDiff) -> Block:
         name = tail(flat(revealed(file.path)), max(self.width - 24, 16))
-        about = facts("" if file.status == "changed" else file.status, file.note)
+        about = facts(*(flat(revealed(each)) for each in file.about))
         return Headline((), ((name, "bold"), *diff_stat([file]), *about))
 
     def _lines(self, file: FileDiff, number: int) -> list[Block]:
-        hunk = next(part for part in parse(file.hunks[number].text, file.path) if isinstance(part, Hunk))
+        hunk = next(part for part in parse(file.hunks[number].readable, file.path) if isinstance(part, Hunk))
         last = file.hunks[-1].stretches[-1]
         digits = len(str(max(last.end, last.new_end) + 3))
         # A file that is all new, or all gone, would leave one side empty.
-        lines = hunk_blocks(hunk, digits, split=self.split and file.status == "changed")
+        lines = hunk_blocks(hunk, digits, split=self.split and bool(file.before and file.after))
         if len(file.hunks) == 1:
             return lines
         return [Headline((), ((f"{'⋮':>{digits}} hunk {number + 1:,} of {len(file.hunks):,}", "muted"),)), *lines]

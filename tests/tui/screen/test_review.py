@@ -132,6 +132,22 @@ async def test_a_revert_while_a_card_waits_reaches_the_model_after_the_result(ch
     assert [each["role"] for each in server.requests[-1]["messages"][-3:]] == ["assistant", "tool", "user"]
 
 
+async def test_the_list_tells_files_apart_and_takes_clicks(chat, user, server, workspace):
+    (workspace / "old").write_bytes(b"caf\xe9\n")
+    server.script(call("shell", command="mkdir a b; echo 1 > a/x; echo 2 > b/x; mv old new; echo 3 >> new"), "Done.")
+    await user.enter("Go")
+    await user.press("y")
+    await chat.wait()
+    async with on_screen(chat) as screen:
+        await opened(screen)
+        assert all(part in screen.text for part in ("A a/x", "A b/x", "R new", "renamed from old", "café"))
+        row = next(at for at, line in enumerate(screen.text.split("\n"), 1) if "A b/x" in line)
+        await screen.press(f"\x1b[<0;5;{row}M", f"\x1b[<0;5;{row}m")
+        await screen.expect("▸A b/x")
+        await screen.press("r")
+        await screen.expect("Reverted b/x")
+
+
 async def test_a_wide_screen_shows_the_sides_side_by_side(changed, chat):
     async with on_screen(chat, size=(150, 30)) as screen:
         await opened(screen)
