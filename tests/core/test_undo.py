@@ -1,4 +1,5 @@
 import hashlib
+import re
 import sqlite3
 import subprocess
 import zlib
@@ -316,8 +317,8 @@ async def test_a_key_in_a_file_is_restored_without_being_stored(run, user, home,
     guard(key := "sk-a-key-that-only-the-undo-test-uses")
     a.write_text(f"KEY={key}\nDEBUG=0\n")
     shown = (await run("read_file", path="a")).text
-    assert "not shown" in (await run("write_file", path="a", content=shown.replace("=0", "=1"))).text
-    await run("edit_file", path="a", old="DEBUG=0", new="DEBUG=1")
+    await run("write_file", path="a", content=re.sub(r"(?m)^\d\t", "", shown).replace("DEBUG=0", "DEBUG=1"))
+    assert key not in shown and a.read_text() == f"KEY={key}\nDEBUG=1\n"
     assert not any(key.encode() in path.read_bytes() for path in home.data.rglob("*") if path.is_file())
     assert key.encode() not in copies(user.chat.runtime)
     await user.say("/undo", True)

@@ -116,11 +116,6 @@ class Follower:
                 self._feed.rewind(entry.to)
             case TurnEnd():
                 self._drop(CallItem)
-                if self._log is self.conversation.log and logged.seq > self._log.last_seq:
-                    # The store failed. What was streamed is in no entry, and stays to be read or copied.
-                    for item in items:
-                        self._add(item)
-                    return
                 self._drop(Streamed)
             case User():
                 self._drop(Remark)

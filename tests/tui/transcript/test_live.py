@@ -10,7 +10,6 @@ from sluice.core.entries import (
     Attachment,
     Compaction,
     Decision,
-    Logged,
     Result,
     Rewind,
     State,
@@ -19,6 +18,8 @@ from sluice.core.entries import (
     UserShell,
 )
 from sluice.core.protocol import Allow, Answer, CallOutput, CallStarted, Card, FromAgent, Option, Spent, TurnStarted
+from sluice.core.store.log import TEXT
+from sluice.core.store.recovery import end_turn
 from sluice.core.text import printable
 from sluice.providers.messages import Reasoning, Retrying, Text, ToolCall, Usage
 from support.calls import approve_everything
@@ -109,8 +110,10 @@ async def test_a_retry_voids_the_stream_and_the_reply_is_final(chat):
 
 async def test_text_that_could_not_be_stored_stays_on_the_screen(chat):
     async with reading(chat) as app:
+        chat.runtime.store.db.execute("PRAGMA query_only = 1")
+        chat.log.stream(TEXT, "Precious words")
         chat.emit(Text("Precious words"))
-        chat.emit(Logged(chat.log.last_seq + 1, 0, TurnEnd("error", "The disk is full.")))
+        end_turn(chat.log, TurnEnd("error", "The disk is full."))
         await app.shows("The disk is full.")
         assert "Precious words" in app.text
 
