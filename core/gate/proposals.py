@@ -33,7 +33,7 @@ def auto_accept_would_run(parts: Sequence[Part], mode: Mode) -> bool:
 
 
 def work_mode_would_run(parts: Sequence[Part], mode: Mode) -> bool:
-    return decide(parts, mode._replace(auto_accept=True, work=True)).line is Line.WORK
+    return decide(parts, mode._replace(auto_accept=True, work=True)).decision == "run"
 
 
 def propose(parts: Sequence[Part], mode: Mode) -> list[str]:

@@ -86,6 +86,7 @@ def notices(chat):
 
 async def test_one_card_switches_it_on_for_a_whole_task(user, chat, server, workspace):
     server.script(
+        call("list_dir"),
         call("write_file", path="pkg/a.py", content="print(6 * 7)"),
         call("shell", command=f"{sys.executable} pkg/a.py > answer"),
         call("spawn_subagent", agent="code_executor", prompt="Go."),
@@ -97,7 +98,7 @@ async def test_one_card_switches_it_on_for_a_whole_task(user, chat, server, work
     await user.press("s")
     await finished(chat)
     assert (workspace / "pkg/answer").read_text() == "42\n"
-    assert {each.by for each in entries(chat, Decision)} == {"work mode"}
+    assert {each.by for each in entries(chat, Decision)} == {"auto-accept", "work mode"}
     await user.say("/undo", True)
     assert state_of(workspace) == {}
     await user.say("/auto off")
