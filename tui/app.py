@@ -116,7 +116,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
 
     def hand_back_queue(self) -> None:
         chat = self.main.chat
-        self.main.composer.give_back(chat.take_queued(), chat)
+        self.main.composer.give_back(chat.inbox.take(), chat)
 
     def redraw(self) -> None:
         if self.is_running and not self._draw_is_due:

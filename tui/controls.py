@@ -79,7 +79,11 @@ class Controls:
         if screen.composer.field.press(event):
             screen.suggestions.follow()
             self._wrote()
-        elif event.key == "up" and (screen.chat.queue or screen.chat.follow_ups) and not screen.composer.field.chars:
+        elif (
+            event.key == "up"
+            and (screen.chat.inbox.queue or screen.chat.inbox.follow_ups)
+            and not screen.composer.field.chars
+        ):
             self._app.hand_back_queue()
         elif event.key in ("up", "down"):
             screen.composer.recall(1 if event.key == "up" else -1)

@@ -47,7 +47,7 @@ async def edit(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 
 async def edit_queue(chat: Conversation, ui: Frontend, argument: str) -> None:
-    if not (queued := chat.take_queued()):
+    if not (queued := chat.inbox.take()):
         raise UsageError("No message is queued.")
     ui.set_draft(queued)
 

@@ -85,7 +85,7 @@ async def later(chat: Conversation, ui: Frontend, argument: str) -> None:
     if not argument:
         raise UsageError("Write the message after it, as in /later run the tests.")
     await send_message(chat, argument, after_turn=True)
-    if chat.follow_ups:
+    if chat.inbox.follow_ups:
         chat.notify("Queued for after the turn.")
 
 

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from sluice.core.cards import Cards
+from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
-from sluice.core.errors import MessageBlocked, UsageError
+from sluice.core.errors import UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.definition import MAIN
 from sluice.core.instructions.main_agent import find_agent
@@ -75,21 +76,15 @@ class Conversation(Signal[Event]):
         self.rules = Rulebook(
             runtime.config, lambda: runtime.allow, runtime.store, runtime.workspace, self.id, self._rules_changed
         )
-        self.queue: list[User] = []  # Sent during a turn, for its next step.
-        self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
+        self.inbox = Inbox(log, runtime.store, self._changed)
         self.jobs = Jobs(self._on_job)
-        self._blocked: list[User] = []  # Messages that a hook did not let through.
-        self._stored_queue: list[str] = []
         self._unpriced: set[str] = set()
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         self._plan_offer: asyncio.Task[None] | None = None
         log.on_append = self.emit
         self.subscribe(self._observe)
-        # Messages that were still queued when Sluice stopped come back as the draft.
-        if log.stored and (queued := runtime.store.fact(self.id, "queue", list[str])):
-            self._stored_queue = queued
-            self.update(draft="\n\n".join([*queued, self.state.draft]).strip())
+        self.inbox.recover()
 
     @cached_property
     def agent(self) -> Agent:
@@ -184,24 +179,17 @@ class Conversation(Signal[Event]):
         if len(message.text) > MESSAGE_CHARS:
             raise UsageError(f"The message has more than {MESSAGE_CHARS:,} characters. Put it in a file instead.")
         if self.busy:
-            (self.follow_ups if after_turn else self.queue).append(message)
-            self._changed()
+            self.inbox.put(message, after_turn=after_turn)
             return
         if self.state.agent:
             find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.
         self._note_move()
         if self._hooks.check_messages:  # Nothing is stored before they have passed it.
-            self.queue.append(message)
-            self._changed()
+            self.inbox.put(message)
         else:
-            self.deliver_queued()
-            self._deliver(message)
+            self.inbox.deliver(message)
         self.start_turn()
-
-    def _deliver(self, message: User) -> None:
-        self.log.append(message)
-        self.update(title=self.state.title or one_line(message.text, 60))
 
     async def stream(self, message: str | User) -> AsyncIterator[Event]:
         """Send the message, and yield every event until the conversation is idle. Leaving early does not stop it."""
@@ -250,27 +238,13 @@ class Conversation(Signal[Event]):
             self.send(APPROVED)
 
     async def _before_step(self) -> None:
-        while self.queue and self._hooks.check_messages:
-            await self._deliver_checked(self.queue[0])
-        self.deliver_queued()
+        while self.inbox.queue and self._hooks.check_messages:
+            await self.inbox.deliver_checked(self._hooks.before_message)
+        self.inbox.deliver()
         await self.idle_tasks.preempt()
 
-    async def _deliver_checked(self, message: User) -> None:
-        try:
-            notes = await self._hooks.before_message(message)
-        except MessageBlocked:
-            self._blocked, self.queue = [*self._blocked, *self.queue], []
-            self._changed()
-            raise
-        if message in self.queue:  # The user may have taken it back meanwhile.
-            self._deliver(message)
-            self.queue.remove(message)
-            self._changed()
-            for note in notes:
-                self.log.append(note)
-
     def _start_idle_tasks(self) -> None:
-        if self.runtime.capabilities.can_ask and not self.queue:
+        if self.runtime.capabilities.can_ask and not self.inbox.queue:
             self.idle_tasks.start()
 
     def compact(self, focus: str = "") -> None:
@@ -315,39 +289,23 @@ class Conversation(Signal[Event]):
             self._occupy_with(self._shell, seq_before)
             return
         self._work = None
-        end = next(self.log.forwards(TurnEnd, after=seq_before), None) if self.follow_ups or self.state.plan else None
-        if self.follow_ups and not self.queue and (not end or end.entry.stop_reason == "finished"):
-            self.queue.append(self.follow_ups.pop(0))
+        may_go_on = self.inbox.follow_ups or self.state.plan
+        end = next(self.log.forwards(TurnEnd, after=seq_before), None) if may_go_on else None
+        if not end or end.entry.stop_reason == "finished":
+            self.inbox.advance()
         # After work that stored nothing, another turn would only fail in the same way.
-        if self.queue and not work.cancelled() and self.log.last_seq > seq_before:
+        if self.inbox.queue and not work.cancelled() and self.log.last_seq > seq_before:
             self.start_turn()
         elif self.state.plan and end and end.entry.stop_reason == "finished" and self.runtime.capabilities.can_ask:
             self._plan_offer = self.runtime.background(self._offer_plan(end))  # It asks before a frontend reads on.
         self.emit(StateChanged())
 
-    def deliver_queued(self) -> None:
-        """For the turn's next step. A message leaves the queue only once it is stored."""
-        while self.queue:
-            self._deliver(self.queue[0])
-            del self.queue[0]
-            self._changed()
-
-    def take_queued(self) -> str:
-        """The queued messages as one text, for the user to edit."""
-        taken, self.queue, self.follow_ups, self._blocked = [*self._blocked, *self.queue, *self.follow_ups], [], [], []
-        if taken:
-            self._changed()
-        return "\n\n".join(message.text for message in taken)
-
     def take_undelivered(self) -> str:
-        """Like `take_queued`, if no turn is left to read them. A frontend calls it after `StateChanged`."""
-        return "" if self.busy else self.take_queued()
+        """The messages that wait, if no turn is left to read them. A frontend calls it after `StateChanged`."""
+        return "" if self.busy else self.inbox.take()
 
     def _changed(self) -> None:
         self.log.save_state()
-        if (queued := [message.text for message in self.queue + self.follow_ups]) != self._stored_queue:
-            self.runtime.store.set_fact(self.id, "queue", queued)
-        self._stored_queue = queued
         self.emit(StateChanged())
 
     def interrupt(self) -> None:

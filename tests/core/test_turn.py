@@ -32,11 +32,11 @@ async def test_a_queued_message_steers_the_next_step(user, chat, server):
 
 async def test_a_message_queued_behind_a_failing_turn_is_tried_once_and_kept(user, chat, server):
     server.respond = lambda _: Fail(400)
-    chat.subscribe(lambda event: server.requests and not chat.queue and len(entries(chat, User)) == 1 and queue())
+    chat.subscribe(lambda event: server.requests and not chat.inbox.queue and len(entries(chat, User)) == 1 and queue())
 
     def queue():
         chat.send(User("two"))
 
     await user.say("one")
     assert [message.text for message in entries(chat, User)] == ["one", "two"]
-    assert (len(server.requests), chat.queue) == (2, [])
+    assert (len(server.requests), chat.inbox.queue) == (2, [])

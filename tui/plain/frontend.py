@@ -143,10 +143,10 @@ class Plain(Console):
     async def _send(self, text: str) -> None:
         chat = self._chat
         chat.update(draft="")
-        queued = len(chat.queue)
+        queued = len(chat.inbox.queue)
         if not await self._do(submit(chat, self, text)):
             self.set_draft(text)
-        elif len(chat.queue) > queued:
+        elif len(chat.inbox.queue) > queued:
             reminder = " A card still waits for a number." if self._card else ""
             self.write(f"Notice: Queued for the model's next step.{reminder}")
 

@@ -10,7 +10,9 @@ class Queue(Panel):
     """The panel that lists the latest queued messages."""
 
     def draw(self, pen: Pen, limit: int, chat: Conversation) -> None:
-        queued = [("Queued", each) for each in chat.queue] + [("After the turn", each) for each in chat.follow_ups]
+        queued = [("Queued", each) for each in chat.inbox.queue] + [
+            ("After the turn", each) for each in chat.inbox.follow_ups
+        ]
         shown = queued[-limit:] if limit else []
         hidden = len(queued) - len(shown)
         hint = f" +{hidden} · ↑ edits " if hidden else " ↑ edits "

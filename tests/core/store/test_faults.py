@@ -169,7 +169,7 @@ async def test_a_draft_a_switch_and_a_queue_outlast_a_full_disk(chat, runtime, d
     chat.set_auto_accept(True)
     chat.occupy(asyncio.Event().wait)
     chat.send(User("queued"))
-    assert chat.take_queued() == "queued"
+    assert chat.inbox.take() == "queued"
     with pytest.raises(StoreError):
         await chat.log.flush()
     assert sum("not saved" in said.text for said in runtime.announcer.history) == 1

@@ -73,7 +73,7 @@ async def test_the_queue_shows_can_be_edited_and_comes_back_after_an_interrupt(c
         await screen.submit("also this")
         await screen.expect("Queued: also this")
         await screen.press(UP)
-        assert (screen.draft, chat.queue) == ("also this", [])
+        assert (screen.draft, chat.inbox.queue) == ("also this", [])
         await screen.press("!", ENTER, "half typed", ESC)
         await until(lambda: screen.draft == "also this!\n\nhalf typed")
         assert sent(chat) == ["go"]

@@ -69,7 +69,7 @@ async def show_everywhere(text, workspace, home):
             runtime.announcer.say(text)
             chat.occupy(lambda: asyncio.sleep(60))
             chat.emit(Waiting(text))
-            chat.queue.append(User(text))
+            chat.inbox.queue.append(User(text))
             await screen.press(pasted(text), ctrl("t"), FOCUS_OUT)
             await check()
             runtime.background(chat.cards.ask(card(text, text, text, "shell", agent=text)))

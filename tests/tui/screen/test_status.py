@@ -58,7 +58,7 @@ async def test_a_message_is_queued_for_after_the_turn_and_comes_back_when_it_is_
         await screen.expect("Ctrl+Q after the turn")
         await screen.press("Then test", ctrl("q"))
         await screen.expect("After the turn: Then test")
-        assert (chat.queue, chat.follow_ups) == ([], [User("Then test")])
+        assert (chat.inbox.queue, chat.inbox.follow_ups) == ([], [User("Then test")])
         await screen.press(ESC)
         await screen.expect("❯ Then test")
 

@@ -1,0 +1,81 @@
+"""The user's messages on their way into the log. Those that wait are stored, so a crash loses none."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from sluice.core.entries import Note, User
+from sluice.core.errors import MessageBlocked
+from sluice.core.store.log import Log
+from sluice.core.store.store import Store
+from sluice.core.text import one_line
+
+TITLE_CHARS = 60
+
+
+class Inbox:
+    def __init__(self, log: Log, store: Store, on_change: Callable[[], None]) -> None:
+        self.queue: list[User] = []  # For the turn's next step.
+        self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
+        self._blocked: list[User] = []  # A hook did not let them through.
+        self._log = log
+        self._store = store
+        self._on_change = on_change
+        self._stored: list[str] = []
+
+    def recover(self) -> None:
+        """Messages that still waited when Sluice stopped come back as the draft."""
+        if self._log.stored and (queued := self._store.fact(self._log.id, "queue", list[str])):
+            self._stored = queued
+            self._log.state.draft = "\n\n".join([*queued, self._log.state.draft]).strip()
+            self._changed()
+
+    def put(self, message: User, *, after_turn: bool = False) -> None:
+        (self.follow_ups if after_turn else self.queue).append(message)
+        self._changed()
+
+    def advance(self) -> None:
+        """Make the first follow-up the next message, unless another one waits."""
+        if self.follow_ups and not self.queue:
+            self.queue.append(self.follow_ups.pop(0))
+
+    def deliver(self, *more: User) -> None:
+        """Store the queue, and then these. A message leaves the queue only once it is stored."""
+        while self.queue:
+            self._append(self.queue[0])
+            del self.queue[0]
+            self._changed()
+        for message in more:
+            self._append(message)
+            self._changed()
+
+    async def deliver_checked(self, check: Callable[[User], Awaitable[Sequence[Note]]]) -> None:
+        """Store the first message, with the notes that `check` gives. If that blocks it, all that wait go back."""
+        message = self.queue[0]
+        try:
+            notes = await check(message)
+        except MessageBlocked:
+            self._blocked, self.queue = [*self._blocked, *self.queue], []
+            self._changed()
+            raise
+        if message in self.queue:  # The user may have taken it back meanwhile.
+            self._append(message)
+            self.queue.remove(message)
+            self._changed()
+            for note in notes:
+                self._log.append(note)
+
+    def take(self) -> str:
+        """All that wait, as one text for the user to edit."""
+        taken, self.queue, self.follow_ups, self._blocked = [*self._blocked, *self.queue, *self.follow_ups], [], [], []
+        if taken:
+            self._changed()
+        return "\n\n".join(message.text for message in taken)
+
+    def _append(self, message: User) -> None:
+        self._log.append(message)
+        self._log.state.title = self._log.state.title or one_line(message.text, TITLE_CHARS)
+
+    def _changed(self) -> None:
+        self._on_change()
+        if (queued := [message.text for message in self.queue + self.follow_ups]) != self._stored:
+            self._store.set_fact(self._log.id, "queue", queued)
+        self._stored = queued
