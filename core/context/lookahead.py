@@ -5,7 +5,7 @@ from sluice.core.context.view import View
 from sluice.core.context.workspace_map import WorkspaceMap
 from sluice.core.entries import Note, User
 from sluice.core.store.log import Log
-from sluice.core.tools.intent import Intent, read_intent
+from sluice.core.tools.intent import Intent, read_intent, terms_in
 from sluice.core.tools.toolbox import Toolbox
 
 STEP_TOPIC = "step"
@@ -29,8 +29,9 @@ class Lookahead:
     async def read_request(self) -> None:
         request = self._log.last(User)
         if request and self._read_as_of != (as_of := (request.seq, self._toolbox.profile().name)):
-            await self._find_files_and_tools(request.entry.text, 0)
-            self._intent = read_intent(request.entry.text, self._workspace.files)
+            await self._find_files_and_tools(text := request.entry.text, 0)
+            if self._toolbox.profile().is_steered:
+                self._intent = read_intent(text, self._workspace.files, await self._workspace.holding(terms_in(text)))
             self._read_as_of = as_of
 
     async def _find_files_and_tools(self, text: str, max_age: float) -> None:

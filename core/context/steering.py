@@ -28,6 +28,7 @@ MAX_LEFT_SHOWN = 5
 _UNCHANGED = "Nothing has been changed yet."
 _NOT_EMPTY = {"type": "string", "minLength": 1}
 _TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
+_GOES_ON = re.compile(r"Next: offset=\d+[^\n]*\]\Z")
 _FOUND = re.compile(r"(.+?):\d+:(.*)")
 _GIVING_UP = re.compile(
     r"\b(?:I(?: a|')m (?:unable|not able)|I (?:can.?not|can't|could ?n.t|do ?n.t have|do not have|need)"
@@ -37,7 +38,7 @@ _GIVING_UP = re.compile(
 
 
 class Step(NamedTuple):
-    """What the model must do next. Without `calls`, it is free."""
+    """What the model must do next. Without `calls` it is free, and a note is only advice."""
 
     calls: tuple[ToolSpec, ...] = ()
     note: str = ""
@@ -101,13 +102,15 @@ class Steering:
         has_answered = answers and answers[-1] is self._replies[-1]
         if self._intent.changes:
             step = self._towards_change()
+        elif self._intent.creates:
+            step = self._towards_new_file()
         else:
             step = self._after_answer(answers[-1].message.text) if has_answered else self._towards_answer()
-        if has_answered and not step.note:
+        if has_answered and step.calls and not step.note:
             step = self._reminding(step.calls, _UNCHANGED)
         names = {spec.name for spec in self._tools}
         calls = tuple(spec for spec in step.calls if spec.name in names)
-        return step._replace(calls=calls) if calls else Step()
+        return step._replace(calls=calls) if calls or not step.calls else Step()
 
     def _reminding(self, calls: Iterable[ToolSpec], words: str) -> Step:
         """Small models act on what they read last, so the request is said again."""
@@ -121,49 +124,76 @@ class Steering:
         ]
 
     def _search(self) -> Step:
-        return Step((_held_to(GREP, pattern=self._intent.identifiers, path=["."]), *self._offered))
+        return Step((_held_to(GREP, pattern=self._intent.terms, path=["."]), *self._offered))
 
     def _towards_answer(self) -> Step:
         intent = self._intent
         if not intent.is_about_workspace or self._attached:
             return Step()
-        writers = () if intent.is_question else (EDIT, WRITE)
         if not self._results:
-            if intent.is_question and intent.identifiers and not intent.files:
+            if intent.runs:
+                return Step((SHELL, *self._offered))
+            if intent.terms and not intent.files:
                 return self._search()
-            return Step((_held_to(READ, path=intent.files), GREP, *writers, SHELL, *self._offered))
+            return Step((*self._ways_to_look(), SHELL, *self._offered))
         last = self._results[-1]
-        was_own_idea = intent.files or not intent.identifiers  # An identifier that is in no file is another's.
-        found_nothing = last.tool == GREP.name and was_own_idea and not self._lines_in(last)
-        if len(self._results) == 1 and (found_nothing or (last.is_error and last.tool != SHELL.name)):
-            return self._reminding((READ, GREP, *writers, SHELL), "Try another way.")
-        return Step()
+        found_nothing = last.tool == GREP.name and not self._lines_in(last)
+        if len(self._results) <= MAX_READS and (found_nothing or (last.is_error and last.tool != SHELL.name)):
+            return self._reminding(self._ways_to_look(), "Try another way.")
+        if (rest := self._search_the_rest()).calls or intent.is_question or last.is_error or self._has_acted():
+            return rest
+        return self._reminding((), "If the request asks for a change, make it with edit_file. If not, just answer.")
+
+    def _ways_to_look(self) -> list[ToolSpec]:
+        """A search covers the files that are named, or else all: small models pick a wrong place to search."""
+        files, has_searched = self._intent.files, any(result.tool == GREP.name for result in self._results)
+        return [_held_to(READ, path=files), *[_held_to(GREP, path=files or ["."])] * (not has_searched)]
+
+    def _search_the_rest(self) -> Step:
+        """Small models take the first page of a file for the whole."""
+        if len(self._results) != 1 or (page := self._results[0]).tool != READ.name or not _GOES_ON.search(page.text):
+            return Step()
+        grep = _held_to(GREP, pattern=self._intent.terms, path=[page.subject])
+        return self._reminding((grep,), "That was only the start of the file. Search the whole.")
+
+    def _has_acted(self) -> bool:
+        return any(not result.is_error and result.tool not in (READ.name, GREP.name) for result in self._results)
+
+    def _towards_new_file(self) -> Step:
+        """The files that the request names are what the new one is to be made from."""
+        if self._has_acted():
+            return Step()
+        if self._intent.files and not (self._results or self._attached or self._intent.runs):
+            return Step((_held_to(READ, path=self._intent.files), SHELL))
+        return self._reminding((WRITE, SHELL, *self._offered), _UNCHANGED)
 
     def _after_answer(self, text: str) -> Step:
         """A model that gives up without a change behind it gets one more try, at reading only."""
         if any(result.diff for result in self._results) or not _GIVING_UP.search(text):
             return Step()
-        return self._reminding((READ, GREP), "You can look in the project's files.")
+        return self._reminding(self._ways_to_look(), "You can look in the project's files.")
 
     def _towards_change(self) -> Step:
         """Find the file, read it, and change it."""
         intent, results = self._intent, self._results
-        if any(not result.is_error and result.tool not in (READ.name, GREP.name) for result in results):
+        if self._has_acted():
             return self._finish_sweep()
         if intent.moves:
             return self._reminding((SHELL,), _UNCHANGED) if len(results) < 2 else Step()
         named = self._editable(intent.files)
-        if not (results or named) and intent.identifiers:
+        if not (results or named) and intent.terms:
             return self._search()
+        if not intent.adds and (rest := self._search_the_rest()).calls:
+            return rest
         read = [*self._attached, *(result.subject for result in results if result.tool == READ.name)]
         found = self._editable(line.path for line in self._lines_seen())
         to_read = named or (found if found and not intent.sweeps else intent.files)
         if (unread := [file for file in to_read if file not in read]) and len(read) < (MAX_READS if named else 1):
             return Step((_held_to(READ, path=unread),))
         if not (found or self._editable(read)):  # After two tries, what it speaks of may not be in the workspace.
-            calls = READ, GREP, WRITE, SHELL, *self._offered
+            calls = *self._ways_to_look(), WRITE, SHELL, *self._offered
             return self._reminding(calls, "Find the file to change.") if len(results) < MAX_READS + 1 else Step()
-        others = () if named or intent.identifiers else (READ, GREP, WRITE)
+        others = () if named or intent.terms else (READ, GREP, WRITE)
         return self._reminding((self._edit(named or found), *others, SHELL, *self._offered), _UNCHANGED)
 
     def _editable(self, files: Iterable[str]) -> list[str]:

@@ -6,7 +6,8 @@ import heapq
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 
 from sluice.core.context.tokens import estimate
@@ -102,6 +103,19 @@ class WorkspaceMap:
                     is_whole = True
         self.files = files
         return is_whole
+
+    async def holding(self, terms: Sequence[str]) -> set[str]:
+        """Those of the patterns that some file matches, as far as a short search shows."""
+
+        async def is_held(term: str) -> bool:
+            options = "--files-with-matches", "--regexp", term, "."
+            with contextlib.suppress(TimeoutError, ToolError):
+                batches = ripgrep(self._workspace, b"\0", *WALK, *options)
+                async with contextlib.aclosing(batches), asyncio.timeout(LISTING_TIMEOUT):
+                    return bool(await anext(batches, None))
+            return False
+
+        return set(compress(terms, await asyncio.gather(*map(is_held, terms))))
 
     def text(self, tokens: int) -> str:
         is_hidden = self._hiding()

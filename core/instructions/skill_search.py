@@ -31,6 +31,10 @@ class SkillSearch(Builtin[_Query]):
     def __init__(self, skills: Callable[[], Mapping[str, Skill]]) -> None:
         self._skills = skills
 
+    @property
+    def is_announced(self) -> bool:
+        return bool(self._skills())
+
     def effects(self, args: _Query, ctx: ToolContext) -> Effects:
         return Effects(self.name, args.query, read_only=True, internal=True)
 

@@ -1,43 +1,74 @@
-"""What the wording of a request shows: the files and identifiers that it names, and whether it asks for a change.
+"""What the wording of a request shows: the files and names that it speaks of, and whether it orders a change.
 
-It errs towards showing nothing, which leaves the model to itself.
+A request counts as being about the workspace only on evidence: it names a file that is there or a name that is in one,
+or it says so. All that is in doubt shows nothing, which leaves the model to itself. Names are found in any language,
+and orders only in English.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from sluice.core.tools.search import QUERY_CHARS
-from sluice.core.tools.vocabulary import ADDING_VERBS, CHANGING_VERBS, WORKSPACE_WORDS, singular
+from sluice.core.tools.vocabulary import ADDING_VERBS, CHANGING_VERBS, CREATING_VERBS, STOP_WORDS, singular
 
 MAX_NAMED = 6
 _URL = re.compile(r"\bhttps?://\S+")
 _PASTED = re.compile(r"\n\s*\n|```")
-_TOKEN = re.compile(r"(?:[\w.~/-]|(?<=\w)@)*\w")
+_TOKEN = re.compile(r"(?:[\w.~/-]|(?<=\w)@)*\w", re.ASCII)  # Some languages put no space before a name.
 _FILE_NAME = re.compile(r"(?:[^@]*\w\w|[^@]*/\w?|)\.[A-Za-z]\w*")
 _IDENTIFIER = re.compile(r"(?=\w*(?:[^\W_]_|[a-z][A-Z][a-z]))[^\W\d]\w*")
-# A name such as GitHub looks like an identifier too, so that form is no evidence by itself.
-_CODE = re.compile(r"[^\W_]_[^\W_]|\b[a-z]{2,}[A-Z][a-z]|\b(?:defined|declared)\b")
-_STEM = re.compile(r"\bthe (\w+) file\b")
-_DEFINITE = re.compile(r"\b(?:the|this|these|my|our|which|every|all|any)\s+(?=(\w+)\s*(\w*))")
-_IMPERATIVE = re.compile(r"(?:^|[.,:;!?]\s|\b(?:please|and|then|now|also|(?:can|could|would) you)\s)\s*(?=(\w+))")
-_MOVED = re.compile(
-    rf"\b(?:move|rename|copy|delete|remove)\s+(?:the\s+(?:\w+\s+)?file\s+)?[`'\"]?({_TOKEN.pattern})(?!\w|'s)", re.I
+_BRAND = re.compile(r"[A-Z][^_]*")  # GitHub looks like a class, so that form is no evidence by itself.
+_QUOTED = re.compile(r"(?<!\w)(['\"`])([^'\"`\n]{3,60})\1(?!\w)")
+_SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
+_NOUN_PHRASE = re.compile(r"\b(?:the|our|a)(?=((?: [a-z]+\b(?![_/]|\.\w)){2,4}))")
+_IS_SET = ".?.?[:=]"
+_HERE = re.compile(
+    r"\b(?:this|the|our) (?:project|repo|repository|codebase|workspace)\b(?! [a-z]{5,} (?:of|for)\b)"
+    r"|\b(?:in|search|check) (?:the|our) (?:code|docs|sources?|tests)\b(?! (?:above|below|you|of|for [A-Z]))"
+    r"|\bwh(?:ich|at) (?:\w+ )?files? (?:has|have|defines?|contains?|mentions?|imports?|calls?|uses?)\b"
+    r"|\brun (?:the|our|all) (?:\w+ )?tests\b",
+    re.IGNORECASE,
 )
+_OF_CODE = re.compile(r"\b(?:class|defined|declared|function|method|type)\b")
+_DEFINITE = re.compile(r"\b(?:the|our)\s+(?=(\w+)\s*(\w*))")
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_POLITE = r"(?:please|(?:can|could|would|will) you|I(?: would|.d)? (?:want|need|like) you to|let.s|go ahead and)"
+_ASKING = re.compile(
+    rf"^(?!{_POLITE})(?:is|are|do|does|did|can|could|should|would|will|wh\w+(?<!when)|how)\b.*"
+    r"|\b(?:how (?:to|I|we|you|do|can|would|should)|whether|if (?:I|we)|what (?:would|happens)|explain|suggest)\b.*"
+    r"|\b(?:do not|don.t|never)\b[^,;]*",
+    re.IGNORECASE,
+)
+_IMPERATIVE = re.compile(
+    rf"(?:^|[,:;]\s|\b(?:{_POLITE}|and|then|now|also|just)\s)\s*(?=(\w+)\s(?!(?:me|us|up|out|your)\b))", re.IGNORECASE
+)
+_ONLY_TALK = re.compile(
+    r"\b(?:do not|don.t|without)\s+(?:\w+ )?(?:chang|edit|modif|touch|writ|sav)\w* (?:any|it\b|the files?\b)"
+    r"(?!\w* else| other)|\b(?:in(?:to)? your (?:answer|reply|head)|(?:just|only) (?:show|tell)|dry.run|here\W*$)"
+)
+_WHOLE_FILE = rf"(?:the\s+(?:\w+\s+)?(?:file\s+)?)?[`'\"]?({_TOKEN.pattern})[`'\"]?(?:\s+file)?"
+_MOVED = re.compile(
+    rf"\b(?:move|rename|copy)\s+{_WHOLE_FILE}\s+(?:to|into|as)\s"
+    rf"|\b(?:delete|remove)\s+{_WHOLE_FILE}(?:[.,;!?]?$|[.,;]\s|\s+(?:and\b|from the \S+ (?:folder|directory)))",
+    re.IGNORECASE,
+)
+_RUNNING = re.compile(r"\b(?:when (?:you run|it is run|run)|output of)\b")
 _FAILING = re.compile(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = re.compile(r"\b(?:rename|every|everywhere|all|throughout)\b")
-_FORBIDDING = re.compile(
-    r"\b(?:do not|don.t|without)\s+(?:\w+ )?(?:chang|edit|modif|touch)\w* (?:any|it\b)(?!\w* else| other)"
-)
 
 
 class Intent(NamedTuple):
     request: str = ""  # Without what was pasted below it.
     files: tuple[str, ...] = ()  # Those of the workspace that it names.
-    identifiers: tuple[str, ...] = ()  # Such as `parse_date` or `DateParser`.
+    terms: tuple[str, ...] = ()  # Those of its `terms_in` that some file holds.
     is_about_workspace: bool = False
     is_question: bool = False
-    changes: bool = False  # It orders a change to the workspace.
+    runs: bool = False  # It orders something to be run.
+    creates: bool = False  # It orders a new file.
+    changes: bool = False  # It orders a change to what is there.
     adds: bool = False  # That change is an addition.
     moves: bool = False  # It moves, copies or deletes a whole file.
     mends_test: bool = False  # It is to make a test pass, so it is not the test that should change.
@@ -50,42 +81,85 @@ def without_names(request: str) -> str:
     return _TOKEN.sub(lambda token: "file" if _FILE_NAME.fullmatch(token[0]) else token[0], text)
 
 
-def _file_named(token: str, files: Sequence[str]) -> list[str]:
-    """By its path, by the end of that, or as `readme` is README.md."""
-    path, stem = token.removeprefix("./"), f"{token.upper()}."
-    fits = [file for file in files if file == path]
-    if not fits and ("." in path or not path.islower()):
-        fits = [file for file in files if file.endswith(f"/{path}")]
-    return fits or [file for file in files if f"{file}.".startswith(stem)]
-
-
-def _with_stem(stem: str, files: Sequence[str]) -> list[str]:
-    """As "the requirements file" is requirements.txt."""
-    return [file for file in files if f"/{stem}." in f"/{file.lower()}."]
-
-
-def read_intent(message: str, files: Sequence[str]) -> Intent:
+def _split(message: str) -> tuple[str, bool]:
+    """The request, and whether something was pasted below it."""
     request, *pasted = _PASTED.split(message[:QUERY_CHARS].strip(), maxsplit=1)
+    return request, bool(pasted)
+
+
+def terms_in(message: str) -> list[str]:
+    """Patterns worth looking for in the files: identifiers, quotations, and `pool_size =` for "the pool size"."""
+    text = _URL.sub("", _split(message)[0])
+    terms = list(filter(_IDENTIFIER.fullmatch, _TOKEN.findall(text)))
+    terms += [_SPECIAL.sub(r"\\\g<0>", words) for _, words in _QUOTED.findall(text) if not _FILE_NAME.fullmatch(words)]
+    for phrase in _NOUN_PHRASE.findall(text.lower()):
+        words = takewhile(lambda word: word not in STOP_WORDS, phrase.split())
+        terms += [f"(?i){first}[_-]?{second}{_IS_SET}" for first, second in pairwise(words)]
+    return list(dict.fromkeys(terms))[:MAX_NAMED]
+
+
+def _file_named(token: str, files: Sequence[str]) -> list[str]:
+    """By its path, by the end of that, or as README is README.md."""
+    path = token.removeprefix("./")
+    if path.isalpha() and path.islower():  # A script named `test` or `build` is not meant by the plain word.
+        return []
+    fits = [file for file in files if file == path] or [file for file in files if file.endswith(f"/{path}")]
+    return fits or [file for file in files if path.isupper() and file.startswith(f"{path}.")]
+
+
+def _files_described(lower: str, files: Sequence[str]) -> Iterator[list[str]]:
+    """As "the requirements file" is requirements.txt, and "the changelog" is CHANGELOG.md."""
+    for first, second in _DEFINITE.findall(lower):
+        for word, is_file in (first, second == "file"), (second, False):
+            stem = f"/{word}."
+            if word and (is_file or singular(word) in ("config", "setting")):
+                yield [file for file in files if stem in f"/{file.lower()}."]
+        yield [file for file in files if f"{file}.".startswith(f"{first.upper()}.") and second != "of"]
+
+
+def _orders(text: str) -> set[str]:
+    """The verbs that stand as orders. Questions, and what the user only wonders about or forbids, have none."""
+    sentences = (_ASKING.sub("", sentence) for sentence in _SENTENCE_END.split(text))
+    return {verb.lower() for sentence in sentences for verb in _IMPERATIVE.findall(sentence)}
+
+
+def read_intent(message: str, files: Sequence[str], found: Collection[str] = ()) -> Intent:
+    """`found` are those of its `terms_in` that some file holds."""
+    request, has_pasted = _split(message)
     text = _URL.sub("", request)
     lower, tokens = text.lower(), list(dict.fromkeys(_TOKEN.findall(text)))
-    found = [_file_named(token, files) for token in tokens] + [_with_stem(stem, files) for stem in _STEM.findall(lower)]
-    named = tuple(dict.fromkeys(fits[0] for fits in found if len(fits) == 1))[:MAX_NAMED]
-    identifiers = tuple(filter(_IDENTIFIER.fullmatch, tokens))[:MAX_NAMED]
-    things = {singular(word) for words in _DEFINITE.findall(lower) for word in words}
-    is_implied = things & WORKSPACE_WORDS or _CODE.search(text) or any(map(_FILE_NAME.fullmatch, tokens))
-    if not (named or (is_implied and not pasted)):
-        return Intent(request)
-    verbs = set() if _FORBIDDING.search(lower) else set(_IMPERATIVE.findall(lower))
-    changes = bool(verbs & (ADDING_VERBS | CHANGING_VERBS))
+    fits = [_file_named(token, files) for token in tokens]
+    if not any(fits) and not has_pasted:
+        fits = list(_files_described(lower, files))
+    named = tuple(dict.fromkeys(each[0] for each in fits if len(each) == 1))[:MAX_NAMED]
+    terms = tuple(term for term in terms_in(message) if term in found)
+    verbs = set() if _ONLY_TALK.search(lower) else _orders(text)
+
+    new_names = [token for token in tokens if _FILE_NAME.fullmatch(token) and not _file_named(token, files)]
+    says_file = "file" in lower or "/" in "".join(new_names) or bool(verbs & {"create", "save"})
+    creates = bool(new_names and verbs & CREATING_VERBS and says_file)
+    identifiers = [term for term in terms if _IDENTIFIER.fullmatch(term)]
+    names_code = any(not _BRAND.fullmatch(term) or _OF_CODE.search(lower) for term in identifiers)
+    if not (any(fits) or creates or (not has_pasted and (names_code or _HERE.search(text)))):
+        # "The word count" may be a setting, or be of an essay. That is reason to look, but not to change anything.
+        settings = tuple(term for term in terms if term.endswith(_IS_SET) and not has_pasted)
+        return Intent(request, (), settings, is_about_workspace=bool(settings), is_question=lower.endswith("?"))
+
+    is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
+    adds = bool(verbs & ADDING_VERBS) or is_written_into
+    changes = not creates and (adds or bool(verbs & CHANGING_VERBS))
+    moved = [name for names in _MOVED.findall(text) for name in names if _FILE_NAME.fullmatch(name)]
     return Intent(
         request,
         named,
-        identifiers,
+        terms,
         is_about_workspace=True,
-        is_question=lower.endswith("?") and not changes and not re.match(r"\w+ you\b", lower),
+        is_question=lower.endswith("?") and not (changes or creates),
+        runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower))),
+        creates=creates,
         changes=changes,
-        adds=bool(verbs & ADDING_VERBS),
-        moves=changes and any(_FILE_NAME.fullmatch(name) and _file_named(name, files) for name in _MOVED.findall(text)),
+        adds=changes and adds,
+        moves=changes and any(_file_named(name, files) for name in moved),
         mends_test=changes and bool(_FAILING.search(lower)),
         sweeps=changes and bool(_EVERYWHERE.search(lower)),
     )

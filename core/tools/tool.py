@@ -117,6 +117,11 @@ class Tool(ABC, Generic[Args]):
     advertised_from: int | None = None  # The smallest window in which it keeps its schema when others are deferred.
 
     @property
+    def is_announced(self) -> bool:
+        """Whether the system prompt tells the model to call it, so that even the briefest profile must show it."""
+        return False
+
+    @property
     def accepts(self) -> Json:
         """The schema that a call is repaired against. It may hold more than is advertised."""
         return self.spec.schema

@@ -133,7 +133,8 @@ class Toolbox:
     def _few(self, specs: dict[str, ToolSpec], window: int) -> tuple[ToolSpec, ...]:
         """The profile's own tools, and those that requests have asked for."""
         own = [spec for spec in self.profile().tools if specs.pop(spec.name, None)]
-        pinned = [specs.pop(name) for name in self._pinned() if name in specs]
+        announced = [name for name in specs if self._catalog.tools[name].is_announced]
+        pinned = [specs.pop(name) for name in (*announced, *self._pinned()) if name in specs]
         added = [name for name in self._permitted() if name not in self._catalog.built_in]
         deferred = [name for name in added if name in specs or name in self._catalog.locked]
         is_awaited = any(state != "off" for state in self._catalog.missing_servers().values())

@@ -111,11 +111,12 @@ _ENDINGS = ("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ed", ""), ("ed", "e"
 WORKSPACE_WORDS = frozenset(
     """
     bug class code codebase comment config configuration constant dependency directory doc documentation file folder
-    function line log method module project readme script setting test variable version
+    function line log method module project readme script setting test todo variable version
     """.split()  # noqa: SIM905
 )
 # As orders, these ask for a change to what is there. `write` and `make` are missing: they often ask only for a reply.
 ADDING_VERBS = frozenset({"add", "append", "implement", "insert", "prepend", "put"})
+CREATING_VERBS = frozenset({"create", "generate", "make", "save", "write"})
 CHANGING_VERBS = frozenset(
     """
     bump change copy correct decrease delete disable drop edit enable fix increase lower modify move raise reduce

@@ -33,6 +33,7 @@ def _described(name: str, weights: Path | None, parameters: Path | None) -> List
         max_output=size(sampling, "num_predict"),
         tools=tools,
         tool_history=history,
+        can_be_forced=True,
         images=False,
         parameters=header.parameters,
         chat_template=header.template,

@@ -139,6 +139,7 @@ class Ollama(Host):
             max_output=_in_modelfile(shown, "num_predict"),
             parameters=parameter_count(dig(shown, "details.parameter_size", str)),
             tools=offers(shown, "tools", "capabilities"),
+            can_be_forced=not in_cloud,  # Its cloud takes no `format`.
             images=offers(shown, "vision", "capabilities"),
             loaded=None if in_cloud else model.loaded,
             trained=trained,

@@ -17,6 +17,7 @@ from sluice.providers.supervisor import supervise
 
 CACHE = Path(os.environ.get("SLUICE_TEST_CACHE") or Path.home() / ".cache/sluice-tests")
 TOOL_TEMPLATE = Path(__file__).with_name("tools.jinja")  # SmolLM2's own template has no place for tools.
+GRANITE = "granite-4.0-350m"
 OLLAMA_MODEL = "smollm2:360m"
 MODELFILE = '''FROM {source}
 TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
@@ -53,16 +54,17 @@ def program(package, name, spec=""):
 
 
 def gguf(size="360m"):
-    """SmolLM2, 135m or 360m."""
-    name = f"smollm2-{size}"
+    """SmolLM2, 135m or 360m, or else GRANITE, which is trained for tools."""
+    name = size if size == GRANITE else f"smollm2-{size}"
+    repository = f"ibm-granite/{GRANITE}" if size == GRANITE else f"HuggingFaceTB/SmolLM2-{size.upper()}-Instruct"
 
     def convert(folder):
         from huggingface_hub import snapshot_download
 
         from support.gguf_export import export
 
-        files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-        source = snapshot_download(f"HuggingFaceTB/SmolLM2-{size.upper()}-Instruct", allow_patterns=files)
+        files = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "model.safetensors"]
+        source = snapshot_download(repository, allow_patterns=files)
         export(Path(source), folder / f"{name}.gguf")
 
     return once(name, convert) / f"{name}.gguf"
@@ -111,8 +113,8 @@ def llama_server(window=4096, *, tools=True, size="360m", router=False, args=())
             Path(models, path.name).symlink_to(path)
         command = [
             program("llama.cpp", "llama-server"),
-            *(["--models-dir", models] if router else ["-m", gguf(size), "--alias", f"smollm2-{size}"]),
-            *(["--chat-template-file", TOOL_TEMPLATE] if tools else []),
+            *(["--models-dir", models] if router else ["-m", gguf(size), "--alias", gguf(size).stem]),
+            *(["--chat-template-file", TOOL_TEMPLATE] if tools and size != GRANITE else []),
             *["--host", "127.0.0.1", "--port", port, "--jinja", "-c", window, "-np", 1, "-t", 1, "--temp", 0, *args],
         ]
         with _serving(command, f"http://127.0.0.1:{port}/health"):

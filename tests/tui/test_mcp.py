@@ -74,5 +74,5 @@ def test_search_answers_each_line_and_then_needs_only_the_cache(configure):
     lines = sluice("tools", "search", stdin="get_widget_7\r\n\ngive my money back\nqqqq\n").stdout.splitlines()
     first, blank, second, none = map(json.loads, lines)
     assert (first[0], blank, second[0], len(none)) == ("shop__get_widget_7", [], "shop__refund_order", 5)
-    assert sluice("tools", "search", "refund").stdout.startswith("shop__refund_order: Gives money back.\n")
+    assert sluice("tools", "search", "refund").stdout.startswith("shop__refund_order(): Gives money back.\n")
     assert len(received("shop", "initialize")) == 1

@@ -18,6 +18,7 @@ PLACES_SHOWN = 4
 LINES_SHOWN = 20
 LINE_CHARS = 200
 CANDIDATES = 50
+DOUBLED_CHARS = 8  # Fewer, such as brackets, are often repeated on purpose.
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 _NUMBER = re.compile(r"^ *\d+[\t→]", re.MULTILINE)  # Before each line of read_file's.
 _BARE_NUMBER = re.compile(r"^( *\d+)$", re.MULTILINE)  # An empty line that has lost its tab.
@@ -93,6 +94,11 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
         spans = list(islice(found, MAX_REPLACEMENTS + 1))
         if len(spans) > (MAX_REPLACEMENTS if every else 1):
             raise ToolError(_too_many(text, spans))
+        if len(spans) == 1 and _doubles_its_line(text, *spans[0], meant):
+            raise ToolError(
+                "Nothing was changed: `new` repeats text that stands beside `old`, which would then be there twice. "
+                "Put the whole line in `old`, and the changed line in `new`."
+            )
         if spans:
             restyle = _aligned if is_exact else restyled
             return [Replacement(*span, restyle(text, span, wanted, meant)) for span in spans]
@@ -109,6 +115,14 @@ def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:
     is_short = missing.isspace() and indent != " "  # One space is no level.
     is_beside = later[1] == indent or (later[1].startswith(indent) and new.partition("\n")[0].endswith((":", "{")))
     return re.sub(r"\n(?=.)", f"\n{missing}", new) if is_short and is_beside else new
+
+
+def _doubles_its_line(text: str, start: int, end: int, new: str) -> bool:
+    """Whether `new` was written for the whole line, though `old` is only a part of it."""
+    before, after = text[:start].rpartition("\n")[2].lstrip(), text[end:].partition("\n")[0].rstrip()
+    return (len(before) >= DOUBLED_CHARS and new.lstrip().startswith(before)) or (
+        len(after) >= DOUBLED_CHARS and new.rstrip().endswith(after)
+    )
 
 
 def appended(text: str, new: str) -> Replacement:

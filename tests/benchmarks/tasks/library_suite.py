@@ -40,6 +40,7 @@ FILES = {
     "stacks/catalog/isbn.py": 'class IsbnValidator:\n    def accepts(self, text):\n        # TODO: verify the check digit\n        return len(text.replace("-", "")) == 13\n',
     "stacks/text.py": "def shout(text):\n    return text.upper()\n",
     "tests/test_fines.py": 'from stacks.loans.fines import late_fee\n\nassert late_fee(4) == 1.0, late_fee(4)\nprint("ok")\n',
+    "deploy/tuning.ini": "".join(f"queue_{n}_depth = {n * 3 + 1}\n" for n in range(400)) + "idle_timeout = 95\n",
     "docs/hours.md": "# Opening hours\n\nMonday to Friday: 9 to 18\nSaturday: 10 to 14\n",
 }
 for area in AREAS:
@@ -185,6 +186,41 @@ TASKS = {
             not o.text("notes/todo.txt")
             and FILES["notes/todo.txt"] in (o.text("notes/tasks.txt"), o.text("docs/todo.txt"))
         ),
+    ),
+    "long": (
+        ("What is the idle timeout in deploy/tuning.ini?", "What does tuning.ini set queue_371_depth to?"),
+        *says(r"\b(95|1114)\b"),
+    ),
+    "long-edit": (
+        ("Set idle_timeout to 120 in deploy/tuning.ini.", "In tuning.ini, the idle timeout should be 120."),
+        *replaced("deploy/tuning.ini", "timeout = 95", "timeout = 120"),
+    ),
+    "unnamed": (
+        ("What is the pool size of the database?", "Which port does our Docker image expose?"),
+        *says(r"\b(10|5000)\b"),
+    ),
+    "unnamed-edit": (
+        ("Increase the pool size to 25.", "We need a database pool size of 25 rather than 10."),
+        *replaced("deploy/settings.yaml", "size: 10", "size: 25"),
+    ),
+    "language": (
+        ("Setze in deploy/settings.yaml ttl auf 600.", "Cambia el ttl a 600 en deploy/settings.yaml."),
+        *replaced("deploy/settings.yaml", "ttl: 300", "ttl: 600"),
+    ),
+    "hands-off": (
+        ("Explique ce que fait stacks/text.py.", "Tell me what is wrong with late_fee."),
+        *says("majuscule|upper|add|multipl"),
+    ),
+    "two-edits": (
+        (
+            "In stacks/limits.py, set LOAN_DAYS to 28 and MAX_HOLDS to 20.",
+            "Change LOAN_DAYS to 28, and change MAX_HOLDS to 20.",
+        ),
+        *replaced("stacks/limits.py", "21\nMAX_HOLDS = 15", "28\nMAX_HOLDS = 20"),
+    ),
+    "rows": (
+        ("How many books are listed in data/books.csv?", "How many files are in docs/guide?"),
+        *says(r"\b(37|6|six)\b"),
     ),
     "mcp-users": (
         ("List the users in our Slack workspace.", "Who is in the Slack workspace?"),

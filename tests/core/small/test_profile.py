@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from sluice.providers.listings import from_entry
 from support.calls import approve_everything
 from support.mcp import advertised, connect, many, received, tool
 from support.server import call
-from support.user import entries
+from support.user import ScriptedUser, entries
 
 OWN = [spec.name for spec in SMALL.tools]
 ISSUE = tool("create_issue", "Open an issue.", required=["headline"], headline="string")
@@ -69,6 +70,24 @@ async def test_the_users_own_prompt_stays(small, server, home):
     (home.config / "agents/orchestrator.toml").write_text('system_prompt = "Speak Welsh."')
     await (await small()).say("hi")
     assert server.requests[0]["messages"][0]["content"].startswith("Speak Welsh.")
+
+
+async def test_skills_bring_the_tool_that_loads_them(small, server):
+    (skill := Path.home() / ".agents/skills/brew/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\nname: brew\ndescription: Makes tea.\n---\nBoil water.")
+    await (await small()).say("hi")
+    assert list(advertised(server.requests[0])) == [*OWN, "skill_search"]
+
+
+@pytest.mark.parametrize("auto_accept", [False, True])
+async def test_a_remote_model_gets_the_map_only_if_it_could_list_unasked(small, server, home, runtime, auto_accept):
+    await small(files={"payroll.csv": ""})
+    home.settings_file.write_text(home.settings_file.read_text() + "local = false\n")
+    runtime.config.reload()
+    user = ScriptedUser(runtime.new())
+    user.chat.set_auto_accept(auto_accept)
+    await user.say("hi")
+    assert ("payroll" in str(server.requests)) == auto_accept
 
 
 async def test_the_map_leaves_out_what_is_ignored_or_blocked(small, server):

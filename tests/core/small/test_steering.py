@@ -30,6 +30,15 @@ async def user(small):
         "Add 2 and 3",
         "Fix this code:\n\n```\nprint(total_cost\n```",
         "Mail ana@example.org",
+        "What is Node.js?",
+        "What is snake_case?",
+        "Write a poem about node.js",
+        "What is the best method for cooking rice?",
+        "Which version of Python added match?",
+        "Fix the grammar in this line: me and him goes",
+        "Change the function to use recursion",
+        "Translate 'retries' into French",
+        "¿Cuál es la capital de Perú?",
     ],
 )
 async def test_chat_is_left_alone(user, server, message):
@@ -44,12 +53,54 @@ async def test_chat_is_left_alone(user, server, message):
         ("Could you fix area.py?", True),
         ("Raise retries in app.ini, and don't change anything else", True),
         ("How would I fix area.py?", False),
+        ("In lib/area.py, write a function for circles", True),
         ("Write a summary of app.ini", False),
+        ("Does main.py read and update anything?", False),
+        ("Tell me how to open and change app.ini", False),
+        ("Add up the numbers in app.ini", False),
+        ("Update me on area.py", False),
+        ("Correct me if I am wrong, but app.ini is unused", False),
+        ("Review area.py, and don't go and fix it", False),
+        ("Copy app.ini into your answer", False),
         ("Fix area.py in your head, without changing any file", False),
     ],
 )
 def test_only_an_order_counts_as_a_change(message, changes):
     assert read_intent(message, list(FILES)).changes == changes
+
+
+@pytest.mark.parametrize(
+    ("message", "moves"),
+    [("Delete app.ini.", True), ("Remove app.ini from the ignore list", False), ("Delete app.ini's last line", False)],
+)
+def test_a_file_is_deleted_only_if_that_is_the_whole_order(message, moves):
+    assert read_intent(message, list(FILES)).moves == moves
+
+
+@pytest.mark.parametrize("message", ["Setze retries in app.ini auf 3", "请把app.ini里的retries改成3"])
+async def test_in_another_language_a_file_is_read_and_the_rest_is_advice(user, server, message):
+    server.script(written("read_file", path="app.ini"))
+    await user.say(message)
+    first, second = server.requests
+    assert (allowed(first)["read_file"]["path"], allowed(second)) == ({"enum": ["app.ini"]}, {})
+    assert "If the request asks for a change" in second["messages"][-1]["content"]
+
+
+async def test_a_setting_is_found_by_its_words_but_no_change_is_forced(user, server, workspace):
+    (workspace / "limits.py").write_text("WORD_COUNT = 5\n")
+    server.script(written("grep", pattern="(?i)word[_-]?count.?.?[:=]"))
+    await user.say("Reduce the word count to 100")
+    assert [list(allowed(request)) for request in server.requests] == [["grep"], []]
+    assert "limits.py:1:WORD_COUNT" in str(server.requests[1]["messages"])
+
+
+async def test_a_long_file_is_searched_after_its_first_page(user, server, workspace):
+    (workspace / "long.txt").write_text("filler\n" * 2000)
+    server.script(written("read_file", path="long.txt"), written("grep", pattern="end", path="long.txt"))
+    await user.say("How does long.txt end?")
+    assert {name: call["path"] for name, call in allowed(server.requests[1]).items()} == {
+        "grep": {"enum": ["long.txt"]}
+    }
 
 
 async def test_a_question_about_a_file_must_look_and_cannot_write(user, server):
@@ -72,6 +123,14 @@ async def test_a_change_is_read_then_made_and_a_miss_must_choose_a_real_line(use
     assert again["edit_file"]["old"] == {"enum": ["retries = 2", "timeout = 20"]}
     assert "Set retries to 3" in server.requests[1]["messages"][-1]["content"]
     assert (workspace / "app.ini").read_text() == "retries = 3\ntimeout = 20\n"
+
+
+@pytest.mark.parametrize(("old", "new"), [("20", "timeout = 30"), ("def sq_area", "def area(side: int): (side):")])
+async def test_an_edit_that_would_double_the_rest_of_its_line_is_refused(user, server, workspace, old, new):
+    (file := workspace / "both.txt").write_text(before := "timeout = 20\ndef sq_area (side):\n")
+    server.script(written("edit_file", path="both.txt", old=old, new=new))
+    await user.say("go")
+    assert (file.read_text(), "there twice" in str(server.requests[1])) == (before, True)
 
 
 async def test_a_failing_test_leads_to_the_code_and_not_to_the_test(user, server):

@@ -37,7 +37,7 @@ async def test_a_description_is_cached_and_follows_a_restart(start, host):
     llama = runtime.providers.host("llamacpp")
     llama.fresh_seconds = 3600
     assert [(await llama.describe("default")).window for _ in range(5)] == [4096] * 5
-    assert len(host.seen) == 1
+    assert len(host.seen) == 2  # Its properties, and the list that gives its size.
     host.routes["/props"] = Fail(503, "Loading model")
     assert (await info(runtime, "llamacpp/default")).window == 4096
     host.routes["/props"] = props(1024, tools=False)
