@@ -8,7 +8,18 @@ import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from sluice.core.entries import Checkpoint, FileChange, FilesChanged, FileVersion, Logged, Note, Reply, TurnEnd, User
+from sluice.core.entries import (
+    Checkpoint,
+    FileChange,
+    FilesChanged,
+    FileVersion,
+    Logged,
+    Note,
+    Reply,
+    Rewind,
+    TurnEnd,
+    User,
+)
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
@@ -56,13 +67,22 @@ class ChangeHistory:
 
     def _changed_before(self, since: int) -> set[str]:
         entries = (item.entry for item in self._entries(0) if item.seq < since)
-        points = (item.entry for item in self._log.forwards(Checkpoint) if item.seq < since)
+        points = (item.entry for item in self._points(0) if item.seq < since)
         paths = {change.path for entry in entries for change in entry.changes}
         return paths | {self._snapshots.name(point.path) for point in points}
 
+    def _points(self, since: int) -> list[Logged[Checkpoint]]:
+        """Without those that Sluice 0.1 itself undid: it left no record of the files that it restored."""
+        points = list(self._log.forwards(Checkpoint, after=since - 1, rewound=True))
+        for item in self._log.forwards(Rewind, FilesChanged, rewound=True) if points else ():
+            if not isinstance(item.entry, Rewind):  # From here on, every undo has its record.
+                break
+            points = [point for point in points if not item.entry.to <= point.seq < item.seq]
+        return points
+
     def _checkpoints(self, since: int) -> Iterator[FileChange]:
         """Sluice 0.1 kept the file as it was before each edit, in the log, and neither its mode nor what it became."""
-        for item in self._log.forwards(Checkpoint, after=since - 1):
+        for item in self._points(since):
             point, before = item.entry, None
             mode = stat.S_IFREG | (stat.S_IMODE(os.stat(point.path).st_mode) if os.path.isfile(point.path) else 0o644)
             if point.before:

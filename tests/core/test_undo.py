@@ -237,6 +237,24 @@ async def test_a_checkpoint_of_the_released_version_is_undone(user, chat, a):
     assert {path.name: path.read_bytes() for path in a.parent.iterdir()} == {"a": b"one\r\n\xff"}
 
 
+async def test_turns_of_the_released_version_are_undone_one_after_another(user, chat, workspace):
+    async def edit(name, text):
+        await user.say(f"edit {name}")
+        blob = chat.log.put_blob(zlib.compress((workspace / name).read_bytes()))
+        write(workspace, {name: text})
+        chat.log.append(Checkpoint("id", str(workspace / name), blob, hashlib.sha256(text.encode()).hexdigest()))
+
+    write(workspace, dict.fromkeys("abc", "old"))
+    await edit("a", "new")
+    await edit("c", "new")
+    chat.log.append(Rewind(chat.log.last(User).seq))
+    write(workspace, {"c": "new"})  # That undo restored it, and then the user made the same change.
+    await edit("b", "new")
+    for command, expected in ("/undo", "new old"), ("/undo", "old old"), ("/redo", "new old"), ("/redo", "new new"):
+        await user.say(command, True)
+        assert " ".join((workspace / name).read_text() for name in "abc") == f"{expected} new"
+
+
 def copies(runtime):
     with closing(sqlite3.connect(runtime.snapshots.folder / "snapshots.db")) as db:
         return b"".join(zlib.decompress(data) for (data,) in db.execute("SELECT data FROM copies"))
