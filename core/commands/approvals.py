@@ -64,6 +64,8 @@ async def _remove(chat: Conversation, ui: Frontend, kind: str, rule: Rule) -> No
 def _decisions(chat: Conversation, log: Log, agent: str = "") -> Iterator[str]:
     """Newest first, with those of sub-agents. What was rewound still happened, so it is there too."""
     for item in reversed(list(log.forwards(Decision, Result, rewound=True))):
+        if agent and item.at < log.header.created:  # A forked sub-agent starts with its parent's entries.
+            break
         if isinstance(made := item.entry, Decision):
             when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(item.at))
             call = call_title(made.tool, made.subject)

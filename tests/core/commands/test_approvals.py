@@ -37,6 +37,14 @@ async def test_the_audit_says_who_decided_and_why_for_sub_agents_too(user, chat,
     assert "write_file x\n    denied by unattended: Held by policy: state-changing" in body
 
 
+async def test_the_audit_lists_a_decision_once_though_a_forked_sub_agent_has_a_copy(user, server, runtime):
+    runtime.allow = "spawn_subagent", "list_dir"
+    server.script(call("list_dir", path="."), call("spawn_subagent", agent="fork", prompt="look", mode="fork"))
+    await user.say("go")
+    await user.enter("/audit list_dir .")
+    assert user.shown[-1].body.count("list_dir .") == 1 and "sub-agent" not in user.shown[-1].body
+
+
 async def test_trust_is_asked_once_and_again_after_a_change(user, chat, runtime, workspace):
     await offer_trust(chat)  # There is nothing to ask about.
     (workspace / ".mcp.json").write_text('{"mcpServers": {}}')
