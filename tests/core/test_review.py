@@ -10,6 +10,8 @@ from sluice.core.errors import UsageError
 from sluice.core.snapshots.merge import joined, lines, merge
 from support.calls import approve_everything, caller
 from support.files import state_of
+from support.server import call
+from support.user import until
 
 NUMBERS = "".join(f"line {number}\n" for number in range(30))
 
@@ -89,6 +91,23 @@ async def test_undoing_a_turn_keeps_the_revert_of_an_earlier_one(change, user, w
     review = await change("sed -i 's/^line 28$/many/' a")
     await review.revert(review.files[0], review.files[0].hunks[0])
     await user.say("/undo", True)
+    assert file.read_text() == NUMBERS
+
+
+async def test_a_revert_in_a_file_that_a_command_is_changing(change, user, server, chat, workspace):
+    (file := workspace / "a").write_text(NUMBERS)
+    review = await change("sed -i 's/^line 1$/one/' a")
+    command = "sed -i 's/^line 28$/many/' a; touch began; while [ -e began ]; do sleep 0.05; done"
+    server.script(call("shell", command=command), "Done.")
+    await user.enter("Go on")
+    await until((workspace / "began").exists)
+    await review.load()
+    await review.revert(review.files[0])
+    (workspace / "began").unlink()
+    await chat.wait()
+    assert file.read_text() == NUMBERS.replace("line 28", "many")
+    await review.load()
+    await review.revert(review.files[0])
     assert file.read_text() == NUMBERS
 
 

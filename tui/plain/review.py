@@ -39,13 +39,15 @@ async def review_files(review: Review, ui: Console) -> None:
             await _tell(review.revert(file), ui)
         elif picked.action == "comment":
             await _comment(review, ui, Spot(file.path))
-        else:
+        elif file.hunks:
             await _review_hunks(review, ui, file.path)
+        else:
+            ui.write(labelled("Notice", f"{one_line(file.path)} has no changed lines to read."))
 
 
 async def _review_hunks(review: Review, ui: Console, path: str) -> None:
     actions = Action("revert", "Revert the hunk", ""), Action("comment", "Comment on one of its lines", ""), _BRING_BACK
-    while file := next((each for each in review.files if each.path == path), None):
+    while file := next((each for each in review.files if each.path == path and each.hunks), None):
         rows = [
             Row(str(at), f"Line {hunk.stretches[0].new_start + 1}", (describe_stat(file._replace(hunks=(hunk,))),))
             for at, hunk in enumerate(file.hunks)

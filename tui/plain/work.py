@@ -33,7 +33,10 @@ def diff_lines(diff: str, signs: str = "+- ") -> Iterator[str]:
         if isinstance(hunk, Hunk):
             for index, line in enumerate(hunk.lines):
                 if line[0] in signs:
-                    yield f"{_SIGNS[line[0]]} {hunk.number(index)}: {line[1:]}"
+                    text = line[1:].removesuffix("\r") + ("‹CR›" if hunk.differs_by_return(index) else "")
+                    yield f"{_SIGNS[line[0]]} {hunk.number(index)}: {text}"
+                elif line[0] == "\\" and hunk.lines[index - 1][0] != " ":
+                    yield "(No newline at the end.)"
 
 
 def describe_stat(change: Counted) -> str:

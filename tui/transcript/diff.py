@@ -93,6 +93,11 @@ class Hunk:
             pairs[index], pairs[best], start = best, index, best + 1
         return pairs
 
+    def differs_by_return(self, index: int) -> bool:
+        """Whether a line ends in a carriage return that its partner lacks."""
+        partner = self.partner(index) if self.lines[index].endswith("\r") else None
+        return partner is not None and not self.lines[partner].endswith("\r")
+
     def spans(self, index: int) -> Spans:
         """A line's text without its sign, in its colours."""
         sign, text = self.lines[index][0], self.lines[index][1:]
@@ -107,7 +112,7 @@ class Hunk:
         if (partner := self.partner(index)) is None:
             return spans
         other = self.lines[partner][1:]
-        if text.endswith("\r") and not other.endswith("\r"):
+        if self.differs_by_return(index):
             spans += (("‹CR›", f"{fill}_word"),)
         ranges = _changed_words(text, other)[0] if sign == "-" else _changed_words(other, text)[1]
         return marked(spans, ((start, end, f"{fill}_word") for start, end in ranges))

@@ -37,7 +37,9 @@ class Composer(Panel):
         if self._chat.busy:
             later = self._keys.hint("later") or "/later"
             hints = [f"Queue a message: {self._keys.hint('send')} next step, {later} after the turn"]
-        if newline := self._keys.hint("newline"):
+        if not focused:  # The keys go elsewhere.
+            hints = ["Message"]
+        elif newline := self._keys.hint("newline"):
             hints.append(f"{newline} new line")
         self.lines = self.field.draw(pen, limit, focused=focused, placeholder=" · ".join(hints))
 

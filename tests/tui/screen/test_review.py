@@ -194,6 +194,23 @@ def test_plain_mode_reads_reverts_and_comments_by_number(configure, file):
     assert file.read_text() == BEFORE.replace("line 2\n", "line two\n")
 
 
+def test_plain_mode_tells_of_line_endings_and_of_files_without_lines(configure, server, workspace):
+    (workspace / "a").write_bytes(b"one\r\ntwo\n")
+    server.script(call("shell", command=r"printf 'one\ntwo' > a; printf '\0' > b"), "Done.")
+    with Terminal("--plain", "--allow", "shell", rows=100) as terminal:
+        terminal.submit("Go")
+        terminal.expect("Ready.")
+        for line, shown in [
+            ("/diff", "2. b, added, binary"),
+            ("2", "b has no changed lines"),
+            ("1", "1. Line 1"),
+            ("1", "(No newline at the end.)"),
+        ]:
+            terminal.type(f"{line}\r")
+            terminal.expect(shown)
+        assert "Removed 1: one‹CR›" in terminal.text
+
+
 def test_run_says_which_files_changed(configure, server):
     server.script(call("write_file", path="a.py", content="a\n"), "Done.", "I fixed it.")
     assert sluice("run", "--allow", "write_file", "Go").stderr.endswith("Changed 1 file: a.py +1 -0.\n")
