@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from sluice.core.errors import UsageError
+from sluice.core.output_schema import as_output, mismatch, read_schema
 from support.server import Fail, Say
 from support.terminal import sluice
 
@@ -89,3 +91,45 @@ def test_strings_come_whole_and_harmless_to_a_terminal(schema, server):
     server.script('{"n": 1, "s": "é\\ud83d\\ude00\u202e\u009b"}')
     done = sluice("run", "--schema", schema, "Count")
     assert done.stdout.isascii() and json.loads(done.stdout)["s"] == "é😀\u202e\u009b"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"$schema": 5},
+        {"title": "a", "$ref": "#/title"},
+        {"required": ["a"], "$ref": "#/required/x"},
+        {"properties": {"default": {"$ref": "#/nothing"}}},
+        {"items": {"$ref": "#/items"}},
+        {"items": {"$dynamicRef": "#nothing"}},
+        {"$ref": "#/components/a", "components": {"a": {"items": {"$ref": "#/components/b"}}}},
+        {"name": "reply", "strict": True, "schema": SCHEMA},
+    ],
+)
+def test_every_fault_of_a_schema_is_found_as_it_is_read(schema, wrong):
+    schema.write_text(json.dumps(wrong))
+    with pytest.raises(UsageError, match=r"schema\.json"):
+        read_schema(schema)
+
+
+@pytest.mark.parametrize(
+    ("right", "fits", "misses"),
+    [
+        ({"enum": [{"$ref": "data"}]}, '{"$ref": "data"}', "1"),
+        ({"items": {"$id": "urn:a", "$defs": {"b": {"type": "null"}}, "$ref": "#/$defs/b"}}, "[null]", "[1]"),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "type": "array", "items": {"$ref": "#"}}, "[[]]", "1"),
+        ({"multipleOf": 0.01}, "19.99", "19.991"),
+    ],
+)
+def test_a_right_schema_is_taken_and_applied(schema, right, fits, misses):
+    schema.write_text(json.dumps(right))
+    assert not mismatch(fits, read_schema(schema)) and mismatch(misses, right)
+
+
+@pytest.mark.parametrize(
+    "form", ["%s", "```json\n%s```", "```json %s```", "So: ```\n  %s\n  ``` Bye.", "```JSON\r\n%s\r\n```"]
+)
+def test_a_code_block_is_read_however_it_is_laid_out(form):
+    value = '{"n": 1, "s": "```a```"}'
+    assert not mismatch(form % value, SCHEMA) and as_output(form % value) == value
+    assert mismatch(f"{form % value}\n```json\n{value}\n```\n```\n1\n```", SCHEMA)
