@@ -6,32 +6,34 @@ A ValueError names the setting or the variable, and never quotes a value.
 import os
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import quote_plus
 
-from sluice.providers.secrets import guard
+from sluice.providers.secrets import SHORTEST, guard
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")  # ${NAME} or ${NAME:-default}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Their values are public words, such as an API's version, that the user's files may well contain too.
-_PUBLIC = re.compile(r"accept.*|content-type|user-agent|.*-(version|beta)", re.IGNORECASE)
+_PUBLIC = re.compile(r"accept.*|content-type|user-agent|(http-)?referer|.*-(version|beta|title)", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
+_EVERYDAY_VARIABLES = ("HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "USER")
 _NOT_SETTABLE = ("content-length", "transfer-encoding")
 
 
 def secret_values(values: Mapping[str, str]) -> Iterator[str]:
-    """Each value, and its last word: a token may be quoted without its "Bearer"."""
+    """Each value as it may be quoted: whole, as in an address, or without its "Bearer"."""
     for name, value in values.items():
         if value and not _PUBLIC.fullmatch(name):
-            yield value
-            yield value.rpartition(" ")[2]
+            yield from (value, quote_plus(value, errors="replace"), value.rpartition(" ")[2])
 
 
 def secret_variables(table: Mapping[str, str]) -> set[str]:
-    """The variables in the table that commands must not see. Others, such as USER, they may need."""
+    """The variables in the table that are named like a key, or are as long as one. Commands may need the others."""
     return {
         variable
         for name, value in table.items()
         for variable, _ in _VARIABLE.findall(value)
-        if _SECRET_VARIABLE.search(f"{name} {variable}")
+        if not (_PUBLIC.fullmatch(name) or variable in _EVERYDAY_VARIABLES)
+        and (_SECRET_VARIABLE.search(f"{name} {variable}") or len(os.environ.get(variable, "")) >= SHORTEST)
     }
 
 
@@ -50,6 +52,7 @@ def expanded(table: Mapping[str, str], where: str) -> dict[str, str]:
             raise ValueError(f"{where} uses ${{{name}}}, which is not set.")
         return value or default or ""
 
+    _guarded({name: os.environ.get(name, "").strip() for name in secret_variables(table)})  # Each may be only a part.
     return _guarded({name.strip(): _VARIABLE.sub(value_of, value).strip() for name, value in table.items()})
 
 
