@@ -21,6 +21,7 @@ class Dialect(Struct, frozen=True):
     effort_fields: tuple[str, ...] = ("reasoning_effort",)
     effort_on: Json = {}
     effort_off: Json = field(default_factory=lambda: {"reasoning_effort": "none"})
+    greedy_top_p: bool = False  # At temperature 0 it wants `top_p` to be 1, whatever the model's default.
     signs_calls: bool = False  # It wants a thought signature on the first call of every message.
     empty_text: bool = True  # It takes empty `content` beside calls.
     call_ids: str = "[A-Za-z0-9_-]{1,40}"

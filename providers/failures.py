@@ -29,10 +29,11 @@ _OVERFLOW = _any_of(
     "exceeds? the (?:available )?context (?:window|size|length)",
     "context_length_exceeded|exceed_context_size",
     "maximum (?:context|model|prompt) length",
-    "prompt is too long|exceed context limit",
+    "(?:prompt|input) (?:is )?too long|exceed context limit|reduce the length of the messages",
+    r"exceeds? the (?:maximum allowed (?:input )?length|configured limit of \d+ tokens)",
     "input token count.{0,40}exceeds the maximum",
     "exceeded model token limit",
-    "(?:greater|longer) than the context length",
+    "(?:greater|longer) than the (?:model.s )?context length",
     "trying to keep the first|context size has been exceeded|cannot truncate prompt",
     r"`inputs` tokens \+ `max_new_tokens`|too large for model with \d+ maximum context",
 )
@@ -41,18 +42,21 @@ _LIMIT = _any_of(
     rf"n_ctx\W{{1,6}}{_NUMBER}",
     rf"(?:context|model|prompt) (?:size|length|window)(?: is| of)?(?: only)? \(?{_NUMBER}",
     rf"> {_NUMBER}(?: maximum|, decrease)",
-    rf"(?:tokens allowed|token limit)\W{{1,3}}{_NUMBER}",
+    rf"(?:tokens allowed|token limit|(?:configured limit|allowed (?:input )?length)(?: of)?)\W{{1,3}}{_NUMBER}",
     rf"`max_new_tokens` must be <= {_NUMBER}|model with {_NUMBER} maximum context",
 )
 _PROMPT_SIZE = _any_of(
     rf"(?:n_prompt_tokens|n_keep)\W{{1,6}}{_NUMBER}",
     rf"(?:resulted in|request(?: has| contains)?|too long|token count|keep the first|given"
-    rf"|prompt contains(?: at least)?|context limit)\W{{1,3}}{_NUMBER}",
+    rf"|prompt contains(?: at least)?|context limit|input(?: length)?(?= \())\W{{1,3}}{_NUMBER}",
 )
 _REQUESTED = _any_of(rf"requested(?: about)?\W{{1,3}}{_NUMBER}")  # It may count the output limit too.
 _OUTPUT_SIZE = _any_of(rf"{_NUMBER} (?:in|for) the (?:output|completion)")
 # A rate limit that no wait can satisfy, as the request alone is over it.
 _OVER_RATE = _any_of(rf"request too large.{{0,200}}tokens per min.{{0,20}}limit {_NUMBER}")
+_OUTPUT_RATE = _any_of("output tokens per min")  # A lower output limit gets under this one, and no shorter prompt.
+# Groq checks a call before it passes it on, and refuses the request if the model wrote a bad one.
+_BAD_CALL = _any_of(r"\btool_use_failed\b")
 _WAIT = _any_of(r"(?:try again|retry) (?:in|after) ((?:\d{1,9}(?:\.\d+)? ?(?:ms|[hms])[a-z]* ?)+)")
 _WAIT_PART = _any_of(r"([\d.]+) ?(ms|milli|[hms])")
 _UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -60,6 +64,7 @@ _RATE_LIMIT = _any_of("rate.limit")
 _QUOTA = _any_of(
     "insufficient[_ ](?:quota|balance|credits?|funds)|exceeded_current_quota|credit balance is too low|billing_error",
     "PerDayPerProject|spend_limit_reached|reached your.{0,30} API usage limits",
+    "used all available credits|billing_(?:hard_limit_reached|not_active)",
 )
 # Gemini says this of a limit for each minute too, and then gives the wait in the body.
 _QUOTA_OR_RATE = _any_of("exceeded your current quota")
@@ -70,6 +75,7 @@ _NOT_LOADED = _any_of(
 )
 _LOADING = _any_of("(?<!error )(?<!failed )loading model|model is (?:still |currently )?loading")
 _NO_MODEL = _any_of(r"model\b.{0,120}(?:not found|not exist)|model_not_found|(?:invalid|unknown|no such) model")
+_NO_DEPLOYMENT = _any_of("DeploymentNotFound|deployment for this resource does not exist")
 _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "permission_error": 403,
@@ -213,6 +219,8 @@ def failure(
         target = excerpt(headers.get("location", "another address").partition("?")[0], key, secrets)
         fix = f"Sluice follows no redirect. If you trust that address, put it in {service.address_setting}."
         return errors.Rejected(f"{url} redirects to {target}. {fix}", status)
+    if re.search(_BAD_CALL, body) or re.search(_OUTPUT_RATE, words):
+        return rejected(kind=errors.Transient)
     if re.search(_OVER_RATE, words):
         return _overflow(f"The request is larger than the account's rate limit allows. {said}", words)
     if status != 429 and re.search(_OVERFLOW, body):
@@ -235,6 +243,8 @@ def failure(
     advice = headers.get("x-should-retry")
     if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
         return rejected(kind=errors.Transient)
+    if re.search(_NO_DEPLOYMENT, body):
+        return rejected(f"Give the name of your deployment, as {service.name}/NAME.")
     if re.search(_NO_MODEL, body):
         return rejected("`sluice models` lists the models that there are.")
     if status in (404, 405) or page or "unexpected endpoint" in detail.lower():

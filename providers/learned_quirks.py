@@ -53,6 +53,7 @@ _REFUSALS: dict[tuple[str, Any], tuple[str, ...]] = {
     ("reasoning", "always"): ("reasoning_content.{0,60}(?:missing|must be passed)|missing.{0,20}reasoning_content",),
     ("reasoning", "never"): ("messages.{0,120}reasoning|reasoning_(?:content|details)",),
     ("limit_field", "max_completion_tokens"): ("use .max_completion_tokens",),
+    ("greedy_top_p", True): ("top_p must be 1 when using greedy",),
     ("schemas", "basic"): ("schema|grammar",),
 }
 
@@ -142,7 +143,7 @@ class LearnedQuirks:
 
     def learn(self, error: Rejected, sent: Request, optional: Iterable[str]) -> bool:
         """Whether the error named something to change. `optional` has the fields that could have been left out."""
-        if error.status not in _REFUSING:
+        if error.status not in _REFUSING or (error.transient and error.status != 500):
             return False
         if _STALE_SIGNATURE.search(error.full_text):
             return self._drop_signatures(sent)

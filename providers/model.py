@@ -146,7 +146,8 @@ class Model:
             elif untouched and (limit := self._smaller_limit(error, info, attempt)):
                 request = replace(request, max_tokens=limit)
                 if isinstance(error, Rejected):
-                    for notice in self._once([f"Credit at {self.service.label} is low, so long replies may be cut."]):
+                    low = "Credit" if error.status == 402 else "The rate limit"
+                    for notice in self._once([f"{low} at {self.service.label} is low, so long replies may be cut."]):
                         yield notice
             elif isinstance(error, Rejected) and untouched and self._learn(error, info, request, attempt):
                 continue

@@ -11,6 +11,7 @@ MIN_USEFUL_OUTPUT = 256
 _LIMIT_FIELD = re.compile(r"max_?(?:completion_|output_?|new_)?tokens", re.IGNORECASE)
 _COUNT = re.compile(r"(?<![\w.-])\d{3,9}(?![\w-])")  # Not a part of a model's name.
 _AFFORDABLE = re.compile(r"can only afford (\d{1,9})")
+_OVER_OUTPUT_RATE = re.compile(r"request too large.{0,200}output tokens per min.{0,20}limit (\d{1,9})", re.IGNORECASE)
 
 
 def room_for_reply(window: int, prompt_tokens: int) -> int:
@@ -50,9 +51,14 @@ def stated_maximum(error: Rejected, sent: int) -> int | None:
 
 
 def affordable(error: ProviderError, sent: int) -> int | None:
-    """A smaller limit that the account's credit covers. OpenRouter wants credit for the whole limit beforehand."""
-    found = _AFFORDABLE.search(error.full_text) if isinstance(error, Rejected) else None
-    return int(found[1]) if found and MIN_USEFUL_OUTPUT <= int(found[1]) < sent else None
+    """A smaller limit that the account covers. OpenRouter wants credit for the whole limit beforehand, and Groq wants
+    it, with a margin, to fit the output tokens of one minute."""
+    words, limit = error.full_text if isinstance(error, Rejected) else "", 0
+    if found := _AFFORDABLE.search(words):
+        limit = int(found[1])
+    elif found := _OVER_OUTPUT_RATE.search(words):
+        limit = int(found[1]) * 3 // 4
+    return limit if MIN_USEFUL_OUTPUT <= limit < sent else None
 
 
 def prompt_in(error: ContextOverflow, request: Request, sent: int) -> int | None:

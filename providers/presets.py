@@ -30,7 +30,7 @@ class Preset(Struct, frozen=True):
     bearer: bool = False  # On Anthropic's wire too, its key is a bearer token.
     other_urls: tuple[str, ...] = ()  # More default addresses.
     url_variable: str = ""
-    url_path: str = ""  # Added to an address that is only a host.
+    url_path: str = ""  # For an address that is only a host, or an older endpoint under /openai.
     region_variables: tuple[str, ...] = ()  # The first that is set fills `{region}` in the base URL.
     headers_variable: str = ""  # It holds more headers, as lines of "Name: value".
     header_variables: dict[str, str] = {}  # The variable for each of these headers.
@@ -187,6 +187,8 @@ _PRESETS = (
         "Groq",
         "https://api.groq.com/openai/v1",
         "GROQ_API_KEY",
+        url_variable="GROQ_BASE_URL",
+        url_path="/openai/v1",
         dialect=replace(_GRAMMAR, limit_field="max_completion_tokens", max_chat_tools=128),
     ),
     _hosted("xai", "xAI", "https://api.x.ai/v1", "XAI_API_KEY"),
@@ -195,6 +197,7 @@ _PRESETS = (
         "Together",
         "https://api.together.ai/v1",
         "TOGETHER_API_KEY",
+        url_variable="TOGETHER_BASE_URL",
         dialect=replace(
             _GRAMMAR, effort_on={"reasoning": {"enabled": True}}, effort_off={"reasoning": {"enabled": False}}
         ),
@@ -208,7 +211,7 @@ _PRESETS = (
         region_variables=("AWS_REGION", "AWS_DEFAULT_REGION"),
         routes=(
             Route(r"\banthropic\.", "anthropic", "/anthropic/v1"),
-            Route(r"\bopenai\.gpt-\d|\bgoogle\.gemma-4", "openai-responses", "/openai/v1"),
+            Route(r"\bopenai\.gpt-\d|\bgoogle\.gemma-4|\bxai\.", "openai-responses", "/openai/v1"),
         ),
     ),
 )

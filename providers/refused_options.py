@@ -14,7 +14,7 @@ _NAMES = {
     "top_p": r"\btop_?p\b",
     "temperature": r"\btemperature\b",
     "output_schema": r"response_format|json[ _]?schema|text\.format|output_(config\.)?format|structured output"
-    r"|json mode|grammar|response.?(schema|mime)|invalid format",
+    r"|json mode|grammar|response.?(schema|mime)|invalid format|(generate|validate) json|generated json",
     "effort": r"effort|\bthink(ing)?\b|enable_thinking|chat_template_kwargs|reasoning is mandatory|output_config"
     r"|unsupported value: '(none|minimal|low|medium|high|xhigh|max)'",
 }

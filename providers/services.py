@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
@@ -14,6 +14,8 @@ from sluice.providers.dialect import Api
 from sluice.providers.errors import ProviderError
 from sluice.providers.options import ModelOptions, matches, options_for
 from sluice.providers.presets import PRESETS, Preset, preset_at
+
+_UNVERSIONED = re.compile(r"(/openai(/responses|/deployments/.*)?)?/*")
 
 
 class ServiceSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -90,8 +92,8 @@ def _variable(name: str) -> str:
 def _at_address(service: Service, written: str) -> Service:
     """The service at an address that the user gave."""
     url = addresses.base_url(written, service.api, versioned=service.local and bool(service.url_variable))
-    if service.url_path and urlsplit(written.strip()).path.strip("/") in ("", "openai"):
-        url = url.removesuffix("/v1").removesuffix("/openai") + service.url_path
+    if service.url_path and _UNVERSIONED.fullmatch(urlsplit(written.strip()).path):
+        url = urljoin(url, service.url_path)
     known = preset_at(url)
     if known and not service.kind:
         service = replace(service, kind=known.name, dialect=known.dialect, needs_key=True)

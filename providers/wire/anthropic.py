@@ -19,6 +19,7 @@ from sluice.providers.messages import (
 from sluice.providers.output_limit import DEFAULT_MAX_OUTPUT
 from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, non_empty, sampling, stop_for
 from sluice.providers.wire.history import interleaved
+from sluice.providers.wire.schemas import enforceable
 
 MIN_THINKING = 1_024
 # For older models, which take a number of tokens to think for in place of an effort.
@@ -84,9 +85,10 @@ class Anthropic(Wire):
             if blocks:
                 blocks[-1] = blocks[-1] | _BREAKPOINT
         limit = request.max_tokens or DEFAULT_MAX_OUTPUT
+        schema = enforceable(request.output_schema)
         output = non_empty(
             effort=request.effort != "off" and self.info.thinking != "enabled" and request.effort,
-            format=request.output_schema is not None and {"type": "json_schema", "schema": request.output_schema},
+            format=schema is not None and {"type": "json_schema", "schema": schema},
         )
         return {
             "model": self.info.name,

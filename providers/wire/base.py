@@ -16,7 +16,7 @@ WRITING_CALL = "Writing a tool call"
 
 # The reasons that services give for the end of a reply, in lower case. The first match counts.
 _PASSING_FAULT = re.compile(
-    r"malformed|unexpected_tool_call|^(error|abort|insufficient_system_resource|network_error)$"
+    r"malformed|unexpected_tool_call|capacity|^(error|abort|insufficient_system_resource|network_error)$"
 )
 _STOPS: dict[Stop, re.Pattern[str]] = {
     "finished": re.compile(r"^(stop|stop_sequence|end_turn|eos|eos_token|tool_calls?|tool_use|function_call)$"),

@@ -18,6 +18,7 @@ from sluice.providers.wire.base import (
     DraftCall,
     StreamError,
     Tokens,
+    Unfinished,
     Wire,
     checked_index,
     count,
@@ -108,6 +109,7 @@ class Chat(Wire):
                 response_format=schema is not None and {"type": "json_schema", "json_schema": output_format(schema)},
             ),
             **sampling(request),
+            **non_empty(top_p=int(self.dialect.greedy_top_p and request.temperature == 0)),
             **self._effort(request.effort),
             **self.dialect.extra,
         }
@@ -169,6 +171,10 @@ class Chat(Wire):
             self.closed = True
             self.stop = self.stop or "finished"
             return
+        if groq := event.get("x_groq"):
+            if groq.get("error"):
+                raise Unfinished(str(groq["error"]))
+            self._usage(groq.get("usage"), event)
         for choice in event.get("choices") or ():
             self._delta(choice.get("delta") or choice.get("message") or {})  # Some servers ignore `stream`.
             if reason := choice.get("finish_reason"):

@@ -13,6 +13,7 @@ MAX_REFERENCES = 200  # References within references could otherwise multiply wi
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _BASIC = {"type", "description", "enum", "items", "properties", "required", "anyOf"}
 _IN_WORDS = ("default", "format", "pattern", "minimum", "maximum")  # Lost in a basic schema, but worth knowing.
+_ENFORCEABLE = _BASIC | {"$ref", "$defs", "definitions", "const", "allOf", "additionalProperties"}
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -161,6 +162,25 @@ def _is_closed(node: object) -> bool:
     if is_object and (node.get("additionalProperties") is not False or set(_required(node)) != set(_properties(node))):
         return False
     return all(_is_closed(list(value.values()) if value is _properties(node) else value) for value in node.values())
+
+
+def enforceable(node: Any) -> Any:
+    """An output schema as Anthropic takes it: with closed objects, and no bounds. The reply is checked against the
+    whole. An object that needs other properties than its own stays open, so that no answer is made impossible."""
+    if not isinstance(node, dict):
+        return node
+    kept = {keyword: value for keyword, value in node.items() if keyword in _ENFORCEABLE}
+    if branches := _branches(node, "anyOf") or _branches(node, "oneOf"):
+        kept["anyOf"] = list(map(enforceable, branches))
+    if "items" in kept:
+        kept["items"] = enforceable(kept["items"])
+    for keyword in "properties", "$defs", "definitions":
+        if isinstance(kept.get(keyword), dict):
+            kept[keyword] = {name: enforceable(value) for name, value in kept[keyword].items()}
+    is_whole = node.keys().isdisjoint((*_UNIONS, "$ref", "patternProperties"))
+    if is_whole and _properties(node) and _properties(node).keys() >= set(_required(node)):
+        kept.setdefault("additionalProperties", False)
+    return kept
 
 
 def output_format(schema: Json) -> Json:

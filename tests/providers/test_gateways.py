@@ -34,7 +34,7 @@ async def test_headers_and_query_are_sent_and_never_shown(rig, monkeypatch):
     }
     rig.use(**table)
     with pytest.raises(ProviderError) as raised:
-        await rig.ask(refusal(404, f"No route for orchid with {TOKEN} and a&b=c"))
+        await rig.ask(refusal(404, f"No route for orchid with {TOKEN} and a&b=c at /v1?sig=a%26b%3Dc"))
     assert rig.server.headers[0].items() >= {"x-gate": f"Bearer {TOKEN}", "x-team": "orchid"}.items()
     assert all(path.endswith("?api-version=preview&sig=a%26b%3Dc") for path in rig.server.paths)
     shown = f"{raised.value} {rig.model.service!r} {redact(TOKEN)}"
@@ -110,7 +110,7 @@ def test_a_bad_gateway_address_never_falls_back_to_the_vendor(preset):
         preset("anthropic/m", ANTHROPIC_BASE_URL="gateway.invalid")
 
 
-@pytest.mark.parametrize("path", ["", "/", "/openai", "/openai/v1/"])
+@pytest.mark.parametrize("path", ["", "/", "/openai", "/openai/v1/", "/openai/responses", "/openai/deployments/m/"])
 def test_azure_is_at_the_resources_endpoint(preset, rig, path):
     with pytest.raises(UnknownModel, match="AZURE_OPENAI_ENDPOINT"):
         preset("azure/m")
@@ -130,6 +130,7 @@ def test_bedrock_needs_a_region(preset, rig):
     [
         ("anthropic.claude-opus-4-8", "anthropic", "/anthropic/v1/messages"),
         ("openai.gpt-5.5", "openai-responses", "/openai/v1/responses"),
+        ("xai.grok-4.3", "openai-responses", "/openai/v1/responses"),
         ("openai.gpt-oss-120b", "openai-chat", "/v1/chat/completions"),
     ],
 )
@@ -137,3 +138,23 @@ async def test_bedrock_serves_each_family_on_its_own_wire(rig, preset, model, ap
     preset(f"bedrock/{model}", {"bedrock": ServiceSettings(base_url=rig.server.url)}, AWS_BEARER_TOKEN_BEDROCK=TOKEN)
     await rig.ask(encoded(api, "ok"))
     assert (rig.server.paths[-1], rig.server.headers[0]["authorization"]) == (path, f"Bearer {TOKEN}")
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "written", "path"),
+    [("groq", "GROQ_BASE_URL", "", "/openai/v1"), ("together", "TOGETHER_BASE_URL", "/v1", "/v1")],
+)
+async def test_other_vendors_variables_take_the_key_to_the_gateway_too(rig, preset, name, variable, written, path):
+    preset(f"{name}/m", **{variable: rig.server.url + written, f"{name.upper()}_API_KEY": TOKEN})
+    assert rig.model.service.base_url == rig.server.url + path
+    await rig.ask(OK)
+    assert rig.server.headers[0]["authorization"] == f"Bearer {TOKEN}"
+
+
+def test_a_variable_is_a_secret_whatever_its_name_and_an_apps_address_is_not(rig, monkeypatch):
+    monkeypatch.setenv("GW", session := "part-of-a-cookie-0123456789")
+    headers = {"cookie": "id=${GW}; a=b", "x-from": "in:${HOME}", "HTTP-Referer": "https://example.invalid/my-app"}
+    rig.use(headers=headers)
+    assert session not in redact(session) and redact(headers["HTTP-Referer"]) == headers["HTTP-Referer"]
+    hidden = key_variables({"office": ServiceSettings(base_url=rig.server.url, headers=headers)})
+    assert "GW" in hidden and "HOME" not in hidden

@@ -109,6 +109,8 @@ async def test_extra_fields_merge_into_the_body_and_none_removes_one(rig):
         ("ollama", 'think value "max" is not supported for this model', "think", True, "gets on"),
         ("openai-chat", "Unrecognized request argument supplied: service_tier", "service_tier", None, "extra_body.service_tier"),  # noqa: E501
         ("openai-chat", "This response_format type is unavailable now", "response_format", None, "structured output"),
+        ("openai-chat", "Failed to validate JSON. Please adjust your prompt.", "response_format", None, "structured output"),  # noqa: E501
+        ("openai-chat", "`reasoning_effort` must be one of `low`, `medium`, or `high`", "reasoning_effort", "high", "gets high"),  # noqa: E501
         ("openai-chat", "max_tokens is too large: 20000. This model supports at most 16384 completion tokens.", "max_tokens", 16384, "max_output = 20000"),  # noqa: E501
         ("openai-chat", "Unrecognized request argument supplied: max_tokens", "max_tokens", None, "max_output = 20000"),
     ],
@@ -144,3 +146,15 @@ async def test_a_schema_never_takes_the_tools_away(rig, name, enforced):
     rig.use(name=name)
     await rig.ask(encoded("openai-chat", "ok"), request=replace(HI, output_schema=SCHEMA))
     assert rig.sent["tools"] and ("response_format" in rig.sent) == enforced
+
+
+async def test_anthropic_gets_an_ordinary_schema_in_the_form_that_it_enforces(rig):
+    item = {"type": "object", "properties": {"minimum": {"type": "integer", "minimum": 1}}, "required": ["minimum"]}
+    properties = {"list": {"type": "array", "items": item, "maxItems": 3}, "free": {"type": "object"}}
+    rig.use("anthropic")
+    request = replace(HI, output_schema={"$schema": "x", "type": "object", "properties": properties})
+    await rig.ask(encoded("anthropic", "ok"), request=request)
+    item |= {"properties": {"minimum": {"type": "integer"}}, "additionalProperties": False}
+    del properties["list"]["maxItems"]
+    expected = {"type": "object", "properties": properties, "additionalProperties": False}
+    assert at(rig.sent, "output_config.format.schema") == expected
