@@ -27,7 +27,7 @@ _FENCED = re.compile(r"```(?:[\w ]*\r?\n|json\b)?(.*)```", re.DOTALL | re.IGNORE
 _NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 
-def _multiple_of(validator: Validator, step: float, value: object, _: object) -> Iterator[jsonschema.ValidationError]:
+def _multiple_of(validator: Validator, step: float, value: Any, _: object) -> Iterator[jsonschema.ValidationError]:
     """By the digits, as in binary 19.99 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
