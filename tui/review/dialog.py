@@ -242,8 +242,11 @@ class ReviewDialog(Dialog[None]):
         if self._review.can_bring_back:
             hints.append(("u", "bring back"))
         if window := self._window:
-            on_name = window.cursor.hunk == NAME
-            hints += [("r", "revert file")] if on_name else [("r", "revert hunk"), ("R", "file")]
+            status = window.sheet.files[window.cursor.file].status
+            if window.cursor.hunk == NAME or status in ("added", "removed"):
+                hints.append(("r", {"added": "remove file", "removed": "restore file"}.get(status, "revert file")))
+            else:
+                hints += [("r", "revert hunk"), ("R", "file")]
             hints += [("c", "comment"), ("n p", "hunks"), ("← →", "files")]
         hints.append(("t", "whole conversation" if self._review.only_turn else "last turn"))
         said = pen.paragraph(*self._said, limit=2) if self._said else []

@@ -144,6 +144,7 @@ async def test_the_list_tells_files_apart_and_takes_clicks(chat, user, server, w
         row = next(at for at, line in enumerate(screen.text.split("\n"), 1) if "A b/x" in line)
         await screen.press(f"\x1b[<0;5;{row}M", f"\x1b[<0;5;{row}m")
         await screen.expect("▸A b/x")
+        assert "r remove file" in screen.text
         await screen.press("r")
         await screen.expect("Reverted b/x")
 
