@@ -77,3 +77,8 @@ def test_links_lead_somewhere(page):
         path = (ROOT / page).parent / target if target else ROOT / page
         headings = re.findall("^#+ (.*)", path.read_text(), re.M)
         assert anchor in {"", *(re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings)}
+
+
+def test_the_readme_lists_every_page():
+    manual = PAGES["README.md"].partition("## Manual")[2]
+    assert set(re.findall(r"\]\((docs/[^)#]*)", manual)) == set(PAGES) - {"README.md"}
