@@ -18,7 +18,7 @@ class _Section(NamedTuple):
     share: int  # Of the room, where that is short.
 
 
-def digest(parts: Sequence[PromptPart], tokens: int) -> str:
+def digest(parts: Sequence[PromptPart], tokens: int, *, has_tools: bool = True) -> str:
     """What was asked, done and last said. Where room is short, the first request and the latest of each stay."""
     entries = [part.entry for part in parts]
     earlier = [entry.summary for entry in entries if isinstance(entry, Compaction)]
@@ -26,7 +26,7 @@ def digest(parts: Sequence[PromptPart], tokens: int) -> str:
     answers = [entry.message.text for entry in entries if isinstance(entry, Reply) and entry.message.text]
     sections = [
         _Section("\n".join(earlier), share=3),
-        _Section("\n".join(_requests(parts, tokens)), share=3),
+        _Section("\n".join(_requests(parts, tokens, has_tools)), share=3),
         _Section(f"Files changed: {', '.join(changed)}" if changed else "", share=1),
         _Section("\n".join(_actions(parts)), share=2),
         _Section(f"Last answer: {answers[-1]}" if answers else "", share=1),
@@ -34,11 +34,12 @@ def digest(parts: Sequence[PromptPart], tokens: int) -> str:
     return "\n".join(_fitted([section for section in sections if section.text], tokens))
 
 
-def _requests(parts: Sequence[PromptPart], tokens: int) -> Iterator[str]:
+def _requests(parts: Sequence[PromptPart], tokens: int, has_tools: bool) -> Iterator[str]:
     """Together they get two bytes for each token, which is about half of the digest."""
     requests = [(part, part.entry.text) for part in parts if isinstance(part.entry, User)]
     for part, text in requests:
-        words = cut(text, max(MIN_REQUEST_BYTES, tokens * 2 // len(requests)), entry_handle(part.seq))
+        handle = entry_handle(part.seq) if has_tools else ""
+        words = cut(text, max(MIN_REQUEST_BYTES, tokens * 2 // len(requests)), handle)
         yield f"Request ({part.progress}): {' '.join(words.split())}"
 
 

@@ -26,7 +26,7 @@ from sluice.core.protocol import Emit, Notify, Spent
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.tools.toolbox import Toolbox
-from sluice.providers.messages import Finished, Request
+from sluice.providers.messages import Finished, Notice, Request
 from sluice.providers.model import Model
 from sluice.providers.output_limit import room_for_reply
 
@@ -241,6 +241,8 @@ class ContextManager:
             async for delta in deltas:
                 if isinstance(delta, Finished):
                     finished = delta
+                elif isinstance(delta, Notice):  # A model gives each one only once.
+                    self._observers.notify(delta.text)
         self._observers.emit(Spent(model.ref, finished.usage))
         return finished
 

@@ -71,7 +71,8 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
         except SummaryFailed as failure:
             problem = str(failure)
     size = min(int(budget.summary / view.gauge.cautious), max(SHORT_SUMMARY, old.weight // 2))
-    return Compacted(old.replaced_by("digest", digest(old.parts, size)), problem)
+    record = digest(old.parts, size, has_tools=bool(view.epoch.entry.tools))
+    return Compacted(old.replaced_by("digest", record), problem)
 
 
 def _microcompact(view: View, budget: Budget) -> Compaction | None:

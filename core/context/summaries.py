@@ -48,7 +48,8 @@ def summarise(view: View, budget: Budget, old: Sequence[PromptPart], focus: str)
 
 def _on_own_prompt(view: View, budget: Budget, old: Sequence[PromptPart], focus: str) -> tuple[Request, int] | None:
     """The request and its tokens: with the whole history if that fits, or else with the old part alone."""
-    ask, epoch, gauge = UserMessage(_instruction(budget.summary, focus)), view.epoch.entry, view.gauge
+    epoch, gauge = view.epoch.entry, view.gauge
+    ask = UserMessage(_instruction(budget.summary, focus, has_tools=bool(epoch.tools)))
     for parts in view.parts, old:
         left_out = view.history_weight - sum(part.weight for part in parts)
         tokens = gauge.count(view.weight + weigh(ask)) - int(left_out * min(1, gauge.scale))
@@ -65,7 +66,7 @@ def _in_pieces(old: Sequence[PromptPart], budget: Budget, scale: float, focus: s
     newest_first = (cut_to_tokens(_as_text(part), piece_weight) for part in reversed(old))
     pieces = latest_batches(newest_first, piece_weight, MAX_PIECES)
     too_old = old[: len(old) - sum(map(len, pieces))]
-    so_far = digest(too_old, summary_tokens)
+    so_far = digest(too_old, summary_tokens, has_tools=False)
     for piece in pieces:
         so_far = cut_to_tokens(so_far, int(summary_tokens / scale))
         earlier = [f"Summary of what came before:\n{so_far}"] if so_far else []
@@ -84,11 +85,11 @@ def _reply_room(budget: Budget, prompt_tokens: int) -> int:
     return max(1, min(wanted, budget.window - prompt_tokens, budget.max_output or wanted))
 
 
-def _instruction(tokens: int, focus: str) -> str:
-    words = tokens * 3 // 5
+def _instruction(tokens: int, focus: str, *, has_tools: bool = False) -> str:
+    words, no_calls = tokens * 3 // 5, " Call no tool." if has_tools else ""
     return (
         "Write a summary of the conversation above. It will replace the conversation, so keep the exact names, "
-        f"paths, numbers and facts that are still needed. Call no tool. Use at most {words} words, "
+        f"paths, numbers and facts that are still needed.{no_calls} Use at most {words} words, "
         "under these headings:\nGoal\nConstraints\nDecisions\nDone (mark each finished request as finished)\n"
         "Still open\nFiles\nNext step" + (f"\nGive most room to this: {cut_to_tokens(focus, tokens)}" if focus else "")
     )

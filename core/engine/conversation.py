@@ -44,6 +44,7 @@ from sluice.core.text import one_line, printable
 from sluice.providers.errors import ProviderError
 from sluice.providers.messages import Usage
 from sluice.providers.options import Effort
+from sluice.providers.presets import PRESETS
 from sluice.providers.secrets import redact
 
 if TYPE_CHECKING:
@@ -399,9 +400,11 @@ class Conversation(Signal[Event]):
         return self.state.effort
 
     def _warn_if_unpriced(self, spent: Spent) -> None:
-        is_uncounted = self.state.max_cost and spent.usage.cost is None and not self.runtime.is_local(spent.model)
-        if is_uncounted and spent.model not in self._unpriced:
-            self._unpriced.add(spent.model)
+        if not self.state.max_cost or spent.usage.cost is not None or spent.model in self._unpriced:
+            return
+        self._unpriced.add(spent.model)
+        # Only a local preset is known to be free: any other local address may be a gateway to a paid service.
+        if not (spent.model.partition("/")[0] in PRESETS and self.runtime.is_local(spent.model)):
             self.notify(f"No price is known for {spent.model}, so the spending limit leaves it out.", assertive=True)
 
     def _observe(self, event: Event) -> None:

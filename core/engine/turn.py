@@ -54,9 +54,11 @@ async def _until_done(agent: Agent) -> TurnEnd:
 async def _steps(agent: Agent) -> TurnEnd:
     for _ in range(agent.max_steps):
         await agent.before_step()
-        if agent.main.log.state.is_over_budget:
+        state = agent.main.log.state
+        request = None if state.is_over_budget else await agent.context.request()
+        if request is None or state.is_over_budget:  # Making room for the request may have cost a summary.
             return TurnEnd("cost_limit")
-        reply = await _reply(agent)
+        reply = await _reply(agent, request)
         if reply.stop == "finished" and not reply.message.calls and agent.context.owes_a_step:
             continue
         if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
@@ -69,11 +71,11 @@ async def _steps(agent: Agent) -> TurnEnd:
     return TurnEnd("step_limit")
 
 
-async def _reply(agent: Agent) -> Reply:
+async def _reply(agent: Agent, request: Request) -> Reply:
     """If the window is too full for the request or for its reply, room is made and it is tried once more."""
     context, log = agent.context, agent.log
     try:
-        reply = await _stream(agent, await context.request())
+        reply = await _stream(agent, request)
         can_restart = agent.capabilities.can_retract or not reply.message.text
         if not (can_restart and context.was_crowded_out(reply)):
             return _keep(agent, reply)

@@ -1,15 +1,16 @@
 """Effort, the spending limit and plain chat, as a user sets them."""
 
 import json
+import re
 
 import pytest
 
 from sluice.core.entries import Result, TurnEnd
 from sluice.core.errors import UsageError
 from sluice.core.instructions.main_agent import PLAIN_PROMPT
-from sluice.core.protocol import SetOptions
+from sluice.core.protocol import Announcement, SetOptions
 from sluice.core.settings import load_settings
-from support.server import Say, call
+from support.server import Fail, Say, call
 from support.terminal import Terminal, sluice
 from support.user import entries
 
@@ -80,9 +81,56 @@ def test_sub_agents_count_against_the_limit_of_a_run(configure, server):
     assert sluice("run", "-c", "--max-cost", "off", "continue").returncode == 0
 
 
-def test_a_limit_that_cannot_be_applied_says_so(configure, home):
-    home.settings_file.write_text(home.settings_file.read_text() + "local = false\n")
-    assert "No price is known for mock/model" in sluice("run", "--max-cost", "1", "hi").stderr
+@pytest.mark.parametrize(
+    ("name", "local", "warns"), [("mock", "false", True), ("mock", "true", True), ("vllm", "true", False)]
+)
+def test_a_limit_that_cannot_be_applied_says_so(configure, home, monkeypatch, name, local, warns):
+    monkeypatch.delenv("VLLM_BASE_URL")
+    home.settings_file.write_text(home.settings_file.read_text().replace("mock", name) + f"local = {local}\n")
+    done = sluice("run", "--max-cost", "1", "hi")
+    assert done.returncode == 0 and (f"No price is known for {name}/model" in done.stderr) == warns
+
+
+def words(count):
+    return " ".join(f"w{n}" for n in range(count))
+
+
+def is_summary(request):
+    return "Write a summary" in request["messages"][-1]["content"]
+
+
+def test_a_summary_that_reaches_the_limit_is_the_last_request(configure, server):
+    configure("max_cost = 0.5", window=4096)
+    server.respond = lambda request: costing("Words.", 1) if is_summary(request) else words(300)
+    for flags in [], *[["-c"]] * 5:
+        if (done := sluice("run", "--no-tools", *flags, words(233))).returncode:
+            break
+    assert "--max-cost" in done.stderr and is_summary(server.requests[-1])
+
+
+async def test_an_option_that_is_first_refused_in_a_summary_is_announced(configure, runtime, user, server):
+    await user.say(words(900))
+    configure('[models."*"]\ntemperature = 0.2')
+    runtime.config.reload()
+    user.chat.subscribe((events := []).append)
+    server.script(Fail(400, "temperature is not supported"))
+    await user.say("/compact")
+    assert is_summary(server.requests[1])
+    assert any("refused temperature" in event.text for event in events if isinstance(event, Announcement))
+
+
+@pytest.mark.parametrize("summary", ["Words.", Fail(400)])
+async def test_a_plain_chat_stays_plain_through_compaction_and_a_fork(configure, runtime, user, server, summary):
+    configure(window=4096)
+    runtime.config.reload()
+    server.respond = lambda request: summary if is_summary(request) else words(166)
+    for message in "/tools off", "/system Be French.", *[words(133)] * 5, "/compact":
+        await user.say(message)
+    fork = runtime.fork(user.chat)
+    async for _ in fork.stream("more"):
+        pass
+    assert any(map(is_summary, server.requests)) and system_of(server.requests[-1]) == "Be French."
+    assert not re.search("tool|read_|reads on", json.dumps(server.requests), re.IGNORECASE)
 
 
 def test_a_plain_chat_has_no_word_about_tools_and_stays_plain(configure, server, workspace):
