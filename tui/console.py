@@ -10,11 +10,14 @@ import sys
 import termios
 import tty
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from sluice.core.frontend import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.text import one_line, printable
 from sluice.tui.external import run_editor
+
+if TYPE_CHECKING:
+    from sluice.tui.line_editor import LineEditor
 
 PAGE_ROWS, ROW_CHARS = 20, 240
 BAR_CELLS = 40
@@ -37,6 +40,7 @@ class Console:
         self._redraws = redraws and out.isatty()
         self._unread = bytearray()
         self._held: list[str] | None = None  # Lines that came while an editor has the terminal.
+        self.line_editor: LineEditor | None = None  # Without one, the terminal edits lines itself.
 
     def write(self, text: str) -> None:
         if self._held is None:
@@ -47,7 +51,8 @@ class Console:
     async def edit_outside(self, text: str) -> str:
         held = self._held = []
         try:
-            return await run_editor(text)
+            with self.line_editor.paused() if self.line_editor else contextlib.nullcontext():
+                return await run_editor(text)
         finally:
             self._held = None
             for line in held:
@@ -68,8 +73,9 @@ class Console:
         if not select.select([sys.stdin], [], [], 0)[0]:  # `take_unfinished_line` came first.
             return await self._fill(seconds)
         data = os.read(sys.stdin.fileno(), 65536)
-        self._unread += data
-        return bool(data)
+        lines = self.line_editor.feed(data) if self.line_editor else data
+        self._unread += lines or b""
+        return bool(data) and lines is not None
 
     async def read_line(self) -> str | None:
         """None at the end of input."""
@@ -86,6 +92,8 @@ class Console:
 
     def take_unfinished_line(self) -> str:
         """What has been typed without an Enter yet. The terminal hands it over only while it does not edit lines."""
+        if self.line_editor:
+            return self.line_editor.take_line()
         mode = termios.tcgetattr(sys.stdin)
         raw = termios.tcgetattr(sys.stdin)
         raw[tty.LFLAG] &= ~termios.ICANON
@@ -104,10 +112,13 @@ class Console:
 
     async def more_is_coming(self) -> bool:
         """Whether more input came with the last line, faster than anyone types."""
-        return bool(self._unread) or await self._fill(PASTE_GAP_SECONDS)
+        if not self._unread:
+            await self._fill(PASTE_GAP_SECONDS)
+        return bool(self._unread)
 
     async def ask(self, question: str, default: str = "", *, secret: bool = False) -> str | None:
-        with _unechoed() if secret and sys.stdin.isatty() else contextlib.nullcontext():
+        unechoed = self.line_editor.unechoed if self.line_editor else _unechoed
+        with unechoed() if secret and sys.stdin.isatty() else contextlib.nullcontext():
             self.write(indented(f"{question} (Enter for: {default})" if default else question))
             answer = await self.read_line()
         if answer is None:

@@ -1,6 +1,9 @@
 import os
 import re
+import signal
 import sys
+import termios
+import tty
 
 import pytest
 from hypothesis import given
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 
 from sluice.core.entries import Logged, Reply, TurnEnd
 from sluice.providers.messages import AssistantMessage, Text
+from sluice.tui.line_editor import PASTE_END, PASTE_START, REPORT_PASTES, STOP_REPORTING
 from sluice.tui.plain.frontend import Plain
 from sluice.tui.plain.narrator import Narrator
 from support.server import Say, call
@@ -23,6 +27,11 @@ def plain():
         yield terminal
 
 
+def printed(terminal):
+    """Asking to be told of pastes shows nothing."""
+    return terminal.raw.decode().replace(REPORT_PASTES, "").replace(STOP_REPORTING, "")
+
+
 def test_a_turn_with_a_card_is_labelled_lines_each_printed_once(plain, server, workspace):
     server.script(call("write_file", path="a.txt", content="new\n"), "Written \x1b[2Jnow. All done.")
     plain.submit("write it")
@@ -31,7 +40,7 @@ def test_a_turn_with_a_card_is_labelled_lines_each_printed_once(plain, server, w
     plain.expect("Ready.")
     plain.type("\x04")
     assert (plain.wait(), (workspace / "a.txt").read_text()) == (0, "new\n")
-    assert not re.search(r"[\x00-\x09\x0b-\x1f\u2500-\u28ff]", plain.raw.decode().replace("\r\n", "\n"))
+    assert not re.search(r"[\x00-\x09\x0b-\x1f\u2500-\u28ff]", printed(plain).replace("\r\n", "\n"))
     for once in "Approval: write_file", "+new", "Tool: write_file a.txt: ok", "Sluice: Written", "All done.":
         assert plain.text.count(once) == 1
 
@@ -45,7 +54,7 @@ def test_a_card_rings_for_a_user_who_has_been_silent(server, configure, notify, 
         terminal.expect("1. allow once")
         terminal.submit("1")
         terminal.expect("Ready.")
-    assert (terminal.raw.count(b"\a"), b"\x1b" in terminal.raw) == (bells, False)
+    assert (terminal.raw.count(b"\a"), "\x1b" in printed(terminal)) == (bells, False)
 
 
 def test_a_reply_is_flushed_by_sentence_and_ctrl_c_stops_it(plain, server):
@@ -76,6 +85,45 @@ def test_words_and_pastes_never_answer_a_card(plain, server, workspace):
     plain.type("1\r\n1\r\n1\r\n")
     plain.expect("not sent")
     assert not (workspace / "a.txt").exists()
+
+
+def test_one_pasted_line_is_neither_sent_nor_an_answer(plain, server, workspace):
+    server.script(call("write_file", path="a.txt", content="new\n"))
+    plain.type(f"{PASTE_START}write it\r{PASTE_END}")
+    plain.expect("Draft: 1 line, not sent")
+    assert not server.requests and "200~" not in plain.text
+    plain.submit("")
+    plain.expect("1. allow once")
+    plain.type(f"{PASTE_START}1\r{PASTE_END}")
+    plain.submit("/discard")
+    plain.expect("Draft: dropped")
+    assert server.requests[0]["messages"][-1]["content"].endswith("write it") and not (workspace / "a.txt").exists()
+
+
+def test_a_line_is_edited_with_the_terminals_keys_and_the_terminal_is_left_as_it_was(plain, server):
+    def edits_lines():
+        return bool(termios.tcgetattr(plain.fd)[tty.LFLAG] & termios.ICANON)
+
+    shells = termios.tcgetattr(plain.fd)
+    shells[tty.LFLAG] |= termios.ICANON | termios.ECHO
+    termios.tcsetattr(plain.fd, termios.TCSANOW, shells)  # As after Ctrl+Z.
+    plain.process.send_signal(signal.SIGCONT)
+    while plain.raw.count(REPORT_PASTES.encode()) < 2:
+        plain.read()
+    assert not edits_lines()
+    plain.submit(f"wrong\x15see 世界\x7f{PASTE_START} a\x15 b{PASTE_END}\x1b[D oops\x17\x04end")
+    plain.expect("Ready.")
+    assert server.requests[0]["messages"][-1]["content"].endswith("see 世 a b end")
+    plain.type("\x04")
+    assert plain.wait() == 0 and edits_lines() and plain.raw.count(STOP_REPORTING.encode()) == 1
+
+
+def test_a_dumb_terminal_gets_no_escape_sequence(server):
+    with Terminal(env={"TERM": "dumb"}) as terminal:
+        terminal.expect("Auto-accept off")
+        terminal.type("hello\r")  # An editor's shell window sends each line whole.
+        terminal.expect("Ready.")
+    assert b"\x1b" not in terminal.raw
 
 
 def test_a_number_that_was_typed_before_a_card_does_not_answer_it(plain, server, workspace):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import re
 import signal
 import sys
@@ -33,6 +34,7 @@ from sluice.core.text import count, one_line
 from sluice.providers.messages import Reasoning, Text
 from sluice.tui import clipboard
 from sluice.tui.console import Console, labelled
+from sluice.tui.line_editor import LineEditor
 from sluice.tui.plain.narrator import Narrator, introduce, retell, tell_card
 
 RETOLD = 12  # Entries read out when a conversation is opened.
@@ -76,11 +78,16 @@ class Plain(Console):
     async def run(self, prompt: str, opening: Opening | None) -> None:
         self._runtime.announcer.subscribe(self._announce)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
+        if self._interactive and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+            self.line_editor = LineEditor()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGCONT, self.line_editor.resume)
         self.write("Sluice. Type a message, or /help. Ctrl+C interrupts and Ctrl+D quits.")
         self.switch(self._chat)
         reading = asyncio.create_task(self._read(prompt, opening))
         reading.add_done_callback(lambda _: self._done.set())
         try:
+            if self.line_editor:
+                self.line_editor.start()
             await self._done.wait()
             if reading.done():
                 reading.result()
@@ -89,6 +96,8 @@ class Plain(Console):
         finally:
             self._unsubscribe()
             reading.cancel()
+            if self.line_editor:
+                self.line_editor.stop()
 
     async def _read(self, prompt: str, opening: Opening | None) -> None:
         if opening:
@@ -109,16 +118,17 @@ class Plain(Console):
             lines = [line]
             while self._interactive and await self.more_is_coming():
                 lines.append(self.take_unread().removesuffix("\n"))
-            await self._take("\n".join(lines))
+            is_pasted = len(lines) > 1 or bool(self.line_editor and self.line_editor.newline_was_pasted)
+            await self._take("\n".join(lines), is_pasted=is_pasted)
 
-    async def _take(self, text: str) -> None:
+    async def _take(self, text: str, *, is_pasted: bool) -> None:
         draft, word = self._chat.state.draft, text.strip().lower()
         whole = "\n".join(filter(None, [draft, text]))
-        if "\n" in text:
+        if is_pasted:
             self._chat.update(draft=whole)
             lines = count(whole.count("\n") + 1, "line")
             self.write(f"Draft: {lines}, not sent. Enter sends; /discard drops it.")
-        elif self._interactive and len(text.encode()) >= TERMINAL_LINE_BYTES:
+        elif self._interactive and not self.line_editor and len(text.encode()) >= TERMINAL_LINE_BYTES:
             self._chat.update(draft=whole)
             self.write("Alert: The terminal may have cut that long line, so it is only a draft. Use /editor.")
         elif self._card and word.isdecimal():
@@ -176,6 +186,8 @@ class Plain(Console):
 
     def _interrupt(self) -> None:
         self.write("")  # After the terminal's own ^C.
+        if self.line_editor:
+            self.line_editor.take_line()
         if self._command:
             self._command.cancel()
             self.write("Notice: Cancelled.")
