@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from sluice.core.secrets.values import Span, is_random, is_stand_in
 
@@ -62,8 +62,6 @@ _AFTER_KEYWORD = rf"""
     (?: (?P<scheme> (?:{_QUOTE})?(?:bearer|basic|token|bot|apikey)\  ) (?=[\w+/]) )?
     (?={_VALUE})
 """
-# One pattern for each keyword, because a search for plain text is several times faster than one for alternatives.
-_ASSIGNMENTS = [re.compile(keyword + _AFTER_KEYWORD, re.VERBOSE) for keyword in KEYWORDS]
 # A name is read backwards from its end. In prose it may have two words, as in "API key".
 _NAME_BACKWARDS = re.compile(r"[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|cilbup|gpg)\b)?", re.ASCII | re.IGNORECASE)
 _REST_OF_VALUE = re.compile(r"[\w+/=.~%-]*", re.ASCII)
@@ -140,12 +138,23 @@ def _is_chosen_words(name: str, value: str, kind: Kind) -> bool:
     return kind is Kind.PASSWORD and bool(is_chosen) and not _ORDINARY.search(value)
 
 
+@cache
+def _assignment(keyword: str) -> re.Pattern[str]:
+    """One pattern for each keyword, because a search for plain text is several times faster than one for alternatives.
+
+    Compiling them all would slow a short run down.
+    """
+    return re.compile(keyword + _AFTER_KEYWORD, re.VERBOSE)
+
+
 def assigned_secrets(text: str, data: bytes) -> Iterator[Span]:
     """`data` is the text with one byte for each character."""
     lowered = data.lower().decode()
-    for pattern in _ASSIGNMENTS:
+    for keyword in KEYWORDS:
+        if (first := lowered.find(keyword)) < 0:
+            continue
         done = 0
-        for match in pattern.finditer(lowered):
+        for match in _assignment(keyword).finditer(lowered, first):
             if match.start() >= done and (span := _secret_in(match, text)):
                 done = span[1]
                 yield span
