@@ -32,6 +32,8 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         put_off = [each for each in calls[:index] if isinstance(each, Call) and not each.started]
         result = await _result(agent, requests[index], call, [*put_off, *calls[index + 1 :]])
         result = await agent.gate.redact(result, call if isinstance(call, Call) else None)
+        if isinstance(call, Call):  # Placeholders and hooks may have lengthened it.
+            call.ctx.on_shown(len(result.text.encode()) <= room)
         result = agent.context.admit(result, room)
         agent.log.append(result)
         used += len(result.text.encode())

@@ -33,6 +33,7 @@ class Effects(NamedTuple):
     arguments: Json | None = None  # A connection tool's arguments, in which the policy looks for paths, URLs and verbs.
     refusal: str = ""  # Why it cannot run at all, such as a scope that is off.
     must_ask: str = ""  # Why no rule covers it, such as local-only history going to a remote provider.
+    waived_by: str = ""  # The flag that takes `must_ask` away, if there is one.
     outside: bool = False  # The model asks to run the command outside work mode's sandbox.
     delegates: bool = False  # It starts a sub-agent, whose own calls are judged one by one.
     inner: tuple["Effects", ...] = ()  # Actions within the call. The strictest verdict decides.
@@ -78,6 +79,8 @@ class ToolContext:
     buffers: Buffers
     line_numbers: bool = False  # Files are shown with them. They cost tokens, and small models copy them.
     reply_seq: int = field(init=False)  # The reply that made the call. The model has read nothing that came later.
+
+    on_shown: Callable[[bool], None] = lambda _: None  # A tool may set it, to learn whether its result was left uncut.
 
     # The gate fills in the rest.
     previewed: str | None = None  # The digest of the file that the card's diff was made from.

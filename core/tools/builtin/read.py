@@ -63,7 +63,8 @@ class ReadFile(Builtin[_Page]):
             listing = await asyncio.to_thread(_listing, path)
             return listing._replace(text=f"[This is a folder, not a file. It holds:]\n{listing.text}")
         output, digest, span = await asyncio.to_thread(_read, path, args, ctx)
-        ctx.files.note(disk.real(ctx.workspace, args.path), digest, ctx.log.last_seq, span)
+        real, seq = disk.real(ctx.workspace, args.path), ctx.log.last_seq
+        ctx.on_shown = lambda is_uncut: ctx.files.note(real, digest, seq, span if is_uncut else None)
         return output
 
 
@@ -78,20 +79,36 @@ def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span 
         if kind_of(start) and (content := converted(start + file.read(MAX_BYTES), args.path)):
             if content.image:
                 return Output(content.text, "image", images=(content.image,)), digest, None
-            return _page(io.StringIO(content.text, None), args, ctx, len(content.text.encode()))[0], digest, None
+            return (
+                _fitting_page(io.StringIO(content.text, None), args, ctx, len(content.text.encode()))[0],
+                digest,
+                None,
+            )
         mark, codec = encoding_of(start)
         if not mark and b"\0" in start:
             raise ToolError(f"{args.path} is a binary file of {size:,} bytes: not text, an image or a PDF.")
         file.seek(len(mark))
         text = io.TextIOWrapper(file, codec, errors_for(codec))
-        output, span = _page(text, args, ctx, size)
+        output, span = _fitting_page(text, args, ctx, size)
         return output, digest, span
 
 
-def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
-    """As many whole lines as fit, or else the start of one."""
+def _fitting_page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
+    """One that still fits when placeholders, which may be longer, stand for its secrets."""
+    beginning, room = file.tell(), max(ctx.result_budget - FOOTER_BYTES, SMALLEST_PAGE)
+    while True:
+        output, span = _page(file, args, ctx, size, room)
+        length = len(ctx.log.secrets.hide(output.text).encode())
+        if length <= ctx.result_budget or room == SMALLEST_PAGE:
+            return output, span
+        used = min(room, len(output.text.encode()))
+        room = max(used * (ctx.result_budget - FOOTER_BYTES) // length, SMALLEST_PAGE)
+        file.seek(beginning)
+
+
+def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int, room: int) -> tuple[Output, Span]:
+    """As many whole lines as fit in `room` bytes, or else the start of one."""
     first, column = start = args.offset or 1, args.column or 1
-    room = max(ctx.result_budget - FOOTER_BYTES, SMALLEST_PAGE)
     ahead = _seek(file, first, column)
     ahead = (ahead + file.read(room + 1))[: room + 1]
     notice, ahead = NOT_UTF_8 if UNDECODED.search(ahead) else "", shown(ahead)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -125,6 +126,31 @@ async def test_no_read_and_then_edit_or_rewrite_puts_a_placeholder_on_disk(run, 
             assert (workspace / name).read_text().replace("\n# new", "") == text or not real.strip()
         assert not result.is_error, result.text
         assert "redacted" not in (workspace / name).read_text()
+
+
+async def test_pages_leave_room_for_their_placeholders(run, configure, runtime, workspace):
+    configure(window=16_000)
+    runtime.config.reload()
+    write(workspace, "users.ini", "".join(f"password=p{number}x\n" for number in range(100, 900)))
+    offset, shown = 1, ""
+    while offset:
+        shown += (page := (await run("read_file", path="users.ini", offset=offset)).text)
+        offset = (more := re.search(r"Next: offset=(\d+)", page)) and int(more[1])
+    assert len(set(PLACEHOLDER.findall(shown))) == 800 and "bytes cut" not in shown
+
+
+async def test_a_page_that_is_cut_after_all_does_not_count_as_read(run, configure, runtime, workspace):
+    configure(window=16_000)
+    runtime.config.reload()
+    runtime.allow = ("write_file",)
+    write(workspace, "list.txt", "a line of the list\n" * 5000)
+    fitting = int(re.search(r"Next: offset=(\d+)", (await run("read_file", path="list.txt")).text)[1])
+    configure('[[hooks]]\nevent = "after_tool"\ncommand = "seq 500"', window=16_000)
+    runtime.config.reload()
+    write(workspace, "list.txt", text := "a line of the list\n" * (fitting - 2))
+    assert "bytes cut" in (await run("read_file", path="list.txt")).text
+    assert (await run("write_file", path="list.txt", content="Only this.\n")).is_error
+    assert (workspace / "list.txt").read_text() == text
 
 
 async def test_a_placeholder_goes_nowhere_else_unasked(run, user, chat, runtime, server, workspace):
