@@ -54,6 +54,9 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
         "--work", action="store_true", help="run edits and sandboxed commands unasked; /undo takes them back"
     )
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="such as 'shell(pytest *)'")
+    parser.add_argument(
+        "--send-to", action="append", default=[], metavar="PROVIDER", help="it may get what a local model has seen"
+    )
     parser.add_argument("--plan", action="store_true", help="read-only: refuse every change")
     parser.add_argument("--effort", metavar="LEVEL", help="how much to reason: off, low, medium, high, max or default")
     parser.add_argument("--max-cost", metavar="DOLLARS", help="stop once the conversation has cost this much, or off")
@@ -112,7 +115,7 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
     module_name, help = SUBCOMMANDS[name]
     module = importlib.import_module(f"sluice.tui.subcommands.{module_name}")
     parser = argparse.ArgumentParser(f"sluice {name}", description=f"{help[0].upper()}{help[1:]}.")
-    parser.set_defaults(subcommand=module.main, allow=[], lenient=False, capabilities=lambda _: UNATTENDED)
+    parser.set_defaults(subcommand=module.main, allow=[], send_to=[], lenient=False, capabilities=lambda _: UNATTENDED)
     module.configure(parser)
     return parser
 
@@ -125,7 +128,7 @@ def _workspace() -> Path:
 
 
 async def _chat(args: argparse.Namespace, home: Home) -> int:
-    runtime = Runtime(_workspace(), home, allow=args.allow)
+    runtime = Runtime(_workspace(), home, allow=args.allow, send_to=args.send_to)
     try:
         async with runtime:
             plain = args.plain or runtime.settings.plain or os.environ.get("TERM") == "dumb"
@@ -147,7 +150,14 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
     from sluice.tui.console import Console
 
     args = subcommand_parser(name).parse_args(argv)
-    runtime = Runtime(_workspace(), home, capabilities=args.capabilities(args), allow=args.allow, lenient=args.lenient)
+    runtime = Runtime(
+        _workspace(),
+        home,
+        capabilities=args.capabilities(args),
+        allow=args.allow,
+        send_to=args.send_to,
+        lenient=args.lenient,
+    )
     async with runtime:
         if name in ("run", "import"):
             await runtime.guard_stored_keys()

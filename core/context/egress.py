@@ -1,11 +1,11 @@
-"""The last check on every request: what stayed on this machine leaves it only by a card, and without its secrets."""
+"""The last check on every request: what stayed on this machine leaves only if the user says so, and without secrets."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
-from sluice.core.context.disclosures import Disclosures
+from sluice.core.context.disclosures import Disclosures, provider_of
 from sluice.core.entries import Epoch, Reply
 from sluice.core.errors import UsageError
 from sluice.core.protocol import Allow, Card, Choice, Deny, Option
@@ -20,6 +20,11 @@ _WHAT_GOES = (
 )
 
 
+def consent_flag(model: str) -> str:
+    """What says yes beforehand."""
+    return f"--send-to {provider_of(model)}"
+
+
 @dataclass
 class Egress:
     """One for each agent."""
@@ -28,6 +33,7 @@ class Egress:
     model: Callable[[], Model]
     parent: Egress | None  # A sub-agent's model has passed the gate, with the call that started it.
     is_local: Callable[[str], bool]
+    send_to: Collection[str]  # The providers that the user has said yes to for this run.
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     on_send: Callable[[Model], None]  # The history is about to go to this model.
     _allowed: tuple[str, int] | None = None  # The model that the user said yes to, and the last reply at that time.
@@ -38,7 +44,7 @@ class Egress:
 
     async def require_consent(self) -> None:
         """Raises `UsageError` unless the history may go to the model that is chosen when this returns."""
-        while not self.parent and not (model := self.model()).local:
+        while not self.parent and not (model := self.model()).local and provider_of(model.ref) not in self.send_to:
             reply, epoch = self.log.last(Reply), self.log.last(Epoch)
             question = model.ref, reply.seq if reply else 0
             earlier = {item.entry.model for item in (reply, epoch) if item} - {"", model.ref}
@@ -51,7 +57,7 @@ class Egress:
         if not self.ask:
             raise UsageError(
                 f"This conversation has messages that never left this machine, so it was not sent to {model}. "
-                f"To allow that, resume it in a chat: sluice -r {self.log.id} -m {model}"
+                f"{consent_flag(model)} would allow it."
             )
         card = Card(f"Send this conversation to {model}", _WHAT_GOES, "It has been with a local model.", _OPTIONS)
         if not isinstance(await self.ask(card), Allow):

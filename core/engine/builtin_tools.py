@@ -49,6 +49,7 @@ def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
             lambda: runtime.providers,
             lambda name: runtime.connections.named(name).name,
             runtime.agents,
+            runtime.send_to,
             lambda job, parent, call_id: delegate(job, parent, call_id, runtime.store, runtime.catalog),
         ),
     )

@@ -61,11 +61,13 @@ class Runtime:
         *,
         capabilities: Capabilities = Capabilities(),  # noqa: B008 - it is frozen.
         allow: Sequence[str] = (),
+        send_to: Sequence[str] = (),
         servers: Mapping[str, ServerSettings] = {},
         lenient: bool = False,
     ) -> None:
         """`allow` are rules, as with `--allow`, and `servers` are MCP servers beside those of the settings.
 
+        `send_to` are the remote providers that may get a local conversation without a card, as with `--send-to`.
         `lenient` is for a command that must work with broken settings.
         """
         self.workspace = Path(workspace).expanduser().resolve()
@@ -74,6 +76,7 @@ class Runtime:
         self.home = home or Home.find()
         self.capabilities = capabilities
         self.allow = (allow,) if isinstance(allow, str) else tuple(allow)
+        self.send_to = (send_to,) if isinstance(send_to, str) else tuple(send_to)
         self._servers = dict(servers)
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}

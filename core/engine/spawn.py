@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from sluice.core.context.disclosures import provider_of
+from sluice.core.context.egress import consent_flag
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.subagents import Assignment, model_for
 from sluice.core.entries import Decision
@@ -45,6 +47,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         providers: Callable[[], Providers],
         connection_name: Callable[[str], str],
         agents: Mapping[str, Agent],
+        send_to: Collection[str],
         delegate: Callable[[Assignment, Agent, str], Awaitable[Output]],
     ) -> None:
         """`agents` are by the ids of their logs. `connection_name` gives the real name for one that a model wrote."""
@@ -52,6 +55,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         self._providers = providers
         self._connection_name = connection_name
         self._agents = agents
+        self._send_to = send_to
         self._delegate = delegate
 
     @property
@@ -78,6 +82,8 @@ class SpawnSubagent(Builtin[_Spawn]):
         log = ctx.conversation_log
         if not log.state.local_only or self._providers().model(job.model).local or job.model == ctx.caller.model:
             return False
+        if provider_of(job.model) in self._send_to:
+            return False
         allowed = (item.entry for item in log.backwards(Decision) if item.entry.tool == self.name)
         agents = (each.subject.partition(" “")[0] for each in allowed if (each.decision, each.by) == ("run", "user"))
         return job.is_fork or not any(agent.endswith(f" on {job.model}") for agent in agents)
@@ -95,6 +101,7 @@ class SpawnSubagent(Builtin[_Spawn]):
             read_only=True,
             delegates=True,
             must_ask=f"It would send {what} that never left this machine to {job.model}." if leaves else "",
+            waived_by=consent_flag(job.model) if leaves else "",
         )
 
     async def run(self, args: _Spawn, ctx: ToolContext) -> Output:

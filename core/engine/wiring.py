@@ -191,7 +191,8 @@ def _egress(chat: Conversation, parent: Agent | None, role: Role, log: Log, mode
             chat.update(local_only=model.local)
 
     ask = chat.cards.ask if chat.runtime.capabilities.can_ask else None
-    return Egress(log, model, parent.context.egress if parent else None, chat.runtime.is_local, ask, on_send)
+    above = parent.context.egress if parent else None
+    return Egress(log, model, above, chat.runtime.is_local, chat.runtime.send_to, ask, on_send)
 
 
 def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbox: Toolbox) -> Gate:

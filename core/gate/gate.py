@@ -9,6 +9,7 @@ from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import PolicyInputs
 from sluice.core.gate.masks import notice_for
+from sluice.core.gate.policy import decide
 from sluice.core.gate.proposals import flags_that_allow
 from sluice.core.gate.redaction import Redactor
 from sluice.core.gate.runner import NotReady, Prepared, Runner
@@ -125,10 +126,8 @@ class Gate:
             if answer:
                 return decided("run", "user", f"You allowed it once. {verdict.reason}"), ""
             if not self.approver:
-                flags = flags_that_allow(call.judgement.parts, call.judge.mode)
-                remedy = f"{flags} would allow it." if flags else "No flag allows it: approve it in a chat."
                 told = "This call needs the user's approval and nobody can be asked, so it was denied."
-                return decided("deny", "unattended", f"{verdict.reason} {remedy}"), f"{told} {verdict.reason}"
+                return decided("deny", "unattended", f"{verdict.reason} {_remedy(call)}"), f"{told} {verdict.reason}"
             call.answer = None
             self._toolbox.mark_promotable(call.tool)
             self._runner.expect(call)
@@ -145,3 +144,15 @@ class Gate:
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""
         return output._replace(text=f"{output.text.rstrip()}\n{notice}") if notice else output
+
+
+def _remedy(call: Call) -> str:
+    """For a run with nobody to ask."""
+    parts, mode = call.judgement.parts, call.judge.mode
+    if waiver := call.effects.waived_by:
+        parts = [part._replace(must_ask="") for part in parts]
+        if decide(parts, mode).decision == "run":
+            return f"{waiver} would allow it."
+    if flags := flags_that_allow(parts, mode):
+        return f"{waiver} with {flags} would allow it." if waiver else f"{flags} would allow it."
+    return "No flag allows it: approve it in a chat."

@@ -67,9 +67,26 @@ async def test_a_secret_is_shown_to_one_provider_only(remote, user):
 
 
 async def test_an_unattended_resume_on_a_remote_model_sends_nothing(remote):
-    sluice("run", "My diary.")
+    sluice("run", f"My diary. My token is {TYPED}.")
     refused = sluice("run", "--continue", "-m", "far/model", "Go on.")
     assert refused.returncode and "never left this machine" in refused.stderr and not remote.requests
+    assert "--send-to far would allow it" in refused.stderr
+    assert sluice("run", "--continue", "--send-to", "other", "Go on.").returncode and not remote.requests
+    assert sluice("run", "--continue", "--send-to", "far", "Go on.").returncode == 0
+    assert "My diary" in json.dumps(remote.requests) and TYPED not in json.dumps(remote.requests)
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [([], "--send-to far with --auto-accept would"), (["--auto-accept", "--allow", "*"], "--send-to far would")],
+)
+async def test_a_script_reaches_a_remote_tier_with_the_flag_that_its_refusal_names(remote, server, flags, remedy):
+    spawn = call("spawn_subagent", agent="researcher", prompt=f"Try {TYPED}.")
+    server.script(spawn, "Done.", spawn, "Done.")
+    refused = sluice("run", *flags, f"Use {TYPED}.")
+    assert refused.returncode == 3 and remedy in refused.stderr and not remote.requests
+    assert sluice("run", "--auto-accept", "--send-to", "far", f"Use {TYPED}.").returncode == 0
+    assert remote.requests and TYPED not in json.dumps(remote.requests)
 
 
 async def test_a_remote_tier_asks_once_and_is_not_given_the_secrets(private, user, chat, remote, server):
