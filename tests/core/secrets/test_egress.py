@@ -78,14 +78,14 @@ async def test_an_unattended_resume_on_a_remote_model_sends_nothing(remote):
 
 @pytest.mark.parametrize(
     ("flags", "remedy"),
-    [([], "--send-to far with --auto-accept would"), (["--auto-accept", "--allow", "*"], "--send-to far would")],
+    [([], "--send-to far with --work or --allow"), (["--auto-accept", "--allow", "*"], "--send-to far would")],
 )
 async def test_a_script_reaches_a_remote_tier_with_the_flag_that_its_refusal_names(remote, server, flags, remedy):
     spawn = call("spawn_subagent", agent="researcher", prompt=f"Try {TYPED}.")
     server.script(spawn, "Done.", spawn, "Done.")
     refused = sluice("run", *flags, f"Use {TYPED}.")
     assert refused.returncode == 3 and remedy in refused.stderr and not remote.requests
-    assert sluice("run", "--auto-accept", "--send-to", "far", f"Use {TYPED}.").returncode == 0
+    assert sluice("run", "--allow", "spawn_subagent", "--send-to", "far", f"Use {TYPED}.").returncode == 0
     assert remote.requests and TYPED not in json.dumps(remote.requests)
 
 
