@@ -19,7 +19,7 @@ _HELD = "Held by policy:"
 
 
 class Line(Enum):
-    """Numbered as in docs/approvals.md."""
+    """Numbered as in docs/policy.md."""
 
     REFUSED = 1
     PROTECTED = 2
