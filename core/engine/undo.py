@@ -66,12 +66,12 @@ class Move(NamedTuple):
         restores = self.files.forced if on_conflict == "overwrite" else self.files.restores
         undo = self.redoes
         cause: Literal["undo", "revert"] = "revert" if undo and undo.entry.cause == "revert" else "undo"
-        await chat.changes.restore(restores, cause, rewinds=bool(self.rewind_to), redoes=undo.seq if undo else 0)
-
         kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])][:3]
+        rewind = Rewind(self.rewind_to, await self._summary(kept)) if self.rewind_to else None
+        await chat.changes.restore(restores, cause, rewind=rewind, redoes=undo.seq if undo else 0)
+
         names = [each.path for each in restores if _is_file(each)]
-        if self.rewind_to:  # The model needs a summary only where files are not as its history has them.
-            chat.log.append(Rewind(self.rewind_to, await self._summary(kept)))
+        if rewind:
             chat.agent.files.forget_from(self.rewind_to)
             chat.agent.context.publish()
         elif names:
@@ -81,7 +81,9 @@ class Move(NamedTuple):
         return " ".join([f"{self.done}, and restored {count(len(names), 'file')}.", *kept])
 
     async def _summary(self, kept: list[str]) -> str:
-        still = [] if self.redoes or kept else [diff.path for diff in await self.chat.changes.diffs(self.rewind_to)]
+        """The model needs one only where files are not as its history has them."""
+        leaves_files = not (self.redoes or kept or self.files.forced)
+        still = [diff.path for diff in await self.chat.changes.diffs(self.rewind_to)] if leaves_files else []
         facts = [*kept, *([f"Their changes to {some(still, 20)} are still there."] if still else [])]
         return " ".join([f"The user {'redid' if self.redoes else 'took back'} some turns.", *facts]) if facts else ""
 

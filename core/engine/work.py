@@ -108,7 +108,7 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
     for file in (home.of_workspace(workspace) / pending.FOLDER).glob("*"):
         if store.has(file.name):
             _, files, named = await asyncio.to_thread(pending.Pending(file).read)
-            wanted[:0] = [version.digest for version in (files | named).values() if version]
+            wanted[:0] = [version.digest for version in ((files or {}) | named).values() if version]
         else:
             file.unlink(missing_ok=True)
     with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:

@@ -23,6 +23,7 @@ from sluice.core.entries import (
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
+from sluice.core.snapshots.journal import Journal
 from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan
 from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
@@ -145,19 +146,33 @@ class ChangeHistory:
         return await asyncio.to_thread(compare) if pairs else []
 
     async def restore(
-        self, restores: Sequence[Restore], cause: Literal["undo", "revert"], *, rewinds: bool = False, redoes: int = 0
+        self,
+        restores: Sequence[Restore],
+        cause: Literal["undo", "revert"],
+        *,
+        rewind: Rewind | None = None,
+        redoes: int = 0,
     ) -> None:
         """Raises `SluiceError`, and then no file has changed."""
+        journal, last = Journal(self._snapshots, self._log.id), self._log.last(User)
+        move = f"{cause} {redoes} {last.seq if last else 0}"
+
+        def change_files() -> tuple[FileChange, ...]:
+            changes = journal.begin(move, [FileChange.of(path, now, then) for path, now, then in restores])
+            if restores:
+                apply(self._snapshots, restores, journal.tag)
+            return tuple(changes)
 
         async def carry_out() -> None:
-            if restores:
-                await asyncio.to_thread(apply, self._snapshots, restores)
-            changes = tuple(FileChange.of(path, now, then) for path, now, then in restores)
+            changes = await asyncio.to_thread(change_files)
             try:
-                self._log.append(FilesChanged(self._snapshots.workspace, changes, "", cause, rewinds, redoes))
+                self._log.append(FilesChanged(self._snapshots.workspace, changes, "", cause, bool(rewind), redoes))
             except Exception:  # What is not in the log could not be redone.
-                apply(self._snapshots, [Restore(path, then, now) for path, now, then in restores])
+                apply(self._snapshots, [Restore(path, then, now) for path, now, then in restores], journal.tag)
                 raise
+            if rewind:
+                self._log.append(rewind)
+            journal.end()
             await asyncio.to_thread(self._snapshots.claim, changes)
 
         await asyncio.shield(carry_out())

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
@@ -23,6 +23,7 @@ class _Frame(Struct, array_like=True):
     seq: int = 0  # The place in the log when the snapshot was taken. 0 if nothing is running.
     changed: dict[bytes, FileVersion | None] = {}  # Since the frame before.
     named: dict[bytes, FileVersion | None] = {}
+    is_whole: bool = False  # Or else only the named files count, as for an edit.
 
 
 class Pending:
@@ -30,17 +31,20 @@ class Pending:
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self._written: Tree = {}
+        self._written: Tree | None = None  # None until the file is begun.
         self._is_open = False
 
-    def begin(self, snapshot: Snapshot, seq: int) -> None:
-        written, self._written = self._written, {}  # After a failure, the file is begun anew.
-        changed = {os.fsencode(path): version_of(node) for path, _, node in differences(written, snapshot.tree)}
-        named = {os.fsencode(path): version for path, version in snapshot.named.items()}
-        if not written:
+    def begin(self, snapshots: Sequence[Snapshot], seq: int) -> None:
+        """They come oldest first, and the earliest version of each file is kept."""
+        written, self._written = self._written, None  # After a failure, the file is begun anew.
+        tree = next((each.tree for each in snapshots if each.tree), {})
+        differing = differences(written or {}, tree) if tree else ()
+        changed = {os.fsencode(path): version_of(node) for path, _, node in differing}
+        named = {os.fsencode(path): version for each in reversed(snapshots) for path, version in each.named.items()}
+        if written is None:
             make_private_folder(self.file.parent)
-        self._write(_Frame(max(seq, 1), changed, named), "ab" if written else "wb")
-        self._written, self._is_open = snapshot.tree, True
+        self._write(_Frame(max(seq, 1), changed, named, bool(tree)), "wb" if written is None else "ab")
+        self._written, self._is_open = tree or written or {}, True
 
     def end(self) -> None:
         if self._is_open:
@@ -48,7 +52,7 @@ class Pending:
             self._write(_Frame(), "ab")
 
     def remove(self) -> None:
-        self._written, self._is_open = {}, False
+        self._written, self._is_open = None, False
         self.file.unlink(missing_ok=True)
 
     def _write(self, frame: _Frame, mode: str) -> None:
@@ -56,14 +60,14 @@ class Pending:
         with self.file.open(mode) as file:
             file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    def read(self) -> tuple[int, Versions, Versions]:
-        """The place in the log, all files and the named ones. The place is 0 if no call was running."""
+    def read(self) -> tuple[int, Versions | None, Versions]:
+        """The place in the log, which is 0 if no call was running; all files, if it was whole; the named ones."""
         last, files = _Frame(), dict[bytes, FileVersion | None]()
         for last in self._frames():
             files |= last.changed
         if not last.seq:
             return 0, {}, {}
-        return last.seq, _decoded(files), _decoded(last.named)
+        return last.seq, _decoded(files) if last.is_whole else None, _decoded(last.named)
 
     def _frames(self) -> Iterator[_Frame]:
         # A frame that was cut short belongs to a call that never started.

@@ -35,7 +35,7 @@ class Recorder:
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
-        self._running: list[Snapshot] = []  # The whole ones from before the calls that have not ended.
+        self._running: list[Snapshot] = []  # From before the calls that have not ended.
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._catching_up = asyncio.Lock()
@@ -61,9 +61,8 @@ class Recorder:
 
     async def begin(self, before: Snapshot) -> None:
         """The call is about to run. `after` must follow."""
-        if before.tree:
-            self._running.append(before)
-            await self._keep_on_disk()
+        self._running.append(before)
+        await self._keep_on_disk()
 
     async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
         """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
@@ -75,8 +74,7 @@ class Recorder:
             changes, note = [], f"/undo cannot take back what this call changed. {error}"
         self._running = [each for each in self._running if each is not before]
         self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id), note)
-        if before.tree:
-            await self._keep_on_disk()
+        await self._keep_on_disk()
         return note
 
     async def catch_up(self) -> None:
@@ -106,13 +104,13 @@ class Recorder:
                 self._pending.remove()
 
     async def _keep_on_disk(self) -> None:
-        """The earliest snapshot whose changes are not in the log yet."""
+        """The snapshots whose changes are not in the log yet."""
         async with self._catching_up:
             with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
                 if self._may_have_been_killed:
                     return
-                if earliest := next(iter(self._running), self._watched):
-                    await asyncio.to_thread(self._pending.begin, earliest, self._log.last_seq)
+                if unlogged := [*self._running, *([self._watched] if self._watched else [])]:
+                    await asyncio.to_thread(self._pending.begin, unlogged, self._log.last_seq)
                 else:
                     self._pending.end()
 
@@ -120,8 +118,8 @@ class Recorder:
         if self._pending.file.exists():
             seq, files, named = await asyncio.to_thread(self._pending.read)
             if seq:
-                now = await asyncio.to_thread(self.snapshots.take, named, limited=False)
-                changes = tuple(changes_from(files | named, now))
+                now = await asyncio.to_thread(self.snapshots.take, named, whole=files is not None, limited=False)
+                changes = tuple(changes_from((files or {}) | named, now))
                 self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=seq), "")
             self._pending.remove()
         self._may_have_been_killed = False

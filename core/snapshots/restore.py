@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sluice.core.entries import FileVersion
@@ -16,8 +16,8 @@ from sluice.core.snapshots.plan import GIT_INDEX, Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
 
 
-def apply(snapshots: Snapshots, restores: Sequence[Restore]) -> None:
-    """Raises `UsageError`, and then no file has changed."""
+def apply(snapshots: Snapshots, restores: Sequence[Restore], tag: str = "") -> None:
+    """Raises `UsageError`, and then no file has changed. `tag` goes into the names of spare files."""
     with snapshots.copies() as copies:
         current = snapshots.take((restore.path for restore in restores), whole=False).named
         planned = {restore.path: restore for restore in restores}
@@ -27,11 +27,23 @@ def apply(snapshots: Snapshots, restores: Sequence[Restore]) -> None:
             if current[path] != now and path != GIT_INDEX:
                 raise UsageError(f"{path} changed just now, so nothing was restored. Ask again.")
         try:
-            _Swap(Path(snapshots.workspace), restores).run(copies)
+            _Swap(Path(snapshots.workspace), restores, tag).run(copies)
         except OSError as error:
             raise UsageError(f"Nothing was restored: {error.strerror} ({error.filename or 'a file'}).") from error
         except NoCopy as problem:
             raise UsageError(f"Nothing was restored, for want of one file. {problem}") from problem
+
+
+def remove_spares(workspace: Path, paths: Iterable[str], tag: str) -> None:
+    """Those that `apply` left when Sluice was killed."""
+    folders = {folder for path in paths for folder in Path(path).parents}
+    _remove([spare for folder in folders for spare in (workspace / folder).glob(f".sluice-{tag}*")])
+
+
+def _remove(spares: Iterable[Path]) -> None:
+    for spare in spares:
+        with contextlib.suppress(OSError):
+            shutil.rmtree(spare) if spare.is_dir() and not spare.is_symlink() else spare.unlink()
 
 
 def _is_folder(version: FileVersion | None) -> bool:
@@ -41,7 +53,8 @@ def _is_folder(version: FileVersion | None) -> bool:
 class _Swap:
     """Writes every new file under a spare name first. The rest is renaming, which can be reversed on a full disk."""
 
-    def __init__(self, workspace: Path, restores: Sequence[Restore]) -> None:
+    def __init__(self, workspace: Path, restores: Sequence[Restore], tag: str) -> None:
+        self._tag = tag
         self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
         self._spares: list[Path] = []
         self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
@@ -70,9 +83,7 @@ class _Swap:
                         self._rename(drafts[path], path)
                 self._rollback.pop_all()
         finally:
-            for spare in self._spares:
-                with contextlib.suppress(OSError):
-                    shutil.rmtree(spare) if spare.is_dir() and not spare.is_symlink() else spare.unlink()
+            _remove(self._spares)
         for folder, mode in sorted(self._modes.items(), reverse=True):
             with contextlib.suppress(OSError):
                 folder.chmod(stat.S_IMODE(mode))
@@ -90,7 +101,7 @@ class _Swap:
     def _spare(self, path: Path) -> Path:
         """A new name in the nearest folder above the path that is there now, and stays."""
         folder = next(each for each in path.parents if self._stays(each))
-        self._spares.append(folder / f".sluice-{os.urandom(6).hex()}")
+        self._spares.append(folder / f".sluice-{self._tag}{os.urandom(4).hex()}")
         return self._spares[-1]
 
     def _stays(self, folder: Path) -> bool:

@@ -2,6 +2,7 @@ import hashlib
 import re
 import sqlite3
 import subprocess
+import sys
 import zlib
 from contextlib import closing
 
@@ -18,6 +19,7 @@ from support.calls import approve_everything, caller
 from support.files import state_of, write
 from support.policy import git
 from support.server import Say, call
+from support.terminal import sluice
 from support.user import ScriptedUser, entries, until
 
 
@@ -253,6 +255,50 @@ async def test_turns_of_the_released_version_are_undone_one_after_another(user, 
     for command, expected in ("/undo", "new old"), ("/undo", "old old"), ("/redo", "new old"), ("/redo", "new new"):
         await user.say(command, True)
         assert " ".join((workspace / name).read_text() for name in "abc") == f"{expected} new"
+
+
+KILLED_AT_A_RENAME = """
+import os, pathlib, sys
+from sluice.tui.cli import main
+
+def dying(rename):
+    def then_die(old, new):
+        rename(old, new)
+        if new.name == "b":
+            os.kill(os.getpid(), 9)
+    return then_die
+
+pathlib.Path.rename, pathlib.Path.replace = dying(pathlib.Path.rename), dying(pathlib.Path.replace)
+main()
+"""
+
+
+def killed_once_b_is_written(*arguments):
+    command = [sys.executable, "-c", KILLED_AT_A_RENAME, *arguments]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL).returncode == -9
+
+
+def test_an_edit_that_was_killed_before_its_record_is_undone(server, configure, workspace):
+    write(workspace, dict.fromkeys("ab", "old"))
+    first = state_of(workspace)
+    server.script(*(call("edit_file", path=name, old="old", new="new") for name in "ab"))
+    killed_once_b_is_written("run", "--allow", "edit_file", "go")
+    write(workspace, {"mine": "made since"})
+    assert sluice("undo", "--yes", "--unsure", "undo").returncode == 0
+    (workspace / "mine").unlink()
+    assert state_of(workspace) == first
+
+
+def test_a_killed_undo_is_finished_without_spare_files_and_redone_whole(server, configure, workspace):
+    write(workspace, dict.fromkeys("abc", "old"))
+    first = state_of(workspace)
+    server.script(*(call("edit_file", path=name, old="old", new="new") for name in "abc"))
+    sluice("run", "--allow", "edit_file", "go")
+    last = state_of(workspace)
+    for command, expected in ("undo", first), ("redo", last):
+        killed_once_b_is_written(command, "--yes")
+        assert sluice(command, "--yes").returncode == 0
+        assert state_of(workspace) == expected
 
 
 def copies(runtime):
