@@ -65,10 +65,6 @@ def packed_text(structured: object) -> str:
     return text if isinstance(text, str) else ""
 
 
-def unpacked(structured: object) -> object:
-    return json.loads(text) if (text := packed_text(structured)) else structured
-
-
 def repeats(text: str, rows: str) -> bool:
     """Whether the text says what the JSON does, in whatever layout. SDKs wrap a list as `{"result": …}`."""
     bare = rows.removeprefix('{"result":').encode(errors="replace").translate(None, _LAYOUT)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl, unquote
 
 from sluice.core.settings import ServerSettings
-from sluice.providers.secrets import guard, redact
+from sluice.providers.secrets import REDACTED, guard, redact
 
 SHORTEST = 6  # Hiding anything shorter would garble ordinary text.
 _SECRET_NAME = re.compile(
@@ -27,7 +27,7 @@ _secrets: set[str] = set()
 def conceal(text: str) -> str:
     """For a server's log and errors. Unlike `redact`, it also hides secrets so short that they may be plain words."""
     for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "[redacted key]")
+        text = text.replace(secret, REDACTED)
     return redact(text)
 
 

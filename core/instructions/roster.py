@@ -102,6 +102,3 @@ class Roster:
                     close = get_close_matches(written, names, n=1, cutoff=0.8)
                     hint = f" Did you mean {close[0]}?" if close else ""
                     yield f"{path}: {key}: No known tool matches {one_line(pattern)!r}.{hint}"
-
-    def is_from_workspace(self, definition: Definition) -> bool:
-        return self.sources.get(definition.id, Path()).parent == self._in_workspace

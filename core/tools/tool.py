@@ -8,7 +8,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sluice.core.entries import ToolKind
 from sluice.core.process.jobs import Jobs
-from sluice.core.process.shell import Ran, run_command
 from sluice.core.protocol import Card, Choice
 from sluice.core.store.log import Log
 from sluice.core.tools.buffers import Buffers
@@ -91,11 +90,6 @@ class ToolContext:
 
     def __post_init__(self) -> None:
         self.reply_seq = self.log.last_seq
-
-    async def run_process(self, command: str, timeout: float, *, quiet: bool = False) -> Ran:
-        """Run a shell command in the workspace, confined as the gate has decided."""
-        show = (lambda _: None) if quiet else self.progress
-        return await run_command(command, self.workspace, self.environment(), show, timeout, self.confine)
 
 
 class Tool(ABC, Generic[Args]):

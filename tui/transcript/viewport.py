@@ -106,14 +106,6 @@ class Viewport(Generic[F]):
             self.top = line
             self.scroll(-context)
 
-    def keep_in_sight(self, line: Line) -> None:
-        """Move as little as shows a line."""
-        self.update()
-        if self.lines and not self.lines[0].order <= line.order <= self.lines[-1].order:
-            self.top = line
-            self.scroll(0 if line.order < self.lines[0].order else 1 - self.height)
-            self.update()
-
     def reveal_item(self, item: Item) -> None:
         """Move as little as shows all of it, or its start if it is taller than the view."""
         self.update()
