@@ -13,7 +13,7 @@ from sluice.providers.secrets import redact
 def explain(error: BaseException, home: Home) -> str:
     if isinstance(error, EXPECTED):
         return redact(str(error))
-    report = home.data / "crashes" / time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}.txt")
+    report = home.crashes / time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}.txt")
     try:
         write_atomically(report, redact("".join(traceback.format_exception(error))).encode(errors="replace"))
         details = f"The details are in {report}."

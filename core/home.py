@@ -33,6 +33,14 @@ class Home(NamedTuple):
         """The last text that was copied, where the clipboard may not have taken it."""
         return self.cache / "copy.txt"
 
+    @property
+    def crashes(self) -> Path:
+        return self.data / "crashes"
+
+    def sandbox_of(self, workspace: Path) -> Path:
+        """The folder that holds the sandbox's /tmp and caches."""
+        return self.cache / "sandbox" / self.of_workspace(workspace).name
+
     def of_workspace(self, workspace: Path) -> Path:
         """The folder for what belongs to a workspace but must not be in it."""
         return self.data / "workspaces" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from sluice.core.config import Config
 from sluice.core.crash import explain
+from sluice.core.engine import traces
 from sluice.core.engine.announcer import Announcer
 from sluice.core.engine.conversation import Conversation
 from sluice.core.entries import State
@@ -276,16 +277,24 @@ class Runtime:
     async def delete(self, log_id: str) -> None:
         if conversation := self.conversations.pop(log_id, None):
             await conversation.close()
-        from sluice.core.engine.work import clear_temporary_files, prune, workspaces_of
+        from sluice.core.engine.work import prune, workspaces_of
 
-        workspaces = workspaces_of(self.store.open(log_id)) if self.store.has(log_id) else set()
+        log = self.store.open(log_id) if self.store.has(log_id) else None
+        workspaces = workspaces_of(log) if log else set()
         try:
             await self.store.delete(log_id)
         finally:
             self.home.copy_file.unlink(missing_ok=True)
-            for workspace in workspaces:
-                await prune(self.store, self.home, self.config, Path(workspace))
-                await clear_temporary_files(self.store, self.home, Path(workspace))
+            if log:
+                traces.clear_logs(self.home, log.header.created)
+            for workspace in map(Path, workspaces):
+                await prune(self.store, self.home, self.config, workspace)
+                traces.mark_sandbox(self.home, workspace)
+                await self._clear_sandbox_if_due(workspace)
+
+    async def _clear_sandbox_if_due(self, workspace: Path) -> None:
+        if traces.is_sandbox_due(self.store, self.home, workspace):
+            await asyncio.to_thread(traces.clear_sandbox, self.home, workspace)
 
     def search(self, query: str = "", limit: int = -1) -> list[Hit]:
         """The stored conversations of every workspace that match, newest first. With no query, all of them."""
@@ -377,6 +386,10 @@ class Runtime:
                 await prune(self.store, self.home, self.config, self.workspace)
         if "store" in vars(self):
             await self._flush_store()
+            for log_id in self.conversations:
+                self.store.release(log_id)
+            with contextlib.suppress(StoreError):
+                await self._clear_sandbox_if_due(self.workspace)
             self.unsaved = self.store.unsaved_text()
             self.store.close()
         self.conversations.clear()

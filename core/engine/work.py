@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -34,7 +33,7 @@ class Work:
         self._state = log.state
         self._notify = notify
         self._has_told_limits = False
-        self._sandbox = work_sandbox.WorkSandbox(workspace, _sandbox_folder(home, workspace))
+        self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace))
         self._recorder = Recorder(
             snapshots, log, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
         )
@@ -84,10 +83,6 @@ class Work:
             await self._recorder.catch_up()
 
 
-def _sandbox_folder(home: Home, workspace: Path) -> Path:
-    return home.cache / "sandbox" / home.of_workspace(workspace).name
-
-
 def snapshots_of(workspace: Path, home: Home, config: Config) -> Snapshots:
     inspector = PathInspector(workspace, home, config.settings.policy, ())
     return Snapshots(workspace, home.of_workspace(workspace), inspector.is_secret)
@@ -113,11 +108,3 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
             file.unlink(missing_ok=True)
     with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:
         await asyncio.to_thread(snapshots.prune, wanted)
-    if not store.headers(workspace, limit=1):
-        await asyncio.to_thread(shutil.rmtree, _sandbox_folder(home, workspace), ignore_errors=True)
-
-
-async def clear_temporary_files(store: Store, home: Home, workspace: Path) -> None:
-    """The sandbox's /tmp is shared by the workspace's conversations, so it stays while one of them is open."""
-    if not any(store.is_open(header.id) for header in store.headers(workspace)):
-        await asyncio.to_thread(shutil.rmtree, _sandbox_folder(home, workspace) / "tmp", ignore_errors=True)

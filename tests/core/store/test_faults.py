@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import hashlib
+import json
 import random
 import shutil
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from sluice.core.commands.navigation import let_go
+from sluice.core.crash import explain
 from sluice.core.entries import FilesChanged, Logged, Reply, Result, State, TurnEnd, User
 from sluice.core.errors import SluiceError, StoreError
 from sluice.core.protocol import CallOutput
@@ -20,9 +23,14 @@ from sluice.core.store.exchange import open_whole, to_json, to_markdown
 from sluice.core.store.search import search_conversations
 from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage, Text
+from support.calls import approve_everything
+from support.mcp import connect, tool
 from support.permissions import UNPRIVILEGED, needs_modes
+from support.sandbox import needs_sandbox
 from support.server import call
 from support.terminal import SLUICE, sluice
+
+COPY_TO_STDERR = json.dumps(["-c", 'tee /dev/stderr | "$0" "$@"', sys.executable])[1:-1]
 
 
 class Disk:
@@ -123,6 +131,25 @@ async def test_nothing_waits_for_another_programs_lock(user, chat, runtime, serv
     assert [item.entry.text for item in Store(runtime.home.data).open(fork.id).forwards(User)] == ["first", "second"]
 
 
+async def test_nor_for_a_large_import(user, chat, runtime, tmp_path):
+    await user.say("first")
+    exported = runtime.new()
+    exported.log.append(User("PADDING"))
+    await exported.log.flush()
+    words = " ".join(f"word{number}" for number in range(10_000))
+    (file := tmp_path / "large.json").write_text(runtime.export(exported.id, "json").replace("PADDING", words * 550))
+    assert file.stat().st_size > 48 * 10**6
+    typed_meanwhile = 0
+    with subprocess.Popen([SLUICE, "import", file], stdout=subprocess.DEVNULL) as importing:
+        while importing.poll() is None:
+            chat.log.append(User(typed := f"message {chat.log.last_seq}"))
+            typed_meanwhile += runtime.store.writer.is_behind  # It came back although the import has the lock.
+            await asyncio.sleep(0.05)
+    assert importing.returncode == 0 and typed_meanwhile > 1
+    await runtime.store.writer.flush()
+    assert Store(runtime.home.data).open(chat.id).last(User).entry.text == typed
+
+
 async def test_a_data_folder_that_is_deleted_meanwhile_is_noticed(user, chat, runtime):
     await user.say("first")
     shutil.rmtree(runtime.home.data)
@@ -148,6 +175,43 @@ async def test_a_deleted_conversation_leaves_no_trace(user, chat, runtime, serve
     with runtime.snapshots.copies() as copies, pytest.raises(NoCopy):
         copies.get(hashlib.sha256(word.encode()).hexdigest())
     assert runtime.search("another")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("another_is_open", [False, True])
+async def test_nor_does_one_that_used_the_sandbox_and_a_server_and_hit_a_fault(
+    user, chat, runtime, server, configure, home, another_is_open
+):
+    word = "xylophonequartz"
+    noisy = connect("noisy", [tool("echo", text="string")]).replace('"-I", "-S", ', "")
+    configure(noisy.replace(json.dumps(sys.executable), '"sh"').replace("args = [", f"args = [{COPY_TO_STDERR}, "))
+    runtime.config.reload()
+    await runtime.connections.ready()
+    (other := runtime.new()).log.append(User("another conversation"))
+    if not another_is_open:
+        await let_go(other)
+    chat.update(work=True, auto_accept=True, draft=word)
+    approve_everything(user)
+    script = f"for d in /tmp ~/.cache .; do mkdir $d/m; echo {word} > $d/m/{word}; done; chmod 500 ~/.cache/m"
+    server.script(call("write_file", path="s.sh", content=script), call("shell", command="sh s.sh"))
+    server.script(call("noisy__echo", text=word), call("task_list", active=[word]))
+    server.script(call("spawn_subagent", agent="researcher", prompt=word), word, word)
+    await user.say(word)
+    await user.say("/undo", True)
+    await user.say(f"!echo {word}")
+    await user.say("/compact")
+    explain(RuntimeError(word), home)
+
+    def traces():
+        files = (path for path in home.config.rglob("*") if path.is_file())
+        found = (path for path in files if word in path.name or word[:12].encode() in path.read_bytes())
+        return {path.relative_to(home.config).parts[1] for path in found}
+
+    assert traces() >= {"crashes", "mcp", "sandbox", "workspaces"}
+    await user.say("/delete", True)
+    assert traces() == ({"sandbox"} if another_is_open else set())
+    await runtime.close()
+    assert not traces()
 
 
 @needs_modes
