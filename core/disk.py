@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
 
+from sluice.core import spares
 from sluice.core.errors import ToolError
 
 EDIT_BYTES = 32 * 2**20
@@ -94,7 +95,8 @@ def _require(path: Path, expected: str) -> None:
 
 
 def _swap(path: Path, data: bytes, expected: str) -> None:
-    draft = path.with_name(f".sluice-{os.urandom(6).hex()}")
+    spares.sweep(path.parent)
+    draft = spares.spare_in(path.parent)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if expected else 0o666), "wb") as file:
             file.write(data)
