@@ -1,14 +1,17 @@
 """Long and busy conversations."""
 
 import gc
+import random
 import tracemalloc
+
+from PIL import Image
 
 from sluice.core.commands.navigation import let_go
 from sluice.core.entries import TurnEnd
 from sluice.core.store.store import Store
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.messages import Text
-from support.server import Say
+from support.server import Say, call
 from support.user import until
 
 
@@ -29,12 +32,40 @@ async def test_a_request_is_let_go_without_the_garbage_collector(user, server, c
     assert sum(each.size for each in held if "support" not in str(each.traceback)) < 5 * 2**20
 
 
+async def test_forty_large_images_take_a_few_times_their_size(user, chat, server, configure, runtime, workspace):
+    configure(window=2_000_000)
+    runtime.config.reload()
+    chat.update(auto_accept=True)
+    for number in range(40):
+        noise = random.Random(number).randbytes(590 * 590 * 3)
+        Image.frombytes("RGB", (590, 590), noise).save(workspace / f"{number}.png", compress_level=0)
+    reads, sent = iter([call("read_file", path=f"{number}.png") for number in range(40)]), []
+
+    def respond(request):
+        sent.append(sum(isinstance(message["content"], list) for message in request["messages"]))
+        server.requests.clear()
+        return next(reads, "Done.")
+
+    server.respond = respond
+    gc.disable()
+    tracemalloc.start()
+    try:
+        await user.enter("Look at them.")
+        await chat.wait()
+        held = tracemalloc.take_snapshot().statistics("lineno")
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert len(sent) == 41 and sent[-1] > 0
+    assert sum(each.size for each in held if "support" not in str(each.traceback)) < 3 * 40 * 2**20
+
+
 def test_noting_a_file_writes_no_more_for_the_files_before_it(home, workspace):
     store = Store(home.data)
     files = SeenFiles(store, "log")
-    for number in range(100):
+    for number in range(4000):
         files.note(workspace / str(number), "digest", number)
-    assert store.db.execute("SELECT count(*), max(length(value)) < 100 FROM facts") == [(100, True)]
+    assert store.db.execute("SELECT count(*), max(length(value)) < 100 FROM facts") == [(4000, True)]
     assert SeenFiles(store, "log").digest(workspace / "7") == "digest"
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sluice.core.connections.pages import documents_of, next_page
 from sluice.core.errors import SluiceError
 from sluice.core.store.search import document_counts, document_keys
+from support.made_up import with_secrets
 from support.mcp import connect, received, release, serve, tool
 from support.user import until
 
@@ -45,6 +46,18 @@ async def test_reading_them_is_judged_like_a_read_from_the_connection(setup, con
     for closed in connect("notes", [], scopes=["write"]), '[policy]\nblock = ["notes__*"]\n' + connect("notes", []):
         configure(closed)
         assert "Zebras graze" not in (await run("memory_search", query="grazing")).text
+
+
+async def test_secrets_in_them_are_neither_stored_nor_found(setup, runtime, run, home):
+    text, secrets = with_secrets("Zebras deploy with ⟦ghp_{a36}⟧ and\npassword: ⟦{a14}⟧\n")
+    listed = page([{"id": 1, "title": f"Okapis {secrets[0]}", "password": secrets[1]}])
+    await setup(connect("notes", [LIST], resources={"note://zebra": text}, results={"list_items": listed}))
+    await synced(runtime)
+    await synced(runtime, "list_items", {})
+    found = "".join([(await run("memory_search", query=word)).text for word in ("zebras", "okapis")])
+    stored = "".join(path.read_text("latin-1") for path in home.data.glob("sluice.db*"))
+    assert "deploy with [redacted:" in found and "Okapis [redacted:" in found
+    assert not any(secret.lower() in (found + stored).lower() for secret in secrets)
 
 
 async def test_the_screen_starts_cancels_and_resumes(setup, runtime, user):
