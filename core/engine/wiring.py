@@ -47,7 +47,7 @@ WITHHELD = "[More is saved. memory_read asks the user for it.]"
 def build_main_agent(chat: Conversation) -> Agent:
     roster = chat.runtime.roster
     agent = build_agent(chat, None, Role(main_definition(chat.state, roster.definitions)), chat.log, chat.emit)
-    attached = AttachedFiles(agent.files, agent.workspace)
+    attached = AttachedFiles(agent.files, agent.workspace, lambda text: chat.log.secrets.hide(text))
 
     persona = chat.state.persona
 

@@ -82,6 +82,8 @@ class Call:
                 raise ToolError(excluded) from error
             raise ToolError(self.toolbox.explain_invalid(self.tool, error, self.ctx.result_budget)) from error
         self.effects = self.tool.effects(self.args, self.ctx)
+        if self.tool.keeps_placeholders:
+            return
         # `arguments`, which are shown and logged, keep their placeholders. What is judged and run has the values.
         if restored := self._redactor.restore(self.arguments, self.effects, self.tool.connection):
             self.args = self.tool.validate(restored.arguments)

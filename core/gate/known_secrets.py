@@ -27,7 +27,7 @@ _IN_HOME = """
 class KnownSecrets:
     def __init__(self, secrets: SecretFilter, workspace: Path, config: Config) -> None:
         self._secrets = secrets
-        self._workspace = workspace
+        self.workspace = workspace
         self._config = config
         self._versions: dict[str, tuple[int, int]] = {}  # Of the files that have been read.
         self._fresh_until = 0.0
@@ -54,7 +54,7 @@ class KnownSecrets:
 
     def _suspects(self) -> Iterator[str]:
         is_suspect = may_be_protected(self._config.settings.policy.credentials).fullmatch
-        folders, left = deque([str(self._workspace)]), MAX_ENTRIES
+        folders, left = deque([str(self.workspace)]), MAX_ENTRIES
         while folders and left > 0:
             with contextlib.suppress(OSError), os.scandir(folder := folders.popleft()) as listing:
                 in_suspect = is_suspect(folded(os.path.basename(folder)))

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +28,9 @@ from sluice.providers.messages import Json
 
 MAX_INLINE_CHARS = 256 * 1024  # More is filtered in a thread.
 MAX_SOURCE_FILES = 4
+MAX_QUOTED_FILES = 100
+# How a search or a diff says which file a line is from.
+_QUOTED_FILE = re.compile(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+):)", re.MULTILINE)
 # One that was miscopied must not reach a file either.
 _ANY_PLACEHOLDER = re.compile(rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]")
 
@@ -80,6 +85,8 @@ class Redactor:
         shown = "\n".join(text for touch, text in files.items() if approved and touch.protected == CREDENTIALS)
         # A page or a match may lack the name that shows a value to be a secret, or hold only part of the value.
         sources = [text for text in files.values() if text not in result.text]
+        may_quote = result.kind == "search" or any(part.is_shell for part in parts)
+        quoted = self._quoted_in(result.text) if may_quote else []
 
         def hide(text: str, values: set[str]) -> str:
             spans = merged([*self.secrets.spans(text), *parts_of(values, text)])
@@ -87,17 +94,25 @@ class Redactor:
             return self.secrets.hide_only(text, set(own_keys.known())) if shown else text
 
         def hidden() -> Result:
-            values = {value for text in sources for value in self.secrets.values_in(text)}
+            wholes = itertools.chain(sources, (small_text(path) or "" for path in quoted))
+            values = {value for text in wholes for value in self.secrets.values_in(text)}
             fields = {name: getattr(result, name) for name in ("text", "diff", "summary")}
             texts = {name: hide(text, values) for name, text in fields.items() if text}
             return replace(result, **texts, colours=result.colours if texts.get("text") == result.text else "")
 
         is_large = sum(map(len, (result.text, result.diff, *sources))) > MAX_INLINE_CHARS
-        result = await asyncio.to_thread(hidden) if is_large else hidden()
+        result = await asyncio.to_thread(hidden) if is_large or quoted else hidden()
         if connection and "[redacted:" in result.text:
             found = (each[1] for each in PLACEHOLDER.finditer(result.text))
             self._from_connection.setdefault(connection, set()).update(found)
         return result
+
+    def _quoted_in(self, output: str) -> list[str]:
+        """The workspace's files that it shows lines of."""
+        names = dict.fromkeys(found[1] or found[2] for found in _QUOTED_FILE.finditer(output, 0, MAX_INLINE_CHARS))
+        inside = (name for name in names if ".." not in name and not os.path.isabs(name))
+        paths = (os.path.join(self.known.workspace, name) for name in itertools.islice(inside, MAX_QUOTED_FILES))
+        return list(filter(os.path.isfile, paths))
 
     def restore(self, arguments: Json, effects: Effects, connection: str) -> Restored | None:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""

@@ -53,6 +53,7 @@ class MemoryWrite(_MemoryTool[Facts]):
     name = "memory_write"
     description = "Add lasting facts to this workspace's memory, one a line."
     Arguments = Facts
+    keeps_placeholders = True
     writes = True
 
     def effects(self, args: Facts, ctx: ToolContext) -> Effects:

@@ -55,6 +55,7 @@ _AFTER_KEYWORD = rf"""
     (?: (?:{_QUOTE}\]?|\*\*)? [ \t]*+
         (?: (?::\ ?&?[\w.\[\]]{{1,20}}\ )?=>? | :[=-]?(?!:) ) (?:\*\*(?=\ ))? [ \t]*+ (?!=)
       | ["']? (?: \ value= | ,?\s{{1,40}}+"?value"?:\  | \ \{{[^{{}}]{{0,200}}?default\ *+=\ *+ )  # In a field.
+      | ["']?,?\r?\n [^\n]{{0,200}}? [ \t]"?value"?:\   # Likewise, behind what a search or a diff puts before a line.
       | (?P<element> "?> ) (?=[^<\n]{{1,{MAX_VALUE_CHARS}}}+</)
       | (?P<listed> {_QUOTE},\s{{0,40}}+ ) (?={_QUOTE})
       | (?P<spaced> [ \t]++(?:is\ )? ) (?=["'`]|[^\s\d]{{0,40}}+\d|\S{{16}})

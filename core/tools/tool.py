@@ -111,6 +111,7 @@ class Tool(ABC, Generic[Args]):
     is_plumbing = False  # It reaches nothing that an agent lacks, so a definition need not list it.
     indexed = True  # Search finds its results. Not so if they repeat other stored text.
     recalls = False  # Its results may hold local-only memory.
+    keeps_placeholders = False  # What it is given only comes back to models, so it has no use for a secret's value.
     advertised_from: int | None = None  # The smallest window in which it keeps its schema when others are deferred.
 
     @property

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
 from sluice.core import disk
@@ -34,7 +34,9 @@ def excerpt(text: str, lines: Lines | None) -> str:
 class AttachedFiles:
     """An attached file counts as read, though it may have changed while the message was queued."""
 
-    def __init__(self, files: SeenFiles, workspace: Path) -> None:
+    def __init__(self, files: SeenFiles, workspace: Path, hide: Callable[[str], str]) -> None:
+        """`hide` is the secret filter, which attachments have been through."""
+        self._hide = hide
         self._files = files
         self._workspace = workspace
         self._unsent: list[tuple[Path, str, int]] = []
@@ -45,7 +47,8 @@ class AttachedFiles:
             path = disk.real(self._workspace, name)
             with contextlib.suppress(ToolError):
                 data, digest = disk.version(path)
-                if excerpt(text_of(data), lines) != shown(attachment.text):
+                now, attached = excerpt(text_of(data), lines), shown(attachment.text)
+                if now != attached and self._hide(now) != attached:
                     self._files.note(path, digest if kind_of(data or b"") else "an earlier version", seq, None)
                     continue
                 self._files.note(path, digest, seq, None)

@@ -1,0 +1,122 @@
+"""The less direct ways from a file to a model or to the disk."""
+
+import json
+import re
+
+import pytest
+
+from sluice.core.secrets.filter import PLACEHOLDER
+from support.calls import approve_everything, caller
+from support.files import write
+from support.made_up import made_up, with_secrets
+from support.policy import git
+from support.sandbox import needs_sandbox
+from support.server import call
+
+SETTINGS = """\
+name: shop
+password: ⟦{password}⟧
+pin_secret: ⟦{a12}⟧
+env:
+  - name: API_SECRET
+    value: ⟦{a14}⟧
+url: postgres://app:⟦{a12}⟧@db/app
+key: |
+  {begin RSA}
+  ⟦MII{b61}⟧
+  ⟦{b64}⟧
+  ⟦{b18}==⟧
+  {end RSA}
+last: line
+"""
+
+
+@pytest.fixture
+def run(user, server):
+    approve_everything(user)
+    return caller(user, server)
+
+
+@pytest.fixture
+def leaked(workspace, server, home):
+    """Writes app.yml, and gives those of its secrets that have been sent or stored."""
+    text, secrets = with_secrets(SETTINGS)
+    write(workspace, {"app.yml": text})
+
+    def leaked(*more):
+        files = [*home.data.glob("sluice.db*"), *home.data.rglob("MEMORY.md")]
+        seen = "".join([json.dumps(server.requests), *(path.read_text("latin-1") for path in files), *more])
+        return [secret for secret in secrets if secret in seen]
+
+    return leaked
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["cat -n app.yml", "nl app.yml", "grep -rn -C2 . .", "grep -rn -A3 -e API_ -e BEGIN .", "tail -n 4 app.yml"],
+        ["grep -r value .", "grep -rn == ."],
+        ["grep --color=always -e pass -e API -e app -A1 app.yml", "sed 's/$/\\r/' app.yml"],
+        ["diff /dev/null app.yml", "diff -u app.yml /dev/null", "git diff --no-index /dev/null app.yml"],
+        ["git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a; git blame app.yml", "git show"],
+    ],
+)
+async def test_commands_that_decorate_lines(run, leaked, commands):
+    for command in commands:
+        result = await run("shell", command=command)
+        assert PLACEHOLDER.search(result.text) and not leaked(), result.text
+
+
+async def test_pages_searches_and_the_diffs_of_edits(run, leaked):
+    for line in range(1, 14):
+        assert not leaked((result := await run("read_file", path="app.yml", offset=line, limit=1)).text), result.text
+    for pattern, context in ("API_SECRET", 1), ("value", 0), ("==", 0), ("last", 3):
+        assert not leaked((result := await run("grep", pattern=pattern, context=context)).text), result.text
+    for old in "name: shop", "url: postgres", "last: line", "valeu: nothing", "pasword: x":
+        assert not leaked((result := await run("edit_file", path="app.yml", old=old, new=f"# {old}")).text), result
+
+
+async def test_a_diff_of_a_value_whose_name_is_on_the_line_above(run, workspace, leaked):
+    git(workspace, "init", "-q")
+    git(workspace, "add", ".")
+    text, rotated = (workspace / "app.yml").read_text(), made_up("Zz{a12}")
+    write(workspace, {"app.yml": re.sub(r"value: \w+", f"value: {rotated}", text)})
+    shown = (await run("shell", command="git diff")).text
+    assert shown.count("value: [redacted:") == 2 and not leaked()
+
+
+async def test_a_sub_agent_a_summary_and_an_export(run, user, server, runtime, leaked):
+    server.script(call("spawn_subagent", agent="researcher", prompt="Read it."), call("read_file", path="app.yml"))
+    await user.say("Delegate.")
+    assert "[redacted:" in json.dumps(server.requests)
+    await run("read_file", path="app.yml")
+    await user.say("/compact")
+    assert not leaked(*(runtime.export(user.chat.id, kind) for kind in ("md", "json")))
+
+
+async def test_task_lists_and_memory_keep_the_placeholder(run, runtime, leaked):
+    placeholder = PLACEHOLDER.search((await run("read_file", path="app.yml")).text)[0]
+    assert placeholder in (await run("task_list", active=[f"Rotate {placeholder}"])).text
+    await run("memory_write", text=f"The shop uses {placeholder} to log in.")
+    assert placeholder in runtime.memory.read() and not leaked()
+
+
+async def test_an_attached_file_with_secrets_counts_as_read(run, user, workspace, leaked):
+    before = (workspace / "app.yml").read_text()
+    await user.say("See @app.yml")
+    hidden = user.chat.log.secrets.hide(before)
+    result = await run("write_file", path="app.yml", content=f"# new\n{hidden}")
+    assert (workspace / "app.yml").read_text() == f"# new\n{before}" and not leaked(), result.text
+
+
+@needs_sandbox
+async def test_a_committed_credential_that_a_script_prints(run, user, workspace):
+    old, new = made_up("{a14} {a14}").split()
+    git(workspace, "init", "-q")
+    for value in old, new:
+        write(workspace, {".env": f"DB_PASSWORD={value}\n", "look.sh": "git log -p; git show HEAD:.env | cut -d= -f2"})
+        git(workspace, "add", ".")
+        git(workspace, "commit", "-qm", "Settings")
+    user.chat.update(work=True, auto_accept=True)
+    text = (await run("shell", command="sh look.sh")).text
+    assert "DB_PASSWORD=[redacted:" in text and old not in text and new not in text
