@@ -6,9 +6,8 @@ import re
 import sys
 import termios
 import tty
+import unicodedata
 from collections.abc import Iterator
-
-from rich.cells import cell_len
 
 REPORT_PASTES, STOP_REPORTING = "\x1b[?2004h", "\x1b[?2004l"  # Bracketed paste.
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
@@ -95,8 +94,14 @@ class LineEditor:
         line = self._line
         without_word = line[: line.rstrip().rfind(" ") + 1]
         self._line = {"\x7f": line[:-1], "\b": line[:-1], "\x17": without_word, "\x15": ""}.get(key, line)
-        return "\b \b" * cell_len(_shown(line[len(self._line) :]))
+        return "\b \b" * sum(map(_width, line[len(self._line) :]))
 
 
 def _shown(text: str) -> str:
     return text.replace("\t", " ")  # So that its width is known.
+
+
+def _width(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
