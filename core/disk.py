@@ -4,18 +4,19 @@ import contextlib
 import errno
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
 
-from sluice.core import spares
 from sluice.core.errors import ToolError
 
 EDIT_BYTES = 32 * 2**20
 # The folder is closed to us, the file is somebody else's or a mount point, or its file system has no owners or modes.
 _NO_SWAP = errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EINVAL, errno.ENOTSUP
+_DRAFT = re.compile(r"\.sluice-([1-9]\d{0,8})-[0-9a-f]{12}")  # The number is that of the process that writes it.
 
 
 def locate(workspace: Path, name: str) -> Path:
@@ -95,8 +96,8 @@ def _require(path: Path, expected: str) -> None:
 
 
 def _swap(path: Path, data: bytes, expected: str) -> None:
-    spares.sweep(path.parent)
-    draft = spares.spare_in(path.parent)
+    _sweep(path.parent)
+    draft = path.with_name(f".sluice-{os.getpid()}-{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if expected else 0o666), "wb") as file:
             file.write(data)
@@ -111,6 +112,16 @@ def _swap(path: Path, data: bytes, expected: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sweep(folder: Path) -> None:
+    """Removes the drafts that a killed Sluice left there."""
+    with contextlib.suppress(OSError):
+        for draft in filter(None, map(_DRAFT.fullmatch, os.listdir(folder))):
+            try:
+                os.kill(int(draft[1]), 0)  # This only asks whether it exists.
+            except ProcessLookupError:
+                (folder / draft[0]).unlink()
 
 
 def _overwrite(path: Path, data: bytes, expected: str) -> None:

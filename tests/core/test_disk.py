@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-from sluice.core import spares
 from support.calls import caller
 
 KILLED_WHILE_WRITING = """
@@ -21,7 +20,7 @@ async def test_the_next_edit_in_that_folder_removes_it(user, server, runtime, wo
     await run("write_file", path="a.txt", content="one\n")
     subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING], cwd=workspace)
     assert len(list(workspace.glob(".sluice-*"))) == 1
-    kept = {spares.spare_in(workspace).name, ".sluice-notes"}  # One of a Sluice that runs, and one of the user's.
+    kept = {f".sluice-{os.getpid()}-0123456789ab", ".sluice-notes"}  # One of a Sluice that runs, and one of the user's.
     for name in kept:
         (workspace / name).touch()
     await run("write_file", path="a.txt", content="two\n")
