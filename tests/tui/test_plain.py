@@ -118,6 +118,29 @@ def test_a_line_is_edited_with_the_terminals_keys_and_the_terminal_is_left_as_it
     assert plain.wait() == 0 and edits_lines() and plain.raw.count(STOP_REPORTING.encode()) == 1
 
 
+def test_a_secret_is_not_echoed_and_an_editor_gets_the_usual_terminal():
+    program = """
+import asyncio, sys
+from sluice.tui.console import Console
+from sluice.tui.line_editor import LineEditor
+async def main():
+    ui = Console(sys.stdout)
+    ui.line_editor = LineEditor()
+    ui.line_editor.start()
+    await ui.edit_outside("")
+    await ui.ask(f"{len(await ui.ask('Key?', secret=True))} characters. Name?")
+asyncio.run(main())
+"""
+    editor = {"VISUAL": "sh -c 'stty -a | grep -o .icanon' sh"}
+    with Terminal("-c", program, program=sys.executable, env=editor) as terminal:
+        terminal.expect("Key?")
+        terminal.type(f"{PASTE_START}hush{PASTE_END}\r")
+        terminal.expect("4 characters")
+        terminal.type("heron")
+        terminal.expect("heron")
+    assert b"hush" not in terminal.raw and b"icanon" in terminal.raw and b"-icanon" not in terminal.raw
+
+
 def test_a_dumb_terminal_gets_no_escape_sequence(server):
     with Terminal(env={"TERM": "dumb"}) as terminal:
         terminal.expect("Auto-accept off")
