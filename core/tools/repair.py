@@ -122,7 +122,7 @@ def _fitted(value: Any, schema: Any, root: Json, name: str = "") -> Any:
         if len(fitting) > 1:  # Which one is meant cannot be told.
             return reading
         if fitting:
-            return _within(reading, fitting[0], root, name)
+            return _within(reading, fitting[0], root)
     return value
 
 
@@ -169,7 +169,7 @@ def _whole(number: Decimal) -> Iterator[int]:
         yield int(number)
 
 
-def _within(value: Any, schema: Json, root: Json, name: str) -> Any:
+def _within(value: Any, schema: Json, root: Json) -> Any:
     """Repairs what is inside a value that has the right type."""
     if isinstance(value, list) and isinstance(items := schema.get("items"), dict) and "prefixItems" not in schema:
         is_nested = any("array" in _types(branch) for branch in _branches(items, root))
