@@ -102,8 +102,8 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
     wanted = [version.digest for change in changes for version in (change.before, change.after) if version]
     for file in (home.of_workspace(workspace) / pending.FOLDER).glob("*"):
         if store.has(file.name):
-            _, files, named = await asyncio.to_thread(pending.Pending(file).read)
-            wanted[:0] = [version.digest for version in ((files or {}) | named).values() if version]
+            if kept := await asyncio.to_thread(pending.Pending(file).read):
+                wanted[:0] = [version.digest for version in kept.versions.values() if version]
         else:
             file.unlink(missing_ok=True)
     with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import DecodeError, Struct, msgpack
 
@@ -20,10 +21,21 @@ Versions = dict[str, FileVersion | None]
 class _Frame(Struct, array_like=True):
     """The file is a series of these, each after its length. The last one says how things stand."""
 
-    seq: int = 0  # The place in the log when the snapshot was taken. 0 if nothing is running.
+    seq: int = 0  # The place in the log when it was written. 0 if nothing is running.
     changed: dict[bytes, FileVersion | None] = {}  # Since the frame before.
     named: dict[bytes, FileVersion | None] = {}
     is_whole: bool = False  # Or else only the named files count, as for an edit.
+    taken_seq: int = 0  # The place in the log when the earliest snapshot was taken.
+
+
+class Kept(NamedTuple):
+    """What was on disk when Sluice was killed."""
+
+    seq: int
+    taken_seq: int
+    is_whole: bool
+    versions: Versions
+    named: list[str]
 
 
 class Pending:
@@ -43,7 +55,8 @@ class Pending:
         named = {os.fsencode(path): version for each in reversed(snapshots) for path, version in each.named.items()}
         if written is None:
             make_private_folder(self.file.parent)
-        self._write(_Frame(max(seq, 1), changed, named, bool(tree)), "wb" if written is None else "ab")
+        frame = _Frame(max(seq, 1), changed, named, bool(tree), min(each.seq for each in snapshots))
+        self._write(frame, "wb" if written is None else "ab")
         self._written, self._is_open = tree or written or {}, True
 
     def end(self) -> None:
@@ -60,14 +73,15 @@ class Pending:
         with self.file.open(mode) as file:
             file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    def read(self) -> tuple[int, Versions | None, Versions]:
-        """The place in the log, which is 0 if no call was running; all files, if it was whole; the named ones."""
+    def read(self) -> Kept | None:
+        """None if no call was running."""
         last, files = _Frame(), dict[bytes, FileVersion | None]()
         for last in self._frames():
             files |= last.changed
         if not last.seq:
-            return 0, {}, {}
-        return last.seq, _decoded(files) if last.is_whole else None, _decoded(last.named)
+            return None
+        versions = _decoded(files | last.named if last.is_whole else last.named)
+        return Kept(last.seq, last.taken_seq, last.is_whole, versions, list(_decoded(last.named)))
 
     def _frames(self) -> Iterator[_Frame]:
         # A frame that was cut short belongs to a call that never started.

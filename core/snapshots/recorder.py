@@ -11,7 +11,7 @@ from sluice.core.entries import FileChange, FilesChanged
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.plan import GIT_INDEX
 from sluice.core.snapshots.planted import is_planted, set_aside
-from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from
+from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from, without
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
 from sluice.core.text import some
@@ -57,7 +57,11 @@ class Recorder:
         named = [self.snapshots.name(each) for path in paths for each in (path, *_missing_folders(path))]
         await self.catch_up()
         self._is_between_turns = False
-        return await asyncio.to_thread(self.snapshots.take, named, whole=whole)
+        watched, seq = self._watched, self._log.last_seq
+        taken = await asyncio.to_thread(self.snapshots.take, named, whole=whole)
+        if watched and taken.tree:  # What a job has written since catching up must be in some record.
+            return watched._replace(named=taken.named)
+        return taken._replace(seq=seq)
 
     async def begin(self, before: Snapshot) -> None:
         """The call is about to run. `after` must follow."""
@@ -116,13 +120,16 @@ class Recorder:
 
     async def _recover(self) -> None:
         if self._pending.file.exists():
-            seq, files, named = await asyncio.to_thread(self._pending.read)
-            if seq:
-                now = await asyncio.to_thread(self.snapshots.take, named, whole=files is not None, limited=False)
-                changes = tuple(changes_from((files or {}) | named, now))
-                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=seq), "")
+            if kept := await asyncio.to_thread(self._pending.read):
+                now = await asyncio.to_thread(self.snapshots.take, kept.named, whole=kept.is_whole, limited=False)
+                changes = self._not_yet_recorded(changes_from(kept.versions, now), kept.taken_seq)
+                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq), "")
             self._pending.remove()
         self._may_have_been_killed = False
+
+    def _not_yet_recorded(self, changes: list[FileChange], after: int) -> tuple[FileChange, ...]:
+        items = self._log.forwards(FilesChanged, after=after, rewound=True)
+        return tuple(without(changes, (change for item in items for change in item.entry.changes)))
 
     def _record(self, entry: FilesChanged, note: str) -> None:
         if entry.changes:
@@ -136,10 +143,11 @@ class Recorder:
         has_jobs = self._has_jobs()
 
         def look() -> list[FileChange]:
+            seq = self._log.last_seq
             after = snapshots.take(before.named, whole=bool(before.tree), limited=False)
             if not after.tree:
                 return changes_between(before, after)
-            self._watched = after._replace(named={}) if has_processes or has_jobs else None
+            self._watched = after._replace(named={}, seq=seq) if has_processes or has_jobs else None
             self._watches_sandbox = has_processes
             return snapshots.without_claimed(changes_between(before, after), since=before)
 

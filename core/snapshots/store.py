@@ -33,6 +33,7 @@ class Snapshot(NamedTuple):
     named: dict[str, FileVersion | None]  # By path: from the top of the workspace, or absolute if outside it.
     taken_ns: int = 0
     lease: object = None  # While anyone holds it, no Sluice drops the copies of files that have changed since.
+    seq: int = 0  # The last entry of the conversation's log at the time, if one took it.
 
 
 class _Lock:
@@ -168,12 +169,8 @@ class Snapshots:
     def without_claimed(self, changes: list[FileChange], since: Snapshot) -> list[FileChange]:
         if not changes:
             return changes
-        by_name = {change.name: change for change in changes}
         with self.copies() as copies:
-            for claimed in copies.claimed(since.taken_ns):
-                if (own := by_name.get(claimed.name)) and own.before == claimed.before:
-                    by_name[own.name] = FileChange(own.name, claimed.after, own.after)
-        return [change for change in by_name.values() if change.before != change.after]
+            return without(changes, copies.claimed(since.taken_ns))
 
     def prune(self, wanted: list[str]) -> None:
         """Drops all but the workspace as it is and the `wanted` copies, newest first. With none wanted, drops all."""
@@ -220,6 +217,15 @@ def version_of(node: Node | None) -> FileVersion | None:
     if node.kind in HELD_KINDS:
         return FileVersion(node.mode, node.digest)
     return FileVersion(node.mode, stamp=1 if stat.S_ISDIR(node.mode) else node.stamp or 1)
+
+
+def without(changes: Iterable[FileChange], known: Iterable[FileChange]) -> list[FileChange]:
+    """What remains of each change after those of its first steps that are `known`, oldest first."""
+    by_name = {change.name: change for change in changes}
+    for step in known:
+        if (own := by_name.get(step.name)) and own.before == step.before:
+            by_name[own.name] = FileChange(own.name, step.after, own.after)
+    return [change for change in by_name.values() if change.before != change.after]
 
 
 def changes_between(before: Snapshot, after: Snapshot) -> list[FileChange]:

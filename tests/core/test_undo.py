@@ -1,4 +1,7 @@
+import asyncio
 import hashlib
+import itertools
+import os
 import re
 import sqlite3
 import subprocess
@@ -11,15 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice.core.engine.runtime import Runtime
-from sluice.core.entries import Checkpoint, Rewind, User
+from sluice.core.entries import Checkpoint, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots import tree
+from sluice.core.snapshots.recorder import Recorder
 from sluice.providers.secrets import guard
 from support.calls import approve_everything, caller
 from support.files import state_of, write
 from support.policy import git
 from support.server import Say, call
-from support.terminal import sluice
+from support.terminal import SLUICE, sluice
 from support.user import ScriptedUser, entries, until
 
 
@@ -287,6 +291,36 @@ def test_an_edit_that_was_killed_before_its_record_is_undone(server, configure, 
     assert sluice("undo", "--yes", "--unsure", "undo").returncode == 0
     (workspace / "mine").unlink()
     assert state_of(workspace) == first
+
+
+def test_a_kill_while_a_job_runs_does_not_record_an_edit_twice(server, configure, workspace):
+    write(workspace, {"a": "one"})
+    edits = (call("edit_file", path="a", old=old, new=new) for old, new in (("one", "two"), ("two", "three")))
+    server.script(call("shell", command="touch c; sleep 60", background=True), *edits, Say("Wait.", hang=True))
+    command = [SLUICE, "run", "--allow", "shell", "--allow", "edit_file", "go"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as running:
+        asyncio.run(until(lambda: len(server.requests) == 4))
+        running.kill()
+    assert sluice("undo", "--yes").returncode == 0
+    assert (workspace / "a").read_text() == "one"
+
+
+async def test_what_a_job_writes_just_before_a_command_is_undone(run, user, chat, server, workspace, monkeypatch):
+    catch_up, numbers = Recorder.catch_up, itertools.count()
+
+    async def and_then_it_writes(recorder):
+        await catch_up(recorder)
+        if chat.jobs.running and not chat.log.last(TurnEnd):
+            write(workspace, {"job.log": str(next(numbers))})
+
+    monkeypatch.setattr(Recorder, "catch_up", and_then_it_writes)
+    commands = [call("shell", command=f"touch {name}") for name in "ab"]
+    server.script(
+        call("shell", command="touch c; sleep 60", background=True), *commands, call("job", id=1, action="stop")
+    )
+    await user.say("go")
+    await user.say("/undo", True)
+    assert not os.listdir(workspace)
 
 
 def test_a_killed_undo_is_finished_without_spare_files_and_redone_whole(server, configure, workspace):
