@@ -44,7 +44,11 @@ class Lookahead:
         request = view.open_requests[-1] if view.open_requests else None
         if not (self._toolbox.profile().is_steered and request and isinstance(request.entry, User)):
             return Step()
-        intent = self._intent._replace(changes=False, is_question=True) if self._log.state.plan else self._intent
+        intent = (
+            self._intent._replace(changes=False, creates=False, runs=False, is_question=True)
+            if self._log.state.plan
+            else self._intent
+        )
         entries = [part.entry for part in view.parts if part.seq > request.seq]
         attached = [file.name for file in request.entry.attachments]
         step = Steering(intent, view.epoch.entry.tools, entries, attached).next_step()

@@ -16,7 +16,7 @@ from sluice.core.entries import Entry, Reply, Result
 from sluice.core.errors import InvalidArguments
 from sluice.core.tools.arguments import as_object
 from sluice.core.tools.disclosure import BRIDGES
-from sluice.core.tools.intent import Intent
+from sluice.core.tools.intent import Intent, telling_words
 from sluice.core.tools.profiles import EDIT, GREP, READ, SHELL, WRITE
 from sluice.providers.messages import Json, ToolSpec
 
@@ -29,6 +29,7 @@ _UNCHANGED = "Nothing has been changed yet."
 _NOT_EMPTY = {"type": "string", "minLength": 1}
 _TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
 _GOES_ON = re.compile(r"Next: offset=\d+[^\n]*\]\Z")
+_NUMBER = re.compile(r"\d+(?:\.\d+)*")
 _FOUND = re.compile(r"(.+?):\d+:(.*)")
 _GIVING_UP = re.compile(
     r"\b(?:I(?: a|')m (?:unable|not able)|I (?:can.?not|can't|could ?n.t|do ?n.t have|do not have|need)"
@@ -145,9 +146,17 @@ class Steering:
         return self._reminding((), "If the request asks for a change, make it with edit_file. If not, just answer.")
 
     def _ways_to_look(self) -> list[ToolSpec]:
-        """A search covers the files that are named, or else all: small models pick a wrong place to search."""
-        files, has_searched = self._intent.files, any(result.tool == GREP.name for result in self._results)
-        return [_held_to(READ, path=files), *[_held_to(GREP, path=files or ["."])] * (not has_searched)]
+        """Small models search in the wrong place and for whole phrases, and then do the same again.
+
+        So a search covers the files that are named, or else all, and a second one is for a new word of the request.
+        """
+        files = self._intent.files
+        tried = [result.subject.rpartition(" in ")[0] for result in self._results if result.tool == GREP.name]
+        words = [word for word in telling_words(self._intent.request) if word not in tried] if tried else []
+        searches = [_held_to(GREP, pattern=words, path=files or ["."])] if words or not tried else []
+        if words and not (files or self._lines_seen()):
+            return searches
+        return [_held_to(READ, path=files), *searches]
 
     def _search_the_rest(self) -> Step:
         """Small models take the first page of a file for the whole."""
@@ -177,7 +186,7 @@ class Steering:
         """Find the file, read it, and change it."""
         intent, results = self._intent, self._results
         if self._has_acted():
-            return self._finish_sweep()
+            return sweep if (sweep := self._finish_sweep()).calls else self._finish_values()
         if intent.moves:
             return self._reminding((SHELL,), _UNCHANGED) if len(results) < 2 else Step()
         named = self._editable(intent.files)
@@ -202,6 +211,8 @@ class Steering:
     def _edit(self, paths: Iterable[str]) -> ToolSpec:
         """After a miss, `old` must be a line that the model has seen, or it would make the same call again."""
         spec = _held_to(EDIT, path=paths)
+        if self._intent.drops_line and 0 < len(whole := self._whole_lines()) <= MAX_CHOICES:
+            return _held_to(spec, old=whole, new=[""])
         if not self._intent.adds:  # An empty `old` appends.
             spec = _with_arguments(spec, {"old": _NOT_EMPTY})
         if not self._results or not (last := self._results[-1]).is_error or last.tool != EDIT.name:
@@ -209,6 +220,20 @@ class Steering:
         lines = [line.text for line in self._lines_seen() if line.path == last.subject]
         holding = [line for line in lines if self._last_old() in line] or lines
         return _held_to(spec, old=[*holding, *[""] * self._intent.adds]) if 0 < len(holding) <= MAX_CHOICES else spec
+
+    def _whole_lines(self) -> list[str]:
+        pages = (result.text for result in self._results if result.tool == READ.name and not result.is_error)
+        return [line for page in pages if not _GOES_ON.search(page) for line in page.splitlines(True) if line.strip()]
+
+    def _finish_values(self) -> Step:
+        """A request that sets several things to numbers is not done until each of those has been written."""
+        values, edits = self._intent.values, [result for result in self._results if result.diff]
+        written = set(_NUMBER.findall("\n".join(line for edit in edits for line in _diff_lines(edit, "+"))))
+        left = [value for value in values if value not in written]
+        if not (0 < len(edits) < len(values) and 0 < len(left) < len(values)):
+            return Step()
+        paths = [*self._intent.files, *(edit.subject for edit in edits)]
+        return self._reminding((self._edit(paths), *self._ways_to_look()), f"Nothing is set to {left[0]} yet.")
 
     def _last_old(self) -> str:
         with contextlib.suppress(InvalidArguments, IndexError):

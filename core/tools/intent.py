@@ -11,7 +11,14 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from sluice.core.tools.search import QUERY_CHARS
-from sluice.core.tools.vocabulary import ADDING_VERBS, CHANGING_VERBS, CREATING_VERBS, STOP_WORDS, singular
+from sluice.core.tools.vocabulary import (
+    ADDING_VERBS,
+    CHANGING_VERBS,
+    CREATING_VERBS,
+    STOP_WORDS,
+    WORKSPACE_WORDS,
+    singular,
+)
 
 MAX_NAMED = 6
 _URL = re.compile(r"\bhttps?://\S+")
@@ -55,6 +62,10 @@ _MOVED = re.compile(
     rf"|\b(?:delete|remove)\s+{_WHOLE_FILE}(?:[.,;!?]?$|[.,;]\s|\s+(?:and\b|from the \S+ (?:folder|directory)))",
     re.IGNORECASE,
 )
+_DROPPED_LINE = re.compile(
+    r"\b(?:remove|delete|drop) (?:the|that) (?:(?!from|in|on|of|at)\S+ ){0,3}(?:line|statement)\b(?! break| number)"
+)
+_VALUE = re.compile(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
 _RUNNING = re.compile(r"\b(?:when (?:you run|it is run|run)|output of)\b")
 _FAILING = re.compile(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = re.compile(r"\b(?:rename|every|everywhere|all|throughout)\b")
@@ -70,6 +81,8 @@ class Intent(NamedTuple):
     creates: bool = False  # It orders a new file.
     changes: bool = False  # It orders a change to what is there.
     adds: bool = False  # That change is an addition.
+    drops_line: bool = False  # It takes a line out.
+    values: tuple[str, ...] = ()  # The numbers that it sets things to.
     moves: bool = False  # It moves, copies or deletes a whole file.
     mends_test: bool = False  # It is to make a test pass, so it is not the test that should change.
     sweeps: bool = False  # It is to be made in every place.
@@ -96,6 +109,12 @@ def terms_in(message: str) -> list[str]:
         words = takewhile(lambda word: word not in STOP_WORDS, phrase.split())
         terms += [f"(?i){first}[_-]?{second}{_IS_SET}" for first, second in pairwise(words)]
     return list(dict.fromkeys(terms))[:MAX_NAMED]
+
+
+def telling_words(request: str) -> list[str]:
+    """Those that a search might be for."""
+    words = re.findall(r"\w{3,}", without_names(request))
+    return [word for word in words if word.lower() not in STOP_WORDS and singular(word.lower()) not in WORKSPACE_WORDS]
 
 
 def _file_named(token: str, files: Sequence[str]) -> list[str]:
@@ -143,7 +162,7 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
     if not (any(fits) or creates or (not has_pasted and (names_code or _HERE.search(text)))):
         # "The word count" may be a setting, or be of an essay. That is reason to look, but not to change anything.
         settings = tuple(term for term in terms if term.endswith(_IS_SET) and not has_pasted)
-        return Intent(request, (), settings, is_about_workspace=bool(settings), is_question=lower.endswith("?"))
+        return Intent(request, (), settings, is_about_workspace=bool(settings), is_question="?" in text)
 
     is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
     adds = bool(verbs & ADDING_VERBS) or is_written_into
@@ -154,11 +173,13 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         named,
         terms,
         is_about_workspace=True,
-        is_question=lower.endswith("?") and not (changes or creates),
+        is_question="?" in text and not (changes or creates),
         runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower))),
         creates=creates,
         changes=changes,
         adds=changes and adds,
+        drops_line=changes and not adds and bool(_DROPPED_LINE.search(lower)),
+        values=tuple(_VALUE.findall(text)) if changes else (),
         moves=changes and any(_file_named(name, files) for name in moved),
         mends_test=changes and bool(_FAILING.search(lower)),
         sweeps=changes and bool(_EVERYWHERE.search(lower)),

@@ -133,6 +133,25 @@ async def test_an_edit_that_would_double_the_rest_of_its_line_is_refused(user, s
     assert (file.read_text(), "there twice" in str(server.requests[1])) == (before, True)
 
 
+async def test_a_second_search_is_for_one_word_of_the_request(user, server):
+    server.script(written("grep", pattern="slow timeout", path="."))
+    await user.say("How slow is a timeout in this project?")
+    assert allowed(server.requests[1])["grep"]["pattern"] == {"enum": ["slow", "timeout"]}
+
+
+async def test_a_line_is_taken_out_whole(user, server):
+    server.script(written("read_file", path="app.ini"))
+    await user.say("Remove the timeout line from app.ini")
+    assert allowed(server.requests[1])["edit_file"]["old"] == {"enum": ["retries = 2\n", "timeout = 20\n"]}
+
+
+async def test_each_of_several_values_must_be_set(user, server):
+    edits = [written("edit_file", path="app.ini", old=f"= {old}\n", new=f"= {new}\n") for old, new in ((2, 3), (20, 9))]
+    server.script(written("read_file", path="app.ini"), *edits)
+    await user.say("In app.ini, set retries to 3 and timeout to 9.")
+    assert ["edit_file" in allowed(request) for request in server.requests] == [False, True, True, False]
+
+
 async def test_a_failing_test_leads_to_the_code_and_not_to_the_test(user, server):
     server.script(written("grep", pattern="sq_area"), written("read_file", path="lib/area.py"))
     await user.say("tests/test_area.py fails. Fix sq_area.")
@@ -180,10 +199,11 @@ async def test_a_denial_ends_the_steering(small, server):
     assert [bool(allowed(request)) for request in server.requests] == [True, False]
 
 
-async def test_plan_mode_is_never_led_to_a_change(user, server):
+@pytest.mark.parametrize("message", ["Set retries to 3 in app.ini", "Create a file new.ini like app.ini"])
+async def test_plan_mode_is_never_led_to_a_change(user, server, message):
     user.chat.set_plan(True)
     server.script(written("read_file", path="app.ini"))
-    await user.say("Set retries to 3 in app.ini")
+    await user.say(message)
     assert allowed(server.requests[1]) == {}
 
 
