@@ -26,6 +26,9 @@ MAX_READS = 2  # Of the files that a request names, before a change.
 MAX_CHOICES = 80  # Lines from which an edit must choose.
 MAX_LEFT_SHOWN = 5
 _UNCHANGED = "Nothing has been changed yet."
+_MAYBE_CHANGE = "If the request asks for a change, call edit_file with the line to change as old. If not, just answer."
+_SCRIPTS = ".py", ".sh", ".js", ".rb", ".pl"
+_OPENING = re.compile(r"\b(?:class|def|fn|func|function)\s.*[:{(]$")
 _NOT_EMPTY = {"type": "string", "minLength": 1}
 _TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
 _GOES_ON = re.compile(r"Next: offset=\d+[^\n]*\]\Z")
@@ -136,14 +139,19 @@ class Steering:
                 return Step((SHELL, *self._offered))
             if intent.terms and not intent.files:
                 return self._search()
-            return Step((*self._ways_to_look(), SHELL, *self._offered))
+            # An order that was not understood would be carried out with sed, on text that has not been seen.
+            may_run = intent.is_question or not intent.files or any(file.endswith(_SCRIPTS) for file in intent.files)
+            return Step((*self._ways_to_look(), *[SHELL] * may_run, *self._offered))
         last = self._results[-1]
         found_nothing = last.tool == GREP.name and not self._lines_in(last)
         if len(self._results) <= MAX_READS and (found_nothing or (last.is_error and last.tool != SHELL.name)):
             return self._reminding(self._ways_to_look(), "Try another way.")
+        openings = [line.path for line in self._lines_in(last) if last.tool == GREP.name and _OPENING.search(line.text)]
+        if openings and len(self._results) == 1 and not (intent.files or intent.asks_where):
+            return Step((_held_to(READ, path=openings),))  # The first line of a definition does not say what it does.
         if (rest := self._search_the_rest()).calls or intent.is_question or last.is_error or self._has_acted():
             return rest
-        return self._reminding((), "If the request asks for a change, make it with edit_file. If not, just answer.")
+        return self._reminding((), _MAYBE_CHANGE)
 
     def _ways_to_look(self) -> list[ToolSpec]:
         """Small models search in the wrong place and for whole phrases, and then do the same again.

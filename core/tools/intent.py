@@ -66,6 +66,7 @@ _DROPPED_LINE = re.compile(
     r"\b(?:remove|delete|drop) (?:the|that) (?:(?!from|in|on|of|at)\S+ ){0,3}(?:line|statement)\b(?! break| number)"
 )
 _VALUE = re.compile(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
+_WHERE = re.compile(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
 _RUNNING = re.compile(r"\b(?:when (?:you run|it is run|run)|output of)\b")
 _FAILING = re.compile(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = re.compile(r"\b(?:rename|every|everywhere|all|throughout)\b")
@@ -77,6 +78,7 @@ class Intent(NamedTuple):
     terms: tuple[str, ...] = ()  # Those of its `terms_in` that some file holds.
     is_about_workspace: bool = False
     is_question: bool = False
+    asks_where: bool = False  # A search is answer enough.
     runs: bool = False  # It orders something to be run.
     creates: bool = False  # It orders a new file.
     changes: bool = False  # It orders a change to what is there.
@@ -174,6 +176,7 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         terms,
         is_about_workspace=True,
         is_question="?" in text and not (changes or creates),
+        asks_where=bool(_WHERE.search(lower)),
         runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower))),
         creates=creates,
         changes=changes,

@@ -139,6 +139,13 @@ async def test_a_second_search_is_for_one_word_of_the_request(user, server):
     assert allowed(server.requests[1])["grep"]["pattern"] == {"enum": ["slow", "timeout"]}
 
 
+@pytest.mark.parametrize(("message", "reads"), [("What does sq_area return?", True), ("Where is sq_area?", False)])
+async def test_a_definition_that_is_found_is_read(user, server, message, reads):
+    server.script(written("grep", pattern="sq_area"))
+    await user.say(message)
+    assert ("read_file" in allowed(server.requests[1])) == reads
+
+
 async def test_a_line_is_taken_out_whole(user, server):
     server.script(written("read_file", path="app.ini"))
     await user.say("Remove the timeout line from app.ini")
