@@ -13,6 +13,7 @@ from typing import NamedTuple
 from sluice.core.tools.search import QUERY_CHARS
 from sluice.core.tools.vocabulary import (
     ADDING_VERBS,
+    ASKING_VERBS,
     CHANGING_VERBS,
     CREATING_VERBS,
     STOP_WORDS,
@@ -156,6 +157,8 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
     terms = tuple(term for term in terms_in(message) if term in found)
     verbs = set() if _ONLY_TALK.search(lower) else _orders(text)
 
+    asks = "?" in text or not ASKING_VERBS.isdisjoint(lower.split())
+
     new_names = [token for token in tokens if _FILE_NAME.fullmatch(token) and not _file_named(token, files)]
     says_file = "file" in lower or "/" in "".join(new_names) or bool(verbs & {"create", "save"})
     creates = bool(new_names and verbs & CREATING_VERBS and says_file)
@@ -164,7 +167,7 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
     if not (any(fits) or creates or (not has_pasted and (names_code or _HERE.search(text)))):
         # "The word count" may be a setting, or be of an essay. That is reason to look, but not to change anything.
         settings = tuple(term for term in terms if term.endswith(_IS_SET) and not has_pasted)
-        return Intent(request, (), settings, is_about_workspace=bool(settings), is_question="?" in text)
+        return Intent(request, (), settings, is_about_workspace=bool(settings), is_question=asks)
 
     is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
     adds = bool(verbs & ADDING_VERBS) or is_written_into
@@ -175,7 +178,7 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         named,
         terms,
         is_about_workspace=True,
-        is_question="?" in text and not (changes or creates),
+        is_question=asks and not (changes or creates),
         asks_where=bool(_WHERE.search(lower)),
         runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower))),
         creates=creates,

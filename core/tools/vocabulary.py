@@ -116,6 +116,9 @@ WORKSPACE_WORDS = frozenset(
 )
 # As orders, these ask for a change to what is there. `write` and `make` are missing: they often ask only for a reply.
 ADDING_VERBS = frozenset({"add", "append", "implement", "insert", "prepend", "put"})
+ASKING_VERBS = frozenset(
+    {"compare", "count", "describe", "explain", "find", "list", "show", "summarise", "summarize", "tell"}
+)
 CREATING_VERBS = frozenset({"create", "generate", "make", "save", "write"})
 CHANGING_VERBS = frozenset(
     """

@@ -94,6 +94,8 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
         spans = list(islice(found, MAX_REPLACEMENTS + 1))
         if len(spans) > (MAX_REPLACEMENTS if every else 1):
             raise ToolError(_too_many(text, spans))
+        if not is_exact and wanted.endswith("\n") and meant and not meant.endswith("\n"):
+            meant += "\n"  # Whoever is careless of spaces has not meant to join two lines.
         if len(spans) == 1 and _doubles_its_line(text, *spans[0], meant):
             raise ToolError(
                 "Nothing was changed: `new` repeats text that stands beside `old`, which would then be there twice. "

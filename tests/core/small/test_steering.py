@@ -146,6 +146,12 @@ async def test_a_definition_that_is_found_is_read(user, server, message, reads):
     assert ("read_file" in allowed(server.requests[1])) == reads
 
 
+async def test_a_loosely_quoted_edit_does_not_join_lines(user, server, workspace):
+    server.script(written("edit_file", path="app.ini", old="retries=2\n", new="retries=3"))
+    await user.say("go")
+    assert (workspace / "app.ini").read_text() == "retries = 3\ntimeout = 20\n"
+
+
 async def test_a_line_is_taken_out_whole(user, server):
     server.script(written("read_file", path="app.ini"))
     await user.say("Remove the timeout line from app.ini")
