@@ -15,7 +15,7 @@ from sluice.core.gate.redaction import Redactor
 from sluice.core.gate.runner import NotReady, Prepared, Runner
 from sluice.core.process.hooks import Hooks
 from sluice.core.store.log import Log
-from sluice.core.text import one_line
+from sluice.core.text import coloured_end, one_line
 from sluice.core.tools.tool import Output, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.messages import ToolCall
@@ -81,6 +81,7 @@ class Gate:
             images=output.images,
             protected=call.touches_protected,
             child=output.child,
+            colours=coloured_end(self._log.partial(call.id), output.text) if call.effects.command else "",
             topic=output.topic,
             kind=call.tool.kind,
             indexed=call.tool.indexed,

@@ -6,6 +6,7 @@ import pytest
 
 from sluice.core.entries import TurnEnd, User, UserShell
 from sluice.core.errors import UsageError
+from support.calls import caller
 from support.server import Fail, Say, call
 from support.user import entries, until
 
@@ -73,6 +74,13 @@ async def test_a_command_that_outlasts_the_turn_keeps_the_conversation_busy(chat
 async def test_the_last_lines_keep_their_colours_but_no_other_sequence(chat, user):
     await user.say(r"!printf '\033]0;title\007\033[31mred\033[0m\n'")
     assert entries(chat, UserShell)[0].colours == "\x1b[31mred\x1b[0m"
+
+
+async def test_so_do_those_of_the_models_command_unless_colours_split_a_secret(chat, user, server, runtime):
+    runtime.allow, run = ("shell",), caller(user, server)
+    assert (await run("shell", command=r"printf '\033[31mred\033[0m\n'")).colours == "\x1b[31mred\x1b[0m"
+    result = await run("shell", command=r"printf 'gh\033[31mp_%s\033[0m\n' Zq81mXv3Lk09TbWc74HsNd25RfYj60GpAe13")
+    assert "[redacted:" in result.text and not result.colours
 
 
 async def test_follow_ups_wait_for_the_end_of_the_turn_and_each_gets_a_turn(chat, user, server):
