@@ -21,6 +21,7 @@ class Say:
     piece: int = 16
     hang: bool = False  # After the text, send nothing more until the server stops.
     usage: dict | None = None
+    signature: str = ""  # Of its reasoning, which must be sent back.
 
 
 @dataclass
@@ -101,6 +102,8 @@ class _Handler(BaseHTTPRequestHandler):
                 if reply.pause:
                     time.sleep(reply.pause)
                 self.event({name: text[start : start + reply.piece]})
+        if reply.signature:
+            self.event({"reasoning_details": [{"type": "reasoning.encrypted", "data": reply.signature}]})
         if reply.hang:
             self.server.stopping.wait()
             return

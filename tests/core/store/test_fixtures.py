@@ -1,18 +1,23 @@
-"""What each released format stored still opens, whole. The fixtures are never changed, only added to."""
+"""What each released format stored still opens, whole. A released format's fixtures are never changed."""
 
 import json
 import shutil
-from pathlib import Path
+import sqlite3
+from contextlib import closing
 
+import msgspec
 import pytest
 
+from sluice.core.entries import Checkpoint, Entry, State
 from sluice.core.store.migrations import MIGRATIONS
 from sluice.core.store.store import Store
+from support.files import state_of, write
+from support.fixture import AFTER_LAST_TURN, BEFORE_LAST_TURN, FIXTURES, WORKSPACE
 from support.terminal import sluice
 from support.window import is_paired, text_of
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
-pytestmark = pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+NEWEST = len(MIGRATIONS)
+every_format = pytest.mark.parametrize("version", range(1, NEWEST + 1))
 
 
 def holds(now, then):
@@ -28,6 +33,7 @@ def exported(log_id):
     return json.loads(sluice("export", log_id, "--format", "json").stdout)["conversation"]
 
 
+@every_format
 def test_the_database_opens_whole_and_the_conversation_goes_on(version, home, server, configure):
     home.data.mkdir()
     shutil.copyfile(FIXTURES / f"format-{version}.db", home.data / "sluice.db")
@@ -38,11 +44,13 @@ def test_the_database_opens_whole_and_the_conversation_goes_on(version, home, se
     assert is_paired(server.requests[-1]) and "Half a reply" in text_of(server.requests[-1])
 
 
+@every_format
 def test_its_export_imports_whole(version):
     file = FIXTURES / f"format-{version}.json"
     assert holds(exported(sluice("import", file).stdout.strip()), json.loads(file.read_bytes())["conversation"])
 
 
+@every_format
 def test_it_can_be_read_where_it_cannot_be_written(version, tmp_path, monkeypatch):
     old = FIXTURES / f"format-{version}.db"
     shutil.copy(old, tmp_path / "sluice.db")
@@ -50,3 +58,55 @@ def test_it_can_be_read_where_it_cannot_be_written(version, tmp_path, monkeypatc
     store = Store(tmp_path)
     assert list(store.open(store.headers()[0].id).forwards())
     assert (tmp_path / "sluice.db").read_bytes() == old.read_bytes()
+
+
+def stored(version):
+    """Each entry and state in the database, as its JSON and its type."""
+    with closing(sqlite3.connect(f"{(FIXTURES / f'format-{version}.db').as_uri()}?immutable=1", uri=True)) as db:
+        for query, kind in ("SELECT body FROM entries", Entry), ("SELECT state FROM conversations", State):
+            yield from ((text, kind) for (text,) in db.execute(query))
+
+
+@every_format
+def test_no_stored_field_is_dropped(version):
+    for text, kind in stored(version):
+        assert holds(json.loads(msgspec.json.encode(msgspec.json.decode(text, type=kind))), json.loads(text))
+
+
+def fields_set(value):
+    if isinstance(value, tuple):
+        for item in value:
+            yield from fields_set(item)
+    elif isinstance(value, msgspec.Struct):
+        for field in msgspec.structs.fields(value):
+            if (item := getattr(value, field.name)) != field.default:
+                yield type(value).__name__, field.name
+                yield from fields_set(item)
+
+
+def test_the_newest_fixture_has_every_kind_of_entry_and_every_field():
+    """If this fails, use the new field in support/fixture.py, and run that."""
+    _, records = msgspec.json.schema_components([Entry, State])
+    del records[Checkpoint.__name__]  # Only format 1 has these.
+    wanted = {(name, field) for name, record in records.items() for field in record["properties"] if field != "type"}
+    values = tuple(msgspec.json.decode(text, type=kind) for text, kind in stored(NEWEST))
+    assert sorted(wanted - set(fields_set(values))) == []
+
+
+@pytest.mark.parametrize("version", range(2, NEWEST + 1))
+def test_its_last_turn_is_undone_from_its_snapshots(version, home, workspace):
+    def contents():
+        return {name: data.decode() for name, (_, data) in state_of(workspace).items()}
+
+    home.of_workspace(workspace).mkdir(parents=True)
+    shutil.copyfile(FIXTURES / f"format-{version}-snapshots.db", home.of_workspace(workspace) / "snapshots.db")
+    shutil.copyfile(FIXTURES / f"format-{version}.db", home.data / "sluice.db")
+    with closing(sqlite3.connect(home.data / "sluice.db")) as db, db:
+        db.execute("UPDATE entries SET body = replace(body, ?, ?)", (str(WORKSPACE), str(workspace)))
+    write(workspace, AFTER_LAST_TURN)
+    for name in AFTER_LAST_TURN:
+        (workspace / name).chmod(0o644)
+    log_id = json.loads((FIXTURES / f"format-{version}.json").read_bytes())["conversation"]["id"]
+    for command, expected in ("undo", BEFORE_LAST_TURN), ("redo", AFTER_LAST_TURN):
+        sluice(command, log_id, "--yes", check=True)
+        assert contents() == expected
