@@ -3,7 +3,7 @@
 import asyncio
 
 from sluice.core.commands.answers import answer_card
-from sluice.core.entries import Result
+from sluice.core.entries import Result, TurnEnd
 from sluice.core.protocol import ApprovalRequested
 from support.server import call
 
@@ -24,7 +24,9 @@ def approve_everything(user):
 async def finished(chat):
     """The last result, once the turn is over."""
     await asyncio.wait_for(chat.wait(), 60)
-    return chat.log.last(Result).entry
+    result = chat.log.last(Result)
+    assert result, chat.log.last(TurnEnd)
+    return result.entry
 
 
 def caller(user, server):
