@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import math
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
-
 from sluice.core.cards import Cards
 from sluice.core.engine.inbox import Inbox
+from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
+from sluice.core.engine.spending import Spending
 from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.rules import Rulebook
-from sluice.core.instructions.definition import MAIN
 from sluice.core.instructions.main_agent import find_agent
 from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import (
@@ -36,15 +34,11 @@ from sluice.core.protocol import (
     StateChanged,
     innermost,
 )
-from sluice.core.settings import choice
 from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.text import one_line, printable
 from sluice.providers.errors import ProviderError
-from sluice.providers.messages import Usage
-from sluice.providers.options import Effort
-from sluice.providers.presets import PRESETS
 from sluice.providers.secrets import redact
 
 if TYPE_CHECKING:
@@ -79,7 +73,7 @@ class Conversation(Signal[Event]):
         )
         self.inbox = Inbox(log, runtime.store, self._changed)
         self.jobs = Jobs(self._on_job)
-        self._unpriced: set[str] = set()
+        self._spending = Spending(self.state, runtime.is_local, self.notify)
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         self._plan_offer: asyncio.Task[None] | None = None
@@ -377,17 +371,9 @@ class Conversation(Signal[Event]):
         self.update(model=self.runtime.providers.model(ref).ref)
 
     def set_options(self, options: SetOptions) -> None:
-        changes = {name: value for name, value in asdict(options).items() if value is not None}
-        if options.effort:
-            changes["effort"] = choice(options.effort, Effort, "effort")
-        if not 0 <= (options.max_cost or 0) < math.inf:
-            raise UsageError("The spending limit must be a number of US dollars, or 0 for none.")
-        if options.agent:
-            definition = find_agent(options.agent, self.runtime.roster.definitions)
-            changes["agent"] = "" if definition.id == MAIN else definition.id
-            tier = getattr(self.runtime.settings.tiers, definition.model, "")
-            if changes["agent"] and (model := definition.model if "/" in definition.model else tier):
-                changes["model"] = self.runtime.providers.model(model).ref
+        changes = state_changes(options, lambda: self.runtime.roster.definitions, self.runtime.settings.tiers)
+        if model := changes.get("model"):
+            changes["model"] = self.runtime.providers.model(str(model)).ref
         self.update(**changes)
 
     @property
@@ -399,14 +385,6 @@ class Conversation(Signal[Event]):
                 return self.runtime.providers.model(self.state.model).options.effort or ""
         return self.state.effort
 
-    def _warn_if_unpriced(self, spent: Spent) -> None:
-        if not self.state.max_cost or spent.usage.cost is not None or spent.model in self._unpriced:
-            return
-        self._unpriced.add(spent.model)
-        # Only a local preset is known to be free: any other local address may be a gateway to a paid service.
-        if not (spent.model.partition("/")[0] in PRESETS and self.runtime.is_local(spent.model)):
-            self.notify(f"No price is known for {spent.model}, so the spending limit leaves it out.", assertive=True)
-
     def _observe(self, event: Event) -> None:
         elsewhere = self.runtime.current is not self
         self.runtime.announcer.on_event(event, f"In “{one_line(self.state.title, 24)}”: " if elsewhere else "")
@@ -415,10 +393,7 @@ class Conversation(Signal[Event]):
             self.cards.reconsider()
             self.emit(StateChanged())
         if isinstance(spent := innermost(event)[1], Spent):
-            self._warn_if_unpriced(spent)
-            old, new = self.state.spent, spent.usage
-            cost = old.cost if new.cost is None else (old.cost or 0) + new.cost
-            self.update(spent=Usage(old.input + new.input, old.cached + new.cached, old.output + new.output, cost))
+            self.update(spent=self._spending.total_with(spent))
 
     async def close(self) -> None:
         while self._work:
