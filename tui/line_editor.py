@@ -7,7 +7,7 @@ import sys
 import termios
 import tty
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 REPORT_PASTES, STOP_REPORTING = "\x1b[?2004h", "\x1b[?2004l"  # Bracketed paste.
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
@@ -19,7 +19,8 @@ _UNFINISHED_KEY = re.compile(r"\x1b(?:\[[0-?]{0,20}|O)?\Z")
 class LineEditor:
     """It has the terminal's own keys: Backspace, Ctrl+W, Ctrl+U and Ctrl+D. Ctrl+C and Ctrl+Z stay signals."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_first_key: Callable[[], None] = lambda: None) -> None:
+        self._on_first_key = on_first_key  # Of each line.
         self.echoes = True
         self.newline_was_pasted = False  # The last one.
         self._line = self._unfinished_key = ""
@@ -71,7 +72,7 @@ class LineEditor:
         """The lines that these keys finish. None if they end the input."""
         keys = self._unfinished_key + self._decoder.decode(data)
         self._unfinished_key = found[0] if (found := _UNFINISHED_KEY.search(keys)) else ""
-        finished, echo, has_ended = [], [], False
+        finished, echo, has_ended, was_empty = [], [], False, not self._line
         for key in _KEY.findall(keys.removesuffix(self._unfinished_key)):
             if key in (PASTE_START, PASTE_END):
                 self._in_paste = key == PASTE_START
@@ -87,6 +88,8 @@ class LineEditor:
                 echo.append(self._erase(key))
         if self.echoes:
             print("".join(echo), end="", flush=True)
+        if was_empty and self._line:
+            self._on_first_key()
         return None if has_ended and not finished else "".join(finished).encode()
 
     def _erase(self, key: str) -> str:

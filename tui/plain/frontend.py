@@ -79,7 +79,7 @@ class Plain(Console):
         self._runtime.announcer.subscribe(self._announce)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         if self._interactive and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
-            self.line_editor = LineEditor()
+            self.line_editor = LineEditor(lambda: self._chat.read_ahead())
             asyncio.get_running_loop().add_signal_handler(signal.SIGCONT, self.line_editor.resume)
         self.write("Sluice. Type a message, or /help. Ctrl+C interrupts and Ctrl+D quits.")
         self.switch(self._chat)

@@ -6,7 +6,7 @@ The tasks and checks are model-written and held out from tuning: use them to mea
 import shlex
 
 CATALOGS = ()
-CROPS = (
+CROPS = (  # noqa: SIM905
     "beans beetroot broccoli cabbage carrots celery chard chives courgettes cucumbers fennel garlic kale leeks "
     "lettuce onions parsnips peas peppers potatoes pumpkins radishes rhubarb spinach sweetcorn tomatoes turnips"
 ).split()

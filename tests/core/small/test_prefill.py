@@ -1,10 +1,12 @@
 import asyncio
+import time
 
 import pytest
 
 from sluice.core.engine.runtime import Runtime
 from support.mcp import connect, many, tool
 from support.server import Say
+from support.terminal import Terminal
 from support.user import until
 
 
@@ -28,6 +30,14 @@ async def test_the_draft_is_read_ahead_just_as_it_will_be_sent(small, server, pa
         await user.say(text)
         ahead, real = server.requests
         assert (ahead["max_tokens"], prompt(ahead)) == (1, prompt(real))
+
+
+async def test_the_plain_frontend_reads_ahead_from_the_first_key(small, server):
+    await small()
+    with Terminal("--plain") as terminal:
+        terminal.expect("Type a message")
+        await until(lambda: server.requests or terminal.type("\x15") or time.sleep(0.1) or terminal.type("h"))
+    assert server.requests[0]["max_tokens"] == 1
 
 
 async def test_it_gives_way_to_the_message(small, server):
