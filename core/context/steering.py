@@ -221,10 +221,16 @@ class Steering:
         spec = _held_to(EDIT, path=paths)
         if self._intent.drops_line and 0 < len(whole := self._whole_lines()) <= MAX_CHOICES:
             return _held_to(spec, old=whole, new=[""])
+        if not self._intent.removes:
+            spec = _with_arguments(spec, {"new": _NOT_EMPTY})
         if not self._intent.adds:  # An empty `old` appends.
             spec = _with_arguments(spec, {"old": _NOT_EMPTY})
         if not self._results or not (last := self._results[-1]).is_error or last.tool != EDIT.name:
             return spec
+        if self._intent.adds and self._last_old() in self._intent.request:
+            return _held_to(
+                spec, old=[""]
+            )  # It has looked for what it is to add. Any line that it chose would be lost.
         lines = [line.text for line in self._lines_seen() if line.path == last.subject]
         holding = [line for line in lines if self._last_old() in line] or lines
         return _held_to(spec, old=[*holding, *[""] * self._intent.adds]) if 0 < len(holding) <= MAX_CHOICES else spec

@@ -66,6 +66,7 @@ _MOVED = re.compile(
 _DROPPED_LINE = re.compile(
     r"\b(?:remove|delete|drop) (?:the|that) (?:(?!from|in|on|of|at)\S+ ){0,3}(?:line|statement)\b(?! break| number)"
 )
+_REMOVING = re.compile(r"\b(?:remov|delet|drop|strip|uncomment|disabl|mov|nothing|empty|rid\b)")
 _VALUE = re.compile(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
 _WHERE = re.compile(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
 _RUNNING = re.compile(r"\b(?:when (?:you run|it is run|run)|output of)\b")
@@ -84,6 +85,7 @@ class Intent(NamedTuple):
     creates: bool = False  # It orders a new file.
     changes: bool = False  # It orders a change to what is there.
     adds: bool = False  # That change is an addition.
+    removes: bool = False  # It may be met by taking text out.
     drops_line: bool = False  # It takes a line out.
     values: tuple[str, ...] = ()  # The numbers that it sets things to.
     moves: bool = False  # It moves, copies or deletes a whole file.
@@ -184,6 +186,7 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         creates=creates,
         changes=changes,
         adds=changes and adds,
+        removes=changes and bool(_REMOVING.search(lower)),
         drops_line=changes and not adds and bool(_DROPPED_LINE.search(lower)),
         values=tuple(_VALUE.findall(text)) if changes else (),
         moves=changes and any(_file_named(name, files) for name in moved),

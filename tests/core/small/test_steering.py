@@ -152,6 +152,21 @@ async def test_a_loosely_quoted_edit_does_not_join_lines(user, server, workspace
     assert (workspace / "app.ini").read_text() == "retries = 3\ntimeout = 20\n"
 
 
+@pytest.mark.parametrize(
+    ("message", "may"), [("Set retries to 3 in app.ini", False), ("Drop retries in app.ini", True)]
+)
+async def test_text_may_be_replaced_by_nothing_only_if_a_removal_is_asked_for(user, server, message, may):
+    server.script(written("read_file", path="app.ini"))
+    await user.say(message)
+    assert ("minLength" not in allowed(server.requests[1])["edit_file"]["new"]) == may
+
+
+async def test_an_addition_that_misses_is_appended(user, server):
+    server.script(written("read_file", path="app.ini"), written("edit_file", path="app.ini", old="x=1", new="x=1\n"))
+    await user.say("Add x=1 to app.ini")
+    assert allowed(server.requests[2])["edit_file"]["old"] == {"enum": [""]}
+
+
 async def test_a_line_is_taken_out_whole(user, server):
     server.script(written("read_file", path="app.ini"))
     await user.say("Remove the timeout line from app.ini")
