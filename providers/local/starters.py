@@ -73,6 +73,7 @@ STARTERS = (
         needs=6 * GB,
         sampling={"temperature": 0.6, "top_p": 0.95},
         merit="trained for tools",
+        solved=(28, 32),
     ),
     Starter(
         "qwen3-1.7b",
@@ -91,6 +92,7 @@ STARTERS = (
         needs=0,
         sampling={"temperature": 0},
         merit="the smallest, trained for tools",
+        solved=(24, 32),
     ),
     Starter(
         "smollm2-360m",
