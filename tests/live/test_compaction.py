@@ -13,7 +13,7 @@ ANIMALS = "heron", "otter", "beaver", "trout", "newt", "vole", "swan"
 
 
 async def test_a_conversation_passes_through_compaction_and_keeps_the_cache(llama, workspace, home):
-    llama(window=2048, size="135m", args=("--predict", "96"))
+    llama(window=2048, size="135m", max_output=96)
     async with Runtime(workspace, home) as runtime:
         user = ScriptedUser(chat := runtime.new())
         since_compaction = 0

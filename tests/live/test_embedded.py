@@ -41,7 +41,7 @@ def test_from_an_empty_home_to_a_real_answer(home, monkeypatch):
     for _ in range(2):
         done = subprocess.run(setup, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-    assert not done.stderr  # The second time, there was nothing to do.
+    assert done.stderr == "smollm2-360m: for simple chat only; not measured.\n"  # Nothing was left to do.
     assert sum(path.stat().st_size for path in home.cache.glob("embedded/[md]*/**/*")) < 500e6
 
     with Terminal("--plain") as first:

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.live
 
 
 async def test_llama_server_reuses_its_cache_for_a_fork(llama, workspace, home):
-    llama(8192, args=("--n-predict", "16"))
+    llama(8192, max_output=16)
     (home.config / "agents").mkdir()
     (home.config / "agents/fork.toml").write_text("max_iterations = 1")
     async with Runtime(workspace, home) as runtime:

@@ -11,7 +11,6 @@ from support.terminal import sluice
 from support.user import ScriptedUser, entries, until
 
 pytestmark = pytest.mark.live
-SHORT = ("-n", 48)  # A model this small may never stop by itself.
 
 
 def show_how(chat, *paths):
@@ -26,7 +25,7 @@ def show_how(chat, *paths):
 
 
 async def test_a_reply_streams_within_the_loaded_window(llama, workspace, home):
-    llama(4096, tools=False, args=SHORT)
+    llama(4096, tools=False, max_output=48)
     async with Runtime(workspace, home) as runtime:
         chat, events = runtime.new(), []
         chat.subscribe(events.append)
@@ -41,7 +40,9 @@ async def test_a_reply_streams_within_the_loaded_window(llama, workspace, home):
 
 
 async def test_a_tool_call_waits_at_the_gate_and_runs_once_allowed(llama, workspace, home):
-    llama(8192, args=SHORT)
+    llama(8192, max_output=48)
+    with home.settings_file.open("a") as settings:  # The model is to write the call itself, without being led.
+        settings.write('profile = "full"')
     (workspace / "notes.txt").write_text("The password is swordfish.\n")
     async with Runtime(workspace, home) as runtime:
         chat = runtime.new()
@@ -77,7 +78,7 @@ def test_router_mode(llama):
         models = map(json.loads, sluice("models", "list", "llamacpp", "--json").stdout.splitlines())
         return {model["model"].removeprefix("llamacpp/"): model["loaded"] for model in models}
 
-    llama(4096, router=True, tools=False, args=SHORT)
+    llama(4096, router=True, tools=False, max_output=48)
     assert loaded() == {"smollm2-135m": False, "smollm2-360m": False}
     assert "4,096 tokens" in sluice("models", "load", "llamacpp/smollm2-135m").stdout
     assert loaded() == {"smollm2-135m": True, "smollm2-360m": False}

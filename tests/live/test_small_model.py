@@ -15,7 +15,7 @@ REQUEST = "In app.ini, change retries from 2 to 5."
 
 
 async def test_it_reads_ahead_and_then_makes_a_real_edit(llama, workspace, home):
-    llama(window=8192, size=GRANITE, args=("--predict", "128"))
+    llama(window=8192, size=GRANITE, max_output=128)
     (settings := workspace / "app.ini").write_text("[network]\nretries = 2\ntimeout = 30\n")
     async with Runtime(workspace, home) as runtime:
         await runtime.warm_up()
