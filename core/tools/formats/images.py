@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+import zlib
 
 from PIL import ExifTags, ImageOps
 from PIL import Image as Pillow
@@ -12,14 +13,17 @@ from sluice.providers.messages import Image
 MAX_EDGE = 2000  # Pixels. Anthropic takes no more once a request has over 20 images.
 IMAGE_BYTES = 2**20  # Anthropic takes 32 MB in a request, and each request repeats the images before it.
 MAX_PIXELS = 120_000_000
+MAX_EXTRAS = 1000  # Chunks of a PNG that are checked before its pixels.
 _SENT_AS_THEY_ARE = "PNG", "JPEG", "GIF", "WEBP"
 _FORMATS = *_SENT_AS_THEY_ARE, "BMP", "TIFF", "AVIF"
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 warnings.filterwarnings("ignore", module="PIL")  # They would be written over the screen.
 
 
 def fitted(data: bytes) -> tuple[str, Image]:
     """A description, and the image. Raises `ValueError` with the reason."""
+    data = _without_damaged_extras(data) if data.startswith(_PNG) else data
     try:
         with Pillow.open(io.BytesIO(data), formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
@@ -29,6 +33,17 @@ def fitted(data: bytes) -> tuple[str, Image]:
         raise ValueError(f"it has more than {MAX_PIXELS:,} pixels") from error
     except Exception as error:  # Pillow's decoders raise errors of many types.
         raise ValueError("it is damaged or incomplete") from error
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Viewers pass over an optional chunk with a wrong checksum, such as a colour profile. Pillow refuses the file."""
+    kept, start = [_PNG], len(_PNG)
+    while png[start + 4 : start + 8] not in (b"", b"IDAT") and len(kept) < MAX_EXTRAS:
+        chunk = png[start : start + 12 + int.from_bytes(png[start : start + 4])]
+        is_damaged = chunk[4:5].islower() and zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
+        kept.append(b"" if is_damaged else chunk)
+        start += len(chunk)
+    return b"".join([*kept, png[start:]])
 
 
 def _fitted(picture: Pillow.Image, data: bytes) -> tuple[str, Image]:

@@ -1,7 +1,10 @@
+import base64
 import os
 import re
 
 import pytest
+
+from support.formats import picture
 
 
 async def read_all(run, path):
@@ -77,3 +80,9 @@ async def test_list_dir_marks_folders(run, workspace):
     (workspace / ".hidden").touch()
     assert (await run("list_dir")).text == ".hidden\nREADME\nsrc/"
     assert "read_file" in (await run("list_dir", path="README")).text
+
+
+async def test_a_damaged_optional_chunk_does_not_cost_the_image(run, workspace):
+    whole = picture()
+    (workspace / "a.png").write_bytes(whole[:33] + b"\0\0\0\3tEXta\0bBAD!" + whole[33:])
+    assert base64.b64decode((await run("read_file", path="a.png")).images[0].base64) == whole
