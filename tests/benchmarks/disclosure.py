@@ -84,12 +84,15 @@ async def reach(catalogs, window):
             user, name, schema = ScriptedUser(runtime.new()), tool.spec.name, tool.spec.schema
             approve_everything(user)
             run = caller(user, server)
-            first = (await run("tool_search", query=name)).text.split("\n\n", 1)[1]
+            first = (await run("tool_search", query=name)).text.split("\n")[1]
             await run("tool_call", name=name, arguments=example(schema, schema))
-            shown = first.startswith(f"{name}:") and all(f'"{key}"' in first for key in schema["properties"])
+            shown = first.startswith(f"{name}(") and all(key in first for key in schema.get("required", ()))
             if not (shown and [each["name"] for each in received(tool.connection)[-1:]] == [tool.action]):
                 missed.append(name)
-    print(f"window {window:,}: {len(tools) - len(missed)} of {len(tools)} first with a schema, then run", *missed)
+    print(
+        f"window {window:,}: {len(tools) - len(missed)} of {len(tools)} first with their required arguments, then run",
+        *missed,
+    )
 
 
 def plain_search(catalogs):

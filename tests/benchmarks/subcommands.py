@@ -60,7 +60,9 @@ def main(server, home):
     command("policy check, one command", "policy", "check", stdin='{"tool":"shell","arguments":{"command":"ls"}}')
     command("--plain, one turn", "--plain", stdin="hi\n")
     command("run, 4 MB piped in", "run", stdin=words(600_000), runs=3)
-    server.script(*[call("list_dir", path=".")] * 200)
+    server.script(
+        *(call("list_dir", path="./" * length) for length in range(1, 201))
+    )  # The same call would be stopped.
     command("run, 200 tool calls", "run", "--auto-accept", "go", runs=1)
     long_reply = Say(words(60_000), piece=4)
     server.respond = lambda request: long_reply
