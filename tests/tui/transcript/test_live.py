@@ -36,8 +36,8 @@ async def test_a_turn_looks_the_same_live_and_read_back(chat, user, server, work
         assert not live.text.strip()
         chat.send(User("How long is it?"))
         await chat.wait()
-        await live.shows("It has two lines.")
-        await live.shows("Reasoning · 2 words")
+        await live.shows("No files changed")  # The last row of the turn.
+        assert "It has two lines." in live.text and "Reasoning · 2 words" in live.text
         assert "✓ read_file a.txt" in live.text and "Count" not in live.text
         assert not live.transcript._follower.timing
         seen = live.text
