@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import AsyncGenerator, Iterable
 
-import httpx
-
 from sluice.providers import prices
 from sluice.providers.addresses import is_loopback
 from sluice.providers.dialect import Api, Dialect
 from sluice.providers.errors import ContextOverflow, ProviderError, Transient
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_page, with_words
+from sluice.providers.http import HTTPError
 from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage
 from sluice.providers.options import merged
 from sluice.providers.outgoing import fit_request
@@ -74,7 +73,8 @@ class Attempt:
         now = asyncio.get_running_loop().time
         deadline = now() + seconds
         opened = transport.open(self.service, self._url, self.body, idle_timeout=seconds)
-        async with opened as exchange, PacedReader(exchange.response) as reads:
+        async with opened as exchange:
+            reads = PacedReader(exchange.response)
             rate = exchange.response.headers.get("x-ratelimit-limit-tokens", "")
             self.tokens_per_minute = int(rate) if re.fullmatch(r"[1-9]\d{3,11}", rate) else None
             while not wire.closed:
@@ -104,7 +104,7 @@ class Attempt:
         try:
             async with asyncio.timeout_at(deadline):
                 return await reads.next()
-        except (TimeoutError, httpx.HTTPError) as error:
+        except (TimeoutError, HTTPError) as error:
             if self.wire.stop:  # Only the counts are missing.
                 return b""
             if isinstance(error, TimeoutError):

@@ -1,11 +1,10 @@
 """Which proxy a request takes.
 
-httpx can read the variables itself, but fails on any that it cannot parse, even one that is not for this request.
+The HTTP libraries can read the variables themselves, but each in its own way.
 """
 
 import contextlib
 import ipaddress
-import urllib.request
 from urllib.parse import urlsplit
 
 from sluice.providers.addresses import host_of, is_loopback
@@ -21,6 +20,8 @@ def proxy_for(url: str) -> str | None:
     """From HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY, or macOS's settings. Loopback never takes one."""
     if is_loopback(url):
         return None
+    import urllib.request
+
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     if not (proxy := (proxies.get(parts.scheme) or proxies.get("all") or "").strip()):
         return None

@@ -4,21 +4,19 @@ import asyncio
 import contextlib
 import json
 import re
-import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
-import httpx
 import msgspec
 
 from sluice.providers.addresses import host_of, is_loopback
 from sluice.providers.credentials import Credentials, Key, key_advice
 from sluice.providers.errors import ProviderError, Rejected, Transient, Unauthorized, Unreachable
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, failure, is_web_page, web_page
+from sluice.providers.http import Client, ConnectError, HTTPError, InvalidURL, Response
 from sluice.providers.proxies import proxy_for
 from sluice.providers.services import Service
-from sluice.providers.tls import ssl_context
 
 LOCAL_CONNECT_TIMEOUT = 3.0
 REMOTE_CONNECT_TIMEOUT = 10.0
@@ -26,7 +24,7 @@ ERROR_BODY_TIMEOUT = 3.0
 MAX_JSON_BYTES = 32 * 1024 * 1024
 ANTHROPIC_VERSION = "2023-06-01"  # The one that compatible servers speak too.
 
-_NOT_TLS = re.compile("WRONG_VERSION_NUMBER|record layer failure")
+_NOT_TLS = re.compile("wrong version number|record layer failure")
 _LASTING = re.compile(rf"certificate|\b40[37]\b|{_NOT_TLS.pattern}", re.IGNORECASE)  # Why a connection will fail again.
 
 
@@ -36,20 +34,11 @@ class Exchange(NamedTuple):
     service: Service
     url: str
     key: Key | None
-    response: httpx.Response
+    response: Response
 
     def failure(self, body: str) -> ProviderError:
         """For an error inside a reply that had begun well."""
         return failure(self.service, self.url, self.key, body)
-
-
-def _new_client(loopback: bool, tls: bool, proxy: str | None) -> httpx.AsyncClient:
-    # Loading certificates takes long, so plain HTTP gets a context that trusts nobody.
-    verify = ssl_context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Local servers close idle connections without notice, and a new one costs nothing there.
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0 if loopback else 8)
-    headers = {"user-agent": "sluice", "accept-encoding": "identity"}
-    return httpx.AsyncClient(verify=verify, proxy=proxy, trust_env=False, limits=limits, headers=headers)
 
 
 def _headers(service: Service, key: Key | None, own: Mapping[str, str]) -> dict[str, str]:
@@ -72,16 +61,6 @@ def _encoded(body: object) -> bytes:
 
 def _is_own(service: Service, url: str) -> bool:
     return any(urlsplit(url)[:2] == urlsplit(own)[:2] for own in (service.base_url, *service.other_urls))
-
-
-def _cause(error: BaseException, key: Key | None) -> str:
-    while deeper := error.__cause__ or error.__context__:
-        error = deeper.exceptions[0] if isinstance(deeper, BaseExceptionGroup) else deeper
-    if isinstance(error, ConnectionRefusedError):
-        return "connection refused"
-    if isinstance(error, asyncio.CancelledError | TimeoutError):
-        return "timed out"
-    return excerpt(getattr(error, "strerror", None) or str(error) or type(error).__name__, key)
 
 
 def timeout_advice(service: Service) -> str:
@@ -108,63 +87,44 @@ def _remedy(service: Service, url: str, cause: str) -> str:
 def _explained(service: Service, url: str, key: Key | None, idle_timeout: float) -> Iterator[None]:
     try:
         yield
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        cause = _cause(error, key)
+    except ConnectError as error:
+        cause = excerpt(str(error), key)
         fix = f"{_remedy(service, url, cause)}, or correct {service.address_setting}."
         unreachable = Unreachable(f"Cannot connect to {service.label} at {url} ({cause}). {fix}")
         # A network may come back, but a local server that is down has to be started.
         unreachable.transient = not (service.local or _LASTING.search(cause))
         raise unreachable from None
-    except httpx.TimeoutException:
+    except TimeoutError:
         raise timeout_error(service, url, idle_timeout) from None
-    except httpx.HTTPError as error:
-        raise Transient(f"The connection to {service.label} at {url} was lost ({_cause(error, key)}).") from None
-    except (httpx.InvalidURL, UnicodeError):
+    except InvalidURL:
         raise ProviderError(f"{url} is not a valid address. Correct {service.address_setting}.") from None
+    except HTTPError as error:
+        cause = excerpt(str(error), key)
+        raise Transient(f"The connection to {service.label} at {url} was lost ({cause}).") from None
 
 
-def _unusable(error: Exception) -> ProviderError:
-    if isinstance(error, OSError):
-        return ProviderError(f"The certificates in SSL_CERT_FILE cannot be read ({_cause(error, None)}).")
-    # The error itself may quote the proxy's password.
-    return ProviderError(
-        "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. Give it as http://HOST:PORT."
-    )
-
-
-async def _start_of(response: httpx.Response, limit: int) -> bytes:
+async def _start_of(response: Response, limit: int) -> bytes:
     body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limit:
-            break
+    while len(body) <= limit and (data := await response.read()):
+        body += data
     return bytes(body)
 
 
-async def _error_text(response: httpx.Response) -> str:
+async def _error_text(response: Response) -> str:
     try:
         async with asyncio.timeout(ERROR_BODY_TIMEOUT):
             return (await _start_of(response, MAX_BODY_BYTES)).decode(errors="replace")
-    except (httpx.HTTPError, TimeoutError):  # The status says enough.
+    except (HTTPError, TimeoutError):  # The status says enough.
         return ""
 
 
 class Transport:
-    """Sends requests, over clients that it keeps for reuse."""
+    """Sends requests to services."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._clients: dict[tuple[bool, bool, str | None], httpx.AsyncClient] = {}
+        self._client = Client()
         self._warned: set[str] = set()
-
-    async def _client(self, url: str) -> httpx.AsyncClient:
-        kind = is_loopback(url), url.startswith("https:"), proxy_for(url)
-        if kind not in self._clients:
-            try:
-                self._clients.setdefault(kind, await asyncio.to_thread(_new_client, *kind))
-            except (ValueError, ImportError, OSError, httpx.InvalidURL) as error:
-                raise _unusable(error) from None
-        return self._clients[kind]
 
     async def warning(self, service: Service) -> str:
         """Once for each address: that its key is about to cross the network unencrypted."""
@@ -180,7 +140,7 @@ class Transport:
     async def open(
         self, service: Service, url: str, body: object = None, *, idle_timeout: float, keyed: bool = True
     ) -> AsyncIterator[Exchange]:
-        """A POST of `body`, or a GET without one, that succeeded. `idle_timeout` is the longest silence, in seconds."""
+        """A POST of `body`, or a GET without one, that succeeded. `idle_timeout` is the longest wait for that."""
         if service.problem:
             raise ProviderError(service.problem)
         is_own = _is_own(service, url)
@@ -190,24 +150,20 @@ class Transport:
         key = await self.credentials.key(service) if keyed else None
         if keyed and service.needs_key and not key:
             raise Unauthorized(f"There is no key for {service.label}. {key_advice(service)}")
-        client = await self._client(url)
-        method, content = ("GET", None) if body is None else ("POST", _encoded(body))
-        connect = LOCAL_CONNECT_TIMEOUT if service.local else REMOTE_CONNECT_TIMEOUT
-        timeout = httpx.Timeout(idle_timeout, connect=min(idle_timeout, connect))
+        content = None if body is None else _encoded(body)
+        target = f"{url}{'&' if '?' in url else '?'}{urlencode(query, errors='replace')}" if query else url
+        connect = min(idle_timeout, LOCAL_CONNECT_TIMEOUT if service.local else REMOTE_CONNECT_TIMEOUT)
         may_refresh = keyed
         while True:
             with _explained(service, url, key, idle_timeout):
                 headers = _headers(service, key, own_headers)
-                target = httpx.URL(url).copy_merge_params(query) if query else url
-                async with (
-                    _sending(content, headers) as sent,
-                    client.stream(method, target, content=sent, headers=headers, timeout=timeout) as response,
-                ):
-                    if response.is_success:
+                sent = self._client.open(target, headers, content, connect_timeout=connect, timeout=idle_timeout)
+                async with sent as response:
+                    if response.status < 300:
                         yield Exchange(service, url, key, response)
                         return
                     words = await _error_text(response)
-            error = failure(service, url, key, words, response.status_code, response.headers)
+            error = failure(service, url, key, words, response.status, response.headers)
             if not (may_refresh and isinstance(error, Unauthorized)):
                 raise error
             # The keyring may have a key that was not tried, and a command's may have expired.
@@ -241,27 +197,4 @@ class Transport:
         return answer
 
     async def close(self) -> None:
-        while self._clients:
-            await self._clients.popitem()[1].aclose()
-
-
-class _Body:
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield self.data
-
-
-@contextlib.asynccontextmanager
-async def _sending(content: bytes | None, headers: dict[str, str]) -> AsyncIterator[_Body | None]:
-    """The body is emptied afterwards: httpx leaves each request in reference cycles, which are seldom collected."""
-    if content is None:
-        yield None
-        return
-    headers["Content-Length"] = str(len(content))
-    body = _Body(content)
-    try:
-        yield body
-    finally:
-        body.data = b""
+        await self._client.close()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-SLOW = {"httpx", "pydantic", "mcp", "keyring", "jsonschema", "tree_sitter", "yaml", "tomlkit", "genai_prices"}
+SLOW = {"httpx2", "pydantic", "mcp", "keyring", "jsonschema", "tree_sitter", "yaml", "tomlkit", "genai_prices"}
 
 
 @pytest.mark.parametrize(("module", "unwanted"), [("app", SLOW), ("plain.frontend", SLOW | {"textual", "rich"})])

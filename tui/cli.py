@@ -187,7 +187,6 @@ def _complain(text: str) -> None:
 
 def main() -> int:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # Its optional command would import Rich and Click.
     streams, home = Streams(), Home.find()
     try:
         status = asyncio.run(_main(sys.argv[1:], home, streams))

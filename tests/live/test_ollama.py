@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 
 from sluice.core.engine.runtime import Runtime
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.live
 
 
 def running(url):
-    return [model["context_length"] for model in httpx.get(f"{url}/api/ps", trust_env=False).json()["models"]]
+    return [model["context_length"] for model in httpx2.get(f"{url}/api/ps", trust_env=False).json()["models"]]
 
 
 def test_a_chat_keeps_the_window_that_was_loaded(ollama):

@@ -5,7 +5,6 @@ import itertools
 import json
 import re
 
-import httpx
 import msgspec
 import pytest
 from hypothesis import given
@@ -58,23 +57,18 @@ def test_a_stream_may_be_split_anywhere(wire, tmp_path, monkeypatch, cuts, newli
     data = encoded(wire, FULL).replace(b"\n", newline)
     edges = sorted({0, len(data), *(int(cut * len(data)) for cut in cuts)})
 
-    async def reads():  # A socket would join some of them again.
-        for start, end in itertools.pairwise(edges):
-            await asyncio.sleep(0)
-            yield data[start:end]
+    pieces = (data[start:end] for start, end in itertools.pairwise(edges))
 
-    def respond(request):
-        return httpx.Response(200, content=reads()) if b'"stream"' in request.content else httpx.Response(404)
+    async def read(_):  # A socket would join some of them again.
+        return next(pieces, b"")
 
     async def run():
         async with RawServer() as server:
             rig = Rig(server, tmp_path)
             rig.use(wire)
-            assert_full(rig, await rig.ask())
+            assert_full(rig, await rig.ask(data))
 
-    client = httpx.AsyncClient(transport=httpx.MockTransport(respond))
-    monkeypatch.setattr("sluice.providers.transport._new_client", lambda *_: client)
-    monkeypatch.setattr("sluice.providers.wire.reads.FRAME_SECONDS", 0)
+    monkeypatch.setattr("sluice.providers.wire.reads.PacedReader.next", read)
     asyncio.run(run())
 
 

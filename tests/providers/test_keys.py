@@ -31,7 +31,7 @@ async def test_a_key_is_sent_only_if_there_is_one(rig, api, monkeypatch):
 
 
 async def test_a_hosted_service_is_not_contacted_without_a_key(rig, monkeypatch):
-    monkeypatch.setattr("sluice.providers.transport._new_client", None)
+    monkeypatch.setattr("sluice.providers.http.Client.open", None)
     rig.use(name="deepseek", base_url="")
     with pytest.raises(ProviderError, match="sluice auth set deepseek` or set DEEPSEEK_API_KEY"):
         await rig.ask()

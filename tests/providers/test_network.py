@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import gzip
 import os
+import shutil
 import ssl
 import subprocess
 import sys
@@ -10,10 +12,14 @@ import sys
 import pytest
 
 from sluice.providers.errors import ProviderError
+from sluice.providers.http import Client
+from sluice.providers.messages import Request, UserMessage
 from sluice.providers.proxies import proxy_for
-from support.wires import RawServer, encoded
+from support.sandbox import needs_sandbox
+from support.wires import Raw, RawServer, encoded
 
 OK = encoded("openai-chat", "ok")
+STORE = "/etc/ssl/certs/ca-certificates.crt"
 KEY = "sk-0123456789abcdefghij"
 
 
@@ -38,21 +44,25 @@ async def secure(tmp_path, monkeypatch):
         yield server
 
 
-@contextlib.asynccontextmanager
-async def tunnel(port):
-    """A proxy that joins every CONNECT to this port. Yields its address, and what it was asked."""
-    asked = []
-
+async def join(reader, writer, port):
     async def copy(reader, writer):
         with contextlib.closing(writer), contextlib.suppress(OSError):
             while data := await reader.read(65536):
                 writer.write(data)
 
+    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+
+@contextlib.asynccontextmanager
+async def tunnel(port):
+    """A proxy that joins every CONNECT to this port. Yields its address, and what it was asked."""
+    asked = []
+
     async def serve(reader, writer):
         asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+        await join(reader, writer, port)
 
     with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as proxy:
         yield f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}", asked
@@ -67,17 +77,82 @@ async def test_https_goes_through_the_proxy_which_never_sees_the_key(rig, secure
         rig.use(base_url="https://office.invalid", api_key_env="OFFICE_KEY")
         assert (await rig.ask()).message.text == "ok"
     assert asked and all(head.startswith("CONNECT office.invalid:443") and KEY not in head for head in asked)
+    assert "Basic bWU6c2VjcmV0" in asked[0] and "proxy-authorization" not in secure.headers[0]
     assert secure.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the store is not a file")
-async def test_an_authority_in_the_systems_store_is_trusted(rig, secure, monkeypatch):
-    paths = ssl.get_default_verify_paths()._replace(openssl_cafile=os.environ["SSL_CERT_FILE"])
-    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+ASK = """
+import asyncio, sys
+from sluice.providers.http import Client
+async def ask():
+    async with Client().open(sys.argv[1], {}, None, connect_timeout=60, timeout=60) as response:
+        print(response.status)
+asyncio.run(ask())
+"""
+
+
+@needs_sandbox
+@pytest.mark.skipif(not os.path.exists(STORE), reason="The system's store is elsewhere")
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_the_systems_store_is_trusted_unless_it_is_replaced(secure, monkeypatch, is_replaced):
+    ours = os.environ["SSL_CERT_FILE"]
     monkeypatch.delenv("SSL_CERT_FILE")
     monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    if is_replaced:
+        monkeypatch.setenv("SSL_CERT_FILE", shutil.copy(STORE, f"{ours}.others"))
+    command = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", ours, STORE, sys.executable, "-c", ASK, secure.url]
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    assert (done.stdout, "certificate" in done.stderr) == (("", True) if is_replaced else ("404\n", False))
+
+
+async def test_certificates_that_cannot_be_read_are_named(rig, secure, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     rig.use(base_url=secure.url)
-    assert (await rig.ask(OK)).message.text == "ok"
+    with pytest.raises(ProviderError, match="SSL_CERT_FILE cannot be read"):
+        await rig.ask()
+
+
+async def test_https_to_a_server_without_it_says_to_use_http(rig):
+    async def refuse(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            await reader.read(1)
+            writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            await reader.read()
+
+    with contextlib.closing(await asyncio.start_server(refuse, "127.0.0.1", 0)) as server:
+        rig.use(base_url=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        with pytest.raises(ProviderError, match="use http://"):
+            await rig.ask()
+
+
+async def test_a_socks_proxy_looks_up_the_name_itself(rig, monkeypatch):
+    names = set()
+
+    async def socks(reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        names.add((await reader.readexactly((await reader.readexactly(5))[4] + 2))[:-2])
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await join(reader, writer, rig.server.port)
+
+    with contextlib.closing(await asyncio.start_server(socks, "127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        rig.use(base_url="http://büro.invalid")
+        assert (await rig.ask(OK)).message.text == "ok"
+    assert names == {b"xn--bro-hoa.invalid"}
+
+
+async def test_a_compressed_reply_to_a_large_request_is_read(rig):
+    request = Request("", (UserMessage("word " * 300_000),))
+    finished = await rig.ask(Raw(gzip.compress(OK), headers={"content-encoding": "gzip"}), request=request)
+    assert finished.message.text == "ok" and "expect" not in rig.server.headers[0]
+
+
+async def test_a_header_cannot_bring_another(rig):
+    with pytest.raises(ProviderError, match="does not allow"):
+        async with Client().open(rig.server.url, {"a": "1\r\nb: 2"}, None, connect_timeout=60, timeout=60):
+            pass
+    assert not rig.server.paths
 
 
 async def test_an_untrusted_certificate_stops_the_request(rig, secure, monkeypatch):

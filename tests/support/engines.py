@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from sluice.providers.supervisor import supervise
 
@@ -100,8 +100,8 @@ def _serving(command, ready_url, env=()):
 
 
 def _answers(url):
-    with contextlib.suppress(httpx.HTTPError):
-        return httpx.get(url, trust_env=False).is_success
+    with contextlib.suppress(httpx2.HTTPError):
+        return httpx2.get(url, trust_env=False).is_success
 
 
 @contextlib.contextmanager

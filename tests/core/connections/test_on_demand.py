@@ -125,7 +125,7 @@ def test_run_loads_neither_the_server_nor_the_sdk_unless_it_calls_and_list_alway
         assert starts("wiki") == number
     done = sluice("run", "hi", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "httpx" in imported, "mcp" in imported, starts("wiki")) == (0, True, False, 2)
+    assert (done.returncode, "pycurl" in imported, "mcp" in imported, starts("wiki")) == (0, True, False, 2)
     server.script(call("wiki__echo"), "Done.")
     assert sluice("run", "--allow", "wiki__echo", "go").returncode == 0
     assert len(received("wiki")) == 1

@@ -157,7 +157,7 @@ def test_a_wrong_key_binding_is_a_clear_error(configure):
 def test_nothing_heavy_is_imported_before_the_first_frame():
     code = "import sys, sluice.tui.cli, sluice.tui.app; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    heavy = "httpx pydantic mcp keyring jsonschema tree_sitter yaml markdown_it pygments.lexers"
+    heavy = "httpx2 pycurl pydantic mcp keyring jsonschema tree_sitter yaml markdown_it pygments.lexers"
     assert loaded & set(heavy.split()) == set()
 
 

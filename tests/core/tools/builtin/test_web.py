@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sluice.core.tools.builtin import web
+from sluice.core.tools.builtin import fetch as fetching
 from support.formats import opened, pdf, picture
 
 HTML = {"Content-Type": "text/html"}
@@ -43,7 +43,7 @@ async def test_html_becomes_markdown(run, site, monkeypatch, dead_url):
 
 async def test_a_body_is_what_its_bytes_say(run, site):
     site.pages = {
-        "/paper": (200, HTML, pdf("Findings").replace(b"\n", b"\n" + b" " * web.BODY_BYTES, 1)),
+        "/paper": (200, HTML, pdf("Findings").replace(b"\n", b"\n" + b" " * fetching.BODY_BYTES, 1)),
         "/shot": (200, {"Content-Type": "application/octet-stream"}, picture()),
         "/login": (200, {"Content-Type": "application/pdf"}, b"<!DOCTYPE html><h1>Sign in</h1>"),
         "/wide": (200, {"Content-Type": "text/csv; charset=utf-8"}, "a,é".encode("utf-16")),
@@ -68,7 +68,7 @@ async def test_a_redirect_to_another_host_or_port_is_not_followed(run, site, dea
 
 
 async def test_a_page_is_capped_after_it_is_unpacked(run, site, chat, monkeypatch):
-    monkeypatch.setattr(web, "BODY_BYTES", 1000)
+    monkeypatch.setattr(fetching, "BODY_BYTES", 1000)
     site.pages = {"/": (200, {"Content-Encoding": "gzip"}, gzip.compress(b"a" * 5_000_000))}
     assert (await run("web_fetch", url=site.url)).text.startswith("a" * 1000 + "\n[Only the first")
 
@@ -118,6 +118,6 @@ async def test_html_as_people_write_it(run, site, page, expected):
 
 
 async def test_a_page_that_is_cut_within_a_character_stays_readable(run, site, monkeypatch):
-    monkeypatch.setattr(web, "BODY_BYTES", 1000)
+    monkeypatch.setattr(fetching, "BODY_BYTES", 1000)
     site.pages = {"/": (200, HTML, ("語" * 400).encode())}
     assert (await run("web_fetch", url=site.url)).text.startswith("語" * 333)
