@@ -14,7 +14,7 @@ from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_
 from sluice.providers.http import HTTPError
 from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage
 from sluice.providers.options import merged
-from sluice.providers.outgoing import fit_request
+from sluice.providers.outgoing import Fitter
 from sluice.providers.reply import Reply
 from sluice.providers.services import Service
 from sluice.providers.transport import Exchange, Transport, timeout_error
@@ -52,14 +52,16 @@ def idle_timeout(service: Service) -> float:
 class Attempt:
     """One request to a service, and the reading of its reply."""
 
-    def __init__(self, service: Service, info: ModelInfo, dialect: Dialect, request: Request) -> None:
+    def __init__(
+        self, service: Service, info: ModelInfo, dialect: Dialect, request: Request, fitter: Fitter | None = None
+    ) -> None:
         self.service = service
         self.request = request
         self.tokens_per_minute: int | None = None  # The account's rate limit, if the response gave it.
         self._info = info
         self.wire = wire = (Generate if info.chat_template else WIRES[service.api])(info, dialect)
         self._url = service.base_url + wire.path
-        body = wire.body(fit_request(request, wire))
+        body = wire.body((fitter or Fitter()).fit(request, wire))
         kept = {field: value for field, value in body.items() if field not in dialect.without}
         self.body = merged(kept, request.extra_body)
         self.optional = [field for field in wire.optional if field in kept and field not in request.extra_body]

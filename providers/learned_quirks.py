@@ -100,13 +100,13 @@ class LearnedQuirks:
 
     def acceptable(self, message: Message, model: str) -> Message:
         """Without refused images, and signed reasoning that another model made or that this one no longer takes."""
-        if not isinstance(message, AssistantMessage):
+        if isinstance(message, AssistantMessage):
+            if message.replay and not self._takes(message.replay, model):
+                return replace(message, replay=None)
+        elif message.images:
             kept = tuple(image for image in message.images if hash(image) not in self.refused_images)
-            if len(kept) == len(message.images):
-                return message
-            return replace(message, text=f"{message.text}\n{REFUSED_IMAGE}".lstrip(), images=kept)
-        if message.replay and not self._takes(message.replay, model):
-            return replace(message, replay=None)
+            if len(kept) < len(message.images):
+                return replace(message, text=f"{message.text}\n{REFUSED_IMAGE}".lstrip(), images=kept)
         return message
 
     def _takes(self, replay: Replay, model: str) -> bool:

@@ -14,6 +14,7 @@ from sluice.providers.errors import ContextOverflow, Loading, NoEndpoint, NotLoa
 from sluice.providers.learned_quirks import LearnedQuirks
 from sluice.providers.messages import AssistantMessage, Delta, ModelInfo, Notice, Request, Retrying, Waiting
 from sluice.providers.options import ModelOptions, merged
+from sluice.providers.outgoing import Fitter
 from sluice.providers.presets import preset_at
 from sluice.providers.services import Service
 from sluice.providers.transport import Transport, timeout_advice
@@ -56,6 +57,7 @@ class Model:
         self._call_ids = call_ids
         self._can_restart = can_restart
         self._learned: dict[tuple[str, bool | None], LearnedQuirks] = {}
+        self._fitter = Fitter()
         self._said: set[str] = set()
         self._listed_name = name  # What `default` stood for when last asked.
         self._chat_only = False  # The gateway has no Responses endpoint.
@@ -185,7 +187,7 @@ class Model:
             messages=tuple(quirks.acceptable(message, author) for message in request.messages),
             max_tokens=min(limit, quirks.max_output or limit),
         )
-        return Attempt(service, info, quirks.dialect(service.dialect, info), request)
+        return Attempt(service, info, quirks.dialect(service.dialect, info), request, self._fitter)
 
     def _departures(self, attempt: Attempt, request: Request) -> Iterator[str]:
         """What the user should know of the ways in which the attempt differs from what was asked for."""

@@ -23,25 +23,38 @@ def tools_in_prompt(tools: Iterable[ToolSpec]) -> tuple[Message, ...]:
     return (UserMessage(listing), *examples) if listing else ()
 
 
-def fit_request(request: Request, wire: Wire) -> Request:
-    """The request as the wire is to encode it."""
-    dialect, system = wire.dialect, request.system
-    style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"
-    tools = _adapted(request.tools[: wire.max_tools], style)
-    repaired = history.repaired(request.messages, dialect)
-    messages: Iterable[Message] = repaired
-    if not dialect.tools:
-        system, messages = prompted.without_tools(system, repaired, tools)
-        tools = ()
-    elif not dialect.tool_history:
-        messages = map(prompted.in_text, messages)
-    if not wire.images_in_results:
-        messages = history.images_after_results(messages)
-    if not dialect.system_role:
-        system, messages = "", [UserMessage(system), *messages]
-    turns = tuple(history.alternating(messages, dialect))
-    can_enforce = not request.tools or (dialect.tools and dialect.tools_with_output_schema)
-    schema = request.output_schema if can_enforce else None
-    if request.call_schema and wire.info.can_be_forced:  # The call then comes as text, and is recovered from that.
-        schema = request.call_schema
-    return replace(request, system=system, messages=turns, tools=tools, output_schema=schema)
+class Fitter:
+    """For one model's requests. Most have the tools and the history of the one before, which are not fitted again."""
+
+    def __init__(self) -> None:
+        self._pairing = history.Pairing()
+        self._given: tuple[tuple[ToolSpec, ...], str] = (), ""
+        self._adapted: tuple[ToolSpec, ...] = ()
+
+    def _tools(self, tools: tuple[ToolSpec, ...], style: str) -> tuple[ToolSpec, ...]:
+        if (tools, style) != self._given:
+            self._given, self._adapted = (tools, style), _adapted(tools, style)
+        return self._adapted
+
+    def fit(self, request: Request, wire: Wire) -> Request:
+        """The request as the wire is to encode it."""
+        dialect, system = wire.dialect, request.system
+        style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"
+        tools = self._tools(request.tools[: wire.max_tools], style)
+        repaired = history.repaired(request.messages, dialect, self._pairing)
+        messages: Iterable[Message] = repaired
+        if not dialect.tools:
+            system, messages = prompted.without_tools(system, repaired, tools)
+            tools = ()
+        elif not dialect.tool_history:
+            messages = map(prompted.in_text, messages)
+        if not wire.images_in_results:
+            messages = history.images_after_results(messages)
+        if not dialect.system_role:
+            system, messages = "", [UserMessage(system), *messages]
+        turns = tuple(history.alternating(messages, dialect))
+        can_enforce = not request.tools or (dialect.tools and dialect.tools_with_output_schema)
+        schema = request.output_schema if can_enforce else None
+        if request.call_schema and wire.info.can_be_forced:  # The call then comes as text, and is recovered from that.
+            schema = request.call_schema
+        return replace(request, system=system, messages=turns, tools=tools, output_schema=schema)

@@ -11,7 +11,6 @@ from sluice.providers.messages import (
     ModelInfo,
     Request,
     ToolMessage,
-    UserMessage,
 )
 from sluice.providers.options import merged
 from sluice.providers.wire.base import (
@@ -124,16 +123,13 @@ class Chat(Wire):
         return fields
 
     def _message(self, message: Message) -> Json:
-        match message:
-            case ToolMessage():
-                return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-            case UserMessage(images=()):
-                return {"role": "user", "content": message.text}
-            case UserMessage():
-                text = [{"type": "text", "text": message.text}] if message.text else []
-                images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-                return {"role": "user", "content": [*text, *images]}
-        return self._assistant(message)
+        if isinstance(message, ToolMessage):
+            return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+        if isinstance(message, AssistantMessage):
+            return self._assistant(message)
+        text = [{"type": "text", "text": message.text}] if message.text else []
+        images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+        return {"role": "user", "content": [*text, *images] if images else message.text}
 
     def _assistant(self, message: AssistantMessage) -> Json:
         kept = message.replay.items[0] if message.replay else {}
@@ -152,15 +148,13 @@ class Chat(Wire):
 
     def _tool_calls(self, message: AssistantMessage, kept: Json) -> list[Json]:
         signatures = kept.get("extra_content") or ({"0": _UNSIGNED} if self.dialect.signs_calls else {})
-        return [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-                **non_empty(extra_content=signatures.get(str(number))),
-            }
-            for number, call in enumerate(message.calls)
-        ]
+        calls: list[Json] = []
+        for number, call in enumerate(message.calls):
+            called = {"name": call.name, "arguments": call.arguments}
+            calls.append({"id": call.id, "type": "function", "function": called})
+            if signatures and (signature := signatures.get(str(number))):
+                calls[-1]["extra_content"] = signature
+        return calls
 
     def replay(self) -> list[Json]:
         kept = self._kept | non_empty(reasoning_details=_whole_blocks(self._details))

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -42,34 +42,55 @@ def _valid(arguments: str) -> str:
         return "{}"
 
 
-def _paired(messages: Iterable[Message], call_ids: str) -> list[Message]:
-    """Each call is followed at once by exactly one result. A result that answers nothing is dropped."""
-    paired: list[Message] = []
-    waiting: dict[str, deque[tuple[int, str]]] = {}  # By the call's stored id: its result's place, and its new id.
-    taken: set[str] = set()
-    acceptable = re.compile(call_ids).fullmatch
-    for message in messages:
-        if isinstance(message, ToolMessage):
-            if places := waiting.get(message.call_id):
-                place, call_id = places.popleft()
-                text = message.text if message.text.strip() else NO_OUTPUT
-                paired[place] = replace(message, call_id=call_id, text=text)
-        elif isinstance(message, AssistantMessage) and message.calls:
-            calls = []
-            slots = defaultdict[str, deque[tuple[int, str]]](deque)
-            for place, call in enumerate(message.calls, len(paired) + 1):
-                call_id = call.id
-                if call_id in taken or not acceptable(call_id):
-                    call_id = _digest(f"{len(taken)} {call.id}")
-                taken.add(call_id)
-                slots[call.id].append((place, call_id))
-                calls.append(ToolCall(call_id, wire_name(call.name), _valid(call.arguments)))
-            waiting |= slots
-            paired.append(replace(message, calls=tuple(calls)))
-            paired += (ToolMessage(call.id, NO_RESULT, is_error=True) for call in calls)
-        else:
-            paired.append(message)
-    return paired
+class Pairing:
+    """Follows each call at once by exactly one result. A result that answers nothing is dropped.
+
+    It goes on from the history that it was last given, and starts afresh if the next one does not begin with that.
+    """
+
+    def __init__(self) -> None:
+        self._start("")
+
+    def _start(self, call_ids: str) -> None:
+        self._acceptable = re.compile(call_ids)
+        self._given: tuple[Message, ...] = ()
+        self._paired: list[Message] = []
+        self._waiting: dict[str, list[tuple[int, str]]] = {}  # By a call's stored id: its result's place, its new id.
+        self._taken: set[str] = set()
+
+    def of(self, messages: tuple[Message, ...], call_ids: str) -> list[Message]:
+        """`call_ids` is a pattern for the ids that the service takes."""
+        if call_ids != self._acceptable.pattern or messages[: len(self._given)] != self._given:
+            self._start(call_ids)
+        for message in messages[len(self._given) :]:
+            if isinstance(message, ToolMessage):
+                self._add_result(message)
+            elif isinstance(message, AssistantMessage) and message.calls:
+                self._add_calls(message)
+            else:
+                self._paired.append(message)
+        self._given = messages
+        return self._paired.copy()
+
+    def _add_calls(self, message: AssistantMessage) -> None:
+        calls = []
+        slots = defaultdict[str, list[tuple[int, str]]](list)
+        for place, call in enumerate(message.calls, len(self._paired) + 1):
+            call_id = call.id
+            if call_id in self._taken or not self._acceptable.fullmatch(call_id):
+                call_id = _digest(f"{len(self._taken)} {call.id}")
+            self._taken.add(call_id)
+            slots[call.id].append((place, call_id))
+            calls.append(ToolCall(call_id, wire_name(call.name), _valid(call.arguments)))
+        self._waiting |= slots
+        self._paired.append(replace(message, calls=tuple(calls)))
+        self._paired += (ToolMessage(call.id, NO_RESULT, is_error=True) for call in calls)
+
+    def _add_result(self, message: ToolMessage) -> None:
+        if places := self._waiting.get(message.call_id):
+            place, call_id = places.pop(0)
+            text = message.text if message.text.strip() else NO_OUTPUT
+            self._paired[place] = replace(message, call_id=call_id, text=text)
 
 
 def _newest_images(messages: Sequence[Message], count: int, note: str) -> Iterator[Message]:
@@ -83,24 +104,26 @@ def _newest_images(messages: Sequence[Message], count: int, note: str) -> Iterat
             yield message
 
 
-def repaired(messages: Sequence[Message], dialect: Dialect) -> list[Message]:
+def repaired(messages: Sequence[Message], dialect: Dialect, pairing: Pairing) -> list[Message]:
     """The history with no more images than the model takes, and exactly one result for each call."""
+    kept: Iterable[Message] = messages
     if not dialect.images:
-        return _paired(_newest_images(messages, 0, NO_IMAGE), dialect.call_ids)
-    if dialect.max_images:
-        return _paired(_newest_images(messages, dialect.max_images, OLD_IMAGE), dialect.call_ids)
-    return _paired(messages, dialect.call_ids)
+        kept = _newest_images(messages, 0, NO_IMAGE)
+    elif dialect.max_images:
+        kept = _newest_images(messages, dialect.max_images, OLD_IMAGE)
+    return pairing.of(tuple(kept), dialect.call_ids)
 
 
 def images_after_results(messages: Iterable[Message]) -> Iterator[Message]:
     """The history with each result's images in a message of their own, for wires whose results are only text."""
     moved: list[Message] = []
     for message in messages:
-        if not isinstance(message, ToolMessage):
+        if isinstance(message, ToolMessage):
+            if message.images:
+                moved.append(UserMessage(f"The images from call {message.call_id}:", message.images))
+        elif moved:
             yield from moved
             moved = []
-        elif message.images:
-            moved.append(UserMessage(f"The images from call {message.call_id}:", message.images))
         yield message
     yield from moved
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from sluice.providers.wire.history import NO_RESULT, alternating, repaired
+from sluice.providers.wire.history import NO_RESULT, Pairing, alternating, repaired
 
 ids = st.sampled_from(["", "a", "b", "a.b", "x" * 99])
 words = st.sampled_from(["", " ", "words"])
@@ -21,7 +21,7 @@ histories = st.lists(
 
 
 def mended(history):
-    return alternating(repaired(history, PLAIN), PLAIN)
+    return alternating(repaired(history, PLAIN, Pairing()), PLAIN)
 
 
 @given(histories)
@@ -46,6 +46,14 @@ def test_what_was_sent_stays_as_it_was(history, more):
     sent = mended(history)
     later = [AssistantMessage("A reply."), *(message for message in more if not isinstance(message, ToolMessage))]
     assert mended(history + later)[: len(sent)] == sent
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), histories, st.sampled_from([PLAIN.call_ids, "a"])), max_size=5))
+def test_earlier_requests_make_no_difference_to_a_pairing(changes):
+    pairing, history = Pairing(), ()
+    for kept, more, call_ids in changes:
+        history = (*history[:kept], *more)
+        assert pairing.of(history, call_ids) == Pairing().of(history, call_ids)
 
 
 def test_results_find_their_calls():
