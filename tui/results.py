@@ -43,8 +43,10 @@ def without_status(output: str, summary: str) -> str:
 
 def failures(result: Result) -> str:
     """A count of failures in a command's last lines, such as "2 failed", or nothing."""
+    if result.kind != "execute":
+        return ""
     found = re.search(FAILURES, "\n".join(result.text[-1000:].rstrip().split("\n")[-5:]))
-    return found[0] if found and result.kind == "execute" else ""
+    return found[0] if found else ""
 
 
 def joins_run(result: Result) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 FRAME_SECONDS = 1 / 30
+SLOW_FRAME_SECONDS = 1 / 10  # For what changes faster than anyone can read.
 
 
 class Frames:
@@ -14,9 +15,12 @@ class Frames:
         self._next: asyncio.TimerHandle | None = None
         self._last = 0.0
 
-    def request(self) -> None:
-        if not self._next:
-            self._next = asyncio.get_running_loop().call_at(self._last + FRAME_SECONDS, self._on_frame)
+    def request(self, seconds: float = FRAME_SECONDS) -> None:
+        """Draw `seconds` after the last frame, unless another request has asked for sooner."""
+        due = self._last + seconds
+        if not self._next or due < self._next.when():
+            self.cancel()
+            self._next = asyncio.get_running_loop().call_at(due, self._on_frame)
 
     def cancel(self) -> None:
         if self._next:

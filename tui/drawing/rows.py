@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
+from msgspec import Struct
 from rich.cells import cell_len, split_graphemes
 
 from sluice.core.text import printable
@@ -24,7 +24,7 @@ class StandIn(str):
     source: str
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False, cache_hash=True):
     """One row of the screen, before it has colours."""
 
     body: Spans = ()

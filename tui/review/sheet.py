@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from sluice.core.frontend import Review, Spot
 from sluice.core.text import revealed
 from sluice.tui.drawing.figures import clamp
@@ -75,7 +77,7 @@ class Sheet:
         """Those of the place's block, over its comment."""
         rows = self.blocks(place)[place.block].rows(self.width)
         if place.hunk == NAME:
-            rows = [row._replace(fill="surface") for row in rows]
+            rows = [replace(row, fill="surface") for row in rows]
         if (text := self._comments.get(spot := self.spot(place))) and (spot.number or place.hunk == NAME):
             lead = (("  » ", "surface accent bold"),), (("    ", "surface"),)
             return [*rows, *wrap(((text, "accent"),), self.width, *lead, fill="surface")]

@@ -1,11 +1,12 @@
 """The units of layout. Each is small, and is laid out only when it is on the screen."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Protocol
 
 from msgspec import Struct
 
-from sluice.tui.drawing.rows import Row, Span, Spans, clip, width_of, wrap
+from sluice.tui.drawing.rows import CACHED, Row, Span, Spans, clip, width_of, wrap
 from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.inline import inline
 
@@ -109,14 +110,19 @@ class Headline(Struct, frozen=True):
         return " ".join([*(text for text, _ in self.title), self.subject, *(text for text, _ in self.outcome)])
 
     def rows(self, width: int) -> Sequence[Row]:
-        lead = clip(self.lead, width)
-        room = width - width_of(lead)
-        spare = room - width_of(self.title)
-        subject = clip(((f" {self.subject}", ""),), max(spare - width_of(self.outcome), spare // 3))
-        body = clip((*self.title, *(subject if self.subject else ()), *self.outcome), room)
-        if self.ruled and (left := room - width_of(body)) > 1:
-            body += ((" " + "─" * (left - 1), "border pad"),)
-        return (Row(body, lead),)
+        return _headline_rows(self, width)
+
+
+@lru_cache(CACHED)
+def _headline_rows(line: Headline, width: int) -> Sequence[Row]:
+    lead = clip(line.lead, width)
+    room = width - width_of(lead)
+    spare = room - width_of(line.title)
+    subject = clip(((f" {line.subject}", ""),), max(spare - width_of(line.outcome), spare // 3))
+    body = clip((*line.title, *(subject if line.subject else ()), *line.outcome), room)
+    if line.ruled and (left := room - width_of(body)) > 1:
+        body += ((" " + "─" * (left - 1), "border pad"),)
+    return (Row(body, lead),)
 
 
 def plain(text: str, look: str = "", lead: Spans = (), fill: str = "") -> list[Block]:

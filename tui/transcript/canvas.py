@@ -1,21 +1,21 @@
 """A widget that is a list of rows, and repaints only those that change."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
 from sluice.tui.drawing import direct
-from sluice.tui.drawing.frames import Frames
+from sluice.tui.drawing.frames import FRAME_SECONDS, SLOW_FRAME_SECONDS, Frames
 from sluice.tui.drawing.palette import Mark, flatten, palette_of
 from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
 
 GUTTER, MARGIN = 2, 1
+ROWS_PER_SECOND = 100  # Nobody can follow more, so frames that bring more come less often.
 
 
-class Drawn(NamedTuple):
+class Drawn(Struct, frozen=True, gc=False):
     """A row with what decorates it."""
 
     row: Row = Row()
@@ -31,15 +31,17 @@ class Canvas(Widget):
         self._drawn_for: tuple[Size, Theme] | None = None
         self._strips: list[Strip] = []
         self._strip_of: dict[Drawn, Strip] = {}
+        self._new_rows = 0  # In the last frame.
         self._frames = Frames(self.repaint)
 
     def draw(self, width: int, height: int) -> list[Drawn]:
         """`height` rows, none wider than `width`."""
         raise NotImplementedError
 
-    def repaint_soon(self) -> None:
+    def repaint_soon(self, *, more_follows: bool = False) -> None:
         """Repaint in the next frame, for changes that may come faster than they can be seen."""
-        self._frames.request()
+        to_follow = min(self._new_rows / ROWS_PER_SECOND, SLOW_FRAME_SECONDS) if more_follows else 0
+        self._frames.request(max(to_follow, FRAME_SECONDS))
 
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):
@@ -52,10 +54,11 @@ class Canvas(Widget):
         palette = palette_of(theme, theme.background)
         width = max(size.width - GUTTER - MARGIN, 2)
         known = self._strip_of  # An unchanged row keeps its very strip, by which `direct` knows it.
-        self._strip_of, self._strips = {}, []
+        self._strip_of, self._strips, self._new_rows = {}, [], 0
         for drawn in self.draw(width, size.height):
             strip = known.get(drawn)
             if strip is None:
+                self._new_rows += 1
                 gutter = ("▌ ", "accent") if drawn.focused else ("  ", "")
                 spans = gutter, *flatten(drawn.row, width, drawn.marks), (" " * MARGIN, "")
                 strip = known[drawn] = palette.strip(spans, width + GUTTER + MARGIN)

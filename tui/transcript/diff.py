@@ -7,14 +7,14 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, dropwhile, zip_longest
 
 from msgspec import Struct
 
 from sluice.core.text import revealed
 from sluice.tui.drawing.palette import flatten, marked
-from sluice.tui.drawing.rows import Row, Spans, wrap
+from sluice.tui.drawing.rows import CACHED, Row, Spans, wrap
 from sluice.tui.transcript.blocks import PIECE, Block, pieces, plain
 from sluice.tui.transcript.highlight import MAX_LINE_CHARS, Code
 
@@ -34,6 +34,7 @@ def _likeness(one: str, other: str) -> float:
     return len(words & others) / (len(words | others) or 1)
 
 
+@lru_cache(8)  # Both lines of a pair ask.
 def _changed_words(old: str, new: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
     """The ranges of characters that differ, in each line."""
     if max(len(old), len(new)) > MAX_LINE_CHARS:
@@ -170,15 +171,20 @@ class DiffLine(Struct, frozen=True, gc=False):
         return self.hunk.lines[self.index][self.start : self.end]
 
     def rows(self, width: int, *, old_number: bool = False) -> Sequence[Row]:
-        hunk, sign = self.hunk, self.hunk.lines[self.index][0]
-        look, fill = _LOOKS.get(sign, _NO_LOOKS)
-        number = "" if sign == "\\" else hunk.old[self.index] if old_number else hunk.number(self.index)
-        first = (*self.lead, (f"{number:>{self.digits}} ", f"{fill} muted"))
-        rest = (*self.lead, (f"{'↪':>{self.digits}}   ", f"{fill} muted"))
-        if self.start:
-            return wrap(((self.text, look),), width, rest, rest, fill, "", exact=True)
-        body = hunk.spans(self.index) if self.end is None else ((self.text[1:], look),)
-        return wrap(((sign, f"{look} bold"), (" ", " pad"), *body), width, first, rest, fill, exact=True)
+        return _rows(self, width, old_number)
+
+
+@lru_cache(CACHED)
+def _rows(line: DiffLine, width: int, old_number: bool) -> Sequence[Row]:
+    hunk, sign = line.hunk, line.hunk.lines[line.index][0]
+    look, fill = _LOOKS.get(sign, _NO_LOOKS)
+    number = "" if sign == "\\" else hunk.old[line.index] if old_number else hunk.number(line.index)
+    first = (*line.lead, (f"{number:>{line.digits}} ", f"{fill} muted"))
+    rest = (*line.lead, (f"{'↪':>{line.digits}}   ", f"{fill} muted"))
+    if line.start:
+        return wrap(((line.text, look),), width, rest, rest, fill, "", exact=True)
+    body = hunk.spans(line.index) if line.end is None else ((line.text[1:], look),)
+    return wrap(((sign, f"{look} bold"), (" ", " pad"), *body), width, first, rest, fill, exact=True)
 
 
 class SplitLine(Struct, frozen=True, gc=False):

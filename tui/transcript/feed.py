@@ -64,6 +64,7 @@ class Feed:
         self._loaded: dict[int, list[Item]] = {}
         # By entry and whether to look at older ones: the nearest entry that shows anything, or 0 if there is none.
         self._links: dict[tuple[int, bool], int] = {}
+        self._appended = log.last_seq  # The last entry that was heard of.
 
     def before(self, item: Item | None = None) -> Item | None:
         """Without an item, the last of all."""
@@ -111,26 +112,44 @@ class Feed:
     def append(self, seq: int, items: list[Item]) -> None:
         """An entry was logged. Items that were live go on as its own, so that the reader keeps their place."""
         self.live = [item for item in self.live if item not in items]
-        self._links.clear()
+        last = self._links.get((END, True), END)
+        if last >= seq or seq != self._appended + 1:  # The links are not those of the log just before this entry.
+            self._links.clear()
+        self._appended = seq
         if items:
             self._loaded[seq] = self._keyed(seq, items)
+            if self._links:
+                self._links |= {(last, False): seq, (seq, True): last}
+                self._end_at(seq)
             if is_read(items):
                 self._join_run(seq)
 
+    def _end_at(self, seq: int) -> None:
+        self._links |= {(seq, False): 0, (END, True): seq}
+
     def _join_run(self, seq: int) -> None:
-        """Move a new read, and the reasoning before it, into the run above, if there is one."""
-        joining = [*self._loaded[seq]]
-        for first, items in self._shown(seq, older=True):
-            if isinstance(run := items[0], Reads):
-                if run.last_seq < seq:  # Else the run was made only now, with the new read in it.
-                    items += self._keyed(first, joining, len(items))
-                    run.add(joining)
-                self._loaded = {at: kept for at, kept in self._loaded.items() if at < first} | {first: items}
-            if not is_reasoning(items):
-                return
-            joining[:0] = items
+        """Move a new read, and the reasoning before it, into the run or the read above, if there is one."""
+        joining, first = self._loaded[seq], seq
+        while (first := self._link(first, older=True)) and is_reasoning(self._loaded[first]):
+            joining = self._loaded[first] + joining
+        if not first:
+            return
+        items = self._loaded[first]
+        if is_read(items):
+            items = self._new_run(first, items + joining)
+        elif not isinstance(run := items[0], Reads):
+            return
+        elif run.last_seq < seq:  # Else the run was read from the log only now, with the new read in it.
+            items += self._keyed(first, joining, len(items))
+            run.add(joining)
+        self._loaded = {at: kept for at, kept in self._loaded.items() if at < first} | {first: items}
+        if seq == self.log.last_seq:
+            self._end_at(first)
+        else:
+            self._links.clear()
 
     def rewind(self, to: int) -> None:
+        self._links.clear()
         self._loaded = {seq: items for seq, items in self._loaded.items() if _last_seq(seq, items) < to}
 
     def open_all(self, open: bool) -> None:

@@ -112,7 +112,7 @@ def inline(text: str, look: str = "", in_table: bool = False) -> Spans:
         return ((text, look),)
     spans: list[Span] = []
     looks, link_start = [look], 0
-    for token in _tokens(text, read_references(definitions)):
+    for token in _tokens(text, read_references(definitions) if definitions else {}):
         if token.nesting == 1:
             looks.append(f"{looks[-1]} {_LOOKS[token.tag]}")
             if token.tag == "a":

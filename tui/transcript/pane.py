@@ -55,14 +55,16 @@ class Pane(Canvas):
     def _open(self, source: Conversation | Log, within: Conversation | None) -> tuple[Viewport[Feed], Follower | None]:
         log, conversation = (source.log, source) if isinstance(source, Conversation) else (source, within)
         view = Viewport(Feed(log))
+        if not conversation:
+            return view, None
 
         def changed() -> None:
             if view is self._view:
-                self.repaint_soon()
+                self.repaint_soon(more_follows=conversation.busy and not conversation.cards.waiting)
             else:
                 view.feed.trim(view.items)
 
-        return view, Follower(view.feed, conversation, changed) if conversation else None
+        return view, Follower(view.feed, conversation, changed)
 
     @property
     def is_searching(self) -> bool:

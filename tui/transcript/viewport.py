@@ -3,7 +3,9 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
 
 from sluice.core.frontend import END
 from sluice.tui.drawing.rows import Row, text_of
@@ -28,7 +30,7 @@ class Items(Protocol):
 F = TypeVar("F", bound=Items)
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     """A row and its position in the transcript."""
 
     item: Item
@@ -158,7 +160,7 @@ class Viewport(Generic[F]):
     def down(self, start: Line) -> Iterator[Line]:
         """The lines from this one on."""
         item: Item | None
-        item, first, offset, _ = start
+        item, first, offset = start.item, start.block, start.offset
         while item:
             for block in range(first, len(item.blocks)):
                 rows = self.rows(item, block)
@@ -170,10 +172,12 @@ class Viewport(Generic[F]):
     def up(self, start: Line) -> Iterator[Line]:
         """The lines above a line, nearest first."""
         item: Item | None
-        item, last, offset, _ = start
+        item, last, offset = start.item, start.block, start.offset
         while item:
             for block in range(min(last, len(item.blocks) - 1), GAP - 1, -1):
                 rows = self.rows(item, block)
-                for index in reversed(range(min(offset, len(rows)) if block == last else len(rows))):
+                index = min(offset, len(rows)) if block == last else len(rows)
+                while index:
+                    index -= 1
                     yield Line(item, block, index, rows[index])
             item, last = self.feed.before(item), END

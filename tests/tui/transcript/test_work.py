@@ -7,6 +7,7 @@ import pytest
 from sluice.core.entries import DiffStat, Result, Rewind, TurnEnd, User, UserShell
 from sluice.providers.messages import ToolCall
 from sluice.tui.theme import default_theme
+from sluice.tui.transcript.viewport import Line
 from support.transcript import reading, reply
 
 DIFF = """--- a.py
@@ -134,8 +135,22 @@ async def test_runs_are_the_same_live_and_read_back_in_either_direction(chat, se
         view.show(log)
         assert [row.row.text for row in view.draw(70, 500)] == live and any("Read " in row for row in live)
         view._view.feed.trim((), limit=0)
-        forwards = view._view.down(view._view.lines[0]._replace(item=view._view.feed.after()))
+        forwards = view._view.down(Line(view._view.feed.after()))
         assert [line.row.text for line in forwards] == live[: len(view._view.lines)]
+
+
+async def test_following_a_turn_does_not_read_its_entries_back(chat, monkeypatch):
+    async with reading(chat) as app:
+        with monkeypatch.context() as patch:
+            patch.setattr(chat.log, "_scan", None)
+            for entry in step(), read("a.py"), step("Hm."), read("b.py"), read("c.py"), reply("Text"), read("d.py"):
+                chat.log.append(entry)
+                app.transcript.repaint()
+        assert [row.strip() for row in app.rows if row] == [
+            "▸ ✓ Read 3 files · a.py, b.py, c.py",
+            "Text",
+            "▸ ✓ read_file d.py",
+        ]
 
 
 async def test_a_turn_ends_with_its_files_time_and_cost(chat):
