@@ -1,8 +1,9 @@
 """`result_read`: the way back to whatever was cut or cleared from the model's view."""
 
 import re
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from msgspec import Meta, Struct
 
 from sluice.core.context.cutting import how_to_read, page
 from sluice.core.context.render import whole_text
@@ -11,6 +12,7 @@ from sluice.core.errors import ToolError
 from sluice.core.store.log import Log
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import Count, stripped
 from sluice.core.tools.disclosure import ROOMY_WINDOW
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
@@ -34,9 +36,9 @@ def _find(log: Log, handle: str) -> bytes | None:
     return next((_of_entry(log, item.entry) for item in log.backwards(Result) if item.entry.call_id == handle), None)
 
 
-class Place(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
-    id: str = Field(max_length=200)
-    offset: int | None = Field(None, ge=0)
+class Place(Struct):
+    id: Annotated[str, Meta(max_length=200), stripped]
+    offset: Count | None = None
 
 
 class ResultRead(Builtin[Place]):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, field_validator
+from msgspec import Meta, Struct
 
 from sluice.core.context.disclosures import provider_of
 from sluice.core.context.egress import consent_flag
@@ -17,21 +17,21 @@ from sluice.core.instructions.definition import FORK, normal_id
 from sluice.core.instructions.roster import Roster
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import stripped
 from sluice.core.tools.disclosure import ROOMY_WINDOW
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.registry import Providers
 
 
-class _Spawn(BaseModel, str_strip_whitespace=True):
-    agent: str
-    prompt: str = Field(min_length=1)
-    mode: Literal["typed", "fork"] = "typed"
-    toolkit: str = Field("", description="A connection")
+def _as_mode(mode: object) -> object:
+    return (mode.strip().lower() or "typed") if isinstance(mode, str) else mode
 
-    @field_validator("mode", mode="before")
-    @classmethod
-    def _tidy(cls, mode: object) -> object:
-        return (mode.strip().lower() or "typed") if isinstance(mode, str) else mode
+
+class _Spawn(Struct):
+    agent: Annotated[str, stripped]
+    prompt: Annotated[str, Meta(min_length=1), stripped]
+    mode: Annotated[Literal["typed", "fork"], _as_mode] = "typed"
+    toolkit: Annotated[str, Meta(description="A connection"), stripped] = ""
 
 
 class SpawnSubagent(Builtin[_Spawn]):

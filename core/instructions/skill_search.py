@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
+from typing import Annotated
 
-from pydantic import AliasChoices, BaseModel, Field
+from msgspec import Meta, Struct
 
 from sluice.core.instructions.skills import Skill
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import stripped, with_aliases
 from sluice.core.tools.search import Index
 from sluice.core.tools.tool import Effects, Output, ToolContext
-from sluice.providers.messages import ToolSpec
+from sluice.providers.messages import Json, ToolSpec
 
 MAX_HITS = 6
 
 
-class _Query(BaseModel, str_strip_whitespace=True):
-    query: str = Field(max_length=2000, validation_alias=AliasChoices("query", "name", "skill"))
+class _Query(Struct):
+    query: Annotated[str, Meta(max_length=2000), stripped]
 
 
 class SkillSearch(Builtin[_Query]):
@@ -34,6 +36,9 @@ class SkillSearch(Builtin[_Query]):
     @property
     def is_announced(self) -> bool:
         return bool(self._skills())
+
+    def validate(self, arguments: Json) -> _Query:
+        return super().validate(with_aliases(arguments, "query", "name", "skill"))
 
     def effects(self, args: _Query, ctx: ToolContext) -> Effects:
         return Effects(self.name, args.query, read_only=True, internal=True)

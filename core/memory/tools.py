@@ -2,15 +2,17 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from msgspec import Meta, Struct
 
 from sluice.core.errors import ToolError, UsageError
 from sluice.core.memory.file import HISTORICAL, SAVED, Memory
 from sluice.core.memory.search import Recalled, search
 from sluice.core.store.database import Database
 from sluice.core.text import count, one_line
-from sluice.core.tools.builtin.base import Args, Builtin
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import Args, stripped
 from sluice.core.tools.tool import Caller, Effects, Output, ToolContext
 
 
@@ -19,7 +21,7 @@ class _MemoryTool(Builtin[Args]):
         self._memory = memory
 
 
-class Nothing(BaseModel):
+class Nothing(Struct):
     pass
 
 
@@ -44,9 +46,9 @@ class MemoryRead(_MemoryTool[Nothing]):
         return Output(f"{SAVED}\n{text}" if text else "Memory is empty.", count(len(text.splitlines()), "line"))
 
 
-class Facts(BaseModel, str_strip_whitespace=True):
-    text: str
-    old: str | None = Field(None, description="Saved text that this replaces")
+class Facts(Struct):
+    text: Annotated[str, stripped]
+    old: Annotated[str | None, Meta(description="Saved text that this replaces"), stripped] = None
 
 
 class MemoryWrite(_MemoryTool[Facts]):
@@ -91,8 +93,8 @@ def _with_facts(saved: str, args: Facts) -> str:
     return "\n".join([saved, *new]).strip()
 
 
-class Query(BaseModel, str_strip_whitespace=True):
-    query: str = Field(min_length=1, max_length=2000)
+class Query(Struct):
+    query: Annotated[str, Meta(min_length=1, max_length=2000), stripped]
 
 
 class MemorySearch(_MemoryTool[Query]):

@@ -16,7 +16,6 @@ from pydantic_core import to_json
 from sluice.core import disk
 from sluice.core.errors import InvalidArguments, ToolError, UsageError
 from sluice.core.text import one_line
-from sluice.core.tools.builtin.base import problems_in
 from sluice.core.tools.schemas import as_text, slim
 from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
 from sluice.providers.messages import Json, ToolSpec
@@ -60,7 +59,8 @@ class FunctionTool(Tool[_Arguments]):
         try:
             fields = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise InvalidArguments(f"Invalid arguments. {problems_in(error)}.") from error
+            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise InvalidArguments(f"Invalid arguments. {problems}.") from error
         return _Arguments(arguments, {field.removesuffix("_"): value for field, value in fields})
 
     def effects(self, args: _Arguments, ctx: ToolContext) -> Effects:

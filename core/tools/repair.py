@@ -45,6 +45,7 @@ _SYNONYMS = [
 _FILLERS = {"string", "str", "text", "name", "id", "number", "value"}  # `old_string` is `old`, `channel` `channel_id`.
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "properties"}
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
+_TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
 _NOTHING = object()
 
 
@@ -141,6 +142,8 @@ def _readings(value: Any, name: str) -> Iterator[Any]:
             yield parsed
             if isinstance(parsed, Decimal):
                 yield from _whole(parsed)
+        elif value.lower() in _TRUTHS:
+            yield _TRUTHS[value.lower()]
     elif isinstance(value, dict) and "value" in value and _is_schema(value, name):
         yield from _readings(value["value"], name)  # It has filled in the schema.
     elif isinstance(value, list) and name == "command" and all(isinstance(word, str) for word in value):

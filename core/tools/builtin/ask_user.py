@@ -2,23 +2,24 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints
+from msgspec import Meta, Struct
 
 from sluice.core.errors import ToolError
 from sluice.core.protocol import Allow, Card, Deny, Option
 from sluice.core.text import one_line, revealed
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import stripped
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 _KEYS = "123456789"
 _OWN_WORDS = Option("o", "other answer", Deny(), needs_input=True)
 _NO_ANSWER = Option("n", "do not answer", Deny())
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+_Text = Annotated[str, Meta(min_length=1, max_length=4000), stripped]
 
 
-class _Question(BaseModel, extra="forbid"):  # Choices under another name that was ignored would never be shown.
+class _Question(Struct, forbid_unknown_fields=True):  # Choices under an ignored name would never be shown.
     question: _Text
-    choices: Annotated[list[_Text], Field(max_length=len(_KEYS))] = []
+    choices: Annotated[list[_Text], Meta(max_length=len(_KEYS)), stripped] = []
 
 
 class AskUser(Builtin[_Question]):

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from pydantic import BaseModel
+from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.decoding import shown, text_of
 from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
-from sluice.core.tools.builtin.base import Builtin, Name
+from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.document import Document
+from sluice.core.tools.builtin.fields import Name
 from sluice.core.tools.builtin.matching import NotFound, appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
@@ -27,7 +28,7 @@ KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
 _writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()  # Sub-agents write side by side.
 
 
-class _Target(BaseModel, extra="forbid"):  # An unknown `mode` that was ignored would overwrite the file.
+class _Target(Struct, forbid_unknown_fields=True):  # An unknown `mode` that was ignored would overwrite the file.
     path: Name
 
 

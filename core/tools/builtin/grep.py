@@ -4,15 +4,16 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from msgspec import Meta, field
 
 from sluice.core import disk
 from sluice.core.decoding import shown
 from sluice.core.errors import ToolError
 from sluice.core.text import count, left_out_notice
-from sluice.core.tools.builtin.base import Builtin, Name, reading
+from sluice.core.tools.builtin.base import Builtin, reading
+from sluice.core.tools.builtin.fields import Count, Name
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.grep_passes import MAX_MATCHES, Tally, matching_lines
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
@@ -21,21 +22,22 @@ from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 
 MAX_CONTEXT = 100
+_Lines = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
 
 
 class _Search(Pattern):
     glob: Name = ""
-    context: int = Field(0, ge=0, le=MAX_CONTEXT)
+    context: _Lines = 0
     count: bool = False
     ignore_case: bool = False
     output_mode: Literal["content", "count", "files_with_matches"] = "content"
-    after: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-A")
-    before: int = Field(0, ge=0, le=MAX_CONTEXT, alias="-B")
-    line_numbers: bool = Field(True, alias="-n")  # They are always shown.
+    after: _Lines = field(default=0, name="-A")
+    before: _Lines = field(default=0, name="-B")
+    line_numbers: bool = field(default=True, name="-n")  # They are always shown.
     type: Name = ""  # One of ripgrep's, such as `py`.
     literal: bool = False
     multiline: bool = False
-    limit: int = Field(0, ge=0)  # Of lines.
+    limit: Count = 0  # Of lines.
 
 
 class Grep(Builtin[_Search]):

@@ -1,31 +1,35 @@
 """The job tool, for commands that run in the background."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AliasChoices, BaseModel, Field, field_validator
+from msgspec import Struct
 
-from sluice.core.tools.builtin.base import Builtin, Seconds
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import Duration, in_seconds, with_aliases
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers.messages import Json
 
 DEFAULT_WAIT_SECONDS = 120
 _ACTIONS = {"kill": "stop", "cancel": "stop", "output": "read", "status": "read", "poll": "read"}
 
 
-class _Request(BaseModel):
-    id: int = Field(validation_alias=AliasChoices("id", "job_id", "job"))
-    action: Literal["read", "wait", "stop"] = "read"
-    timeout: Seconds = DEFAULT_WAIT_SECONDS
+def _as_meant(action: object) -> object:
+    return _ACTIONS.get(str(action), action)
 
-    @field_validator("action", mode="before")
-    @classmethod
-    def _as_meant(cls, action: object) -> object:
-        return _ACTIONS.get(str(action), action)
+
+class _Request(Struct):
+    id: int
+    action: Annotated[Literal["read", "wait", "stop"], _as_meant] = "read"
+    timeout: Annotated[Duration, in_seconds] = DEFAULT_WAIT_SECONDS
 
 
 class JobControl(Builtin[_Request]):
     name = "job"
     description = "Get a background job's new output: now, at its end, or after stopping it."
     Arguments = _Request
+
+    def validate(self, arguments: Json) -> _Request:
+        return super().validate(with_aliases(arguments, "id", "job_id", "job"))
 
     def effects(self, args: _Request, ctx: ToolContext) -> Effects:
         # The command was judged when it started.

@@ -8,14 +8,15 @@ import os
 from itertools import accumulate
 from pathlib import Path
 
-from pydantic import BaseModel, NonNegativeInt
+from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.decoding import UNDECODED, encoding_of, errors_for, shown
 from sluice.core.diff import lines_of
 from sluice.core.errors import ToolError
 from sluice.core.text import count, unfinished_key
-from sluice.core.tools.builtin.base import Builtin, Name, reading
+from sluice.core.tools.builtin.base import Builtin, reading
+from sluice.core.tools.builtin.fields import Count, Name
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
 from sluice.core.tools.seen_files import END_OF_FILE, WHOLE, Span
@@ -29,12 +30,12 @@ CHUNK = 2**18
 NOT_UTF_8 = "[Not UTF-8, so read as Windows-1252.]\n"
 
 
-class _Page(BaseModel):
+class _Page(Struct):
     path: Name
-    offset: NonNegativeInt | None = None
-    limit: NonNegativeInt | None = None
-    column: NonNegativeInt | None = None  # Where to go on in a line that is longer than a page.
-    end_line: NonNegativeInt | None = None
+    offset: Count | None = None
+    limit: Count | None = None
+    column: Count | None = None  # Where to go on in a line that is longer than a page.
+    end_line: Count | None = None
 
     @property
     def most_lines(self) -> int | None:
@@ -152,7 +153,7 @@ def _seek(file: io.TextIOBase, line: int, column: int) -> str:
     return chunk[min(characters, len(chunk.partition("\n")[0])) :]
 
 
-class _Folder(BaseModel):
+class _Folder(Struct):
     path: Name = "."
 
 

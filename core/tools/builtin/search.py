@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import BaseModel
+from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.text import count
-from sluice.core.tools.builtin.base import Builtin, Name
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import Name
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.nearest import did_you_mean
 from sluice.core.tools.builtin.ripgrep import WALK, Batches, ripgrep
@@ -42,7 +43,7 @@ async def _files(ctx: ToolContext, root: Path, wanted: Callable[[str], bool]) ->
     return sorted(found)[: MAX_FILES + 1]
 
 
-class Pattern(BaseModel, extra="forbid"):  # An unknown `invert` that was ignored would miss matches.
+class Pattern(Struct, forbid_unknown_fields=True):  # An unknown `invert` that was ignored would miss matches.
     pattern: Name
     path: Name = "."
 

@@ -3,8 +3,9 @@
 import os
 import shlex
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel
+from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.diff import count_lines
@@ -12,16 +13,17 @@ from sluice.core.errors import ToolError
 from sluice.core.process.jobs import Job
 from sluice.core.process.shell import ShellProcess
 from sluice.core.text import count
-from sluice.core.tools.builtin.base import Builtin, Duration, Name, Seconds
+from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import Duration, Name, in_seconds
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 DEFAULT_SECONDS = 120
 START_SECONDS = 0.5  # A job's first output, or its failure to start, comes with the call's result.
 
 
-class _Command(BaseModel, extra="forbid"):  # An unknown `env` that was ignored would change what it does.
+class _Command(Struct, forbid_unknown_fields=True):  # An unknown `env` that was ignored would change what it does.
     command: str
-    timeout: Seconds | None = None
+    timeout: Annotated[Duration | None, in_seconds] = None
     outside: bool = False
     background: bool = False
     description: str = ""

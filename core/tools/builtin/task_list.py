@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints, model_validator
+from msgspec import Meta, Struct
 
 from sluice.core.entries import Task, TaskList
 from sluice.core.text import one_line
 from sluice.core.tools.builtin.base import Builtin
+from sluice.core.tools.builtin.fields import stripped
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.core.wording import describe_tasks
 from sluice.providers.messages import Json
@@ -15,28 +16,25 @@ MAX_TASKS = 50
 MAX_TASK_CHARS = 200
 _TEXT_KEYS = "content", "step", "text", "title", "task", "description"
 _STATUSES = {"completed": "done", "done": "done", "in_progress": "active", "active": "active"}
-_Texts = Annotated[
-    list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]], Field(max_length=MAX_TASKS)
-]
+_Texts = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(max_length=MAX_TASKS), stripped]
 
 
-class _Lists(BaseModel, extra="forbid"):  # A list under another name that was ignored would empty the user's.
+class _Lists(Struct, forbid_unknown_fields=True):  # A list under another name that was ignored would empty the user's.
     done: _Texts = []
     active: _Texts = []
     pending: _Texts = []
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_one_list(cls, given: Json) -> Json:
-        """Other agents' tools take one list, whose items each have a text and a status."""
-        match [value for name, value in given.items() if name != "explanation"]:
-            case [[dict(), *_] as items] if all(isinstance(item, dict) for item in items):
-                lists: Json = {}
-                for item in items:
-                    text = next((item[key] for key in _TEXT_KEYS if key in item), None)
-                    lists.setdefault(_STATUSES.get(str(item.get("status")), "pending"), []).append(text)
-                return lists
-        return given
+
+def _from_one_list(given: Json) -> Json:
+    """Other agents' tools take one list, whose items each have a text and a status."""
+    match [value for name, value in given.items() if name != "explanation" and value is not None]:
+        case [[dict(), *_] as items] if all(isinstance(item, dict) for item in items):
+            lists: Json = {}
+            for item in items:
+                text = next((item[key] for key in _TEXT_KEYS if key in item), None)
+                lists.setdefault(_STATUSES.get(str(item.get("status")), "pending"), []).append(text)
+            return lists
+    return given
 
 
 class SetTaskList(Builtin[_Lists]):
@@ -44,6 +42,9 @@ class SetTaskList(Builtin[_Lists]):
     description = "Show the user your steps in long work. Each call replaces the whole list."
     aliases = "todo_write", "write_todos", "update_plan"
     Arguments = _Lists
+
+    def validate(self, arguments: Json) -> _Lists:
+        return super().validate(_from_one_list(arguments))
 
     def effects(self, args: _Lists, ctx: ToolContext) -> Effects:
         return Effects(self.name, one_line(", ".join(args.active)), read_only=True, internal=True)

@@ -1,12 +1,12 @@
 """web_fetch. Its HTTP library is slow to import, so that waits for the first call."""
 
-from pydantic import BaseModel
+from msgspec import Struct
 
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 
-class _Address(BaseModel):
+class _Address(Struct):
     url: str
 
 
