@@ -126,8 +126,10 @@ class ContextManager:
         if (step := self._next_step()).note:
             self._log.append(Note(step.note, STEP_TOPIC))
         await self._fit_window(overflowed=overflowed)
-        self.publish()
-        return await self.egress.release(replace(self._request_for(self.view), call_schema=step.schema))
+        try:
+            return await self.egress.release(replace(self._request_for(self.view), call_schema=step.schema))
+        finally:
+            self.publish()  # Last, so that the request does not wait for the meter to be stored.
 
     def _next_step(self) -> Step:
         return self._lookahead.next_step(self.view) if self._lookahead else Step()

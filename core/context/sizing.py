@@ -113,7 +113,8 @@ class Sizing:
 
     def _keep_scales(self, view: View) -> None:
         """For the prompt after the next compaction, which may come after a restart too."""
-        self._store.set_fact(self._conversation_id, self._scales_key(view.epoch.entry.model), view.gauge.scales)
+        key = self._scales_key(view.epoch.entry.model)
+        self._store.set_fact(self._conversation_id, key, view.gauge.scales, lazily=True)
 
     def _scales_key(self, model: str) -> str:
         return f"token scales of {model} for {self._name}"

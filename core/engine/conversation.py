@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from sluice.core.snapshots.history import ChangeHistory
 
 MESSAGE_CHARS = 16_000_000
+_METERS = {"context_tokens", "window", "spent"}  # They move at each step, and are stored with its next entry.
 
 
 def _require_event_loop() -> None:
@@ -299,8 +300,8 @@ class Conversation(Signal[Event]):
         """The messages that wait, if no turn is left to read them. A frontend calls it after `StateChanged`."""
         return "" if self.busy else self.inbox.take()
 
-    def _changed(self) -> None:
-        self.log.save_state()
+    def _changed(self, *, lazily: bool = False) -> None:
+        self.log.save_state(lazily=lazily)
         self.emit(StateChanged())
 
     def interrupt(self) -> None:
@@ -326,7 +327,7 @@ class Conversation(Signal[Event]):
         for name, value in changes.items():
             setattr(self.state, name, value)
         if changes:
-            self._changed()
+            self._changed(lazily=changes.keys() <= _METERS)
         if changes.get("draft"):
             self.read_ahead()
 

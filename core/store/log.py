@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -36,6 +37,7 @@ __all__ = ["END", "REASONING", "TEXT", "USER_COMMAND", "USER_OUTPUT", "Header", 
 
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
+RECENT = 8  # Entries that stay in memory: about one step's.
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
 _decode = msgspec.json.Decoder(Entry).decode
 
@@ -112,6 +114,9 @@ class Log:
     def reload(self) -> None:
         [(last_stored,)] = self._db.execute("SELECT max(seq) FROM entries WHERE conversation = ?", self.id)
         self.last_seq: int = max([last_stored or 0, *self._writer.waiting(self.id, "entries")])
+        # What was appended here is not read back. As a log only grows, a rewind is all that can outdate these.
+        self._recent: deque[Logged[Entry]] = deque(maxlen=RECENT)
+        self._latest: dict[type, Logged[Entry]] = {}  # Of each kind.
         self._rewound: list[range] = []
         self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
         self._apply_rewinds()
@@ -144,10 +149,11 @@ class Log:
         """Returns once all that was written is on disk. Raises `StoreError` if it cannot be yet."""
         await self._writer.flush()
 
-    def save_state(self) -> None:
+    def save_state(self, *, lazily: bool = False) -> None:
         if self.stored or self.state.draft:
+            self._create()
             update = "UPDATE conversations SET state = ? WHERE id = ?", encode(self.state), self.id
-            self.write("state", None, [update], self.state)
+            self._writer.write(Key(self.id, "state"), [update], self.state, lazily=lazily)
 
     def append(self, entry: E) -> Logged[E]:  # type: ignore[misc]
         logged = self.append_quietly(without_secrets(entry, lambda text: self.secrets.hide(text)))
@@ -161,6 +167,8 @@ class Log:
         statements = [*self._insertion(logged, body), *self._partials.drop(_channels(entry))]
         self.write("entries", logged.seq, statements, logged)
         self.last_seq = logged.seq
+        self._recent.append(cast("Logged[Entry]", logged))
+        self._latest[type(entry)] = self._recent[-1]
         if isinstance(entry, Rewind):
             self._rewinds.append(range(entry.to, logged.seq))
             self._apply_rewinds()
@@ -178,9 +186,15 @@ class Log:
         return (item for item in self._scan(kinds, before, "<", "DESC") if self._is_live(item.seq))
 
     def forwards(self, *kinds: type[E], after: int = 0, rewound: bool = False) -> Iterator[Logged[E]]:
-        return (item for item in self._scan(kinds, after, ">", "ASC") if rewound or self._is_live(item.seq))
+        items = self._scan(kinds, after, ">", "ASC")
+        if self._recent and after >= self._recent[0].seq - 1:
+            later = [item for item in self._recent if item.seq > after and (not kinds or isinstance(item.entry, kinds))]
+            items = iter(cast("list[Logged[E]]", later))
+        return (item for item in items if rewound or self._is_live(item.seq))
 
     def last(self, kind: type[E]) -> Logged[E] | None:
+        if (item := self._latest.get(kind)) and self._is_live(item.seq):
+            return cast("Logged[E]", item)
         return next(self.backwards(kind), None)
 
     def at(self, seq: int, *kinds: type[E]) -> Logged[E] | None:

@@ -126,6 +126,8 @@ class Store:
 
     def release(self, log_id: str) -> None:
         if (handle := self._claims.pop(log_id, None)) is not None:
+            with contextlib.suppress(StoreError):
+                self.writer.hurry()
             with contextlib.suppress(OSError):  # A file that is left behind locks nothing.
                 (self._locks / log_id).unlink()
             os.close(handle)
@@ -229,10 +231,10 @@ class Store:
         found = ((name, _decode_fact(value, shape)) for name, value in rows.items() if name.startswith(prefix))
         return {name.removeprefix(prefix): fact for name, fact in found if fact is not None}
 
-    def set_fact(self, owner: str | Path, name: str, value: object) -> None:
+    def set_fact(self, owner: str | Path, name: str, value: object, *, lazily: bool = False) -> None:
         encoded = encode(value)
         insert = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", storable(str(owner)), name, encoded
-        self.writer.write(Key(str(owner), "facts", name), [insert], encoded)
+        self.writer.write(Key(str(owner), "facts", name), [insert], encoded, lazily=lazily)
 
     def close(self) -> None:
         for log_id in list(self._claims):

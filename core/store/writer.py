@@ -15,6 +15,7 @@ Statement = tuple[Any, ...]  # SQL, and then its parameters.
 MAX_INLINE_BYTES = 256 * 1024  # A larger write is made in a thread.
 POLL_SECONDS = 0.02  # For another program's lock.
 RETRY_SECONDS = 1  # After a failure.
+LAZY_SECONDS = 0.5
 CHECKPOINT_WRITES = 200
 
 
@@ -52,26 +53,45 @@ class Writer:
         self.problem: StoreError | None = None
         self.db = db
         self._queue: dict[Key, _Write] = {}
+        self._lazy: dict[Key, _Write] = {}  # Only while the queue is empty.
+        self._hurry: asyncio.TimerHandle | None = None
         self._draining: asyncio.Task[None] | None = None
         self._retry: asyncio.TimerHandle | None = None
         self._writes = 0
 
-    def write(self, key: Key, statements: Sequence[Statement], value: object = None) -> None:
-        """The statements are one transaction. Until it is made, readers find `value` in `waiting`."""
-        write = _Write(statements, value)
+    def write(self, key: Key, statements: Sequence[Statement], value: object = None, *, lazily: bool = False) -> None:
+        """The statements are one transaction. Until it is made, readers find `value` in `waiting`.
+
+        One that is made `lazily` joins the transaction of the next, for which it waits up to LAZY_SECONDS.
+        """
+        self._lazy[key] = _Write(statements, value)
+        if lazily and not self._queue and _in_event_loop():
+            self._hurry = self._hurry or asyncio.get_running_loop().call_later(LAZY_SECONDS, self.hurry)
+        else:
+            self.hurry()
+
+    def hurry(self) -> None:
+        """Makes the lazy writes now."""
+        if self._hurry:
+            self._hurry.cancel()
+        writes, self._lazy, self._hurry = self._lazy, {}, None
+        if not writes:
+            return None
+        joined = _Write([statement for write in writes.values() for statement in write.statements], None)
         if self.db.in_transaction or not _in_event_loop():
-            return write.commit(self.db)
-        if not self._queue and not write.is_large and os.path.exists(self.db.path):
+            return joined.commit(self.db)
+        if not self._queue and not joined.is_large and os.path.exists(self.db.path):
             with contextlib.suppress(StoreError):  # The queue tries again, and reports the cause.
-                return self._commit_now(write)
-        self._queue[key] = write
+                return self._commit_now(joined)
+        self._queue |= writes
         if not self._retry:
             self._start()
         return None
 
     def waiting(self, owner: str, table: str) -> dict[Any, Any]:
         """The values of the writes that have not been made yet, by name, oldest first."""
-        return {key.name: write.value for key, write in self._queue.items() if key[:2] == (owner, table)}
+        writes = *self._queue.items(), *self._lazy.items()
+        return {key.name: write.value for key, write in writes if key[:2] == (owner, table)}
 
     @property
     def is_behind(self) -> bool:
@@ -84,6 +104,7 @@ class Writer:
 
     async def flush(self) -> None:
         """Returns once all is stored. Raises `StoreError` if it cannot be now; it is then still kept."""
+        self.hurry()
         if self._queue:
             await asyncio.shield(self._start())
             if self.problem:
@@ -91,10 +112,10 @@ class Writer:
 
     def close(self) -> None:
         """Gives up on what still waits."""
-        for pending in self._draining, self._retry:
+        for pending in self._draining, self._retry, self._hurry:
             if pending:
                 pending.cancel()
-        self._queue = {}
+        self._queue, self._lazy = {}, {}
 
     def _start(self) -> asyncio.Task[None]:
         if self._retry:

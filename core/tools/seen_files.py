@@ -92,7 +92,7 @@ class SeenFiles:
 
     def _save(self, log_id: str, changed: _Versions) -> None:
         for file, versions in changed.items():
-            self._store.set_fact(log_id, _FACT + file, versions)
+            self._store.set_fact(log_id, _FACT + file, versions, lazily=True)
 
     def _before(self, seq: int) -> _Versions:
         return {file: [each for each in versions if each.seq < seq] for file, versions in self._versions.items()}

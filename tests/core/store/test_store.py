@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import itertools
 import sqlite3
 import stat
 import subprocess
@@ -16,6 +18,7 @@ from sluice.core.store.store import Store
 from sluice.providers.messages import AssistantMessage, ToolCall
 from sluice.providers.secrets import guard
 from support.terminal import SLUICE, sluice
+from support.user import until
 
 
 @pytest.fixture
@@ -39,6 +42,37 @@ def texts(items):
 def test_an_unused_conversation_leaves_no_trace(store):
     log_of(store, auto_accept=True).save_state()
     assert store.headers() == []
+
+
+@given(st.lists(st.integers(0, 30) | st.sampled_from([User("u"), Note("n")]), max_size=20))
+def test_what_a_log_remembers_is_what_is_stored(tmp_path_factory, steps):
+    with contextlib.closing(Store(tmp_path_factory.getbasetemp() / "remembered")) as store:
+        log = log_of(store, User("first"))
+        for step in steps:
+            log.append(Rewind(1 + step % log.last_seq) if isinstance(step, int) else step)
+        stored = store.open(log.id)
+        assert [log.last(kind) for kind in (User, Note, Rewind)] == [stored.last(kind) for kind in (User, Note, Rewind)]
+        for after, kinds, rewound in itertools.product(range(log.last_seq + 1), [(), (Note,)], (False, True)):
+            ours, theirs = (list(each.forwards(*kinds, after=after, rewound=rewound)) for each in (log, stored))
+            assert ours == theirs
+
+
+@pytest.mark.parametrize("occasion", ["an entry", "a flush", "leaving", "a wait"])
+async def test_a_lazy_write_is_read_at_once_and_stored_soon(store, home, occasion):
+    log = log_of(store, User("first"))
+    store.claim(log.id)
+    store.set_fact(log.id, "name", "value", lazily=True)
+    with contextlib.closing(Store(home.data)) as other:
+        assert (store.fact(log.id, "name", str), other.fact(log.id, "name", str)) == ("value", None)
+        if occasion == "an entry":
+            log.append(User("second"))
+        elif occasion == "a flush":
+            await log.flush()
+        elif occasion == "leaving":
+            store.release(log.id)
+        else:
+            await until(lambda: other.fact(log.id, "name", str))
+        assert other.fact(log.id, "name", str) == "value"
 
 
 def test_rewound_entries_leave_the_views_but_not_the_log(store):
