@@ -151,6 +151,8 @@ class Feed:
     def rewind(self, to: int) -> None:
         self._links.clear()
         self._loaded = {seq: items for seq, items in self._loaded.items() if _last_seq(seq, items) < to}
+        if runs := [seq for seq, items in self._loaded.items() if isinstance(items[0], Reads)]:
+            del self._loaded[max(runs)]  # Rewinding a rewind brings back entries, which may belong to this run.
 
     def open_all(self, open: bool) -> None:
         self.all_open = open

@@ -119,7 +119,7 @@ async def test_reads_and_searches_fold_into_one_row_that_opens_and_is_searched(c
         await app.shows("│ contents of b.py")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 36, 46])
 async def test_runs_are_the_same_live_and_read_back_in_either_direction(chat, seed):
     chance, log = random.Random(seed), chat.log
     async with reading(chat, rows=12) as app:
