@@ -19,7 +19,7 @@ from sluice.core.frontend import Opening, edit_from, farewell
 from sluice.core.protocol import ApprovalRequested, ApprovalResolved, Event, StateChanged
 from sluice.tui.attention import Attention
 from sluice.tui.controls import Controls
-from sluice.tui.drawing.frames import Frames
+from sluice.tui.drawing.frames import SLOW_FRAME_SECONDS, Frames
 from sluice.tui.driver import Terminal
 from sluice.tui.frontend import FullScreen
 from sluice.tui.keys import Keymap, Shortcut
@@ -48,7 +48,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         super().__init__(Terminal)
         runtime = self.runtime = chat.runtime
         self.keymap = Keymap(runtime.settings.keys, runtime.home.settings_file, TRANSCRIPT_KEYS)
-        self.main = MainScreen(chat, self.keymap)
+        self.main = MainScreen(chat, self.keymap, self.redraw)
         self.ui = FullScreen(self)
         self._controls = Controls(self)
         self._attention = Attention(self.write)
@@ -104,7 +104,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.
         if chat.busy and not isinstance(event, ApprovalRequested | ApprovalResolved):
-            self._progress.request()
+            self._progress.request(SLOW_FRAME_SECONDS)
         else:
             self.redraw()
         self._attention.on_event(chat, event)
@@ -120,7 +120,11 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
 
     def redraw(self) -> None:
         if self.is_running and not self._draw_is_due:
-            self._draw_is_due = self.call_later(self._draw)
+            self._draw_is_due = self.call_later(self._draw_if_due)
+
+    def _draw_if_due(self) -> None:
+        if self._draw_is_due:  # Else a key has drawn it since.
+            self._draw()
 
     def _draw(self) -> None:
         self._draw_is_due = False
@@ -170,9 +174,6 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         """This also comes when an editor or the shell gives the terminal back."""
         self._attention.show_state(self.main.chat, again=True)
         self.main.refresh()
-        self.redraw()
-
-    def on_changed(self) -> None:
         self.redraw()
 
     def on_descendant_focus(self) -> None:

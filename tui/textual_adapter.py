@@ -18,7 +18,16 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.widget import Widget
 
-__all__ = ["BareApp", "CompositorUpdate", "QuietDriver", "XTermParser", "bindings", "display", "rebind", "uncovered"]
+__all__ = [
+    "BareApp",
+    "CompositorUpdate",
+    "QuietDriver",
+    "XTermParser",
+    "bindings",
+    "display",
+    "rebind",
+    "writable_region",
+]
 
 
 class BareApp(App[None], inherit_css=False, inherit_bindings=False):
@@ -98,18 +107,15 @@ def rebind(widget: Widget, keys: Mapping[str, str]) -> None:
     widget._bindings.apply_keymap(keys)
 
 
-def uncovered(widget: Widget) -> Region | None:
-    """A widget's region, if all of it is in sight and may be written to now."""
-    if not widget.is_attached or widget.screen is not widget.app.screen or widget.app._batch_count:
+def writable_region(widget: Widget) -> Region | None:
+    """A widget's region, if all of it is on the screen and may be written to now."""
+    app = widget.app
+    if app._exit or app._batch_count or not (placed := app.screen._compositor.visible_widgets.get(widget)):
         return None
-    in_front: list[Region] = []
-    for other, (region, clip) in widget.screen._compositor.visible_widgets.items():
-        if other is widget:
-            return region if clip.contains_region(region) and not any(map(region.overlaps, in_front)) else None
-        in_front.append(region)
-    return None
+    region, clip = placed
+    return region if clip.contains_region(region) else None
 
 
 def display(widget: Widget, update: CompositorUpdate) -> None:
     """Write an update to the terminal at once, without compositing the screen."""
-    widget.app._display(widget.screen, update)  # type: ignore[arg-type]
+    widget.app._display(widget.app.screen, update)  # type: ignore[arg-type]

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from operator import is_
 
 from rich.console import Console
-from textual.geometry import Region
+from textual.geometry import Region, Size
+from textual.reactive import Reactive
 from textual.strip import Strip
 from textual.widget import Widget
 
-from sluice.tui.textual_adapter import CompositorUpdate, display, uncovered
+from sluice.tui.textual_adapter import CompositorUpdate, display, writable_region
 
 WORTH_SCROLLING = 4  # Changed rows.
 
@@ -46,12 +47,17 @@ class _Rows(CompositorUpdate):
         return "".join(parts)
 
 
-def repaint(widget: Widget, old: Sequence[Strip], new: Sequence[Strip]) -> None:
-    """Write the rows that differ between `old` and `new`. Rows are as wide as the widget, and compared by identity."""
-    if len(old) == len(new) and all(map(is_, old, new)):
-        return
-    region = uncovered(widget)
-    if region and len(old) == len(new) and region.size == (new[0].cell_length, len(new)):
-        display(widget, _Rows(region, old, new, region.width == widget.app.size.width))
-    else:
-        widget.refresh()
+class DirectWidget(Widget, inherit_css=False):
+    """A widget that has no scrollbars, and that nothing covers."""
+
+    virtual_size = Reactive(Size(0, 0), repaint=False)  # Textual's would lay the screen out again after each layout.
+
+    def write_rows(self, old: Sequence[Strip], new: Sequence[Strip]) -> None:
+        """Write the rows that differ. They are as wide as the widget, and are compared by identity."""
+        if len(old) == len(new) and all(map(is_, old, new)):
+            return
+        region = writable_region(self)
+        if region and len(old) == len(new) and region.size == (new[0].cell_length, len(new)):
+            display(self, _Rows(region, old, new, region.width == self.app.size.width))
+        else:
+            self.refresh()

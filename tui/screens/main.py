@@ -1,5 +1,7 @@
 """The one screen: which panel gets how many rows, and which has the keys."""
 
+from collections.abc import Callable
+
 from textual.app import ComposeResult
 from textual.geometry import Offset
 from textual.screen import Screen
@@ -36,7 +38,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     ALLOW_SELECT = False  # The transcript selects by itself.
     COMPONENT_CLASSES = set()
 
-    def __init__(self, chat: Conversation, keys: Keymap) -> None:
+    def __init__(self, chat: Conversation, keys: Keymap, redraw: Callable[[], None]) -> None:
         super().__init__()
         runtime = chat.runtime
         self.chat = chat
@@ -51,6 +53,8 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self.suggestions = Suggestions(runtime, self.composer.field)
         self.dialogs = DialogView()
         self.status = Status(keys)
+        for panel in self.cards, self.notices, self.activity, self.composer, self.suggestions, self.dialogs:
+            panel.changed = redraw
         self._panel: Widget = self.composer
         self._visited: object = None  # The last card that had the keys.
 
@@ -127,7 +131,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     def _draw_around_input(self, pen: Pen) -> list[Panel]:
         chat, dialog = self.chat, self.dialogs.shown
         self.status.draw(pen, chat, focused=self._has_keys(self.status))
-        self.notices.draw(pen, self._share(4, least=2), steady=not self.is_covered)
+        self.notices.draw(pen, self._share(4, least=2), steady=not self.is_covered, busy=chat.busy)
         self.queue.draw(pen, 0 if dialog or self.keyed is self.cards else 1 if self._is_tight else MAX_QUEUED, chat)
         shows_tasks = chat.busy and not (dialog or chat.cards.waiting)
         self.tasks.draw(pen, self.app.size.height // ROWS_PER_TASK if shows_tasks else 0, chat.tasks)

@@ -3,9 +3,8 @@
 from msgspec import Struct
 from textual.geometry import Region, Size
 from textual.strip import Strip
-from textual.widget import Widget
 
-from sluice.tui.drawing import direct
+from sluice.tui.drawing.direct import DirectWidget
 from sluice.tui.drawing.frames import FRAME_SECONDS, SLOW_FRAME_SECONDS, Frames
 from sluice.tui.drawing.palette import Mark, flatten, palette_of
 from sluice.tui.drawing.rows import Row
@@ -23,7 +22,7 @@ class Drawn(Struct, frozen=True, gc=False):
     marks: tuple[Mark, ...] = ()
 
 
-class Canvas(Widget):
+class Canvas(DirectWidget):
     """A widget that draws rows at most once a frame, and writes only those that changed."""
 
     def __init__(self) -> None:
@@ -48,12 +47,12 @@ class Canvas(Widget):
             return
         old = self._strips
         self._draw(*self._drawn_for)
-        direct.repaint(self, old, self._strips)
+        self.write_rows(old, self._strips)
 
     def _draw(self, size: Size, theme: Theme) -> None:
         palette = palette_of(theme, theme.background)
         width = max(size.width - GUTTER - MARGIN, 2)
-        known = self._strip_of  # An unchanged row keeps its very strip, by which `direct` knows it.
+        known = self._strip_of  # An unchanged row keeps its very strip, by which `write_rows` knows it.
         self._strip_of, self._strips, self._new_rows = {}, [], 0
         for drawn in self.draw(width, size.height):
             strip = known.get(drawn)

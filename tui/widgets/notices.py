@@ -26,6 +26,7 @@ class Notices(Panel):
         super().__init__()
         self.hint = ""  # Until the next key.
         self._polite = ""
+        self._rows = 0  # That the polite announcement had in the last frame.
         self._retry = ""  # The last announcement of a retry, which is stale once the turn has gone on.
         self._shortened: dict[str, str] = {}
         self._alerts: dict[str, float] = {}  # With the time at which each came.
@@ -51,15 +52,17 @@ class Notices(Panel):
 
     def acknowledge(self) -> None:
         """Clear what the user has seen. An alert that came only just now cannot have been read, so it stays."""
-        self._polite = ""
+        self._polite, self._rows = "", 0
         self._alerts = {text: at for text, at in self._alerts.items() if time.monotonic() - at < SEEN_SECONDS}
 
-    def draw(self, pen: Pen, limit: int, *, steady: bool) -> None:
-        """`steady` keeps a line even with nothing to say, so that the transcript does not jump."""
+    def draw(self, pen: Pen, limit: int, *, steady: bool, busy: bool) -> None:
+        """So that the transcript does not jump, `steady` keeps a line with nothing to say, and all while `busy`."""
         said, *alerts = (self._shortened.get(text, text) for text in (self._polite, *self._alerts))
-        polite = pen.paragraph(
-            f"{said} {self.hint}".strip(), "muted", limit=clamp(limit - 1 - len(alerts), 1, POLITE_ROWS)
-        )
+        room = clamp(limit - 1 - len(alerts), 1, POLITE_ROWS)
+        polite = pen.paragraph(f"{said} {self.hint}".strip(), "muted", limit=room)
+        if steady and busy and polite:
+            polite[:0] = [pen.line()] * (min(self._rows, room) - len(polite))
+        self._rows = len(polite)
         self.lines = _alert_lines(pen, alerts, limit - len(polite)) + polite or [pen.line()] * steady
 
 

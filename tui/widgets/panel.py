@@ -1,17 +1,13 @@
 """The base of the widgets: each sets its `lines`, and `paint` writes only those that changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 
-from sluice.tui.drawing import direct
-
-
-class Changed(Message):
-    """Something that a panel shows is different now."""
+from sluice.tui.drawing.direct import DirectWidget
 
 
 @dataclass
@@ -21,7 +17,7 @@ class Pointed(Message):
     panel: "Panel"
 
 
-class Panel(Widget, inherit_css=False):
+class Panel(DirectWidget):
     """A widget that is as tall as its lines."""
 
     DEFAULT_CSS = "Panel { height: 0; }"
@@ -30,6 +26,7 @@ class Panel(Widget, inherit_css=False):
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[Strip] = []
+        self.changed: Callable[[], None] = lambda: None  # To be called when something that it shows is different.
         self._painted: list[Strip] = []
 
     def paint(self) -> None:
@@ -37,13 +34,10 @@ class Panel(Widget, inherit_css=False):
         if len(old) != len(self.lines):
             self.styles.height = len(self.lines)
             self.refresh()
-        else:
-            # `direct` knows an unchanged row by its identity.
+        elif old:
+            # `write_rows` knows an unchanged row by its identity.
             self._painted = [was if was is now or was == now else now for was, now in zip(old, self.lines, strict=True)]
-            direct.repaint(self, old, self._painted)
-
-    def changed(self) -> None:
-        self.post_message(Changed())
+            self.write_rows(old, self._painted)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         lines = (self.lines[y] if y < len(self.lines) else Strip([]) for y in crop.line_range)

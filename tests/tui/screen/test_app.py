@@ -45,6 +45,17 @@ async def test_assertive_announcements_outlast_polite_ones_and_typing(chat, monk
         await screen.expect("Fault", gone=True)
 
 
+async def test_the_transcript_does_not_jump_with_the_length_of_a_turns_announcements(chat):
+    chat.occupy(asyncio.Event().wait)
+    async with on_screen(chat, greeted=False) as screen:
+        for text, end in ("word " * 20 + "long", "long"), ("Short", "Short"):
+            chat.notify(text)
+            await screen.expect(end)
+            assert len(screen.app.main.notices.lines) == 2
+        chat.interrupt()
+        await until(lambda: len(screen.app.main.notices.lines) == 1)
+
+
 @pytest.mark.parametrize("still", [False, True])
 async def test_the_activity_line(chat, configure, still):
     configure(f"reduced_motion = {str(still).lower()}")
