@@ -85,6 +85,7 @@ class Runtime:
         self.is_warm = False  # `warm_up` is done.
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._is_closed = False
         self.config = Config(self.home.settings_file, self._apply, self.announcer.say)
         self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
         self.settings_problem = ""  # Only if `lenient`.
@@ -332,6 +333,8 @@ class Runtime:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
+        if self._is_closed:  # A frontend's timer can outlast it.
+            task.cancel()
         return task
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
@@ -368,6 +371,7 @@ class Runtime:
     async def close(self) -> None:
         for conversation in tuple(self.conversations.values()):  # One that is off screen may be let go meanwhile.
             await conversation.close()
+        self._is_closed = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
