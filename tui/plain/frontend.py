@@ -81,13 +81,13 @@ class Plain(Console):
         if self._interactive and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             self.line_editor = LineEditor(lambda: self._chat.read_ahead())
             asyncio.get_running_loop().add_signal_handler(signal.SIGCONT, self.line_editor.resume)
-        self.write("Sluice. Type a message, or /help. Ctrl+C interrupts and Ctrl+D quits.")
-        self.switch(self._chat)
         reading = asyncio.create_task(self._read(prompt, opening))
         reading.add_done_callback(lambda _: self._done.set())
         try:
             if self.line_editor:
-                self.line_editor.start()
+                self.line_editor.start()  # Before the greeting, so that a paste that follows it is known for one.
+            self.write("Sluice. Type a message, or /help. Ctrl+C interrupts and Ctrl+D quits.")
+            self.switch(self._chat)
             await self._done.wait()
             if reading.done():
                 reading.result()
