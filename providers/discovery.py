@@ -20,6 +20,7 @@ from sluice.providers.services import Service
 from sluice.providers.transport import Transport
 
 DEFAULT = "default"  # The name for whichever model the server has loaded.
+LOCAL_TIMEOUT, REMOTE_TIMEOUT = 3, 10  # For a list of models, or the description of one.
 LOAD_TIMEOUT = 1800
 PROBE_TIMEOUT = 1.5  # For a path that the server may not know, and may leave unanswered.
 # How long an answer about a model is kept, where `Host.fresh_seconds` does not apply.
@@ -52,7 +53,7 @@ class Host:
         self._transport = transport
         self._cache = cache
         self._keyed = True
-        self._timeout = 3 if service.local else 10
+        self._timeout = LOCAL_TIMEOUT if service.local else REMOTE_TIMEOUT
         self._described: dict[str, Listed] = {}
         self._expiry: dict[str, float] = {}
         self._default = ""

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
 from sluice.providers.presets import PRESETS
 from sluice.providers.services import key_variables
+from support.clock import PATIENCE, SHORT_LIMITS, Clock
 from support.server import ScriptedServer
 from support.user import ScriptedUser
 
@@ -50,6 +52,19 @@ def isolated(tmp_path, monkeypatch, dead_url):
     monkeypatch.setenv("SLUICE_HOME", str(tmp_path / "sluice"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.chdir(tmp_path / "project")
+
+
+@pytest.fixture(autouse=True)
+def patient_limits(monkeypatch):
+    """A test of one of these limits sets it itself."""
+    for limit in SHORT_LIMITS:
+        monkeypatch.setattr(f"sluice.{limit}", PATIENCE)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", clock := Clock())
+    return clock
 
 
 @pytest.fixture

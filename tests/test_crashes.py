@@ -11,6 +11,7 @@ import time
 import pytest
 
 from sluice.core.store.store import Store
+from support.clock import PATIENCE
 from support.files import state_of, write
 from support.server import Say
 from support.terminal import SLUICE, sluice
@@ -39,7 +40,7 @@ def step(number):
 
 
 def killed_turn(chance, *flags):
-    """The events that it printed, each with how long before the kill."""
+    """The events that it printed, each with how long it went on printing before the kill."""
     last_event, shown = chance.randrange(EVENTS_BEFORE_KILL), []
     command = [SLUICE, "run", "--json", *flags, "--allow", "edit_file", "--allow", "shell", "the task"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
@@ -49,7 +50,7 @@ def killed_turn(chance, *flags):
             if number == last_event:
                 threading.Timer(chance.uniform(0, 0.1), run.kill).start()
     assert run.returncode == -9
-    return [(time.monotonic() - at, event) for at, event in shown]
+    return [(shown[last_event][0] - at, event) for at, event in shown]
 
 
 def kill_while_it_writes(chance, workspace, arguments):
@@ -63,7 +64,7 @@ def kill_while_it_writes(chance, workspace, arguments):
 
 def assert_no_process_is_left(folder):
     """Whatever Sluice starts has the test's folder in its arguments or its environment."""
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + PATIENCE
     while True:
         listing = subprocess.check_output(["ps", "axeww"], env={"PATH": os.environ["PATH"]}, errors="replace")
         if not (left := [line[:200] for line in listing.splitlines() if f"{folder}/" in line]):

@@ -1,4 +1,5 @@
 import re
+import threading
 import unicodedata
 
 import pytest
@@ -29,10 +30,11 @@ async def test_a_burst_is_merged_and_an_assertive_one_never_waits():
 
 
 async def test_a_stop_is_said_once_with_what_to_do_and_where(user, runtime, server):
-    server.script(Say("Cut", finish="length", pause=0.05))
+    server.script(Say("Cut", finish="length", after=(left := threading.Event())))
     await user.enter("write a lot")
     first = user.chat
     await user.enter("/new")
+    left.set()
     await first.wait()
     (said,) = runtime.announcer.history
     assert said.assertive and re.match("In “write a lot”: .*length limit.*continue", said.text)

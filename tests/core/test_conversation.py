@@ -1,3 +1,6 @@
+import asyncio
+import threading
+
 from sluice.core.entries import Reply, TurnEnd, User
 from support.server import Say
 from support.user import entries, until
@@ -31,8 +34,16 @@ async def test_an_interrupt_before_the_turn_starts_still_ends_it(chat):
 
 
 async def test_a_message_sent_during_a_turn_follows_it(user, chat, server):
-    server.script(Say("First.", pause=0.1), "Second.")
+    server.script(Say("First.", after=(queued := threading.Event())), "Second.")
     await user.enter("one")
     await until(lambda: server.requests)
-    await user.say("two")
+    await user.enter("two")
+    queued.set()
+    await chat.wait()
     assert [type(entry) for entry in entries(chat, User, Reply)] == [User, Reply, User, Reply]
+
+
+async def test_no_work_starts_once_the_runtime_is_closed(runtime):
+    await runtime.close()
+    await asyncio.wait([late := runtime.background(runtime.warm_up())])
+    assert late.cancelled() and not runtime.is_warm

@@ -1,3 +1,5 @@
+import threading
+
 from sluice.core.entries import Result, TurnEnd, User
 from support.server import Fail, Say, call
 from support.user import entries, until
@@ -22,10 +24,12 @@ async def test_the_step_limit_ends_a_turn(configure, runtime, user, chat, server
 
 
 async def test_a_queued_message_steers_the_next_step(user, chat, server):
-    server.script(Say("Looking.", calls=[("result_read", {"id": "r1"})], pause=0.1))
+    server.script(Say("Looking.", calls=[("result_read", {"id": "r1"})], after=(queued := threading.Event())))
     await user.enter("one")
     await until(lambda: server.requests)
-    await user.say("two")
+    await user.enter("two")
+    queued.set()
+    await chat.wait()
     assert server.requests[1]["messages"][-1] == {"role": "user", "content": "two"}
     assert entries(chat, TurnEnd) == [TurnEnd("finished", changes=())]
 

@@ -5,6 +5,7 @@ import asyncio
 from sluice.core.commands.answers import answer_card
 from sluice.core.entries import Result, TurnEnd
 from sluice.core.protocol import ApprovalRequested
+from support.clock import PATIENCE
 from support.server import call
 
 
@@ -23,7 +24,7 @@ def approve_everything(user):
 
 async def finished(chat):
     """The last result, once the turn is over."""
-    await asyncio.wait_for(chat.wait(), 60)
+    await asyncio.wait_for(chat.wait(), PATIENCE)
     result = chat.log.last(Result)
     assert result, chat.log.last(TurnEnd)
     return result.entry

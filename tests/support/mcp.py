@@ -58,15 +58,15 @@ def connect(name, tools, *, resources=None, results=None, quirks=(), prompts=(),
     return f'[mcp."{name}"]\n' + "".join(f"{key} = {json.dumps(value)}\n" for key, value in flat.items())
 
 
-def release():
+def release(name="go"):
     """Lets a late server start, and a held resource be read."""
-    catalog_file("go").with_suffix("").touch()
+    catalog_file(name).with_suffix("").touch()
 
 
 def received(name, method="tools/call"):
     """The parameters of each such message that the server has had."""
     log = catalog_file(name).with_suffix(".log")
-    messages = map(json.loads, log.read_text().splitlines()) if log.exists() else ()
+    messages = map(json.loads, log.read_text().split("\n")[:-1]) if log.exists() else ()
     return [message.get("params") for message in messages if message.get("method") == method]
 
 

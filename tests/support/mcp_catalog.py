@@ -54,7 +54,7 @@ def call(catalog, params):
             send(method="notifications/tools/list_changed")
         case "count_slowly":
             for step in range(1, 5):
-                time.sleep(0.3)
+                wait_for(f"step{step}")
                 token = params["_meta"]["progressToken"]
                 send(method="notifications/progress", params={"progressToken": token, "progress": step, "total": 4})
         case "ask":

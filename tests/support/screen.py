@@ -11,6 +11,7 @@ from rich.terminal_theme import TerminalTheme
 
 from sluice.tui.app import Sluice
 from sluice.tui.keyboard import Keyboard
+from support.clock import PATIENCE
 
 ENTER, TAB, ESC, BACKSPACE, SHIFT_TAB, F1 = "\r", "\t", "\x1b", "\x7f", "\x1b[Z", "\x1bOP"
 UP, DOWN, RIGHT, LEFT, PAGE_UP, PAGE_DOWN, END = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[5~", "\x1b[6~", "\x1b[F"
@@ -55,14 +56,13 @@ class Screen:
         for _ in range(2):
             done = asyncio.Event()
             if self.app.call_later(done.set):
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(done.wait(), 5)
+                await asyncio.wait_for(done.wait(), PATIENCE)
         await asyncio.sleep(0)
 
     async def submit(self, text):
         await self.press(text, ENTER)
 
-    async def expect(self, text, *, gone=False, seconds=20):
+    async def expect(self, text, *, gone=False, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
         while (text in self.text) == gone:
             assert not self.app.fault, self.app.fault

@@ -8,6 +8,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.clock import PATIENCE
+
 
 @dataclass
 class Say:
@@ -21,6 +23,7 @@ class Say:
     piece: int = 16
     hang: bool = False  # After the text, send nothing more until the server stops.
     usage: dict | None = None
+    after: threading.Event | None = None  # Nothing is sent until it is set.
     signature: str = ""  # Of its reasoning, which must be sent back.
 
 
@@ -37,6 +40,8 @@ def call(name, /, **arguments):
 
 class ScriptedServer(ThreadingHTTPServer):
     """Answers from `script` in order, then with `respond(request)`. A reply is a str, a Say or a Fail."""
+
+    request_queue_size = 128  # A connection that finds the queue full is tried again only after a second.
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -83,8 +88,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(raw)
-        self.server.requests.append(request)
-        reply = self.server.replies.popleft() if self.server.replies else self.server.respond(request)
+        reply = self.server.replies.popleft() if self.server.replies else None
+        self.server.requests.append(request)  # Only now, as a test that sees it may send the next one at once.
+        if reply is None:
+            reply = self.server.respond(request)
         if isinstance(reply, Fail):
             self.start(reply.status, "application/json", reply.headers)
             self.wfile.write(json.dumps({"error": {"message": reply.message}}).encode())
@@ -97,6 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
     def stream(self, reply, prompt_tokens):
+        if reply.after:
+            reply.after.wait(PATIENCE)
         for name, text in ("reasoning_content", reply.reasoning), ("content", reply.text):
             for start in range(0, len(text), reply.piece):
                 if reply.pause:

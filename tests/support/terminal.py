@@ -13,7 +13,10 @@ from pathlib import Path
 
 import pyte
 
+from support.clock import PATIENCE
+
 SLUICE = str(Path(sys.executable).with_name("sluice"))
+IDLE = "Message ·"  # On the full screen while no turn runs. A turn outlasts the last words of its reply.
 
 
 def sluice(*args, stdin="", **options):
@@ -25,6 +28,7 @@ def sluice(*args, stdin="", **options):
 class Terminal:
     def __init__(self, *args, columns=100, rows=30, env=(), program=SLUICE):
         self.fd, child = os.openpty()
+        self._name = os.ttyname(child)
         self.raw = b""
         self._screen = pyte.Screen(columns, rows)
         self._stream = pyte.ByteStream(self._screen)
@@ -69,21 +73,30 @@ class Terminal:
     def type(self, keys):
         os.write(self.fd, keys.encode())
 
+    def _has_unread_keys(self):
+        keys = os.open(self._name, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        try:
+            return bool(select.select([keys], [], [], 0)[0])
+        finally:
+            os.close(keys)
+
     def submit(self, text):
         self.type(text)
+        self.until(lambda: not self._has_unread_keys(), "The keys are not read")  # Two lines in one read are a paste.
         self.read(0.25)  # A quicker Enter is taken as part of a paste.
         self.type("\r")
 
-    def expect(self, text, seconds=30, *, gone=False):
+    def until(self, condition, problem="It never came true", seconds=PATIENCE):
         deadline = time.monotonic() + seconds
-        while (text in self.text) == gone:
-            assert time.monotonic() < deadline, f"{text!r} is {'still' if gone else 'not'} on the screen:\n{self.text}"
+        while not condition():
+            assert time.monotonic() < deadline, f"{problem}:\n{self.text}"
             self.read()
 
-    def wait(self, seconds=30):
-        deadline = time.monotonic() + seconds
-        while self.process.poll() is None:
-            assert time.monotonic() < deadline, f"still running:\n{self.text}"
-            self.read()
+    def expect(self, text, seconds=PATIENCE, *, gone=False):
+        problem = f"{text!r} is {'still' if gone else 'not'} on the screen"
+        self.until(lambda: (text in self.text) != gone, problem, seconds)
+
+    def wait(self):
+        self.until(lambda: self.process.poll() is not None, "It still runs")
         self.read()
         return self.process.returncode

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 from textual.app import App
 from textual.geometry import Region
@@ -9,6 +10,7 @@ from textual.geometry import Region
 from sluice.core.entries import Reply
 from sluice.providers.messages import AssistantMessage
 from sluice.tui.transcript.view import Transcript
+from support.clock import PATIENCE
 
 
 def reply(text="", reasoning="", calls=(), **fields):
@@ -47,11 +49,10 @@ class Reader(App):
         return next((row.index(text), y) for y, row in enumerate(self.rows) if text in row)
 
     async def shows(self, text, *, gone=False):
-        for _ in range(2000):
-            if (text in self.text) != gone:
-                return
+        deadline = time.monotonic() + PATIENCE
+        while (text in self.text) == gone:
+            assert time.monotonic() < deadline, f"{text!r} is {'still' if gone else 'not'} on the screen:\n{self.text}"
             await asyncio.sleep(0.005)
-        raise AssertionError(f"{text!r} is {'still' if gone else 'not'} on the screen:\n{self.text}")
 
     async def press(self, *keys):
         await self.pilot.press(*keys)

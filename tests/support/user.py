@@ -7,9 +7,10 @@ from collections import deque
 from sluice.core.commands.answers import answer_card
 from sluice.core.commands.submit import submit
 from sluice.core.dialogs import Picked
+from support.clock import PATIENCE
 
 
-async def until(condition, seconds=20):
+async def until(condition, seconds=PATIENCE):
     async with asyncio.timeout(seconds):
         while not (value := condition()):
             await asyncio.sleep(0.005)
@@ -36,7 +37,7 @@ class ScriptedUser:
 
     async def say(self, text, *answers):
         await self.enter(text, *answers)
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(PATIENCE):
             await self.chat.wait()
 
     async def card(self):

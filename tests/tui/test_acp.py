@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from acp import RequestError, schema
 
+from support.clock import PATIENCE
 from support.editor import started
 from support.made_up import with_secrets
 from support.mcp import serve, tool
@@ -201,7 +202,7 @@ def test_a_malformed_message_gets_an_error_and_the_next_one_an_answer(workspace)
             print(line, file=agent.stdin, flush=True)
             assert json.loads(agent.stdout.readline()).get("error", {}).get("code") == code, line
         agent.stdin.close()
-        assert agent.wait(20) == 0
+        assert agent.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize("how", ["closes its pipe", "ends the agent"])
@@ -211,7 +212,7 @@ async def test_an_editor_that_goes_away_loses_nothing_and_leaves_nothing(editor,
     await until(lambda: any(update.content for update in editor.of("tool_call_update")))
     pid = int(await until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text()))
     editor.process.stdin.close() if how == "closes its pipe" else editor.process.send_signal(signal.SIGTERM)
-    await asyncio.wait_for(editor.process.wait(), 20)
+    await asyncio.wait_for(editor.process.wait(), PATIENCE)
     await asyncio.gather(prompt, return_exceptions=True)
     await until(lambda: not is_running(pid))
     stored = sluice("export", editor.session).stdout

@@ -5,7 +5,7 @@ import json
 from sluice.tui.plain.frontend import DOUBLE_PRESS_SECONDS
 from sluice.tui.widgets.card import DEAF_SECONDS
 from support.server import ScriptedServer, call
-from support.terminal import Terminal, sluice
+from support.terminal import IDLE, Terminal, sluice
 
 
 def on_the_screen(terminal, key):
@@ -34,15 +34,14 @@ def play(flags, answer, home, workspace):
             terminal.expect("+new" if flags else "+ new")
             answer(terminal, "y")
             terminal.expect("Edited it.")
+            terminal.expect("Ready." if flags else IDLE)
             terminal.submit("/auto on")
             terminal.expect("Auto-accept is on")
             terminal.submit("read and touch")
-            terminal.expect("touch other")
+            terminal.expect("Approval: shell touch other" if flags else "touch other")
             answer(terminal, "n")
             terminal.expect("Left it.")
-            terminal.expect(
-                "Left it.\nTurn: No files changed.\nReady." if flags else "Message ·"
-            )  # The turn has ended.
+            terminal.expect("Left it.\nTurn: No files changed.\nReady." if flags else IDLE)
             terminal.type("\x04")
             assert terminal.wait() == 0
     exported = json.loads(sluice("export", sluice("list").stdout.split()[0], "--format", "json").stdout)

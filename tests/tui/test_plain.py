@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sluice.core.entries import Logged, Reply, TurnEnd
 from sluice.providers.messages import AssistantMessage, Text
 from sluice.tui.line_editor import PASTE_END, PASTE_START, REPORT_PASTES, STOP_REPORTING
-from sluice.tui.plain.frontend import Plain
+from sluice.tui.plain.frontend import DOUBLE_PRESS_SECONDS, Plain
 from sluice.tui.plain.narrator import Narrator
 from support.server import Say, call
 from support.terminal import Terminal, sluice
@@ -58,7 +58,7 @@ def test_a_card_rings_for_a_user_who_has_been_silent(server, configure, notify, 
 
 
 def test_a_reply_is_flushed_by_sentence_and_ctrl_c_stops_it(plain, server):
-    server.script(Say("One is whole. Two is not", hang=True, piece=3))
+    server.script(Say("One is whole. Two is not", hang=True, piece=12))  # The second piece starts with the stop.
     plain.submit("go")
     plain.expect("Sluice: One is whole.")
     assert "Two" not in plain.text
@@ -108,8 +108,7 @@ def test_a_line_is_edited_with_the_terminals_keys_and_the_terminal_is_left_as_it
     shells[tty.LFLAG] |= termios.ICANON | termios.ECHO
     termios.tcsetattr(plain.fd, termios.TCSANOW, shells)  # As after Ctrl+Z.
     plain.process.send_signal(signal.SIGCONT)
-    while plain.raw.count(REPORT_PASTES.encode()) < 2:
-        plain.read()
+    plain.until(lambda: plain.raw.count(REPORT_PASTES.encode()) == 2)
     assert not edits_lines()
     plain.submit(f"wrong\x15see 世界\x7f{PASTE_START} a\x15 b{PASTE_END}\x1b[D oops\x17\x04end")
     plain.expect("Ready.")
@@ -157,7 +156,8 @@ def test_a_number_that_was_typed_before_a_card_does_not_answer_it(plain, server,
     plain.expect("1. allow once")
     plain.submit("1")
     plain.type("1")
-    plain.read(0.6)
+    plain.until(lambda: "1\n1" in plain.text)
+    plain.read(DOUBLE_PRESS_SECONDS + 0.1)  # Or that alone would keep it from being an answer.
     (workspace / "go").touch()
     plain.expect("Approval: write_file")
     plain.type("\r")
@@ -166,7 +166,7 @@ def test_a_number_that_was_typed_before_a_card_does_not_answer_it(plain, server,
 
 
 def test_a_menu_is_numbered_and_the_choice_is_confirmed(plain):
-    for step, expected in ("herons", "Ready."), ("/new", "Conversation: new"), ("/switch", "1. herons"):
+    for step, expected in ("herons", "Ready."), ("/new", "/new\nConversation: new"), ("/switch", "1. herons"):
         plain.submit(step)
         plain.expect(expected)
     plain.submit("1")

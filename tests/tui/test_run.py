@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from support.clock import PATIENCE
 from support.server import Fail, Say, call
 from support.terminal import SLUICE, sluice
 
@@ -16,7 +17,7 @@ def events(run):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -117,9 +118,9 @@ def test_after_kill_9_the_partial_reply_is_there_and_marked(server, runtime):
 
 
 def test_after_kill_9_a_running_call_is_unknown_and_not_run_again(server, workspace):
-    server.script(call("shell", command="echo ran >> runs; sleep 20"))
+    server.script(call("shell", command="echo ran >> runs; touch ready; sleep 600"))
     with subprocess.Popen([SLUICE, "run", "--allow", "shell", "go"], stdin=subprocess.DEVNULL) as run:
-        wait_for((workspace / "runs").exists)
+        wait_for((workspace / "ready").exists)
         run.kill()
     assert sluice("run", "-c", "--allow", "shell", "go on").returncode == 0
     assert "outcome unknown" in str(server.requests[-1])

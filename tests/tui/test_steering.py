@@ -1,7 +1,5 @@
 """Jobs, questions, the plan card and the user's own commands, in each frontend."""
 
-import time
-
 import pytest
 
 from sluice.core.entries import Result, UserShell
@@ -25,7 +23,8 @@ async def test_ctrl_b_sends_a_command_to_the_background_and_otherwise_moves_the_
         await until(lambda: chat.jobs.has_foreground)
         await screen.press(ctrl("b"))
         await screen.expect("job 1")
-        assert entries(chat, UserShell)[0].job == 1 and chat.jobs.running and not chat.busy
+        await until(lambda: not chat.busy)
+        assert entries(chat, UserShell)[0].job == 1 and chat.jobs.running
 
 
 async def test_the_allow_key_does_not_answer_a_question(chat, server, monkeypatch):
@@ -44,8 +43,7 @@ def test_plain_sends_the_model_s_command_to_the_background(server, workspace):
     with Terminal("--plain", "go", rows=80) as terminal:
         terminal.expect("1. allow once")
         terminal.submit("1")
-        while not (workspace / "started").exists():
-            time.sleep(0.02)
+        terminal.until((workspace / "started").exists)
         terminal.submit("/background")
         terminal.expect("It runs.")
         assert "job 1" in terminal.text

@@ -181,7 +181,7 @@ async def test_spawns_run_side_by_side_up_to_a_limit(user, chat, server, cards):
     release, events = threading.Event(), []
     chat.subscribe(events.append)
     server.script(Say(calls=[spawn("critic", f"Task {n}").calls[0] for n in range(MAX_SIDE_BY_SIDE + 2)]))
-    server.respond = lambda request: release.wait(30) and f"Did {request['messages'][-1]['content'].splitlines()[-1]}"
+    server.respond = lambda request: Say(f"Did {request['messages'][-1]['content'].splitlines()[-1]}", after=release)
     await user.enter("go")
     await until(lambda: len(server.requests) == 1 + MAX_SIDE_BY_SIDE and len(cards) == MAX_SIDE_BY_SIDE + 2)
     await asyncio.sleep(0)
@@ -231,15 +231,22 @@ async def test_a_fork_pages_through_its_parents_cut_result(delegate, user, chat,
 @pytest.mark.parametrize(
     ("limit", "ending", "words"),
     [
-        ("timeout = 2", [Say("More so far", hang=True)], "timed out"),
+        ("timeout = 100", [Say("More so far", hang=True)], "timed out"),
         ("max_iterations = 1", [], "step limit"),
         ("", [Fail(400, "out of luck")], "out of luck"),
     ],
 )
-async def test_a_child_that_is_cut_short_returns_what_it_had(define, delegate, chat, workspace, limit, ending, words):
+async def test_a_child_that_is_cut_short_returns_what_it_had(
+    define, user, chat, server, cards, workspace, clock, limit, ending, words
+):
     define("brief", limit)
     (workspace / "clue").touch()
-    result = await delegate(spawn("brief"), Say("Found so far", calls=[("list_dir", {"path": "."})]), *ending)
+    server.script(spawn("brief"), Say("Found so far", calls=[("list_dir", {"path": "."})]), *ending)
+    await user.enter("Delegate this.")
+    if "timeout" in limit:
+        await until(lambda: len(server.requests) == 3)
+        clock.jump(100)
+    result = await finished(chat)
     assert result.is_error
     assert all(part in result.text for part in (words, "Found so far", "clue"))
     assert entries(chat, TurnEnd) == [TurnEnd("finished", changes=())]

@@ -196,7 +196,7 @@ def test_on_the_screen(configure, server):
 def test_the_effort_of_a_table_shows_before_the_first_message(configure):
     configure('[models."mock/*"]\neffort = "low"')
     with Terminal(columns=160) as terminal:
-        terminal.expect("effort low", 8)
+        terminal.expect("effort low")
 
 
 async def test_a_small_model_is_not_steered_to_tools_in_a_plain_chat(configure, runtime, user, server, workspace):

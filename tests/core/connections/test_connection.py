@@ -10,6 +10,7 @@ import pytest
 from sluice.core.engine.runtime import Runtime
 from sluice.core.protocol import CallOutput, CallStarted
 from support.calls import approve_everything, caller, finished
+from support.clock import PATIENCE
 from support.mcp import (
     SCRIPT,
     SECRET,
@@ -91,7 +92,7 @@ async def test_a_server_that_kept_us_waiting_in_vain_gets_less_patience(setup, r
     await runtime.close()
     monkeypatch.setattr("sluice.core.connections.connection.WAIT_SECONDS", 600)
     async with Runtime(workspace, home) as again:
-        await asyncio.wait_for(again.connections.ready(), 30)
+        await asyncio.wait_for(again.connections.ready(), PATIENCE)
         release()
         await again.connections.by_name["slow"].connected()
         assert not again.connections.by_name["slow"].cache.has("late")
@@ -121,11 +122,18 @@ async def test_a_death_between_calls_costs_no_call(setup, run, runtime):
 
 
 @pytest.mark.parametrize(("name", "replaced"), [("freeze", True), ("ignore", False)])
-async def test_a_hang_times_out_and_only_a_frozen_server_is_replaced(setup, run, monkeypatch, name, replaced):
-    monkeypatch.setattr("sluice.core.connections.connection.PROBE_SECONDS", 1)
-    await setup(connect("slow", TOOLS, timeout=1))
+async def test_a_hang_times_out_and_only_a_frozen_server_is_replaced(
+    setup, run, user, server, clock, monkeypatch, name, replaced
+):
+    if replaced:
+        monkeypatch.setattr("sluice.core.connections.connection.PROBE_SECONDS", 0.1)
+    await setup(connect("slow", TOOLS, timeout=100))
     pid = (await run("get_pid")).text
-    assert "did not answer in time" in (await run(name)).text
+    server.script(call(name))
+    await user.enter("go")
+    await until(lambda: len(received("slow")) == 2)
+    clock.jump(100)
+    assert "did not answer in time" in (await finished(user.chat)).text
     after = await run("get_pid")
     assert (after.outcome, after.text != pid, is_running(pid)) == ("ok", replaced, not replaced)
 
@@ -139,11 +147,18 @@ async def test_an_interrupt_cancels_the_call_at_the_server(setup, user, server, 
     await until(lambda: received("slow", "notifications/cancelled"))
 
 
-async def test_progress_is_shown_and_holds_off_the_timeout(setup, run, chat):
-    await setup(connect("slow", TOOLS, timeout=1.1))
+async def test_progress_is_shown_and_holds_off_the_timeout(setup, user, chat, server, cards, clock):
+    await setup(connect("slow", TOOLS, timeout=200))
     shown = []
     chat.subscribe(lambda event: isinstance(event, CallOutput) and shown.append(event.text))
-    assert (await run("count_slowly")).outcome == "ok"
+    server.script(call("count_slowly"))
+    await user.enter("go")
+    await until(lambda: received("slow"))
+    for step in range(1, 5):
+        await until(lambda step=step: len(shown) == step - 1)
+        clock.jump(100)
+        release(f"step{step}")
+    assert (await finished(chat)).outcome == "ok"
     assert shown[:3] == ["1 of 4\n", "2 of 4\n", "3 of 4\n"]
 
 
@@ -209,7 +224,7 @@ async def test_no_child_outlives_a_killed_sluice(configure, server):
     process = await asyncio.create_subprocess_exec(
         SLUICE, "run", "--allow", "stubborn__*", "go", stdin=asyncio.subprocess.DEVNULL
     )
-    await until(lambda: received("stubborn"), 60)
+    await until(lambda: received("stubborn"))
     process.kill()
     await process.wait()
     for pid in catalog_file("stubborn").with_suffix(".pids").read_text().split():

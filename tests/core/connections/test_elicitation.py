@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -26,14 +25,14 @@ QUESTION = {
 
 @pytest.fixture
 async def asking(setup, user, server):
-    await setup('[policy]\nallow = ["curious__*"]', connect("curious", [tool("ask")], timeout=1))
+    await setup('[policy]\nallow = ["curious__*"]', connect("curious", [tool("ask")], timeout=100))
     server.script(call("ask", **QUESTION))
 
 
-async def test_a_question_is_a_card_and_stops_the_clock(asking, user):
+async def test_a_question_is_a_card_and_stops_the_clock(asking, user, clock):
     await user.enter("go")
     assert "‹ESC›" in (await user.card()).body
-    await asyncio.sleep(1.1)  # Longer than its timeout.
+    await clock.run(101)  # Longer than its timeout.
     await user.press("y", "-4", "41", "blue", "dog", "Done", None, True)
     content = {"age": 41, "colour": "blue", "pets": ["dog"]}
     assert json.loads((await finished(user.chat)).text) == {"action": "accept", "content": content}

@@ -93,7 +93,7 @@ async def test_a_doubtful_catalog_is_checked_and_the_server_stopped_again(
     (folder := workspace / "sub" if why == "another folder" else workspace).mkdir(exist_ok=True)
     user = await later(connect("wiki", TOOLS, env={"A": "${SHELF:-low}"}), meanwhile=meanwhile, folder=folder)
     connection = user.chat.runtime.connections.by_name["wiki"]
-    await until(lambda: connection.tool("fresh") and connection.state == "on demand", 30)
+    await until(lambda: connection.tool("fresh") and connection.state == "on demand")
     await user.say("hi")
     assert starts("wiki") == 2
     approve_everything(user)
@@ -103,7 +103,7 @@ async def test_a_doubtful_catalog_is_checked_and_the_server_stopped_again(
 
 async def test_a_check_that_fails_is_announced_with_its_cause(later):
     user = await later(connect("wiki", TOOLS), meanwhile=lambda: catalog_file("wiki").write_text("{"))
-    await until(lambda: any("wiki is down" in said.text for said in user.chat.runtime.announcer.history), 30)
+    await until(lambda: any("wiki is down" in said.text for said in user.chat.runtime.announcer.history))
     assert "JSON" in user.chat.runtime.connections.by_name["wiki"].problem
 
 

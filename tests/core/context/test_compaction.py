@@ -1,8 +1,10 @@
 import json
 import re
+import threading
 
 import pytest
 
+from sluice.core.context.compactor import SUMMARISING
 from sluice.core.context.tokens import FRAME_TOKENS, estimate
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Compaction, Epoch, Note, Reply, Result, Rewind, TurnEnd, User
@@ -70,20 +72,22 @@ async def test_a_slow_background_summary_gives_way_to_the_next_message(sized, us
 
 
 async def test_a_request_that_needs_the_background_summary_waits_for_it(sized, user, chat):
-    window = sized(8192)
-    window.summarise = lambda _: Say(SUMMARY, pause=0.03)
+    window, may_end = sized(8192), threading.Event()
+    window.summarise = lambda _: Say(SUMMARY, after=may_end)
     await cross_the_threshold(user, window)
     await until(lambda: window.summaries)
+    chat.subscribe(lambda event: event == SUMMARISING and may_end.set())
     await user.say(prose(2200))
     assert (kinds(chat), window.summaries, window.overflows) == (["summary"], 1, 0)
 
 
 async def test_a_summary_of_what_was_rewound_meanwhile_is_dropped(sized, user, chat):
-    window = sized(8192)
-    window.summarise = lambda _: Say(SUMMARY, pause=0.03)
+    window, may_end = sized(8192), threading.Event()
+    window.summarise = lambda _: Say(SUMMARY, after=may_end)
     await cross_the_threshold(user, window)
     await until(lambda: window.summaries)
     chat.log.append(Rewind(1))
+    may_end.set()
     await at_rest(chat)
     assert kinds(chat) == []
 

@@ -4,6 +4,7 @@ import pytest
 
 from sluice.core.protocol import Allow, Card, Option
 from sluice.tui.widgets import card as card_module
+from support.clock import PATIENCE
 from support.scenes import card
 from support.screen import END, ENTER, ESC, SHIFT_TAB, TAB, ctrl, on_screen, pasted
 from support.server import call
@@ -72,7 +73,7 @@ async def test_tab_goes_to_a_new_card_first_from_anywhere(chat, patient):
         asked = ask(chat)
         await screen.expect("Waiting for you")
         await screen.press(TAB, "n")
-        assert await asyncio.wait_for(asked, 5) == "n"
+        assert await asyncio.wait_for(asked, PATIENCE) == "n"
 
 
 @pytest.mark.parametrize("size", [(60, 16), (80, 24), (120, 40)])

@@ -7,6 +7,7 @@ from sluice.core.dialogs import Action, Menu, Picked, Report, Row
 from sluice.core.entries import User
 from sluice.core.errors import UsageError
 from sluice.tui.screens import dialog
+from support.clock import PATIENCE
 from support.screen import BACKSPACE, DOWN, END, ENTER, ESC, LEFT, TAB, ctrl, on_screen, pasted
 
 ROWS = [Row("a", "apple", ("red",)), Row("b", "banana", ("yellow",), current=True), Row("c", "cherry", ("red",))]
@@ -22,7 +23,7 @@ async def opened(chat):
             asking = asyncio.create_task(start(screen.app.ui))
             await screen.expect(shows)
             await screen.press(*keys)
-            return await asyncio.wait_for(asking, 5)
+            return await asyncio.wait_for(asking, PATIENCE)
 
     return run
 

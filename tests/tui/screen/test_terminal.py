@@ -11,10 +11,10 @@ import pytest
 
 from sluice.core.store.store import Store
 from sluice.tui.widgets.card import DEAF_SECONDS
-from sluice.tui.widgets.composer import SAVE_SECONDS
+from support.clock import PATIENCE
 from support.screen import SHIFT_TAB, TAB, ctrl
 from support.server import call
-from support.terminal import SLUICE, Terminal
+from support.terminal import IDLE, SLUICE, Terminal
 
 pytestmark = pytest.mark.usefixtures("configure")
 UNTIL_A_CARD_LISTENS = DEAF_SECONDS + 0.1  # Nothing on the screen tells when it starts to.
@@ -46,6 +46,7 @@ def test_ask_approve_toggle_quit_and_resume(server, workspace):
         terminal.submit("What is in my notes?")
         answer(terminal, "y")
         terminal.expect("It is about milk.")
+        terminal.expect(IDLE)
         terminal.type(SHIFT_TAB)
         terminal.expect("auto-accept ON")
         terminal.submit("Make a list")
@@ -55,6 +56,7 @@ def test_ask_approve_toggle_quit_and_resume(server, workspace):
         terminal.read(UNTIL_A_CARD_LISTENS)
         terminal.type(ctrl("y"))
         terminal.expect("Written down.")
+        terminal.expect(IDLE)
         terminal.type(f"unsent words{ctrl('c')}{ctrl('c')}")
         assert terminal.wait() == 0
         assert_restored(terminal)
@@ -82,7 +84,7 @@ def test_closing_the_terminal_ends_the_program_and_keeps_the_draft(home):
         terminal.expect("last words")
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), terminal.fd)
-        terminal.process.wait(30)
+        terminal.process.wait(PATIENCE)
     assert Store(home.data).headers()[0].state.draft == "last words"
     assert not (home.data / "crashes").exists()
 
@@ -93,7 +95,8 @@ def test_a_draft_survives_kill_9(home):
         terminal.type("日本語です\x7f\x1b[49;;20320:22909u")
         os.write(terminal.fd, b"\xff")
         terminal.expect("日本語で你好\ufffd")
-        terminal.read(2.5 * SAVE_SECONDS)  # The promise is a time: a draft is stored this soon after a key.
+        store = Store(home.data)
+        terminal.until(lambda: [header.state.draft for header in store.headers()] == ["日本語で你好\ufffd"])
     with Terminal("-c") as terminal:
         terminal.expect("日本語で你好\ufffd")
 
@@ -166,8 +169,7 @@ def test_the_terminals_own_size_outranks_exported_variables():
         terminal.expect(READY)
         terminal.resize(90, 20)
         terminal.expect("─" * 90)
-        terminal.expect(READY)
-        assert terminal.text.splitlines()[19].endswith(READY)
+        terminal.until(lambda: terminal.text.split("\n")[19].endswith(READY))
 
 
 def test_a_storm_of_stops_and_continues_does_no_harm():

@@ -1,5 +1,6 @@
 import asyncio
 import random
+import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -130,7 +131,7 @@ async def test_a_call_waits_runs_and_folds(chat):
         chat.emit(CallOutput("1", "".join(f"step {n}\n" for n in range(50_000)) + "10%\r90%"))
         await app.shows("│ 90%")
         assert "step 49999" in app.text and "step 49990" not in app.text
-        await app.shows("running 1 s")
+        await until(lambda: re.search("running [1-9]", app.text))
         chat.log.append(Result("1", "shell", "boom", "failed", "make", "exit status 2"))
         await app.shows("✗ shell make · failed · exit status 2")
         assert len(app.text.strip().splitlines()) == 1

@@ -1,13 +1,18 @@
 """Rows that are written past Textual's compositor, as a terminal shows them."""
 
+import re
+from functools import partial
+
 from support.server import Say
 from support.terminal import Terminal
 
 LINES = [f"Line {n} {'日本' if n % 3 else '**bold**'}" for n in range(120)]
 
 
-def numbers(terminal):
-    return [int(row.split()[1]) for row in terminal.text.splitlines() if row.lstrip("▌ ").startswith("Line ")]
+def is_scrolled_to(terminal, last):
+    numbers = [int(number) for number in re.findall(r"(?m)^[▌ ]*Line (\d+)", terminal.text)]
+    in_order = numbers and numbers == list(range(numbers[0], last + 1))
+    return in_order and "auto-accept OFF" in terminal.text.split("\n")[-1]
 
 
 def test_streaming_and_the_wheel_scroll_only_the_transcript(configure, server):
@@ -21,8 +26,5 @@ def test_streaming_and_the_wheel_scroll_only_the_transcript(configure, server):
         for keys, last in ("", 119), ("\x1b[<64;5;5M" * 2, 118), ("\x1b[<65;5;5M" * 2, 119):
             terminal.type(keys)
             terminal.expect("more below", gone=last == 119)
-            terminal.read(0.2)
-            scrolled = numbers(terminal)
-            assert scrolled == list(range(scrolled[0], last + 1))
-            assert "auto-accept OFF" in terminal.text.splitlines()[-1]
+            terminal.until(partial(is_scrolled_to, terminal, last))
         assert b"\x1bM" in terminal.raw and b"\x1bD" in terminal.raw

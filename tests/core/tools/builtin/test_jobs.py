@@ -1,13 +1,10 @@
-import os
-import signal
-import subprocess
 import sys
-import time
 
 import pytest
 
 from sluice.core.entries import Result
 from support.calls import finished
+from support.clock import PATIENCE
 from support.mcp import is_running
 from support.server import call
 from support.user import entries, until
@@ -28,7 +25,8 @@ async def test_a_job_is_started_read_and_waited_for(run, chat, workspace):
     assert "no job 2" in (await run("job", id=2)).text
 
 
-async def test_a_command_that_fails_at_once_is_no_job(run, chat):
+async def test_a_command_that_fails_at_once_is_no_job(run, chat, monkeypatch):
+    monkeypatch.setattr("sluice.core.tools.builtin.shell.START_SECONDS", PATIENCE)
     await run("shell", command="true")
     assert (await run("shell", command="exit 4", background=True)).text == "[Exit status 4]"
     assert not chat.jobs.all
@@ -98,24 +96,16 @@ async def test_no_command_waits_on_an_editor_or_a_pager(run, monkeypatch):
         monkeypatch.setenv(variable, "sleep 600;")
     git = "git -c user.name=a -c user.email=a@b.c -c core.editor='sleep 600;' -c sequence.editor='sleep 600;'"
     steps = "init -q", "commit --allow-empty -m one", "commit --allow-empty --amend", "rebase -i --root", "-p log"
-    result = await run("shell", command=" && ".join(f"{git} {step}" for step in steps), timeout=30)
+    result = await run("shell", command=" && ".join(f"{git} {step}" for step in steps), timeout=PATIENCE)
     assert result.outcome == "ok"
 
 
-def test_time_spent_suspended_does_not_count_against_a_command(workspace):
-    # The command fills its pipe, so it cannot end before Sluice goes on.
-    command = "echo $$ >pid; until [ -e go ]; do sleep 0.02; done; head -c 300000 /dev/zero"
-    program = (
-        "import asyncio, os, pathlib, sys\n"
-        "from sluice.core.process.shell import run_command\n"
-        "print(asyncio.run(run_command(sys.argv[1], pathlib.Path(), os.environ, len, 2)).status)"
-    )
-    with subprocess.Popen([sys.executable, "-c", program, command], stdout=subprocess.PIPE, text=True) as sluice:
-        while not (workspace / "pid").exists():
-            time.sleep(0.01)
-        time.sleep(0.1)
-        os.kill(sluice.pid, signal.SIGSTOP)
-        (workspace / "go").touch()
-        time.sleep(2.1)
-        os.kill(sluice.pid, signal.SIGCONT)
-        assert sluice.communicate()[0] == "0\n"
+@pytest.mark.usefixtures("run")
+async def test_time_spent_suspended_does_not_count_against_a_command(user, chat, server, workspace, clock):
+    server.script(call("shell", command=HELD, timeout=100))
+    await user.enter("go")
+    await until(lambda: chat.jobs.has_foreground)
+    clock.jump(200)
+    await clock.run(1)
+    (workspace / "go").touch()
+    assert (await finished(chat)).summary == "exit status 3"

@@ -49,9 +49,13 @@ async def test_provider_keys_are_not_in_the_environment(run, monkeypatch):
     assert (await run("shell", command='echo "${LLAMACPP_API_KEY-unset} $OTHER"')).text == "unset kept\n"
 
 
-async def test_a_timeout_kills_everything_and_keeps_the_output(run, workspace):
-    result = await run("shell", command=f"{JOBS} echo so far; wait", timeout=1)
-    assert result.text == "so far\n[Timed out after 1 s]"
+@pytest.mark.usefixtures("run")
+async def test_a_timeout_kills_everything_and_keeps_the_output(user, chat, server, workspace, clock):
+    server.script(call("shell", command=f"{JOBS} echo so far; touch ready; wait", timeout=100))
+    await user.enter("go")
+    await until(lambda: chat.jobs.has_foreground and (workspace / "ready").exists())
+    await clock.run(100)
+    assert (await finished(chat)).text == "so far\n[Timed out after 100 s]"
     await until(lambda: not alive(workspace))
 
 
