@@ -10,7 +10,6 @@ from pathlib import Path
 
 from sluice.core.config import Config
 from sluice.core.patterns.paths import is_credential, may_be_protected, small_text
-from sluice.core.patterns.wildcards import folded
 from sluice.core.secrets.filter import SecretFilter
 from sluice.core.secrets.sources import in_credential_file, in_variables
 
@@ -53,14 +52,14 @@ class KnownSecrets:
                     self._versions[path] = version
 
     def _suspects(self) -> Iterator[str]:
-        is_suspect = may_be_protected(self._config.settings.policy.credentials).fullmatch
+        is_suspect = may_be_protected(self._config.settings.policy.credentials)
         folders, left = deque([str(self.workspace)]), MAX_ENTRIES
         while folders and left > 0:
             with contextlib.suppress(OSError), os.scandir(folder := folders.popleft()) as listing:
-                in_suspect = is_suspect(folded(os.path.basename(folder)))
+                in_suspect = is_suspect(os.path.basename(folder))
                 for entry in itertools.islice(listing, left):
                     left -= 1
                     if entry.is_dir(follow_symlinks=False):
                         folders += [] if entry.name in _NOT_ENTERED else [entry.path]
-                    elif in_suspect or is_suspect(folded(entry.name)):
+                    elif in_suspect or is_suspect(entry.name):
                         yield entry.path

@@ -62,9 +62,13 @@ class PathInspector:
         return bool(self._rules)
 
     @functools.cached_property
-    def _is_suspect(self) -> Callable[[str], object]:
-        """A quick test of one folded name, which spares most files the full one."""
-        return functools.cache(may_be_protected(self.policy.credentials).fullmatch)
+    def _is_suspect(self) -> Callable[[str], bool]:
+        """A quick test of one name, which spares most files the full one."""
+        return may_be_protected(self.policy.credentials)
+
+    @functools.cached_property
+    def _leading_to_own(self) -> set[str]:
+        return {str(folder) for own in map(Path, self.own) for folder in (own, *own.parents)}
 
     def touch(self, access: Access) -> ResolvedAccess:
         named = os.path.normpath(access.path)
@@ -116,11 +120,10 @@ class PathInspector:
         touch = self.touch(Access(str(path), "read"))
         return bool(touch.protected) or any(rule.binds(touch) for rule in self._rules)
 
-    def is_protected(self, path: Path) -> bool:
+    def is_protected(self, path: str) -> bool:
         """Whether a search leaves it out for what it is, and not for a rule, which hides its name too. It is quick."""
-        name = str(path)
-        is_suspect = self._may_lead_to_protected(name) or _is_private_by_contents(name, path.name)
-        return is_suspect and not self._is_under_rule(name) and self.is_hidden(path)
+        is_suspect = self._may_lead_to_protected(path) or _is_private_by_contents(path, path.rpartition("/")[2])
+        return is_suspect and not self._is_under_rule(path) and self.is_hidden(Path(path))
 
     def is_secret(self, path: str) -> bool:
         """Whether a snapshot must leave the file out. It is quick, for a walk that follows no link."""
@@ -143,7 +146,7 @@ class PathInspector:
 
     def _may_hold_credentials(self, path: str) -> bool:
         name = os.path.basename(path)
-        is_suspect = any(map(self._is_suspect, folded(path).split("/")))
+        is_suspect = any(map(self._is_suspect, path.split("/")))
         if is_suspect and (folded(name) == MCP_FILE or is_credential_name(path, self.policy.credentials)):
             return True
         return not _DEPENDENCY.search(path) and _is_private_by_contents(path, name)
@@ -173,7 +176,7 @@ class PathInspector:
             all_suspect = self._may_lead_to_protected(folder)
             for entry in entries:
                 path, is_folder = entry.path, entry.is_dir(follow_symlinks=False)
-                is_suspect = all_suspect or self._is_suspect(folded(entry.name))
+                is_suspect = all_suspect or self._is_suspect(entry.name)
                 if (
                     (is_suspect and self._is_private(path, is_folder))
                     or (not in_dependency and not is_folder and _is_private_by_contents(path, entry.name))
@@ -192,7 +195,7 @@ class PathInspector:
         return found
 
     def _may_lead_to_protected(self, folder: str) -> bool:
-        return any(map(self._is_suspect, folded(folder).split("/"))) or any(within(own, folder) for own in self.own)
+        return any(map(self._is_suspect, folder.split("/"))) or folder in self._leading_to_own
 
     def _is_private(self, path: str, is_folder: bool) -> bool:
         protection = self._protection_by_name(path, is_folder)

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
-from sluice.core.instructions.sources import LeftOut, Sources, folders_between
-from sluice.core.patterns.paths import loadable
+from sluice.core.instructions.sources import LeftOut, Sources
+from sluice.core.patterns.paths import loadable, real, within
 
 NAME = "AGENTS.md"
 MAX_FILE_BYTES = 4 * 2**20
@@ -17,6 +18,8 @@ MAX_IMPORT_DEPTH = 5
 MAX_IMPORTS = 100  # In one file.
 _STAND_INS = "CLAUDE.md", ".claude/CLAUDE.md"
 _PERSONAL = "CLAUDE.local.md"  # Kept out of git, and read beside the others.
+_ALL_NAMES = NAME, *_STAND_INS, _PERSONAL
+_FOREIGN = "node_modules", "site-packages", ".git", ".claude"
 # Code comes first, so that an `@` within it is passed over.
 _IMPORT = re.compile(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
 _IMPORT_LINE = re.compile(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
@@ -93,10 +96,14 @@ def standing_instructions(sources: Sources) -> Instructions:
 
 def nested_instructions(sources: Sources, paths: Iterable[Path]) -> Instructions:
     """Those of the project's other folders that lead to these files or folders."""
-    found, top = Instructions(sources), sources.top
-    folders = (folder for path in paths for folder in folders_between(top, Path(os.path.realpath(path))))
-    for folder in dict.fromkeys(folders):
-        is_foreign = not {"node_modules", "site-packages", ".git", ".claude"}.isdisjoint(folder.relative_to(top).parts)
-        if not (is_foreign or sources.workspace.is_relative_to(folder)):
-            found.add_folder(folder)
+    found, top = Instructions(sources), os.path.join(sources.top, "")
+    folders: dict[str, None] = {}
+    for path in map(real, paths):
+        names = path.removeprefix(top).split("/") if path.startswith(top) else ()
+        ours = takewhile(lambda name: name not in _FOREIGN, names)
+        folders |= dict.fromkeys(top + folder for folder in accumulate(ours, "{}/{}".format))
+    for folder in folders:
+        has_any = any(os.path.lexists(f"{folder}/{name}") for name in _ALL_NAMES)
+        if has_any and not within(str(sources.workspace), folder):
+            found.add_folder(Path(folder))
     return found

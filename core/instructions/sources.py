@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from sluice.core.patterns.paths import real, within
+
 
 class LeftOut(NamedTuple):
     """A file that was found but is not in force."""
@@ -26,9 +28,12 @@ class Sources(NamedTuple):
 
         A project's files can import whatever is below it, so a home folder that is kept in git does not count.
         """
-        home = Path.home().resolve()
-        folders = (folder for folder in (self.workspace, *self.workspace.parents) if not home.is_relative_to(folder))
-        return next((folder for folder in folders if os.path.lexists(folder / ".git")), self.workspace)
+        home, folder = real(os.path.expanduser("~")), str(self.workspace)
+        while not within(home, folder):
+            if os.path.lexists(f"{folder}/.git"):
+                return Path(folder)
+            folder = os.path.dirname(folder)
+        return self.workspace
 
     @property
     def folders(self) -> list[Path]:

@@ -4,8 +4,8 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 from sluice.core.patterns.tables import load
@@ -16,6 +16,7 @@ GUESSED_PATH_CHARS = 1024  # Longer text is not taken for a path unless it is gi
 KEY_FILE_BYTES = 16 * 1024
 KEY_HEADER_BYTES = 512
 JUDGED_BYTES = 2**20
+REMEMBERED_NAMES = 8192
 _PRIVATE_KEY = re.compile(
     rb'\s*(?:\{.*"private_key"\s*:\s*")?-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File', re.DOTALL
 )
@@ -60,14 +61,15 @@ def _added(patterns: tuple[str, ...]) -> PathPatterns:
 
 
 @cache
-def may_be_protected(extra: tuple[str, ...]) -> re.Pattern[str]:
-    """A quick test for one folded name. A path with no such name is neither a credential nor configuration."""
+def may_be_protected(extra: tuple[str, ...]) -> Callable[[str], bool]:
+    """A quick test for one name. A path with no such name is neither a credential nor configuration."""
     kinds = built_in("credentials"), built_in("configuration"), _added(extra)
     names = {folded(name) for kind in kinds for name in kind.first_names}
     # With one leading wildcard for all, a name is scanned once instead of once for each pattern.
     endings = "|".join(translate(name.lstrip("*")) for name in sorted(names) if name.startswith("*"))
     others = "|".join(translate(name) for name in sorted(names) if not name.startswith("*"))
-    return re.compile(f"{others}|.*(?:{endings})", re.DOTALL)
+    matches = re.compile(f"{others}|.*(?:{endings})", re.DOTALL).fullmatch
+    return lru_cache(REMEMBERED_NAMES)(lambda name: bool(matches(folded(name))))
 
 
 def real(path: Path | str) -> str:

@@ -85,7 +85,7 @@ class ToolContext:
     previewed: str | None = None  # The digest of the file that the card's diff was made from.
     approved: bool = False  # The user allowed it once, on a card.
     is_hidden: Callable[[Path], bool] = lambda _: False  # Files whose contents a search must leave out.
-    is_protected: Callable[[Path], bool] = lambda _: False  # Those of them whose names may be told.
+    is_protected: Callable[[str], bool] = lambda _: False  # Those of them whose names may be told.
     confine: Callable[[Sequence[str]], Sequence[str]] = lambda argv: argv  # Puts a command in the sandbox, if due.
 
     def __post_init__(self) -> None:

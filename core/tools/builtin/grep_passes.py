@@ -70,14 +70,14 @@ class Tally:
 
     def _add(self, records: bytes, is_western: bool) -> int:
         """Returns where the last whole record ends. A name may hold a newline."""
-        end = 0
+        end, top = 0, os.path.join(self._ctx.workspace, "")
         while record := _COUNTED.match(records, end):
             name, lines, end = walked_name(record[1]), int(record[2]), record.end()
             if name in self.found or not self._wanted(name):
                 continue
-            if self._ctx.is_protected(path := self._ctx.workspace / name):
+            if self._ctx.is_protected(name if name.startswith("/") else top + name):
                 self.protected.add(name)
-            elif lines and not self._ctx.is_hidden(path):
+            elif lines and not self._ctx.is_hidden(path := self._ctx.workspace / name):
                 self.found[name] = Found(name, lines, is_western or _ends_lines_with_cr(path))
         return end
 

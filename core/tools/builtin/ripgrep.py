@@ -1,7 +1,6 @@
 """Running ripgrep, which knows the ignore files."""
 
 import asyncio
-import contextlib
 import os
 import shutil
 import sys
@@ -9,6 +8,7 @@ import sysconfig
 from collections.abc import AsyncGenerator
 from functools import cache
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO
 
 from sluice.core import disk
@@ -17,6 +17,7 @@ from sluice.core.errors import ToolError
 Batches = AsyncGenerator[list[bytes], None]
 
 SECONDS = 60
+BATCH_SECONDS, BATCH_BYTES = 0.05, 2**16
 WALK = "--hidden", "--no-require-git", "--glob=!.git", "--glob=!.hg", "--glob=!.svn", "--null"
 
 
@@ -29,31 +30,67 @@ def _program() -> str:
     return found
 
 
+class _Output:
+    """What ripgrep prints. It writes once for each file, so many writes are gathered into one batch."""
+
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self.complaint = bytearray()
+        self._unread = bytearray()
+        self._open = {stdout: self._unread, stderr: self.complaint}
+        self._is_due = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def has_ended(self) -> bool:
+        return not self._open
+
+    def _read(self, pipe: int) -> None:
+        if data := os.read(pipe, BATCH_BYTES):
+            self._open[pipe] += data
+        else:
+            self._loop.remove_reader(pipe)
+            del self._open[pipe]
+        if self.has_ended or len(self._unread) >= BATCH_BYTES:
+            self._is_due.set()
+
+    async def batch(self) -> bytes:
+        """What comes within BATCH_SECONDS."""
+        timer = self._loop.call_later(BATCH_SECONDS, self._is_due.set)
+        for pipe in self._open:
+            self._loop.add_reader(pipe, self._read, pipe)
+        try:
+            await self._is_due.wait()
+        finally:
+            timer.cancel()
+            for pipe in self._open:
+                self._loop.remove_reader(pipe)
+        data = bytes(self._unread)
+        self._unread.clear()
+        self._is_due.clear()
+        return data
+
+
 async def ripgrep(folder: Path, separator: bytes, *arguments: str, stdin: IO[bytes] | None = None) -> Batches:
     """Its output as it comes, in batches of records. Files that cannot be read are passed over."""
-    pipe = asyncio.subprocess.PIPE
-    with disk.explained(folder):
-        process = await asyncio.create_subprocess_exec(
-            *(_program(), "--no-config", "--no-messages", "--no-ignore-messages", *arguments),
-            cwd=folder,
-            stdin=stdin or asyncio.subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-        )
-    assert process.stdout
+    command = _program(), "--no-config", "--no-messages", "--no-ignore-messages", *arguments
+    with disk.explained(folder):  # asyncio's own processes cost a third of what a small search does.
+        process = Popen(command, bufsize=0, cwd=folder, stdin=stdin or DEVNULL, stdout=PIPE, stderr=PIPE)
+    assert process.stdout and process.stderr
+    output, rest, silent = _Output(process.stdout.fileno(), process.stderr.fileno()), b"", 0.0
     try:
-        rest = b""
-        while chunk := await asyncio.wait_for(process.stdout.read(2**16), SECONDS):
-            *records, rest = (rest + chunk).split(separator)
-            yield records
-            await asyncio.sleep(0)
-        _, complaint = await process.communicate()
-    except TimeoutError:
-        raise ToolError(f"The search found nothing more for {SECONDS} s. Search a smaller folder.") from None
+        while not output.has_ended:
+            if chunk := await output.batch():
+                *records, rest = (rest + chunk).split(separator)
+                yield records
+            if (silent := 0 if chunk else silent + BATCH_SECONDS) > SECONDS:
+                raise ToolError(f"The search found nothing more for {SECONDS} s. Search a smaller folder.")
     finally:
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate()
-    if complaint and b"No files were searched" not in complaint:
-        raise ToolError(complaint.decode(errors="replace").strip())
+        process.stdout.close()
+        process.stderr.close()
+        if output.has_ended:  # Only its exit closes both pipes.
+            process.wait()
+        else:
+            process.kill()
+            await asyncio.to_thread(process.wait)
+    if output.complaint and b"No files were searched" not in output.complaint:
+        raise ToolError(output.complaint.decode(errors="replace").strip())

@@ -73,7 +73,7 @@ class GlobFiles(Builtin[Pattern]):
 
         def is_listed(name: str) -> bool:
             path = ctx.workspace / name
-            return glob.matches(name[skip:]) and (not ctx.is_hidden(path) or ctx.is_protected(path))
+            return glob.matches(name[skip:]) and (not ctx.is_hidden(path) or ctx.is_protected(str(path)))
 
         found = await _files(ctx, root, is_listed) if is_folder else []
         if not found:
