@@ -48,6 +48,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.respond = lambda request: "Done."
+        self.is_aside = lambda request: False  # Such a request goes to `respond`, and leaves the script alone.
         self.replies = deque()
         self.stopping = threading.Event()
         self.call_ids = itertools.count(1)
@@ -88,7 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(raw)
-        reply = self.server.replies.popleft() if self.server.replies else None
+        is_scripted = self.server.replies and not self.server.is_aside(request)
+        reply = self.server.replies.popleft() if is_scripted else None
         self.server.requests.append(request)  # Only now, as a test that sees it may send the next one at once.
         if reply is None:
             reply = self.server.respond(request)

@@ -49,6 +49,7 @@ class Window:
         self.refusal = "request ({tokens} tokens) exceeds the available context size ({size} tokens)"
         self.overflows = self.summaries = self.largest = 0
         server.respond = self
+        server.is_aside = is_summary  # One may be asked for between turns, just as the next reply is scripted.
 
     def count(self, request):
         text = json.dumps([request["messages"], request.get("tools")], ensure_ascii=False, separators=(",", ":"))
