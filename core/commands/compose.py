@@ -22,8 +22,9 @@ FILE_BYTES = 16 * 2**20
 # Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS
 # puts in the name of a screenshot is never escaped.
 _WORD = r"(?:\\ |[\S\u202f]){1,1024}"
-_MENTION = re.compile(rf"""(?<![^\s(\[（])@(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
-_RESOURCE = re.compile(r"(?<!\S)(@([\w-]{1,64}):(\S{1,2048}))")
+# A pattern that starts with "@", and only then looks behind it, is many times quicker over a long paste.
+_MENTION = re.compile(rf"""@(?<![^\s(\[（]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
+_RESOURCE = re.compile(r"(@(?<!\S@)([\w-]{1,64}):(\S{1,2048}))")
 _FILE_LIKE = re.compile(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
 _IMAGE_PATH = re.compile(
@@ -75,7 +76,7 @@ async def _files(typed: str, runtime: Runtime) -> list[Attachment]:
 def _written(typed: str) -> Iterator[str]:
     for found in _MENTION.finditer(typed):
         yield found[4] or found[2] + (found[3] or "")
-    for found in _IMAGE_PATH.finditer(typed):
+    for found in _IMAGE_PATH.finditer(typed) if re.search(_SUFFIX, typed) else ():
         yield found[2] or found[3] or found[4]
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+MAX_WRITTEN_CHARS = 1000  # No name reaches further into a text.
 _NAMESPACE = re.compile(r"^\W*(?:to=)?(?:functions?|tools?|mcp|default_api)[\W_]+", re.IGNORECASE)
 # What a chat template leaves after the name: `<|channel|>commentary`, `[ARGS]`, `()`, or the call's number, `:0`.
 _DEBRIS = re.compile(r"[<\[({\n].*|:\d+$", re.DOTALL)
@@ -15,5 +16,6 @@ def folded(name: str) -> str:
 
 def readings(written: str) -> list[str]:
     """The folded names that it may stand for, the most literal first."""
+    written = written[:MAX_WRITTEN_CHARS]
     clean = _DEBRIS.sub("", _SPECIAL_TOKENS.sub("", written).strip())
     return [name for name in dict.fromkeys(map(folded, (written, clean, _NAMESPACE.sub("", clean)))) if name]

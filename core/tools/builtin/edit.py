@@ -77,7 +77,7 @@ class _Writer(Builtin[Args]):
             before, found = ctx.buffers.version(path)
             ctx.previewed = f"{found} {path}"
             _require_fresh(name, found, seen)
-            return self._plan(args, name, before).diff
+            return unified_diff(name, *_texts(before, self.rewrite(args, before)))
         except ToolError:
             if seen:
                 raise
@@ -95,9 +95,7 @@ class _Writer(Builtin[Args]):
 
     def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
         data = self.rewrite(args, before)
-        old, new = text_of(before), text_of(data)
-        if redact(old) != old and new.count(REDACTED) > old.count(REDACTED):
-            raise ToolError(f"{REDACTED} stands for a key that you are not shown. Use edit_file on the text around it.")
+        old, new = _texts(before, data)
         return _Change(data, disk.digest(data), unified_diff(name, old, new), new_syntax_error(name, old, new))
 
     async def run(self, args: Args, ctx: ToolContext) -> Output:
@@ -122,6 +120,14 @@ class _Writer(Builtin[Args]):
         is_whole = not before or self.discards(args)
         ctx.files.note_change(path, change.digest, ctx.log.last_seq, ctx.reply_seq, is_whole=is_whole)
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)
+
+
+def _texts(before: bytes | None, after: bytes) -> tuple[str, str]:
+    """Both as text. A change that would write over a hidden key is refused."""
+    old, new = text_of(before), text_of(after)
+    if redact(old) != old and new.count(REDACTED) > old.count(REDACTED):
+        raise ToolError(f"{REDACTED} stands for a key that you are not shown. Use edit_file on the text around it.")
+    return old, new
 
 
 def _report(deed: str, diff: str, warning: str) -> Output:
