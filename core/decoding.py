@@ -1,7 +1,8 @@
 """Bytes as text. A byte-order mark names the encoding; else it is UTF-8, and any other byte is Windows-1252."""
 
 import codecs
-import re
+
+from sluice.providers import lazy
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -13,7 +14,7 @@ _MARKS = {
 }
 # What `surrogateescape` makes of a byte that is not UTF-8, and its character. As in a browser, every byte has one.
 WINDOWS_1252 = {chr(0xDC00 + byte): bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
-UNDECODED = re.compile("[\ud800-\udfff]")
+UNDECODED = lazy.regex("[\ud800-\udfff]")
 
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:

@@ -1,6 +1,5 @@
 """What differs between two texts, in time that follows the change and not their length."""
 
-import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -9,11 +8,13 @@ from itertools import count, takewhile
 from operator import eq
 from typing import AnyStr, NamedTuple
 
+from sluice.providers import lazy
+
 # Aligning can take quadratic time. So a stretch that is not short is split first, and a piece that is too long
 # to be aligned counts as one change.
 SHORT_LINES, ALIGNED_LINES = 100, 3000
 CONTEXT_LINES = 3
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = lazy.regex(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Stretch(NamedTuple):

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import hashlib
 import os
-import re
 import shutil
 import stat
 from collections.abc import Iterator
@@ -12,11 +11,12 @@ from io import BufferedReader
 from pathlib import Path
 
 from sluice.core.errors import ToolError
+from sluice.providers import lazy
 
 EDIT_BYTES = 32 * 2**20
 # The folder is closed to us, the file is somebody else's or a mount point, or its file system has no owners or modes.
 _NO_SWAP = errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EINVAL, errno.ENOTSUP
-_DRAFT = re.compile(r"\.sluice-([1-9]\d{0,8})-[0-9a-f]{12}")  # The number is that of the process that writes it.
+_DRAFT = lazy.regex(r"\.sluice-([1-9]\d{0,8})-[0-9a-f]{12}")  # The number is that of the process that writes it.
 
 
 def locate(workspace: Path, name: str) -> Path:

@@ -18,12 +18,13 @@ from referencing.jsonschema import specification_with
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
 from sluice.core.text import one_line
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 
 MAX_SCHEMA_BYTES = 2**20
 MAX_PROBLEMS = 5
 
-_FENCED = re.compile(r"```(?:[\w ]*\r?\n|json\b)?(.*)```", re.DOTALL | re.IGNORECASE)
+_FENCED = lazy.regex(r"```(?:[\w ]*\r?\n|json\b)?(.*)```", re.DOTALL | re.IGNORECASE)
 _NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 

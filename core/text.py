@@ -4,17 +4,18 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from sluice.providers import lazy
 from sluice.providers.secrets import known, redact
 
 HARMLESS_CHARS = 8  # So much of a key's start gives nothing away, and is often plain text.
 MAX_COLOURED_LINES, MAX_COLOURED_CHARS = 21, 32_000
-_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_SEQUENCE = lazy.regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters but tab and newline, Unicode's own line breaks, bidirectional overrides, lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"(\x1b\[[\d;]{0,60}m)")
-_NOT_PLAIN = re.compile(r"[^\n\x20-\x7e]")
+_UNSAFE = lazy.regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = lazy.regex(r"(\x1b\[[\d;]{0,60}m)")
+_NOT_PLAIN = lazy.regex(r"[^\n\x20-\x7e]")
 # Letters, symbols and marks that Unicode counts as printable and that draw nothing.
-_BLANK = re.compile(r"FILLER|VARIATION SELECTOR|GRAPHEME JOINER|PATTERN BLANK|VOWEL INHERENT")
+_BLANK = lazy.regex(r"FILLER|VARIATION SELECTOR|GRAPHEME JOINER|PATTERN BLANK|VOWEL INHERENT")
 
 
 def printable(text: str) -> str:

@@ -4,10 +4,12 @@ import ipaddress
 import re
 from urllib.parse import urlsplit
 
+from sluice.providers import lazy
+
 OLLAMA_PORT = 11434
 
-_ENDPOINT = re.compile(r"/(?:chat/completions|responses|messages|models)$", re.IGNORECASE)
-_OLLAMA_ENDPOINT = re.compile(r"/(?:v1|api(?:/chat|/tags|/generate)?)$", re.IGNORECASE)
+_ENDPOINT = lazy.regex(r"/(?:chat/completions|responses|messages|models)$", re.IGNORECASE)
+_OLLAMA_ENDPOINT = lazy.regex(r"/(?:v1|api(?:/chat|/tags|/generate)?)$", re.IGNORECASE)
 _HOME_NETWORK = (".local", ".lan", ".internal", ".home.arpa", ".ts.net")
 
 

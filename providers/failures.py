@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
-from sluice.providers import errors
+from sluice.providers import errors, lazy
 from sluice.providers.credentials import Key, key_advice
 from sluice.providers.messages import Json
 from sluice.providers.parameters import secret_values
@@ -68,7 +68,7 @@ _QUOTA = _any_of(
 )
 # Gemini says this of a limit for each minute too, and then gives the wait in the body.
 _QUOTA_OR_RATE = _any_of("exceeded your current quota")
-_RETRY_DELAY = re.compile(r"retryDelay\W{1,6}(\d{1,9}(?:\.\d+)?)s")
+_RETRY_DELAY = lazy.regex(r"retryDelay\W{1,6}(\d{1,9}(?:\.\d+)?)s")
 _BAD_KEY = _any_of("(?:invalid|incorrect)[_ ](?:x-)?api[_ -]key|api[_ ]key[_ ](?:not valid|invalid)|valid api key")
 _NOT_LOADED = _any_of(
     "not (?:currently |yet )?loaded|no models? (?:is |are )?(?:currently )?loaded|model (?:is )?unloaded"
@@ -86,7 +86,7 @@ _STATUS_OF_TYPE = {
     "server_error": 500,
     "overloaded_error": 529,
 }
-_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
+_CONTROL = lazy.regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 
 
 def excerpt(text: str, key: Key | None = None, secrets: Iterable[str] = ()) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.errors import Rejected
 from sluice.providers.messages import AssistantMessage, Message, ModelInfo, Replay, Request
@@ -15,23 +16,23 @@ from sluice.providers.refused_options import RefusedOptions
 
 _REFUSING = (0, 400, 404, 415, 422, 500)  # Templates fail with 500, and OpenRouter finds no endpoint with 404.
 _NOT = r"(?:not|n't) (?:\w+ ){0,2}?(?:support|enabled|allowed|permitted)"
-_STALE_SIGNATURE = re.compile(
+_STALE_SIGNATURE = lazy.regex(
     "bound to a different conversation|invalid .?signature|thought signature is not valid|corrupted thought"
     "|thinking.{0,80}cannot be modified|encrypted.content.{0,80}(?:verified|decrypted)",
     re.IGNORECASE,
 )
-_BAD_IMAGE = re.compile(
+_BAD_IMAGE = lazy.regex(
     r"\bimages?\b.{0,80}(?:exceed|too (?:large|big|small)|not (?:a )?valid|invalid|corrupt|does not match)"
     r"|does not represent a valid image"
     r"|(?:invalid|unsupported|(?:could not|unable to|failed to) (?:process|load|decode)(?: input)?)[ _]image",
     re.IGNORECASE,
 )
-_IMAGE_COUNT = re.compile(
+_IMAGE_COUNT = lazy.regex(
     r"(?:at most|up to|only include|maximum of|more than) (\d{1,5}) image"
     r"|(?:too many|number of) images.{0,60}?(?:>|max\w*(?: allowed)?(?: is| of)?:?|limit(?: is| of)?:?) ?\(?(\d{1,5})",
     re.IGNORECASE,
 )
-_TOO_MANY_IMAGES = re.compile("too many images|too much media|number of images", re.IGNORECASE)
+_TOO_MANY_IMAGES = lazy.regex("too many images|too much media|number of images", re.IGNORECASE)
 MANY_IMAGES = 20  # Above this count, Anthropic takes only small ones.
 REFUSED_IMAGE = "[An image is left out: the service refused it.]"
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from sluice.providers import lazy
 from sluice.providers.local.machine import parameter_count
 from sluice.providers.messages import ModelInfo
 
@@ -28,11 +29,11 @@ _OUTPUTS = (
     "max_tokens",
 )
 _SHUTDOWN_DATES = ("shutdown_date", "retires_at")
-_NOT_FOR_CHAT = re.compile(
+_NOT_FOR_CHAT = lazy.regex(
     r"embed|whisper|tts|dall-e|moderation|realtime|transcribe|audio|image|sora|veo-|davinci|babbage"
     r"|computer-use|banana|-live\b|imagine"
 )
-_SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(?:(?:\d+x)?\d+(?:\.\d+)?b|\d{3}m)(?![a-z\d])", re.IGNORECASE)
+_SIZE_IN_NAME = lazy.regex(r"(?<![a-z\d.])(?:(?:\d+x)?\d+(?:\.\d+)?b|\d{3}m)(?![a-z\d])", re.IGNORECASE)
 _TYPES_NOT_FOR_CHAT = ("embedding", "image", "video", "audio", "transcribe", "moderation", "rerank")
 
 

@@ -2,16 +2,17 @@
 
 import re
 
+from sluice.providers import lazy
 from sluice.providers.errors import ContextOverflow, ProviderError, Rejected
 from sluice.providers.messages import AssistantMessage, ModelInfo, Request
 
 DEFAULT_MAX_OUTPUT = 32_000  # For a model whose own limit is not known.
 MIN_USEFUL_OUTPUT = 256
 
-_LIMIT_FIELD = re.compile(r"max_?(?:completion_|output_?|new_)?tokens", re.IGNORECASE)
-_COUNT = re.compile(r"(?<![\w.-])\d{3,9}(?![\w-])")  # Not a part of a model's name.
-_AFFORDABLE = re.compile(r"can only afford (\d{1,9})")
-_OVER_OUTPUT_RATE = re.compile(r"request too large.{0,200}output tokens per min.{0,20}limit (\d{1,9})", re.IGNORECASE)
+_LIMIT_FIELD = lazy.regex(r"max_?(?:completion_|output_?|new_)?tokens", re.IGNORECASE)
+_COUNT = lazy.regex(r"(?<![\w.-])\d{3,9}(?![\w-])")  # Not a part of a model's name.
+_AFFORDABLE = lazy.regex(r"can only afford (\d{1,9})")
+_OVER_OUTPUT_RATE = lazy.regex(r"request too large.{0,200}output tokens per min.{0,20}limit (\d{1,9})", re.IGNORECASE)
 
 
 def room_for_reply(window: int, prompt_tokens: int) -> int:

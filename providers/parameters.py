@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote_plus
 
+from sluice.providers import lazy
 from sluice.providers.secrets import SHORTEST, guard
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")  # ${NAME} or ${NAME:-default}
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VARIABLE = lazy.regex(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")  # ${NAME} or ${NAME:-default}
+_HEADER_NAME = lazy.regex(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Their values are public words, such as an API's version, that the user's files may well contain too.
-_PUBLIC = re.compile(r"accept.*|content-type|user-agent|(http-)?referer|.*-(version|beta|title)", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
+_PUBLIC = lazy.regex(r"accept.*|content-type|user-agent|(http-)?referer|.*-(version|beta|title)", re.IGNORECASE)
+_SECRET_VARIABLE = lazy.regex(r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
 _EVERYDAY_VARIABLES = ("HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "USER")
 _NOT_SETTABLE = ("content-length", "transfer-encoding")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from sluice.providers import lazy
 from sluice.providers.errors import Rejected
 from sluice.providers.messages import Request
 
@@ -19,7 +20,7 @@ _NAMES = {
     r"|unsupported value: '(none|minimal|low|medium|high|xhigh|max)'",
 }
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")  # All that services have, least first.
-_COMPLAINT = re.compile(r"unknown|unrecogni|unexpected|unsupported|invalid|extra|deprecated|\bnot\b", re.IGNORECASE)
+_COMPLAINT = lazy.regex(r"unknown|unrecogni|unexpected|unsupported|invalid|extra|deprecated|\bnot\b", re.IGNORECASE)
 _NEVER_DROPPED = ("provider", "store")  # Fields that say where the conversation may go, and whether it is kept.
 
 

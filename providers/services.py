@@ -9,13 +9,13 @@ from urllib.parse import urljoin, urlsplit
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from sluice.providers import addresses, parameters
+from sluice.providers import addresses, lazy, parameters
 from sluice.providers.dialect import Api
 from sluice.providers.errors import ProviderError
 from sluice.providers.options import ModelOptions, matches, options_for
 from sluice.providers.presets import PRESETS, Preset, preset_at
 
-_UNVERSIONED = re.compile(r"(/openai(/responses|/deployments/.*)?)?/*")
+_UNVERSIONED = lazy.regex(r"(/openai(/responses|/deployments/.*)?)?/*")
 
 
 class ServiceSettings(Struct, frozen=True, forbid_unknown_fields=True):

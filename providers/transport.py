@@ -10,6 +10,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from sluice.providers import lazy
 from sluice.providers.addresses import host_of, is_loopback
 from sluice.providers.credentials import Credentials, Key, key_advice
 from sluice.providers.errors import ProviderError, Rejected, Transient, Unauthorized, Unreachable
@@ -24,8 +25,8 @@ ERROR_BODY_TIMEOUT = 3.0
 MAX_JSON_BYTES = 32 * 1024 * 1024
 ANTHROPIC_VERSION = "2023-06-01"  # The one that compatible servers speak too.
 
-_NOT_TLS = re.compile("wrong version number|record layer failure")
-_LASTING = re.compile(rf"certificate|\b40[37]\b|{_NOT_TLS.pattern}", re.IGNORECASE)  # Why a connection will fail again.
+_NOT_TLS = lazy.regex("wrong version number|record layer failure")
+_LASTING = lazy.regex(rf"certificate|\b40[37]\b|{_NOT_TLS.pattern}", re.IGNORECASE)  # Why a connection will fail again.
 
 
 class Exchange(NamedTuple):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import select
 import string
 import sys
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from sluice.core.frontend import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.text import one_line, printable
+from sluice.providers import lazy
 from sluice.tui.external import run_editor
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PAGE_ROWS, ROW_CHARS = 20, 240
 BAR_CELLS = 40
 PASTE_GAP_SECONDS = 0.03
-_CHOICE = re.compile(r"([a-z?]?) *(\d{0,9})")
+_CHOICE = lazy.regex(r"([a-z?]?) *(\d{0,9})")
 
 
 def indented(text: str) -> str:

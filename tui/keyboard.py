@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from textual.events import Key, Paste
 from textual.message import Message
 
+from sluice.providers import lazy
 from sluice.tui.textual_adapter import XTermParser
 
 # Adds "report alternate keys" to the flags of the kitty keyboard protocol. Other terminals ignore it.
@@ -20,17 +21,17 @@ LOST_BRACKET = 3.0  # Silence that ends a paste whose closing bracket never came
 MAX_TYPED_CHARS = 64  # More characters in one read are a paste.
 MAX_SEQUENCE_CHARS = 32  # Textual reads a longer one as typed text.
 MAX_SENT_CHARS = 1000  # A longer line is a paste, however it ends.
-_TOKEN = re.compile(
+_TOKEN = lazy.regex(
     r"(?P<text>[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+)"
     r"|(?P<unfinished>\x1b(?:\[[0-?]*[ -/]*|\[\[|O)?\Z)"
     r"|\x1b\[\[[A-E]|\x1b\[[0-?]*[ -/]*[@-~]|\x1bO[A-Za-z]|\x1b[^\x1b]|.",
     re.DOTALL,
 )
-_BREAK = re.compile(r"[\r\n\t]")
-_COMMITTED = re.compile(r"\x1b\[[\d:]*;1?;(\d{1,7}(?::\d{1,7})+)u")  # An IME's text, longer than Textual reads.
-_OTHER_KEYS = re.compile(r"\x1b\[27;(\d+);(\d+)~")  # xterm's way to write Shift+Enter.
-_ALTERNATES = re.compile(r"\x1b\[(\d{1,7}):\d*(?::(\d{1,7}))?((?:;[\d:]*)*u)")  # Code, shifted code and base layout's.
-_MODIFIER = re.compile(r"(left|right|iso_level\d)_(shift|control|alt|super|hyper|meta)|(caps|num)_lock")
+_BREAK = lazy.regex(r"[\r\n\t]")
+_COMMITTED = lazy.regex(r"\x1b\[[\d:]*;1?;(\d{1,7}(?::\d{1,7})+)u")  # An IME's text, longer than Textual reads.
+_OTHER_KEYS = lazy.regex(r"\x1b\[27;(\d+);(\d+)~")  # xterm's way to write Shift+Enter.
+_ALTERNATES = lazy.regex(r"\x1b\[(\d{1,7}):\d*(?::(\d{1,7}))?((?:;[\d:]*)*u)")  # Code, shifted code and base layout's.
+_MODIFIER = lazy.regex(r"(left|right|iso_level\d)_(shift|control|alt|super|hyper|meta)|(caps|num)_lock")
 
 
 def _is_character(code: int) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sluice.core.errors import UsageError
 from sluice.core.frontend import BUILT_IN
+from sluice.providers import lazy
 
 
 class Shortcut(NamedTuple):
@@ -58,7 +59,7 @@ FIXED = (
 _NAMED = (
     "enter|escape|tab|space|backspace|delete|insert|home|end|pageup|pagedown|up|down|left|right|f[1-9]|f1\\d|f2[0-4]"
 )
-_KEY = re.compile(rf"((?:(?:alt|ctrl|shift|super)\+)*)({_NAMED}|[a-z0-9])")
+_KEY = lazy.regex(rf"((?:(?:alt|ctrl|shift|super)\+)*)({_NAMED}|[a-z0-9])")
 _SPELLINGS = {"esc": "escape", "return": "enter", "del": "delete", "pgup": "pageup", "pgdn": "pagedown"}
 _SPELLINGS |= {"control": "ctrl", "option": "alt", "meta": "alt", "cmd": "super"}
 _SAME_BYTE = {"ctrl+i": "Tab", "ctrl+m": "Enter", "ctrl+h": "Backspace"}

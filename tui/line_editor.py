@@ -9,11 +9,13 @@ import tty
 import unicodedata
 from collections.abc import Callable, Iterator
 
+from sluice.providers import lazy
+
 REPORT_PASTES, STOP_REPORTING = "\x1b[?2004h", "\x1b[?2004l"  # Bracketed paste.
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 END_OF_INPUT = "\x04"
-_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])|[^\x00-\x1f\x7f-\x9f]+|.", re.DOTALL)
-_UNFINISHED_KEY = re.compile(r"\x1b(?:\[[0-?]{0,20}|O)?\Z")
+_KEY = lazy.regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])|[^\x00-\x1f\x7f-\x9f]+|.", re.DOTALL)
+_UNFINISHED_KEY = lazy.regex(r"\x1b(?:\[[0-?]{0,20}|O)?\Z")
 
 
 class LineEditor:

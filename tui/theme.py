@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,10 +13,11 @@ import sluice.themes
 from sluice.core.api import Home
 from sluice.core.errors import UsageError
 from sluice.core.files import convert, read_toml
+from sluice.providers import lazy
 
 DEFAULT = "sluice-dark"
 BUILT_IN = Path(sluice.themes.__file__).parent
-_RGB = re.compile(r"#[0-9a-f]{6}")
+_RGB = lazy.regex(r"#[0-9a-f]{6}")
 
 
 class Theme(Struct, frozen=True, forbid_unknown_fields=True, cache_hash=True):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sluice.core.commands.table import commands
 from sluice.core.engine.runtime import Runtime
+from sluice.providers import lazy
 
 LISTED = 50
 MAX_FILES = 1_000_000
@@ -20,8 +21,8 @@ FRESH_SECONDS = 5
 CHUNK = 2000  # Paths searched between two chances for the screen to answer a key.
 LONGEST_MENTION = 258  # Characters, with its `@` and quote.
 _BY_LINE = re.MULTILINE | re.IGNORECASE
-_COMMAND = re.compile(r"/([\w:-]*)")
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
+_COMMAND = lazy.regex(r"/([\w:-]*)")
+_MENTION = lazy.regex(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
 
 
 class Suggestion(NamedTuple):

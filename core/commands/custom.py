@@ -11,9 +11,10 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import User
 from sluice.core.instructions.skills import Skill, find_skills
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
+_PLACEHOLDER = lazy.regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
 
 
 def custom_commands(runtime: Runtime) -> Iterator[Command]:

@@ -10,9 +10,10 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import UsageError
 from sluice.core.protocol import StateChanged
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 
-_SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_SLASH = lazy.regex(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def is_command(text: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +14,11 @@ from sluice.core.connections.mcp_json import read_servers
 from sluice.core.errors import UsageError
 from sluice.core.files import convert
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 
 WORKSPACE_FILE = ".mcp.json"
 _IDENTIFYING = attrgetter("command", "args", "env", "cwd", "url", "headers", "enabled")
-_ALL_BUT_HOST = re.compile(r"^\w+://([^/?#]*@)?|[/?#].*")
+_ALL_BUT_HOST = lazy.regex(r"^\w+://([^/?#]*@)?|[/?#].*")
 _CHOICES = "connection choices"  # The fact that holds what the user has changed about a workspace's servers.
 
 

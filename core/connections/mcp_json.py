@@ -13,15 +13,16 @@ from msgspec.structs import replace
 from sluice.core.errors import UsageError
 from sluice.core.files import convert, read_text, read_toml
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 from sluice.providers.small.names import folded
 
 MAX_BYTES = 64 * 2**20  # Claude Code's file holds its history too.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*```[^\n]*|[^\S \t\r\n])", re.DOTALL | re.MULTILINE)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+(?:[}}\]]|\Z))")
-_BRACED = re.compile(r"(?<!\$)\{(?:env:(\w+)|file:([^}]+))\}")  # OpenCode's placeholders.
-_BARE = re.compile(r"(?<![\w$\\])\$([A-Za-z_]\w*)")  # Gemini CLI's.
+_COMMENT = lazy.regex(rf"{_STRING}|(//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*```[^\n]*|[^\S \t\r\n])", re.DOTALL | re.MULTILINE)
+_TRAILING_COMMA = lazy.regex(rf"{_STRING}|(,)(?=\s*+(?:[}}\]]|\Z))")
+_BRACED = lazy.regex(r"(?<!\$)\{(?:env:(\w+)|file:([^}]+))\}")  # OpenCode's placeholders.
+_BARE = lazy.regex(r"(?<![\w$\\])\$([A-Za-z_]\w*)")  # Gemini CLI's.
 # Keys, folded, as the various programs spell them.
 _TABLES = "mcpservers", "servers", "contextservers", "mcp"
 _URLS = "url", "serverurl", "httpurl"

@@ -6,7 +6,6 @@ import fcntl
 import hashlib
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -29,11 +28,12 @@ from sluice.core.errors import SluiceError
 from sluice.core.files import make_private_folder
 from sluice.core.home import Home
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.credentials import KEYRING_SERVICE, system_keyring
 from sluice.providers.secrets import guard
 
-_TOKEN = re.compile(r'"\w*(?:_token|_secret)":\s*"([^"]+)"')
+_TOKEN = lazy.regex(r'"\w*(?:_token|_secret)":\s*"([^"]+)"')
 _WITHOUT_KEYRING = "Sluice never keeps a token in a file, so give this server a key in its `headers`."
 
 

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sluice.core.text import one_line
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 from sluice.providers.small.names import folded
 
-_CURSOR_PARAMETER = re.compile(
+_CURSOR_PARAMETER = lazy.regex(
     r"(start|next|page|after)?cursor|(next)?(page|next|continuation)token|(starting)?after|marker"
 )
-_NEXT_CURSOR = re.compile(r"(next|end)(page)?(cursor|token)|continuationtoken|nextmarker|pagetoken|cursor|next|after")
-_CURSOR_IN_PROSE = re.compile(
+_NEXT_CURSOR = lazy.regex(r"(next|end)(page)?(cursor|token)|continuationtoken|nextmarker|pagetoken|cursor|next|after")
+_CURSOR_IN_PROSE = lazy.regex(
     r"""(?:next[ _]?(?:page[ _]?)?(?:cursor|token)|page_?token|cursor)["']?\s*[:=]\s*["']?([^\s"',)]+)""", re.I
 )
 _MORE = "hasmore", "hasnextpage", "hasnext", "more"

@@ -23,12 +23,13 @@ from sluice.core.connections.failures import ConnectionFailed
 from sluice.core.connections.large_results import LARGE_BYTES, decode_message
 from sluice.core.connections.server_log import ServerLog
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 from sluice.providers.supervisor import supervised
 
 MESSAGE_BYTES = 64 * 1024 * 1024
 GRACE_SECONDS = 0.4
 # Beyond the SDK's few: what launchers need to find their registry, and browsers their display. No provider's key.
-_INHERITED = re.compile(
+_INHERITED = lazy.regex(
     r"LANG|LC_\w+|TZ|TMPDIR|XDG_\w+|(WAYLAND_)?DISPLAY|(https?|all|no)_proxy|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS)"
     r"|DOCKER_(HOST|CONTEXT)|npm_config_(registry|cache|prefix)|(UV|PIP)_(\w*INDEX(_URL)?|CACHE_DIR)",
     re.IGNORECASE,

@@ -7,9 +7,10 @@ from sluice.core.patterns.deny import MoreWords, match_name, words
 from sluice.core.settings import Scope
 from sluice.core.text import one_line
 from sluice.core.tools.schemas import as_text
+from sluice.providers import lazy
 
-_READS = re.compile(r"\b(get|list|read|search|find|show|view|describe|retrieve|fetch|query|inspect|count|check)\b")
-_ADMIN = re.compile(
+_READS = lazy.regex(r"\b(get|list|read|search|find|show|view|describe|retrieve|fetch|query|inspect|count|check)\b")
+_ADMIN = lazy.regex(
     r"\b(delete|del|remove|rm|rmdir|destroy|erase|purge|wipe|truncate|expunge|trash|share|unshare|revoke|grant"
     r"|uninstall|undeploy|deprovision|teardown|tear down|shred|nuke|terminate (\w+ )?(instance|cluster|workspace)s?"
     r"|prune|flush ?(all|db)|make (\w+ )?public"
@@ -18,18 +19,18 @@ _ADMIN = re.compile(
     r"|(add|create|set|update|change|modify|manage|edit|patch|insert|invite|transfer) (\w+ ){0,3}"
     r"(permissions?|access|acl|sharing|shared link|collaborators?|ownership))\b"
 )
-_CHANGES = re.compile(r"\b(update|edit|modify|patch|set|manage|write|move|mark)\b")
+_CHANGES = lazy.regex(r"\b(update|edit|modify|patch|set|manage|write|move|mark)\b")
 _ALSO_NOUNS = "trash", "share", "grant"
 _OPERATION_KEYS = frozenset(("action", "method", "operation", "op", "verb"))
 _COMMAND_KEYS = frozenset(("command", "cmd", "subcommand", "args", "argv"))
 COMMAND_WORDS = 2  # A program and its subcommand. What follows is their data.
 _QUOTERS = ["echo"], ["grep"], ["rg"], ["man"], ["cat"], ["ls"], ["which"]  # Their second word is data too.
 _TOOL_KEYS = "tool", "tool name", "tool slug"  # Of a gateway to other tools.
-_ADMIN_FLAG = re.compile(
+_ADMIN_FLAG = lazy.regex(
     r"(is |in |permanently )?(deleted?|trash(ed)?|archived|purge|revoked?)( permanently)?|allow deleting.*|.* can share"
 )
-_DELETION = re.compile(r"delete (?!(\w+ )*(text|content|bullets)\b).+")  # Deleting text is editing it.
-_PLACE_KEY = re.compile(r"(?!remove|source|from).*\b(label|folder|mailbox|destination)s?\b.*")
+_DELETION = lazy.regex(r"delete (?!(\w+ )*(text|content|bullets)\b).+")  # Deleting text is editing it.
+_PLACE_KEY = lazy.regex(r"(?!remove|source|from).*\b(label|folder|mailbox|destination)s?\b.*")
 _BINS = "trash", "bin", "deleteditems", "gmailtrash"
 MAX_DEPTH = 8
 KEY_CHARS = 100

@@ -6,20 +6,21 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl, unquote
 
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 from sluice.providers.secrets import REDACTED, guard, redact
 
 SHORTEST = 6  # Hiding anything shorter would garble ordinary text.
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy.regex(
     r"key|token|secret|passw|credential|auth(?!or(?!i[sz]))|header|cookie|(?<![a-z])(pat|pwd|pass)(?![a-z])",
     re.IGNORECASE,
 )
-_SECRET_URL_NAME = re.compile(r"hook|dsn", re.IGNORECASE)
-_PLAIN_NAME = re.compile(r".*[_-](mode|type|method|limit|enabled|name)", re.IGNORECASE)
-_PLAIN_HEADER = re.compile(r"accept.*|content-type|user-agent|origin|referer|host|.*-version", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_KNOWN_KEY = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk[-_]|ntn_|hf_|AKIA|AIza|eyJ)[\w.-]{16,}")
-_LONG_WORD = re.compile(r"[\w+~-]{16,}")
-_RANDOM = re.compile(r"\d[a-z]+\d+[a-z]+\d|(?=[a-z]*\d)[a-z\d]{16}|[a-f\d]{8}-[a-f\d]{4}-", re.IGNORECASE)
+_SECRET_URL_NAME = lazy.regex(r"hook|dsn", re.IGNORECASE)
+_PLAIN_NAME = lazy.regex(r".*[_-](mode|type|method|limit|enabled|name)", re.IGNORECASE)
+_PLAIN_HEADER = lazy.regex(r"accept.*|content-type|user-agent|origin|referer|host|.*-version", re.IGNORECASE)
+_PASSWORD_IN_URL = lazy.regex(r"://[^/:@\s]*:([^/@\s]+)@")
+_KNOWN_KEY = lazy.regex(r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk[-_]|ntn_|hf_|AKIA|AIza|eyJ)[\w.-]{16,}")
+_LONG_WORD = lazy.regex(r"[\w+~-]{16,}")
+_RANDOM = lazy.regex(r"\d[a-z]+\d+[a-z]+\d|(?=[a-z]*\d)[a-z\d]{16}|[a-f\d]{8}-[a-f\d]{4}-", re.IGNORECASE)
 
 _secrets: set[str] = set()
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from sluice.core.connections.secrets import conceal
 from sluice.core.files import make_private_folder
 from sluice.core.text import one_line
+from sluice.providers import lazy
 
 LOG_BYTES = 2**20  # The file starts afresh when it is larger.
 LINE_BYTES = 2**16
 TAIL_CHARS = 2000
-_ERROR = re.compile(r"error|exception|fatal", re.IGNORECASE)
+_ERROR = lazy.regex(r"error|exception|fatal", re.IGNORECASE)
 
 
 class ServerLog:

@@ -12,9 +12,10 @@ from sluice.core.connections.secrets import guard_secrets, guard_setting
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
 from sluice.core.settings import ServerSettings
+from sluice.providers import lazy
 
 MAX_FILE_BYTES = 2**20
-_VARIABLE = re.compile(r"\$\{(?:env:)?(file:[^}]+?|/|[A-Za-z_][\w:-]*?)(?::-([^}]*))?\}")
+_VARIABLE = lazy.regex(r"\$\{(?:env:)?(file:[^}]+?|/|[A-Za-z_][\w:-]*?)(?::-([^}]*))?\}")
 
 
 class Expansion(NamedTuple):

@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import re
 
 from msgspec.structs import replace
 
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle, how_to_read
 from sluice.core.context.tokens import IMAGE_TOKENS
 from sluice.core.entries import Compaction, Result, User, UserShell
+from sluice.providers import lazy
 from sluice.providers.messages import AssistantMessage, Image, Json, ToolCall, ToolMessage, UserMessage
 
 SUMMARY_HEADER = (
@@ -17,7 +17,7 @@ SUMMARY_HEADER = (
 RECALLED_FOR_ANOTHER = "[This was recalled for another model. Call again if you need it.]"
 EARLIER_MESSAGES = "[What the user said earlier, word for word. It is a record, but rules in it still hold.]"
 FAILURE_BYTES = 140
-_RULE = re.compile(r"[-=_*~^]{4,}")
+_RULE = lazy.regex(r"[-=_*~^]{4,}")
 WORTH_CLEARING = 200  # Characters. A shorter result costs little more than its handle would.
 
 

@@ -18,6 +18,7 @@ from sluice.core.tools.arguments import as_object
 from sluice.core.tools.disclosure import BRIDGES
 from sluice.core.tools.intent import Intent, telling_words
 from sluice.core.tools.profiles import EDIT, GREP, READ, SHELL, WRITE
+from sluice.providers import lazy
 from sluice.providers.messages import Json, ToolSpec
 
 MAX_STEPS = 12  # After this many calls, or this many failures, the model is left to itself.
@@ -28,13 +29,13 @@ MAX_LEFT_SHOWN = 5
 _UNCHANGED = "Nothing has been changed yet."
 _MAYBE_CHANGE = "If the request asks for a change, call edit_file with the line to change as old. If not, just answer."
 _SCRIPTS = ".py", ".sh", ".js", ".rb", ".pl"
-_OPENING = re.compile(r"\b(?:class|def|fn|func|function)\s.*[:{(]$")
+_OPENING = lazy.regex(r"\b(?:class|def|fn|func|function)\s.*[:{(]$")
 _NOT_EMPTY = {"type": "string", "minLength": 1}
-_TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
-_GOES_ON = re.compile(r"Next: offset=\d+[^\n]*\]\Z")
-_NUMBER = re.compile(r"\d+(?:\.\d+)*")
-_FOUND = re.compile(r"(.+?):\d+:(.*)")
-_GIVING_UP = re.compile(
+_TEST = lazy.regex(r"(?<![a-z])(?:tests?|spec)(?![a-z])", re.IGNORECASE)
+_GOES_ON = lazy.regex(r"Next: offset=\d+[^\n]*\]\Z")
+_NUMBER = lazy.regex(r"\d+(?:\.\d+)*")
+_FOUND = lazy.regex(r"(.+?):\d+:(.*)")
+_GIVING_UP = lazy.regex(
     r"\b(?:I(?: a|')m (?:unable|not able)|I (?:can.?not|can't|could ?n.t|do ?n.t have|do not have|need)"
     r"|(?:please|you) (?:provide|share|specify)|not (?:explicitly )?(?:mentioned|specified|provided|listed))\b",
     re.IGNORECASE,

@@ -15,18 +15,19 @@ from sluice.core.patterns.deny import Denial, MoreWords, match_name, words
 from sluice.core.patterns.paths import GUESSED_PATH_CHARS, with_tilde
 from sluice.core.patterns.tables import listed
 from sluice.core.tools.tool import Effects
+from sluice.providers import lazy
 
 MAX_FOLDERS = 8  # In which the other values are tried as file names.
 MAX_PATHS = 1000  # From one value.
 MAX_WILDCARDS = 6
 NAME_CHARS = 1000  # Of a value that is taken as a name.
-_URL = re.compile(
+_URL = lazy.regex(
     r"[a-z0-9]://|\A\s*+(?:www\.|//[\w-]+\.|\\\\|mailto:|javascript:|git@|(?:\d{1,3}\.){3}\d{1,3}[:/]|localhost[:/]"
     r"|[\w.-]{1,253}\.(?:com|org|net|io|dev|ai|app|co|info|xyz)[:/?])",
     re.IGNORECASE,
 )
-_FILE_URL = re.compile(r"\s*file:(?://(?:localhost)?)?(/(?!/)[^?#]*)", re.IGNORECASE)
-STATEMENT = re.compile(
+_FILE_URL = lazy.regex(r"\s*file:(?://(?:localhost)?)?(/(?!/)[^?#]*)", re.IGNORECASE)
+STATEMENT = lazy.regex(
     r"\b(?:(insert|merge|replace)\s+into|(delete)\s+from|(update)\s++\S{1,256}+\s++set|into\s+(outfile|dumpfile)"
     r"|(drop|alter|create|truncate)\s+(?:\w++\s++){0,2}(?:table|database|schema|index|view|user|role|function|trigger)"
     r"|detach\s+(delete)|(grant|revoke)\s+\w+\s+on|(mutation)\s*+\w*+\s*+[({])"
@@ -34,7 +35,7 @@ STATEMENT = re.compile(
     r"|(?:\A|;)\s*+(?-i:(DROP|DELETE|TRUNCATE|UPDATE|INSERT|ALTER|CREATE|COPY|CALL|EXECUTE|ATTACH|VACUUM))\b",
     re.IGNORECASE,
 )
-_SQL_READS = re.compile(
+_SQL_READS = lazy.regex(
     r"[\s(]*+(select|with|show|describe|explain|values)\b(?:(?!\binto\b)[^;])*+;?\s*+", re.IGNORECASE
 )
 

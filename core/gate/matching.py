@@ -16,9 +16,10 @@ from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_T
 from sluice.core.gate.shell.flags import known_name
 from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
+from sluice.providers import lazy
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
-_SHORT_FLAGS = re.compile("-[A-Za-z]+")
+_SHORT_FLAGS = lazy.regex("-[A-Za-z]+")
 _PARENT_FOLDER = r"(?<![^/\0])\.\.(?![^/\0])"  # `..` as a whole name in a path.
 
 

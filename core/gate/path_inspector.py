@@ -24,6 +24,7 @@ from sluice.core.patterns.paths import (
 )
 from sluice.core.patterns.wildcards import folded
 from sluice.core.settings import PolicySettings
+from sluice.providers import lazy
 
 CREDENTIALS = "credentials"
 OWN = "Sluice's own files"
@@ -37,9 +38,9 @@ SURVEY_ENTRIES = 1_000_000  # The most that are checked below a folder that a co
 GLANCE_ENTRIES = 3000  # The most where a check is only a precaution.
 PATH_CHARS = 4096
 # Opening every file would be slow, so a search only opens those that keys are saved as, and none of a dependency.
-_MAY_HOLD_KEY = re.compile(r"[^.]+(\.(json|txt|asc|bak|old|priv))?")
-_OBJECTS_FOLDER = re.compile(r"/\.git/(?:.*/)?objects(?:/|\Z)", re.IGNORECASE)
-_DEPENDENCY = re.compile(r"/(node_modules|site-packages|\.git)/")
+_MAY_HOLD_KEY = lazy.regex(r"[^.]+(\.(json|txt|asc|bak|old|priv))?")
+_OBJECTS_FOLDER = lazy.regex(r"/\.git/(?:.*/)?objects(?:/|\Z)", re.IGNORECASE)
+_DEPENDENCY = lazy.regex(r"/(node_modules|site-packages|\.git)/")
 
 
 class PathInspector:

@@ -9,9 +9,10 @@ from sluice.core.gate.parts import ResolvedAccess
 from sluice.core.gate.rules import EDITS, FILE_TOOLS, Rule
 from sluice.core.patterns.paths import real
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
+from sluice.providers import lazy
 
-_LITERAL_FOLDERS = re.compile(r"[^*\\]*(?:/|\Z)")  # The start of a pattern, up to the name with its first wildcard.
-_TRAILING_WILDCARDS = re.compile(r"(/\*+)+\Z")
+_LITERAL_FOLDERS = lazy.regex(r"[^*\\]*(?:/|\Z)")  # The start of a pattern, up to the name with its first wildcard.
+_TRAILING_WILDCARDS = lazy.regex(r"(/\*+)+\Z")
 
 
 def _absolute(pattern: str, workspace: str, *, resolved: bool) -> str:

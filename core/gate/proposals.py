@@ -14,9 +14,10 @@ from sluice.core.gate.shell.flags import names
 from sluice.core.gate.shell.wrappers import activates_environment
 from sluice.core.patterns.deny import match_name
 from sluice.core.patterns.wildcards import escape
+from sluice.providers import lazy
 
 MAX_RULES = 8
-_SUBCOMMAND = re.compile(r"[a-z][\w:.-]*")
+_SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
 # Commands of these kinds are allowed only as they were written.
 _GRAVE = ("credentials", "destructive", "egress", "deploy/install")
 

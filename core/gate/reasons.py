@@ -1,14 +1,14 @@
 """The policy's reason for asking, in the plain words of a card. The audit keeps the policy's own terms."""
 
-import re
 from collections.abc import Sequence
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import SUBJECT_CHARS
 from sluice.core.text import one_line
+from sluice.providers import lazy
 
 # Only "it" and the like get a capital: any other first word may be a command or a path.
-_HELD = re.compile(r"Held by policy: (?:(it|its|the|a|an|going)(?= ))?")
+_HELD = lazy.regex(r"Held by policy: (?:(it|its|the|a|an|going)(?= ))?")
 _DEEDS = {
     "credentials": "may touch passwords or keys",
     "destructive": "can delete or destroy things",

@@ -23,6 +23,7 @@ from sluice.core.patterns.paths import small_text
 from sluice.core.secrets.filter import PLACEHOLDER, SecretFilter, merged, parts_of
 from sluice.core.secrets.stream import StreamFilter
 from sluice.core.tools.tool import Effects
+from sluice.providers import lazy
 from sluice.providers import secrets as own_keys
 from sluice.providers.messages import Json
 
@@ -30,9 +31,9 @@ MAX_INLINE_CHARS = 256 * 1024  # More is filtered in a thread.
 MAX_SOURCE_FILES = 4
 MAX_QUOTED_FILES = 100
 # How a search or a diff says which file a line is from.
-_QUOTED_FILE = re.compile(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+):)", re.MULTILINE)
+_QUOTED_FILE = lazy.regex(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+):)", re.MULTILINE)
 # One that was miscopied must not reach a file either.
-_ANY_PLACEHOLDER = re.compile(rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]")
+_ANY_PLACEHOLDER = lazy.regex(rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]")
 
 
 class Restored(NamedTuple):

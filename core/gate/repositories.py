@@ -8,12 +8,13 @@ from pathlib import Path
 
 from sluice.core.patterns.paths import real
 from sluice.core.sandbox.programs import program
+from sluice.providers import lazy
 
 SECONDS = 10
-_KEY_IN_CONFIG = re.compile(
+_KEY_IN_CONFIG = lazy.regex(
     rb"(?im)(?:(?<=http://)|(?<=https://))[^/\s@]+@|^[ \t]*[\w-]*(?:header|pass|password|token|secret|helper)[ \t]*=.*"
 )
-_HASH = re.compile(r"(?:(?<![^\W_])|(?<=-g))[0-9a-fA-F]{4,64}(?![^\W_])")
+_HASH = lazy.regex(r"(?:(?<![^\W_])|(?<=-g))[0-9a-fA-F]{4,64}(?![^\W_])")
 
 
 class GitFailed(Exception):

@@ -15,6 +15,7 @@ from sluice.core.errors import UsageError
 from sluice.core.protocol import RuleScope
 from sluice.core.settings import PolicySettings
 from sluice.core.store.store import Store
+from sluice.providers import lazy
 
 SCOPES: tuple[RuleScope, ...] = get_args(RuleScope)
 READ_TOOLS = "read_file", "list_dir", "glob", "grep"
@@ -22,9 +23,9 @@ WRITE_TOOLS = "write_file", "edit_file"
 READS, EDITS = "reads", "edits"  # They stand for all the tools of their kind.
 FILE_TOOLS = (*READ_TOOLS, *WRITE_TOOLS, READS, EDITS)
 RULE_CHARS = 4096
-_RULE = re.compile(r"([\w*.:-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_RULE = lazy.regex(r"([\w*.:-]+)\s*(?:\((.*)\))?", re.DOTALL)
 # Its group is an operator outside quotes.
-_OPERATOR = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|([;&|<>\n])""")
+_OPERATOR = lazy.regex(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|([;&|<>\n])""")
 # What other programs call these tools. A block rule under such a name would silently match nothing.
 _OTHER_NAMES = {"bash": "shell", "read": READS, "edit": EDITS, "write": EDITS, "webfetch": "web_fetch"}
 _COMMON_TOOLS = (*FILE_TOOLS, "shell", "web_fetch", "spawn_subagent")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from sluice.core.gate.repositories import repository
 from sluice.core.patterns.paths import MCP_FILE
 from sluice.core.process import hooks
 from sluice.core.store.store import Store
+from sluice.providers import lazy
 
 FILE_BYTES = 2**20
 # Git rewrites these lines in everyday work, and none of them can name a program.
-_ROUTINE_GIT_CONFIG = re.compile(rb'(?m)^(?:\[branch "[^"\\\n]*"\]|\t(?:remote|merge|rebase) = [\w./-]+)\n')
+_ROUTINE_GIT_CONFIG = lazy.regex(rb'(?m)^(?:\[branch "[^"\\\n]*"\]|\t(?:remote|merge|rebase) = [\w./-]+)\n')
 
 
 class _Record(Struct, frozen=True):

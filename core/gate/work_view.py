@@ -1,7 +1,6 @@
 """What a command sees of the workspace in work mode: it can write only what a snapshot holds or a build can remake."""
 
 import os
-import re
 import stat
 from collections import Counter
 from collections.abc import Iterable
@@ -14,8 +13,9 @@ from sluice.core.patterns.tables import listed
 from sluice.core.sandbox.bubblewrap import Visibility, stand_in
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
+from sluice.providers import lazy
 
-_NAMES_A_FILE = re.compile(rb'(?im)^\s*(hookspath|fsmonitor|path)\s*=\s*"?([^"\n]*[^"\s])')
+_NAMES_A_FILE = lazy.regex(rb'(?im)^\s*(hookspath|fsmonitor|path)\s*=\s*"?([^"\n]*[^"\s])')
 
 
 def work_view(

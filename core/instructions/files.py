@@ -11,6 +11,7 @@ from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
 from sluice.core.instructions.sources import LeftOut, Sources
 from sluice.core.patterns.paths import loadable, real, within
+from sluice.providers import lazy
 
 NAME = "AGENTS.md"
 MAX_FILE_BYTES = 4 * 2**20
@@ -21,8 +22,8 @@ _PERSONAL = "CLAUDE.local.md"  # Kept out of git, and read beside the others.
 _ALL_NAMES = NAME, *_STAND_INS, _PERSONAL
 _FOREIGN = "node_modules", "site-packages", ".git", ".claude"
 # Code comes first, so that an `@` within it is passed over.
-_IMPORT = re.compile(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
-_IMPORT_LINE = re.compile(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
+_IMPORT = lazy.regex(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
+_IMPORT_LINE = lazy.regex(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
 
 
 class InstructionFile(NamedTuple):

@@ -12,6 +12,7 @@ from sluice.core.files import read_prose
 from sluice.core.instructions.sources import LeftOut, Sources
 from sluice.core.patterns.paths import loadable
 from sluice.core.text import one_line
+from sluice.providers import lazy
 
 MAX_FILE_BYTES = 2**20
 MAX_DESCRIPTION_CHARS = 1024
@@ -19,7 +20,7 @@ MAX_NAME_CHARS = 64
 UNTRUSTED = "The workspace is not trusted. /trust shows what that would allow."
 _SKILL_FILES = "*/[sS][kK][iI][lL][lL].[mM][dD]"  # SKILL.md, in any letter case.
 _COMMAND_FILES = "*.[mM][dD]", "*/*.[mM][dD]", "*/*/*.[mM][dD]"
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,16384}?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = lazy.regex(r"\s*---[ \t]*\n(.{0,16384}?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 class Skill(NamedTuple):

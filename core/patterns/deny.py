@@ -1,15 +1,15 @@
 """Deny patterns: the words in a name that say that a call does more than read."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from sluice.core.patterns.tables import listed, load
+from sluice.providers import lazy
 
 MoreWords = Mapping[str, Sequence[str]]
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
+_WORD = lazy.regex(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
 _CONJUNCTIONS = frozenset(("and", "or", "then"))
 
 

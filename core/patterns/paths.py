@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sluice.core.patterns.tables import load
 from sluice.core.patterns.wildcards import folded, translate
+from sluice.providers import lazy
 
 MCP_FILE = ".mcp.json"  # It often holds the keys of its servers.
 GUESSED_PATH_CHARS = 1024  # Longer text is not taken for a path unless it is given as one.
@@ -17,10 +18,10 @@ KEY_FILE_BYTES = 16 * 1024
 KEY_HEADER_BYTES = 512
 JUDGED_BYTES = 2**20
 REMEMBERED_NAMES = 8192
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = lazy.regex(
     rb'\s*(?:\{.*"private_key"\s*:\s*")?-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File', re.DOTALL
 )
-_EXPORT = re.compile(rb'# .*\n\n[0-9a-f]{12}, \d{4}-\d\d-\d\d \d\d:\d\d\n|\{\s*"sluice": ?\d+,\s*"conversation"')
+_EXPORT = lazy.regex(rb'# .*\n\n[0-9a-f]{12}, \d{4}-\d\d-\d\d \d\d:\d\d\n|\{\s*"sluice": ?\d+,\s*"conversation"')
 
 
 class PathPatterns:

@@ -21,6 +21,7 @@ from sluice.core.patterns.paths import real, within
 from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
 from sluice.core.secrets.sources import in_variables
+from sluice.providers import lazy
 
 MAX_MOUNTS = 2500  # bubblewrap takes at most 9,000 arguments.
 _ISOLATION = "--unshare-all", "--die-with-parent", "--new-session"
@@ -47,8 +48,8 @@ _TOOLCHAINS = """
 .config/git/ignore .gitignore .gitignore_global .cargo/git .conda/envs .virtualenvs .local/share/virtualenvs
 .local/share/hatch .cache/pypoetry/virtualenvs .cache/node/corepack .cache/ms-playwright .m2/repository .nuget/packages
 """
-_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)|COOKIE|_URL$|_DSN$", re.IGNORECASE)
-_PYTHON = re.compile(r".*/bin/(python|pypy)[\d.]*t?")
+_SECRET_VARIABLE = lazy.regex("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)|COOKIE|_URL$|_DSN$", re.IGNORECASE)
+_PYTHON = lazy.regex(r".*/bin/(python|pypy)[\d.]*t?")
 
 
 class Visibility(NamedTuple):

@@ -4,21 +4,23 @@ import os
 import re
 from collections.abc import Iterable
 
+from sluice.providers import lazy
+
 CHECKED_CHARS = 20_000  # At the end of the output.
 _REMEDY = "If it has to, call shell again with outside=true, and the user is asked."
-_READ_ONLY = re.compile(
+_READ_ONLY = lazy.regex(
     r"Read-only file system|\bEROFS\b|Device or resource busy|cross-device link|readonly database", re.IGNORECASE
 )
-_OFFLINE = re.compile(
+_OFFLINE = lazy.regex(
     r"Network is unreachable|failure in name resolution|Could(n't| not) resolve|Name or service not known|EAI_AGAIN"
     r"|\bENOTFOUND\b|ENETUNREACH|dns error|UnknownHostException|dial tcp|Network connectivity is disabled|ENOTCACHED"
     r"|offline mode|--offline",
     re.IGNORECASE,
 )
-_REFUSED = re.compile(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect", re.IGNORECASE)
-_FORBIDDEN = re.compile(r"Permission denied|Operation not permitted|EACCES|EPERM|failed to sign")
-_MISSING = re.compile(r"(?m)^.*(?:No such file|not found|ENOENT|[Cc]annot find).*$")
-_ABSOLUTE_PATH = re.compile(r"""(?<![\w.])/[^\s'":,)]+""")
+_REFUSED = lazy.regex(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect", re.IGNORECASE)
+_FORBIDDEN = lazy.regex(r"Permission denied|Operation not permitted|EACCES|EPERM|failed to sign")
+_MISSING = lazy.regex(r"(?m)^.*(?:No such file|not found|ENOENT|[Cc]annot find).*$")
+_ABSOLUTE_PATH = lazy.regex(r"""(?<![\w.])/[^\s'":,)]+""")
 
 
 def hint(output: str, *, failed: bool, hidden: Iterable[str]) -> str:

@@ -15,11 +15,12 @@ from pathlib import Path
 from sluice.core.patterns.tables import listed
 from sluice.core.sandbox.bubblewrap import Visibility
 from sluice.core.sandbox.programs import program
+from sluice.providers import lazy
 
 OBJECTS = "/run/git-objects"  # Where the sandbox has the real ones.
 TIMEOUT = 30
 _REFLOGS = "logs/HEAD", "logs/refs/heads"
-_OBJECT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))")
+_OBJECT = lazy.regex(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))")
 _SCRATCH = "COMMIT_EDITMSG", "AUTO_MERGE", "MERGE_RR", "SQUASH_MSG"
 
 

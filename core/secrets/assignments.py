@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 
 from sluice.core.secrets.values import Span, is_random, is_stand_in
+from sluice.providers import lazy
 
 NAME_CHARS = 60
 MIN_PASSWORD_CHARS = 4
@@ -23,22 +24,22 @@ class Kind(Enum):
 
 # Every name of a secret contains one of these.
 KEYWORDS = "pass", "pw", "psk", "secret", "token", "key", "auth", "cred", "cookie", "sess", "salt", "sig", "bearer"
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = lazy.regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These are matched against the words of a name, in lower case with spaces between them.
-_PASSWORD = re.compile(r"(?:pass(?:word|wd|phrase|code)?|secret|\bpwd?|\bpsk|masterauth)\Z(?<!bypass)(?<!compass)")
-_KEY = re.compile(
+_PASSWORD = lazy.regex(r"(?:pass(?:word|wd|phrase|code)?|secret|\bpwd?|\bpsk|masterauth)\Z(?<!bypass)(?<!compass)")
+_KEY = lazy.regex(
     r"""(?: (?:api|app|secret|access|private|priv|auth|master|signing|encryption|license|account|admin|shared)\ ?key
         | (?:api|access|auth|refresh|bearer|bot|private|session|secret|admin)\ ?token | \bauthorization )\Z""",
     re.VERBOSE,
 )
-_AMBIGUOUS = re.compile(
+_AMBIGUOUS = lazy.regex(
     r"""(?: key|token|secret|password|cookie|salt|bearer|amz\ signature
         | \b(?:auth|cred|credential|sig|session|sess(?:ion)?\ ?id) )s?
     (?:\ (?:data|value|string|hex|base|prod|production|staging|dev|test|live|old|new|[a-z]))?\Z""",
     re.VERBOSE,
 )
 # A word that makes it the name of something else: a public key, a cursor, a label on a form.
-_HARMLESS = re.compile(
+_HARMLESS = lazy.regex(
     r"""\b(?: public|pub|pubkey|publishable|gpg\ key|site\ ?key|host\ key|idempotency|next|page|pagination|continuation
         | cursor\ token|sync\ token|(?:cache|primary|foreign|sort|partition|row|object)\ key
         | forgot|reset|change|invalid|wrong|incorrect|missing|show|hide|enter|has|is|use|existing|render|depth )\b
@@ -64,25 +65,25 @@ _AFTER_KEYWORD = rf"""
     (?={_VALUE})
 """
 # A name is read backwards from its end. In prose it may have two words, as in "API key".
-_NAME_BACKWARDS = re.compile(r"[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|cilbup|gpg)\b)?", re.ASCII | re.IGNORECASE)
-_REST_OF_VALUE = re.compile(r"[\w+/=.~%-]*", re.ASCII)
+_NAME_BACKWARDS = lazy.regex(r"[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|cilbup|gpg)\b)?", re.ASCII | re.IGNORECASE)
+_REST_OF_VALUE = lazy.regex(r"[\w+/=.~%-]*", re.ASCII)
 # Where a value without quotes ends: at the next field of a query or connection string, or at closing punctuation.
-_END_OF_BARE = re.compile(r"[&;,][A-Za-z_][\w.-]*=|;[A-Z][a-z]+\Z|</|\\[nr]|[,;)\]}\\]+\Z")
-_ENDS_SETTING = re.compile(r"""[ \t]*(?:[\r\n#"'`&<\\]|\Z)|[ ;,]+[\w.-]+(?: \w+)?=(?!=)| +--?\w|;["']""")
-_CODE = re.compile(
+_END_OF_BARE = lazy.regex(r"[&;,][A-Za-z_][\w.-]*=|;[A-Z][a-z]+\Z|</|\\[nr]|[,;)\]}\\]+\Z")
+_ENDS_SETTING = lazy.regex(r"""[ \t]*(?:[\r\n#"'`&<\\]|\Z)|[ ;,]+[\w.-]+(?: \w+)?=(?!=)| +--?\w|;["']""")
+_CODE = lazy.regex(
     r"""[!*&@-]{0,2}[A-Za-z_$][\w$]* (?: [(\[<,;)}=] | [?!]?\.[A-Za-z_$] | -> | :: | \?\? | \|\| | && ) [^@#%^]*
     | (?:self|this)\..* | [!*&][\w-]+ | !\d,.* | [(\[{<|>/~.)][^@#%]*""",
     re.VERBOSE,
 )
-_PLACE = re.compile(r"[~.]{0,2}/[\w./-]+\Z|\w+://|[A-Z]:\\|arn:|[\w/-]+\.(?:pem|key|json|txt|ya?ml|crt|py|js)\Z")
-_NO_SECRET = re.compile(
+_PLACE = lazy.regex(r"[~.]{0,2}/[\w./-]+\Z|\w+://|[A-Z]:\\|arn:|[\w/-]+\.(?:pem|key|json|txt|ya?ml|crt|py|js)\Z")
+_NO_SECRET = lazy.regex(
     r"[~^v]?\d+\.\d+[\w.-]*|0x[\dA-Fa-f]{1,8}|(?:\\x..)+|\d{1,5}|\w+[A-Z][a-z]+(?:Key|Types?|Password)"
 )
-_WORDS = re.compile(r"[^\W\d](?:[^\W\d]|[ .,:/'’-])*+[.!?:…]?")
-_CHOSEN_WORDS = re.compile(r"[a-z]{6,}|[a-z]+(?:[ -][a-z]+){2,}")
-_IN_VARIABLE = re.compile(r"(?=.*[a-z])[A-Za-z_-]{6,}")  # The value of a name in capitals is seldom a label or code.
-_PHRASE = re.compile(r"(?=.*\d)[\w!?@#$*-]+(?: [\w!?@#$*-]+){1,4}")
-_ORDINARY = re.compile(
+_WORDS = lazy.regex(r"[^\W\d](?:[^\W\d]|[ .,:/'’-])*+[.!?:…]?")
+_CHOSEN_WORDS = lazy.regex(r"[a-z]{6,}|[a-z]+(?:[ -][a-z]+){2,}")
+_IN_VARIABLE = lazy.regex(r"(?=.*[a-z])[A-Za-z_-]{6,}")  # The value of a name in capitals is seldom a label or code.
+_PHRASE = lazy.regex(r"(?=.*\d)[\w!?@#$*-]+(?: [\w!?@#$*-]+){1,4}")
+_ORDINARY = lazy.regex(
     r"""\b(?: string|boolean|number|object|unknown|undefined|function|lambda|required|optional|default|disabled|enabled
         | hidden|inherit|password|passwd|passphrase|secrets?|credentials?|token|the|an?|is|to|of|for|not|or|be|in|if
     )\b""",

@@ -13,17 +13,18 @@ from urllib.parse import quote
 from sluice.core.secrets.assignments import assigned_secrets
 from sluice.core.secrets.shapes import passwords_in_context, private_keys, tokens
 from sluice.core.secrets.values import Span
+from sluice.providers import lazy
 from sluice.providers import secrets as own_keys
 
 DIGEST_BYTES = 5
 # Models sometimes drop the brackets.
-PLACEHOLDER = re.compile(
+PLACEHOLDER = lazy.regex(
     rf"\[redacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\]|\bredacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\b"
 )
 MAX_REMEMBERED = 50_000
 MIN_KNOWN_CHARS = 6
 MIN_PART_CHARS = 6  # Less of a value gives little away.
-_LINE_NUMBER = re.compile(r"\A\d+\t")
+_LINE_NUMBER = lazy.regex(r"\A\d+\t")
 WORD_CHARS = 12  # A known value that is shorter than this counts only as a whole word.
 
 

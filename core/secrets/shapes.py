@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 
 from sluice.core.secrets.values import Span, is_random, is_stand_in
+from sluice.providers import lazy
 
 MIN_TOKEN_CHARS = 20
 MAX_KEY_CHARS = 16 * 1024
 PEM_WIDTHS = 64, 70  # Of a line in a PEM block, and in OpenSSH's variant.
 
 # Most long words are names and paths, and this spares them the search for tokens.
-_PLAIN_NAME = re.compile(r"(?:[A-Z]?[a-z]{2,16}+|[A-Z]{1,12}+(?![a-z])|[_./=~+-]++|[a-z](?![a-zA-Z]))*+")
-_TOKEN = re.compile(
+_PLAIN_NAME = lazy.regex(r"(?:[A-Z]?[a-z]{2,16}+|[A-Z]{1,12}+(?![a-z])|[_./=~+-]++|[a-z](?![a-zA-Z]))*+")
+_TOKEN = lazy.regex(
     r"""(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=%3D)|(?<=%20))(?:
       (?P<exact> (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b | (?:gh[pousr]|npm|hf|gsk|r8)_[A-Za-z0-9]{30,} | AIza[\w-]{35}
         | eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]*+ | AGE-SECRET-KEY-1[A-Z0-9]{50,} | xox[a-z]-\d[\w-]{16,}
@@ -35,7 +36,7 @@ _TOKEN = re.compile(
 # starts with plain text, which makes its search fast.
 _ARGUMENT = r"""(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s"']{1,200}))"""
 _IN_CONTEXT = [
-    re.compile(pattern)
+    lazy.regex(pattern)
     for pattern in (
         r"""://[^\s/:@"'<>]{0,100}+:([^\s/"'<>]{1,300})@[\w\[$%{]""",
         r"://([\w-]{20,200}+)(?::|:x-oauth-basic)?@\w",
@@ -49,17 +50,17 @@ _IN_CONTEXT = [
         r"IDENTIFIED (?:WITH \w+ )?BY '([^'\n]{1,200})'",
     )
 ]
-_DOCUMENTED = re.compile(r"(?i)(?:my|the|some|user)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|key)|.{1,3}|host|port")
-_ARMOR = re.compile(r"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
+_DOCUMENTED = lazy.regex(r"(?i)(?:my|the|some|user)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|key)|.{1,3}|host|port")
+_ARMOR = lazy.regex(r"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
 # A line of a key block: as it is, indented, in a diff or a search, in a string, or with spaces for line breaks.
-_KEY_LINE = re.compile(
+_KEY_LINE = lazy.regex(
     r"""(?: (?<=\\n) | (?<=^[+-]) | (?<![^\s"':>,-]) ) (?!^\+|\+\s)
     ([A-Za-z0-9+/]{2,}+=*+)
     (?= \\[rn] | ["'\ \r,+]{0,9}$ | \ [A-Za-z0-9+/]{16} | \ ?----- | \ [A-Za-z0-9+/=]{1,15}\ ----- )""",
     re.MULTILINE | re.VERBOSE,
 )
-_STARTS_LINE = re.compile(r"(?:^[+-]?|\d[:\t-])[ \t]*\Z", re.MULTILINE)
-_OPENS_BLOCK = re.compile(r"(?s:.){0,200}?[A-Za-z0-9+/]{40}")
+_STARTS_LINE = lazy.regex(r"(?:^[+-]?|\d[:\t-])[ \t]*\Z", re.MULTILINE)
+_OPENS_BLOCK = lazy.regex(r"(?s:.){0,200}?[A-Za-z0-9+/]{40}")
 
 
 def _run_table(characters: bytes) -> bytes:

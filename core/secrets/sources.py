@@ -6,16 +6,17 @@ from collections.abc import Iterator, Mapping
 from sluice.core.secrets.assignments import Kind, is_place, is_secret, kind_of
 from sluice.core.secrets.filter import secrets_in
 from sluice.core.secrets.values import is_random, is_stand_in
+from sluice.providers import lazy
 
 MIN_CHARS = 8
 MIN_UNNAMED_CHARS = 20
-_SETTING = re.compile(
+_SETTING = lazy.regex(
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+[=:][ \t]*+(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"'{\[][^\s]*+))"""
 )
-_IDENTIFIER_NAME = re.compile(r"(?i)public|(?:id|sha|hash|version)\Z")
-_PGPASS = re.compile(r"(?m)^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(\S+)")
-_ARMOR = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----")
-_LABEL = re.compile(r"[A-Z][a-z]+|true|false|null|.*[^!-~].*")
+_IDENTIFIER_NAME = lazy.regex(r"(?i)public|(?:id|sha|hash|version)\Z")
+_PGPASS = lazy.regex(r"(?m)^[^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:(\S+)")
+_ARMOR = lazy.regex(r"-----BEGIN ([A-Z0-9 ]+)-----")
+_LABEL = lazy.regex(r"[A-Z][a-z]+|true|false|null|.*[^!-~].*")
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:

@@ -1,18 +1,17 @@
 """Text that comes in pieces, or is cut short, where a secret may be split in two."""
 
-import re
-
 from sluice.core.secrets.assignments import KEYWORDS
 from sluice.core.secrets.filter import SecretFilter
 from sluice.core.secrets.values import is_random
+from sluice.providers import lazy
 
 CONTEXT_CHARS = 300  # Of what was passed on: a secret's name, or a key's last line, may stand there.
 MIN_SUSPECT_CHARS = 12
 MAX_HELD_CHARS = 16 * 1024
 # From here to the end of its line, anything may turn out to be a secret.
-_OPENING = re.compile("|".join((*KEYWORDS, "://", "-----", "curl ", "mysql", "login ", "redis-cli ", "identified ")))
-_LAST_WORD = re.compile(r"\S*")
-_KEY_HEADER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{1,40}-----")
+_OPENING = lazy.regex("|".join((*KEYWORDS, "://", "-----", "curl ", "mysql", "login ", "redis-cli ", "identified ")))
+_LAST_WORD = lazy.regex(r"\S*")
+_KEY_HEADER = lazy.regex(r"-----(BEGIN|END) [A-Z0-9 ]{1,40}-----")
 
 
 def _unfinished(line: str, known: frozenset[str]) -> int:

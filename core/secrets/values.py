@@ -2,15 +2,17 @@
 
 import re
 
+from sluice.providers import lazy
+
 Span = tuple[int, int]
 
 JUDGED_CHARS = 128  # The start of a longer value speaks for all of it.
-_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_DIGITS_WITHIN = re.compile(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
-_HEX = re.compile(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
-_ENCODED = re.compile(r"[\w+/=.~%:|-]+", re.ASCII)
-_UNSPEAKABLE = re.compile(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
-_STAND_IN = re.compile(
+_PIECE = lazy.regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_DIGITS_WITHIN = lazy.regex(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
+_HEX = lazy.regex(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
+_ENCODED = lazy.regex(r"[\w+/=.~%:|-]+", re.ASCII)
+_UNSPEAKABLE = lazy.regex(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
+_STAND_IN = lazy.regex(
     r"""
     \$[{(] | \{\{ | \#\{ | %[({] | <% | \$[A-Z_][A-Z_\d]*\Z | \$[a-z_]+\Z | %\w+%\Z | %[sdrv]\Z | \{[\w.\[\]!:]*\}
     | \A<.*>\Z | \A\[.*\]\Z | \.\.\. | \*\*\* | \A\W*\Z

@@ -10,9 +10,10 @@ from sluice.core.diff import Stretch, group_hunks, hunk_text
 from sluice.core.entries import FileVersion
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.merge import is_binary, joined, lines
+from sluice.providers import lazy
 
-_DECODED = re.compile("[^\x00-\x7f\ud800-\udfff]")
-_MARKED = re.compile("^([-+ ])\ufeff", re.MULTILINE)
+_DECODED = lazy.regex("[^\x00-\x7f\ud800-\udfff]")
+_MARKED = lazy.regex("^([-+ ])\ufeff", re.MULTILINE)
 
 
 class Hunk(NamedTuple):

@@ -18,9 +18,10 @@ from sluice.core.errors import InvalidArguments, ToolError, UsageError
 from sluice.core.text import one_line
 from sluice.core.tools.schemas import as_text, slim
 from sluice.core.tools.tool import Effects, Output, Tool, ToolContext
+from sluice.providers import lazy
 from sluice.providers.messages import Json, ToolSpec
 
-_NAME = re.compile(r"(?!.*__)[A-Za-z]\w{0,63}", re.ASCII)  # `__` separates a connection from its tool.
+_NAME = lazy.regex(r"(?!.*__)[A-Za-z]\w{0,63}", re.ASCII)  # `__` separates a connection from its tool.
 
 
 class _Arguments(NamedTuple):

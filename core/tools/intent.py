@@ -20,58 +20,59 @@ from sluice.core.tools.vocabulary import (
     WORKSPACE_WORDS,
     singular,
 )
+from sluice.providers import lazy
 
 MAX_NAMED = 6
-_URL = re.compile(r"\bhttps?://\S+")
-_PASTED = re.compile(r"\n\s*\n|```")
-_TOKEN = re.compile(r"(?:[\w.~/-]|(?<=\w)@)*\w", re.ASCII)  # Some languages put no space before a name.
-_FILE_NAME = re.compile(r"(?:[^@]*\w\w|[^@]*/\w?|)\.[A-Za-z]\w*")
-_IDENTIFIER = re.compile(r"(?=\w*(?:[^\W_]_|[a-z][A-Z][a-z]))[^\W\d]\w*")
-_BRAND = re.compile(r"[A-Z][^_]*")  # GitHub looks like a class, so that form is no evidence by itself.
-_QUOTED = re.compile(r"(?<!\w)(['\"`])([^'\"`\n]{3,60})\1(?!\w)")
-_SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
-_NOUN_PHRASE = re.compile(r"\b(?:the|our|a)(?=((?: [a-z]+\b(?![_/]|\.\w)){2,4}))")
+_URL = lazy.regex(r"\bhttps?://\S+")
+_PASTED = lazy.regex(r"\n\s*\n|```")
+_TOKEN = lazy.regex(r"(?:[\w.~/-]|(?<=\w)@)*\w", re.ASCII)  # Some languages put no space before a name.
+_FILE_NAME = lazy.regex(r"(?:[^@]*\w\w|[^@]*/\w?|)\.[A-Za-z]\w*")
+_IDENTIFIER = lazy.regex(r"(?=\w*(?:[^\W_]_|[a-z][A-Z][a-z]))[^\W\d]\w*")
+_BRAND = lazy.regex(r"[A-Z][^_]*")  # GitHub looks like a class, so that form is no evidence by itself.
+_QUOTED = lazy.regex(r"(?<!\w)(['\"`])([^'\"`\n]{3,60})\1(?!\w)")
+_SPECIAL = lazy.regex(r"[\\^$.|?*+()\[\]{}]")
+_NOUN_PHRASE = lazy.regex(r"\b(?:the|our|a)(?=((?: [a-z]+\b(?![_/]|\.\w)){2,4}))")
 _IS_SET = ".?.?[:=]"
-_HERE = re.compile(
+_HERE = lazy.regex(
     r"\b(?:this|the|our) (?:project|repo|repository|codebase|workspace)\b(?! [a-z]{5,} (?:of|for)\b)"
     r"|\b(?:in|search|check) (?:the|our) (?:code|docs|sources?|tests)\b(?! (?:above|below|you|of|for [A-Z]))"
     r"|\bwh(?:ich|at) (?:\w+ )?files? (?:has|have|defines?|contains?|mentions?|imports?|calls?|uses?)\b"
     r"|\brun (?:the|our|all) (?:\w+ )?tests\b",
     re.IGNORECASE,
 )
-_OF_CODE = re.compile(r"\b(?:class|defined|declared|function|method|type)\b")
-_DEFINITE = re.compile(r"\b(?:the|our)\s+(?=(\w+)\s*(\w*))")
+_OF_CODE = lazy.regex(r"\b(?:class|defined|declared|function|method|type)\b")
+_DEFINITE = lazy.regex(r"\b(?:the|our)\s+(?=(\w+)\s*(\w*))")
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_SENTENCE_END = lazy.regex(r"(?<=[.!?])\s+|\n")
 _POLITE = r"(?:please|(?:can|could|would|will) you|I(?: would|.d)? (?:want|need|like) you to|let.s|go ahead and)"
-_ASKING = re.compile(
+_ASKING = lazy.regex(
     rf"^(?!{_POLITE})(?:is|are|do|does|did|can|could|should|would|will|wh\w+(?<!when)|how)\b.*"
     r"|\b(?:how (?:to|I|we|you|do|can|would|should)|whether|if (?:I|we)|what (?:would|happens)|explain|suggest)\b.*"
     r"|\b(?:do not|don.t|never)\b[^,;]*",
     re.IGNORECASE,
 )
-_IMPERATIVE = re.compile(
+_IMPERATIVE = lazy.regex(
     rf"(?:^|[,:;]\s|\b(?:{_POLITE}|and|then|now|also|just)\s)\s*(?=(\w+)\s(?!(?:me|us|up|out|your)\b))", re.IGNORECASE
 )
-_ONLY_TALK = re.compile(
+_ONLY_TALK = lazy.regex(
     r"\b(?:do not|don.t|without)\s+(?:\w+ )?(?:chang|edit|modif|touch|writ|sav)\w* (?:any|it\b|the files?\b)"
     r"(?!\w* else| other)|\b(?:in(?:to)? your (?:answer|reply|head)|(?:just|only) (?:show|tell)|dry.run|here\W*$)"
 )
 _WHOLE_FILE = rf"(?:the\s+(?:\w+\s+)?(?:file\s+)?)?[`'\"]?({_TOKEN.pattern})[`'\"]?(?:\s+file)?"
-_MOVED = re.compile(
+_MOVED = lazy.regex(
     rf"\b(?:move|rename|copy)\s+{_WHOLE_FILE}\s+(?:to|into|as)\s"
     rf"|\b(?:delete|remove)\s+{_WHOLE_FILE}(?:[.,;!?]?$|[.,;]\s|\s+(?:and\b|from the \S+ (?:folder|directory)))",
     re.IGNORECASE,
 )
-_DROPPED_LINE = re.compile(
+_DROPPED_LINE = lazy.regex(
     r"\b(?:remove|delete|drop) (?:the|that) (?:(?!from|in|on|of|at)\S+ ){0,3}(?:line|statement)\b(?! break| number)"
 )
-_REMOVING = re.compile(r"\b(?:remov|delet|drop|strip|uncomment|disabl|mov|nothing|empty|rid\b)")
-_VALUE = re.compile(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
-_WHERE = re.compile(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
-_RUNNING = re.compile(r"\b(?:when (?:you run|it is run|run)|output of)\b")
-_FAILING = re.compile(r"\b(?:fail|fails|failing|pass|passes)\b")
-_EVERYWHERE = re.compile(r"\b(?:rename|every|everywhere|all|throughout)\b")
+_REMOVING = lazy.regex(r"\b(?:remov|delet|drop|strip|uncomment|disabl|mov|nothing|empty|rid\b)")
+_VALUE = lazy.regex(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
+_WHERE = lazy.regex(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
+_RUNNING = lazy.regex(r"\b(?:when (?:you run|it is run|run)|output of)\b")
+_FAILING = lazy.regex(r"\b(?:fail|fails|failing|pass|passes)\b")
+_EVERYWHERE = lazy.regex(r"\b(?:rename|every|everywhere|all|throughout)\b")
 
 
 class Intent(NamedTuple):

@@ -8,12 +8,13 @@ from sluice.core.tools.names import bare
 from sluice.core.tools.schemas import first_sentence, parameters, required
 from sluice.core.tools.search import ABOUT_CHARS, QUERY_CHARS, query_words, words_of
 from sluice.core.tools.vocabulary import WORKSPACE_WORDS, concept, is_subject, singular
+from sluice.providers import lazy
 from sluice.providers.messages import ToolSpec
 
 MAX_CLAUSES = 4
 MAX_PREREQUISITES = 2  # Of one tool.
-_CLAUSE_BREAK = re.compile(r"[.?!;]\s+|\n|,?\s+(?:and then|then|and also|and)\s+", re.IGNORECASE)
-_ORDERING = re.compile(r"\b(?:first|before|must|obtained|returned by)\b", re.IGNORECASE)
+_CLAUSE_BREAK = lazy.regex(r"[.?!;]\s+|\n|,?\s+(?:and then|then|and also|and)\s+", re.IGNORECASE)
+_ORDERING = lazy.regex(r"\b(?:first|before|must|obtained|returned by)\b", re.IGNORECASE)
 _FINDING = frozenset(map(concept, ("list", "search", "get")))
 
 

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -11,15 +10,16 @@ from urllib.parse import unquote
 import msgspec
 
 from sluice.core.text import one_line
+from sluice.providers import lazy
 from sluice.providers.messages import Json, ToolSpec
 
 _DEFINITIONS = "$defs", "definitions"
 _BY_NAME = "properties", "patternProperties", "dependentSchemas", *_DEFINITIONS  # Tables of subschemas.
 _DATA = "default", "const", "enum", "examples", "dependentRequired"  # They hold no subschemas.
-_REFERENCE = re.compile(r'"\$ref":"#/(\$defs|definitions)/([^"/]+)')
-_SENTENCE_END = re.compile(r"(?<=\w\w[.!?])\s+(?=[A-Z])|\n")
+_REFERENCE = lazy.regex(r'"\$ref":"#/(\$defs|definitions)/([^"/]+)')
+_SENTENCE_END = lazy.regex(r"(?<=\w\w[.!?])\s+(?=[A-Z])|\n")
 MAX_CHOICES = 6  # Of an enum, in a signature.
-_NAMED_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef)":"(?!#/|#")')
+_NAMED_REFERENCE = lazy.regex(r'"\$(?:ref|dynamicRef)":"(?!#/|#")')
 
 
 def compact(value: object) -> str:

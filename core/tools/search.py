@@ -6,7 +6,6 @@ both, and so counts for more than its kindred.
 
 import difflib
 import itertools
-import re
 import sqlite3
 import weakref
 from collections import defaultdict
@@ -16,6 +15,7 @@ from functools import lru_cache
 from sluice.core.store.fulltext import MAX_WORDS, indexable
 from sluice.core.tools.names import bare
 from sluice.core.tools.vocabulary import ABBREVIATIONS, STOP_WORDS, meaning
+from sluice.providers import lazy
 from sluice.providers.messages import ToolSpec
 
 QUERY_CHARS = 2000
@@ -27,8 +27,8 @@ KEYWORDS = 4  # In a longer query, an unknown word is more often a name than a t
 SHORTEST_PIECE = 4  # Of a word that is looked for within another.
 LONGEST_PIECE = 16
 _RANKED = "SELECT rowid FROM tools(?) {} ORDER BY bm25(tools, 3, 1, 0.4)"  # Weights of name, about and details.
-_WORD = re.compile(r"[^\W_]+")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD = lazy.regex(r"[^\W_]+")
+_HUMP = lazy.regex(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 @lru_cache(maxsize=20_000)

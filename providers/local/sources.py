@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from sluice.providers import lazy
 from sluice.providers.errors import ProviderError, UnknownModel
 from sluice.providers.local.starters import Source
 
-REPOSITORY = re.compile(r"(?:(?:https?://)?(?:hf|huggingface)\.co/)?(\w[\w.-]*/\w[\w.-]*)/?(?::([\w.-]+))?", re.ASCII)
+REPOSITORY = lazy.regex(r"(?:(?:https?://)?(?:hf|huggingface)\.co/)?(\w[\w.-]*/\w[\w.-]*)/?(?::([\w.-]+))?", re.ASCII)
 _USUAL = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")  # With none named, the first that there is.
-_PART = re.compile(r"-\d{5}-of-\d{5}$")
+_PART = lazy.regex(r"-\d{5}-of-\d{5}$")
 _MAX_NAME = 80  # Ollama's limit.
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from sluice.providers import lazy
 from sluice.providers.small.literals import read_json
 
 TAGS = {
@@ -18,17 +19,17 @@ FUNCTION = "<function="
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
-_SPACE = re.compile(r"\s*")
-_FENCE = re.compile(r"```(?:json|tool_call)?\s*")
-_FUNCTION = re.compile(r"<function=[\"']?([^<>\s\"']+)[\"']?>\s*")
-_PARAMETER = re.compile(
+_SPACE = lazy.regex(r"\s*")
+_FENCE = lazy.regex(r"```(?:json|tool_call)?\s*")
+_FUNCTION = lazy.regex(r"<function=[\"']?([^<>\s\"']+)[\"']?>\s*")
+_PARAMETER = lazy.regex(
     r"<parameter=([^<>\s]+)>\n?(.*?)\n?(?:</parameter>\s*|(?=<parameter=|</function>))"
     r"|<arg_key>([^<>]+)</arg_key>\s*<arg_value>(.*?)</arg_value>\s*",
     re.DOTALL,
 )
-_FUNCTION_END = re.compile(r"\s*</function>(?:\s*</tool_call>)?")
-_NAME_FIRST = re.compile(r"(\[(?=[\w.-]+\())?([\w.-]+)\s*(?:\[ARGS\]\s*)?")
-_BROKEN = re.compile(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*)", re.DOTALL)
+_FUNCTION_END = lazy.regex(r"\s*</function>(?:\s*</tool_call>)?")
+_NAME_FIRST = lazy.regex(r"(\[(?=[\w.-]+\())?([\w.-]+)\s*(?:\[ARGS\]\s*)?")
+_BROKEN = lazy.regex(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*)", re.DOTALL)
 
 
 class Written(NamedTuple):

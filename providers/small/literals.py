@@ -3,12 +3,14 @@
 import json
 import re
 
-_TOKEN = re.compile(
+from sluice.providers import lazy
+
+_TOKEN = lazy.regex(
     r"""\s*(?:(?P<string>"[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*')"""
     r"|(?P<number>-?\d[\w.+-]*)|(?P<word>[^\W\d]\w*)|(?P<mark>[][{}(),:=]))",
     re.DOTALL,
 )
-_ESCAPE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
+_ESCAPE = lazy.regex(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 _MARKS = {"(": "{", ")": "}", "=": ": ", ":": ": ", ",": ", "}
 

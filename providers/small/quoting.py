@@ -2,21 +2,23 @@
 
 import re
 
+from sluice.providers import lazy
+
 LINE_CHARS = 400  # As much of a line's end as is kept.
 LINE_START_CHARS = 8  # And of its start, where an indent or a block quote shows.
 
-_FENCE = re.compile(r"^[ \t]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
-_SENTENCE_END = re.compile(r"[!?\n]|(?<!e\.g)\.(?!\S)")
-_EXAMPLE = re.compile(
+_FENCE = lazy.regex(r"^[ \t]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
+_SENTENCE_END = lazy.regex(r"[!?\n]|(?<!e\.g)\.(?!\S)")
+_EXAMPLE = lazy.regex(
     r"\bfor (?:example|instance)|\blike (?:this|so)\b|\bexamples?(?: of| calls?|:)|\b(?:format|syntax) (?:is|for)\b"
     r"|\b(?:would|could|might|you can|you) (?:write|emit|output)\b"
 )
 # These also come in sentences that announce a real call: "Let me see what the file says".
-_PERHAPS_EXAMPLE = re.compile(
+_PERHAPS_EXAMPLE = lazy.regex(
     r"\be\.g\.|\bsuch as|\b(?:would|could|might) (?:send|use|look|be|call)"
     r"|\b(?:page|file|text|message|it) (?:says|said|contains|reads)\b"
 )
-_INTENT = re.compile(
+_INTENT = lazy.regex(
     r"\b(?:let me|let['’]s|i(?: will|['’]ll| need to| am going to|['’]m going to)) (?!show|quote|explain)"
 )
 

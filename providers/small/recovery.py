@@ -1,9 +1,9 @@
 """Tool calls that came as text: kept off the screen while they stream, and made into real ones at the end."""
 
-import re
 from collections.abc import Collection
 from functools import cached_property
 
+from sluice.providers import lazy
 from sluice.providers.small import forms
 from sluice.providers.small.names import folded, readings
 from sluice.providers.small.quoting import Quoting
@@ -11,15 +11,15 @@ from sluice.providers.small.quoting import Quoting
 LOOKAHEAD = 240  # Enough of a call to see which tool it names.
 SEARCH_CHARS = 4_000_000  # A try may read to the end of the reply, so a longer reply gets fewer.
 
-_CANDIDATE = re.compile(r"<(?:tool_|func|\|[pt])|\[TOOL_|(?:\[\s*)?\{\s*[\"'][naftpi]|[<\[{][\s{\"'|\w]{0,40}\Z")
-_OPENING_FENCE = re.compile(r"\s*(`)")
-_NEXT_CALL = re.compile(r"[\s,;]*")
-_SENTENCE_GOES_ON = re.compile(r"\s*(?:and|or|but|which|where|would)\s")
+_CANDIDATE = lazy.regex(r"<(?:tool_|func|\|[pt])|\[TOOL_|(?:\[\s*)?\{\s*[\"'][naftpi]|[<\[{][\s{\"'|\w]{0,40}\Z")
+_OPENING_FENCE = lazy.regex(r"\s*(`)")
+_NEXT_CALL = lazy.regex(r"[\s,;]*")
+_SENTENCE_GOES_ON = lazy.regex(r"\s*(?:and|or|but|which|where|would)\s")
 # How calls begin, without white space. The first kind goes on with the tool's name.
 _WRAPPERS = ("{", '{"function":{', '{"type":"function",', '{"type":"function","function":{')
 _NAMING = tuple(f'{wrapper}"{key}":"' for wrapper in _WRAPPERS for key in forms.NAME_KEYS)
 _OTHER = (*forms.TAGS, forms.FUNCTION, *(f'{{"{key}":{{' for key in forms.ARGUMENT_KEYS))
-_LEAD = re.compile(r"```(?:json|tool_call)?(?=\{|\[|\Z)\[?|\[(?=\{|\Z)")
+_LEAD = lazy.regex(r"```(?:json|tool_call)?(?=\{|\[|\Z)\[?|\[(?=\{|\Z)")
 
 
 class Recovery:

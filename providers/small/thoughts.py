@@ -2,12 +2,13 @@
 
 import re
 
+from sluice.providers import lazy
 from sluice.providers.small.quoting import Quoting
 
 _CLOSERS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
 _TAGS = (*_CLOSERS, "</think>")
 _LONGEST_TAG = max(map(len, _CLOSERS.values()))
-_TAG = re.compile("|".join(map(re.escape, _TAGS)))
+_TAG = lazy.regex("|".join(map(re.escape, _TAGS)))
 
 
 def _partial(text: str, tags: tuple[str, ...]) -> int:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.messages import Image, Json, ModelInfo, Request, Stop, ToolSpec
 from sluice.providers.wire.events import Unreadable
@@ -15,13 +16,13 @@ MAX_CALLS = MAX_INDEX + 1
 WRITING_CALL = "Writing a tool call"
 
 # The reasons that services give for the end of a reply, in lower case. The first match counts.
-_PASSING_FAULT = re.compile(
+_PASSING_FAULT = lazy.regex(
     r"malformed|unexpected_tool_call|capacity|^(error|abort|insufficient_system_resource|network_error)$"
 )
 _STOPS: dict[Stop, re.Pattern[str]] = {
-    "finished": re.compile(r"^(stop|stop_sequence|end_turn|eos|eos_token|tool_calls?|tool_use|function_call)$"),
-    "length": re.compile(r"^((model_)?length|max_(output_)?tokens|model_context_window_exceeded)$"),
-    "refusal": re.compile(r"filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail"),
+    "finished": lazy.regex(r"^(stop|stop_sequence|end_turn|eos|eos_token|tool_calls?|tool_use|function_call)$"),
+    "length": lazy.regex(r"^((model_)?length|max_(output_)?tokens|model_context_window_exceeded)$"),
+    "refusal": lazy.regex(r"filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail"),
 }
 
 

@@ -2,18 +2,18 @@
 
 import codecs
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 DONE: Json = {"done": True}  # Stands for `data: [DONE]`.
 
-_OTHER_FIELD = re.compile(rb"[a-z-]*:")  # Comments too.
+_OTHER_FIELD = lazy.regex(rb"[a-z-]*:")  # Comments too.
 _decode = msgspec.json.Decoder().decode
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, UserMessage
 
@@ -20,7 +21,7 @@ GO_ON = UserMessage("Continue.")
 ID_CHARS = 9  # Nine letters and digits are the only kind of id that Mistral's templates take.
 MAX_NAME_CHARS = 64
 
-_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+_PORTABLE_NAME = lazy.regex(r"[A-Za-z_][A-Za-z0-9_-]*")
 
 
 def _digest(text: str) -> str:

@@ -1,9 +1,9 @@
 """OpenAI's Responses, with nothing stored on the server."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.messages import Json, Message, ModelInfo, Request, ToolCall, ToolMessage, UserMessage
 from sluice.providers.wire.base import (
@@ -22,7 +22,7 @@ from sluice.providers.wire.history import interleaved
 from sluice.providers.wire.schemas import output_format
 
 MIN_OUTPUT_TOKENS = 16  # The least `max_output_tokens` that is taken.
-_REASONS_IF_ASKED = re.compile(r"gpt-(5\.\d|[6-9])(?!.*chat)")  # Their effort is "none" unless one is sent.
+_REASONS_IF_ASKED = lazy.regex(r"gpt-(5\.\d|[6-9])(?!.*chat)")  # Their effort is "none" unless one is sent.
 
 
 def _content(message: UserMessage | ToolMessage) -> str | list[Json]:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from acp import schema
 
+from sluice.providers import lazy
+
 ToolContent = (
     schema.ContentToolCallContent
     | schema.FileEditToolCallContent
     | schema.TerminalToolCallContent
     | schema.ToolCallContentSession
 )
-_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_HUNK = lazy.regex(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 
 
 def text_block(text: str) -> schema.TextContentBlock:

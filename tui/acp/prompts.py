@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
@@ -11,6 +10,7 @@ from acp import schema
 
 from sluice.core.api import UsageError
 from sluice.core.frontend import is_command
+from sluice.providers import lazy
 
 Block = (
     schema.TextContentBlock
@@ -20,7 +20,7 @@ Block = (
     | schema.EmbeddedResourceContentBlock
 )
 _SAVED_FILES_ONLY = "A slash command takes only files that are saved. Send the rest in a message of its own."
-_LINES = re.compile(r"L(\d{1,9})(?:[:-]L?(\d{1,9}))?")  # The fragment of a link to a selection.
+_LINES = lazy.regex(r"L(\d{1,9})(?:[:-]L?(\d{1,9}))?")  # The fragment of a link to a selection.
 
 
 class Supplied(NamedTuple):

@@ -1,7 +1,6 @@
 """The lines of the panels and dialogs. All their text passes here, and none of it is parsed."""
 
 import functools
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,13 +9,14 @@ from rich.segment import Segment
 from textual.strip import Strip
 
 from sluice.core.text import printable
+from sluice.providers import lazy
 from sluice.tui.drawing.palette import Palette, palette_of
 from sluice.tui.drawing.rows import TAB_STOP, Span, Spans, width_of, wrap
 from sluice.tui.theme import Theme
 
 MARGIN = ("  ", "text")
 CHARS_PER_CELL = 8  # A generous bound, by which huge text is cut before it is measured.
-_INDENT_OR_FIRST_COLUMN = re.compile(r" +|.*?  +")
+_INDENT_OR_FIRST_COLUMN = lazy.regex(r" +|.*?  +")
 
 
 def flat(text: str) -> str:

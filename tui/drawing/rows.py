@@ -10,12 +10,13 @@ from msgspec import Struct
 from rich.cells import cell_len, split_graphemes
 
 from sluice.core.text import printable
+from sluice.providers import lazy
 
 Span = tuple[str, str]  # Text, and its look: words that `Palette` turns into a style.
 Spans = tuple[Span, ...]
 TAB_STOP = 4
 CACHED = 512  # Layouts that are kept: a few screens' worth.
-_SPACES = re.compile(" *")
+_SPACES = lazy.regex(" *")
 
 
 class StandIn(str):

@@ -10,6 +10,7 @@ from sluice.core.entries import Compaction, Entry, Logged, Reply, Result, TurnEn
 from sluice.core.frontend import Log, describe_compaction, describe_stop, standing, turn_seconds
 from sluice.core.protocol import ApprovalRequested, CallOutput, Card, Event, FromAgent
 from sluice.core.text import one_line
+from sluice.providers import lazy
 from sluice.providers.messages import Reasoning, Retrying, Text, Waiting
 from sluice.tui.console import labelled
 from sluice.tui.plain.work import last_lines, tell_reads, tell_result, tell_turn
@@ -19,7 +20,7 @@ from sluice.tui.transcript.maths import with_unicode
 MAX_UNSAID_CHARS = 400  # Characters, for text that never ends a sentence.
 MAX_INTRODUCTION_CHARS = 1000
 # Up to the last end of a sentence. A dot after a digit or in "e.g." is none.
-_SENTENCES = re.compile(r".*(?:\n|(?<=[^\d\s][.!?])(?<!\.\w\.) |[。！？])", re.DOTALL)
+_SENTENCES = lazy.regex(r".*(?:\n|(?<=[^\d\s][.!?])(?<!\.\w\.) |[。！？])", re.DOTALL)
 _ENDS_RUN = Text, Result, UserShell, TurnEnd, ApprovalRequested, CallOutput, FromAgent
 
 

@@ -13,6 +13,7 @@ from itertools import accumulate, dropwhile, zip_longest
 from msgspec import Struct
 
 from sluice.core.text import revealed
+from sluice.providers import lazy
 from sluice.tui.drawing.palette import flatten, marked
 from sluice.tui.drawing.rows import CACHED, Row, Spans, wrap
 from sluice.tui.transcript.blocks import PIECE, Block, pieces, plain
@@ -20,11 +21,11 @@ from sluice.tui.transcript.highlight import MAX_LINE_CHARS, Code
 
 MIN_LIKENESS = 0.4  # Of two lines that share less, no word is marked: it is a different line.
 MAX_COMPARISONS = 400  # In one change. The lines of a larger one are paired in order.
-_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
-_CHANGE = re.compile(r"(-+)\\?(\++)")  # In a hunk's signs: removed lines, and the added ones that replace them.
-_UNUSUAL = re.compile(r"[^\t\n\r -~]+|\r(?!\n)")
-_WORD = re.compile(r"\w+|\s+|.")
-_ENDS_STRING = re.compile(r'(?:(?!""").)*(?<![:(=,])(?:\n *|[\w.)`])"""\n', re.DOTALL)
+_HEADER = lazy.regex(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_CHANGE = lazy.regex(r"(-+)\\?(\++)")  # In a hunk's signs: removed lines, and the added ones that replace them.
+_UNUSUAL = lazy.regex(r"[^\t\n\r -~]+|\r(?!\n)")
+_WORD = lazy.regex(r"\w+|\s+|.")
+_ENDS_STRING = lazy.regex(r'(?:(?!""").)*(?<![:(=,])(?:\n *|[\w.)`])"""\n', re.DOTALL)
 _LOOKS = {"+": ("success", "added"), "-": ("error", "removed"), "\\": ("muted", "")}  # A sign's, and the line's fill.
 _NO_LOOKS = "", ""
 

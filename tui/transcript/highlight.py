@@ -8,6 +8,7 @@ from bisect import bisect_right
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from sluice.providers import lazy
 from sluice.tui.drawing.rows import Span, Spans, text_of
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 MAX_LINE_CHARS = 500  # Longer lines stay plain: they are data, and some lexers take quadratic time over them.
 SHORT_PASSAGE, LONG_PASSAGE, MAX_PASSAGE = 60, 120, 400  # Lines.
 KEPT_PASSAGES = 3
-_DELIMITER = re.compile(r"\"\"\"|'''|/\*|\*/|`")
+_DELIMITER = lazy.regex(r"\"\"\"|'''|/\*|\*/|`")
 _ALIASES = {"yml": "yaml", "jsonc": "json", "h": "c", "txt": "text", "kt": "kotlin", "cc": "cpp", "mjs": "js"}
 _LOOKS = {
     "Comment": "comment",

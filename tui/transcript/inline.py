@@ -6,6 +6,7 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from sluice.providers import lazy
 from sluice.tui.drawing.rows import CACHED, Span, Spans, StandIn, text_of
 from sluice.tui.transcript.maths import FORMULA, as_unicode
 
@@ -16,14 +17,14 @@ if TYPE_CHECKING:
 
 References = dict[str, dict[str, Any]]  # By label: markdown-it's `href`, `title` and `map` (its lines).
 DEFINITIONS_FOLLOW = "\n\n"  # No paragraph has a blank line, so one can part its text from its links' definitions.
-_MARKUP = re.compile(r"[*`\\]|\$[^$]*\$|(?<![^\W_])_|~~|\]\(|<\S+>|&#?\w+;")
+_MARKUP = lazy.regex(r"[*`\\]|\$[^$]*\$|(?<![^\W_])_|~~|\]\(|<\S+>|&#?\w+;")
 _LOOKS = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
-_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_BREAK = lazy.regex(r"<br ?/?>", re.IGNORECASE)
 
 # What CommonMark would take characters out of: names such as __init__.py, and LaTeX's braces and line ends.
-_VERBATIM = re.compile(r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|\\[{}]|\\\\(?=\s|$)")
-_PRODUCT = re.compile(r"(?<=[\w)\]])\*+(?=-?[\w(\[\\])")
-_CJK = re.compile("[\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]")
+_VERBATIM = lazy.regex(r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|\\[{}]|\\\\(?=\s|$)")
+_PRODUCT = lazy.regex(r"(?<=[\w)\]])\*+(?=-?[\w(\[\\])")
+_CJK = lazy.regex("[\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]")
 
 
 def _verbatim(state: StateInline, silent: bool) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sluice.core.text import printable
+from sluice.providers import lazy
 from sluice.tui.drawing.rows import Spans
 from sluice.tui.transcript.blocks import PIECE, Block, CodeLine, Plain, Prose, Rule, piece_end
 from sluice.tui.transcript.highlight import Code
@@ -18,18 +19,18 @@ from sluice.tui.transcript.references import resolved
 from sluice.tui.transcript.tables import Table, TableRow
 
 MAX_DEPTH = 12
-_QUOTE = re.compile(r" {0,3}>[ \t]?")
-_ITEM = re.compile(
+_QUOTE = lazy.regex(r" {0,3}>[ \t]?")
+_ITEM = lazy.regex(
     r"(?P<marker> {0,3}(?:[-+*]|(?P<number>\d{1,9})(?P<dot>[.)])))"
     r"(?:[ \t]*$|(?P<gap> {1,4}(?! )|[ \t]))"
     r"(?:\[(?P<tick>[ xX])\] +(?=\S))?"
 )
-_FENCE = re.compile(r"(?P<indent> {0,3})(?P<marker>`{3,}+(?!.*`)|~{3,})\s*(?P<label>.*)")
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+|$)")
-_RULE = re.compile(r" {0,3}([-*_])(?:[ \t]*\1){2,}[ \t]*$")
-_UNDERLINE = re.compile(r" {0,3}(=+|-+)[ \t]*$")
+_FENCE = lazy.regex(r"(?P<indent> {0,3})(?P<marker>`{3,}+(?!.*`)|~{3,})\s*(?P<label>.*)")
+_HEADING = lazy.regex(r" {0,3}(#{1,6})(?:[ \t]+|$)")
+_RULE = lazy.regex(r" {0,3}([-*_])(?:[ \t]*\1){2,}[ \t]*$")
+_UNDERLINE = lazy.regex(r" {0,3}(=+|-+)[ \t]*$")
 # An unfinished line of nothing but these could become anything, so showing it would flicker.
-_UNDECIDED = re.compile(r"[\s>|:=*+_#`~-]{0,200}")
+_UNDECIDED = lazy.regex(r"[\s>|:=*+_#`~-]{0,200}")
 _BULLETS = "• ", "◦ "
 _BOXES = {" ": "[ ] ", "x": "[✓] ", "X": "[✓] "}
 _HEADINGS = "bold underline accent", "bold accent", "bold", "bold italic", "bold italic", "bold italic"

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
+from sluice.providers import lazy
+
 CACHED = 512  # Formulas.
 
 # `$` follows Pandoc's rule, by which "$5 and $10" is no formula. `\[1\]` is Markdown's way to write brackets.
-FORMULA = re.compile(
+FORMULA = lazy.regex(
     r"\$\$(?P<display>[^`]{1,2000}?)\$\$"
     r"|\\\((?P<round>[^`]{1,2000}?)\\\)"
     r"|\\\[(?P<square>(?=\s|[^\]]{0,200}[=^_]|[^\]]{0,200}\\[a-zA-Z])[^`]{1,2000}?)\\\]"
@@ -30,10 +32,10 @@ _WORDS = "text", "textrm", "textbf", "textit", "mathrm", "operatorname"  # Their
 _SIZES = "left", "right", "big", "Big", "bigl", "bigr", "displaystyle", "limits", "!"  # They only size or space.
 _MARKS = "mathbb", "mathbf", "mathcal", "mathfrak", "hat", "bar", "overline", "vec", "dot", "ddot", "tilde"
 _SYMBOLS = {"|": "‖", "implies": "⟹", "iff": "⟺", "neg": "¬", "land": "∧", "lor": "∨", "det": "det", "gcd": "gcd"}
-_ATOM = re.compile(r"[\d.]+|[^\W\d_][⁰-₟²³¹ʰ-ˣᴬ-ᶿⱼ]*|\\?.|\([^()]*\)")
-_TERM = re.compile(r"[\w√^/!⁺⁻⁽]")  # What would read as part of a fraction beside it.
-_DANGLING = re.compile(r"[^^][-+/:=]\Z|\\(?:left|right)\.")  # Such as the path in "$HOME/$.x".
-_PRICES = re.compile(r"\d[^\\^_=]*[ (][^\W\d_]{2,} [^\\^_=]*")  # Words after a number, as in "$3.50 or 4$".
+_ATOM = lazy.regex(r"[\d.]+|[^\W\d_][⁰-₟²³¹ʰ-ˣᴬ-ᶿⱼ]*|\\?.|\([^()]*\)")
+_TERM = lazy.regex(r"[\w√^/!⁺⁻⁽]")  # What would read as part of a fraction beside it.
+_DANGLING = lazy.regex(r"[^^][-+/:=]\Z|\\(?:left|right)\.")  # Such as the path in "$HOME/$.x".
+_PRICES = lazy.regex(r"\d[^\\^_=]*[ (][^\W\d_]{2,} [^\\^_=]*")  # Words after a number, as in "$3.50 or 4$".
 
 
 class _UnknownError(Exception):

@@ -8,6 +8,7 @@ from operator import not_
 from msgspec import Struct
 
 from sluice.core.text import printable
+from sluice.providers import lazy
 from sluice.tui.drawing.rows import Row, Span, Spans, wrap
 from sluice.tui.results import FAILURES, as_left
 from sluice.tui.transcript.blocks import PIECE, Block, Headline, plain
@@ -16,13 +17,13 @@ from sluice.tui.transcript.items import DETAIL
 
 LIVE_CHARS = 32_000  # How much of a running call's latest output is kept.
 MAX_SCREEN_WIDTH = 1000
-_SGR = re.compile(r"\x1b\[([\d;]{0,60})m")
-_EXTENDED = re.compile(
+_SGR = lazy.regex(r"\x1b\[([\d;]{0,60})m")
+_EXTENDED = lazy.regex(
     r"(?<!\d)([34])8;(?:5;\d*|2(?:;\d*){3})"
 )  # A colour beyond the first sixteen, shown as the default.
-_DIFF = re.compile(r"^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@", re.MULTILINE)
+_DIFF = lazy.regex(r"^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@", re.MULTILINE)
 # Most programs write no colour into a pipe, so their verdicts are coloured here.
-_VERDICT = re.compile(
+_VERDICT = lazy.regex(
     rf"(?P<error>{FAILURES}|\b(?:FAIL(?:ED|URES?)?|ERRORS?)\b|^E  .*|^not ok\b"
     r"|\b(?:\w*Error|\w*Exception|error(?:\[\w+\]| TS\d+)?|fatal|panic)(?=:)|^Traceback\b|[✗✘✖])"
     r"|(?P<warning>\b[1-9]\d* (?:warnings?|skipped)\b|\b(?:WARN(?:ING)?|SKIP(?:PED)?)\b|\b(?:\w*Warning|warning)(?=:))"

@@ -3,17 +3,17 @@
 When a text is finished, each block gets the definitions that it uses, so that it can still be laid out alone.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from msgspec.structs import replace
 
+from sluice.providers import lazy
 from sluice.tui.transcript.blocks import Block, Plain, Prose
 from sluice.tui.transcript.inline import DEFINITIONS_FOLLOW, labels_used, read_references
 from sluice.tui.transcript.tables import TableRow
 
-_DEFINITION = re.compile(r"\[[^^\]][^\]]*\]:")  # With `^` first, it is a footnote.
+_DEFINITION = lazy.regex(r"\[[^^\]][^\]]*\]:")  # With `^` first, it is a footnote.
 
 
 def resolved(blocks: list[Block]) -> list[Block]:

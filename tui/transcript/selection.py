@@ -1,14 +1,14 @@
 """Selecting with the mouse. What is copied is the text, without the wrapping and decoration of the screen."""
 
-import re
 from typing import NamedTuple
 
+from sluice.providers import lazy
 from sluice.tui.drawing.palette import Mark
 from sluice.tui.drawing.rows import Ruler, Spans, StandIn, cut, text_of
 from sluice.tui.transcript.feed import Feed
 from sluice.tui.transcript.viewport import Line, Viewport
 
-_WORD = re.compile(r"[\w~/]+(?:[-.:@=?&%#+]+[\w~/]+)*")  # Paths and addresses count as words.
+_WORD = lazy.regex(r"[\w~/]+(?:[-.:@=?&%#+]+[\w~/]+)*")  # Paths and addresses count as words.
 
 
 class Point(NamedTuple):

@@ -1,6 +1,5 @@
 """Markdown tables, a block to a row."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -9,14 +8,15 @@ from typing import NamedTuple
 from msgspec import Struct
 from rich.cells import cell_len
 
+from sluice.providers import lazy
 from sluice.tui.drawing.rows import CACHED, Row, Span, Spans, text_of, width_of, wrap
 from sluice.tui.transcript.inline import inline
 from sluice.tui.transcript.maths import FORMULA
 
 MEASURED_ROWS = 100  # Below these, a cell is measured only if its source is the column's widest so far.
 MIN_WIDTH = 6  # If columns would have to be narrower, each row is shown as a list of its cells.
-_BAR = re.compile(r"(?<!\\)\|")
-_DASHES = re.compile(r":?-+:?")
+_BAR = lazy.regex(r"(?<!\\)\|")
+_DASHES = lazy.regex(r":?-+:?")
 _DIVIDER = " │ "
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len, split_graphemes
 
+from sluice.providers import lazy
 from sluice.tui.drawing.figures import extent
 
 FOLD_LINES, FOLD_CHARS = 12, 1500  # A larger paste is folded.
@@ -13,8 +14,8 @@ MAX_LINE_CHARS, MAX_TEXT_CHARS = 10_000, 200_000  # Anything longer is always fo
 UNDO_STEPS = 200
 # A fold is one lone surrogate, which no real text has. So it moves, is deleted and is undone as one character.
 _FIRST_FOLD, _MAX_FOLDS = 0xD800, 0x800
-_FOLD = re.compile("[\ud800-\udfff]")
-_SPELLED = re.compile("([\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff])")
+_FOLD = lazy.regex("[\ud800-\udfff]")
+_SPELLED = lazy.regex("([\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff])")
 
 
 def _clean(text: str) -> str:

@@ -14,11 +14,12 @@ from sluice.core.gate.shell.words import Unclear
 from sluice.core.patterns.deny import Denial, MoreWords, match_added, match_name
 from sluice.core.patterns.paths import GUESSED_PATH_CHARS, with_tilde
 from sluice.core.patterns.tables import load
+from sluice.providers import lazy
 
 NAME_CHARS = 200  # Of a command's words, where they are matched against the deny patterns.
 RULE_WORDS = 32  # Of a command that is not understood, where it is matched against a rule.
 _STREAMS = frozenset(("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"))
-_LOOSE_WORD = re.compile(r"[^\s;&|<>(){}`]+")
+_LOOSE_WORD = lazy.regex(r"[^\s;&|<>(){}`]+")
 
 Found = tuple[Part, list[Access]]
 

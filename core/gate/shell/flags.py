@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from sluice.core.gate.shell.words import Word
 from sluice.core.patterns.tables import listed, load
+from sluice.providers import lazy
 
-_FLAG = re.compile(r"(--?[\w@.-]+)(.*)")
+_FLAG = lazy.regex(r"(--?[\w@.-]+)(.*)")
 # The marks after a flag, which programs.toml explains.
 VALUE, JOINED_VALUE, FILE, SCRIPT, FILE_PATTERN, NEEDED, RECURSIVE, FOLLOWS_LINKS, LISTS_NAMES = "=?<%*+!^~"
 _TAKES_VALUE = frozenset((VALUE, FILE, SCRIPT, FILE_PATTERN))

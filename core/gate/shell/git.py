@@ -10,17 +10,18 @@ from sluice.core.gate.repositories import git_folders, holds_keys, names_file_by
 from sluice.core.gate.shell.flags import Arguments, NotReadOnly, entry
 from sluice.core.gate.shell.words import Word
 from sluice.core.patterns.paths import built_in, real
+from sluice.providers import lazy
 
 _GLOBAL_FLAGS = "-C", "-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs", "--no-replace-objects"
 _EXCLUSIONS = ":!", ":^", ":(exclude)"
-_SHOWS_CONTENTS = re.compile(
+_SHOWS_CONTENTS = lazy.regex(
     r"-[pucULWv]|--(patch.*|unified|cc|word-diff.*|color-words|function-context|diff-merges|verbose|check)"
 )
 _SHOWS_NAMES = "--stat", "--name-only", "--name-status", "--numstat", "--shortstat", "--no-patch", "-s", "--quiet"
 _MATCHES_CONTENTS = "-S", "-G", "-I", "--ignore-matching-lines"
 _GOES_BEYOND_PATHS = "--follow", "--full-diff"
 _READS_NO_ANCESTORS = "grep", "diff", "diff-files", "status"  # Unless it is given a revision.
-_WILDCARD = re.compile(r"[*?\[\\]|\A:")
+_WILDCARD = lazy.regex(r"[*?\[\\]|\A:")
 
 
 def after_options(words: Sequence[Word], cwd: str) -> tuple[list[Word], str]:

@@ -9,12 +9,13 @@ from sluice.core.gate.arguments import STATEMENT
 from sluice.core.gate.shell.flags import known_name, names
 from sluice.core.patterns.deny import Denial, MoreWords, match_added, match_name
 from sluice.core.patterns.tables import load
+from sluice.providers import lazy
 
 NAME_CHARS = 200
 _BEYOND_THE_SANDBOX = "credentials", "deploy/install", "egress"
 _GRAVE = "destructive", "deploy/install"
-_SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
-_LOOPBACK = re.compile(r"(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/?].*)?", re.DOTALL)
+_SUBCOMMAND = lazy.regex(r"[A-Za-z][\w:-]*")
+_LOOPBACK = lazy.regex(r"(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/?].*)?", re.DOTALL)
 
 
 def beyond_the_sandbox(commands: Iterable[Sequence[str]], more: MoreWords) -> Denial | None:

@@ -4,11 +4,12 @@ import re
 import sys
 
 from sluice.core.gate.shell.words import Unclear
+from sluice.providers import lazy
 
 NO_INPUT = b"</dev/null"
 MAX_DOCUMENTS = 64
 # The operator, its delimiter, and the rest of a line that is sure to end at its line break.
-_START = re.compile(
+_START = lazy.regex(
     rb"""(?<![<\d}])<<(?P<tabs>-?)[ \t]*(?P<quote>['"]?)(?P<name>[A-Za-z_][\w.-]*)(?P=quote)(?=[ \t\n;&|>])"""
     rb"""(?P<rest>(?:[^\n'"\\`()#<{]|'[^\n']*'|"[^\n"\\`($]*")*+)\n"""
 )

@@ -11,9 +11,10 @@ from sluice.core.gate.shell.flags import Arguments, NotReadOnly, entry, known_na
 from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.gate.shell.syntax import Command
 from sluice.core.gate.shell.words import Word
+from sluice.providers import lazy
 
-_SYSTEM_PROGRAM = re.compile(r"\A(?:/usr)?/bin/(?=[^/]+\Z)")
-_VERSION_QUERY = re.compile(
+_SYSTEM_PROGRAM = lazy.regex(r"\A(?:/usr)?/bin/(?=[^/]+\Z)")
+_VERSION_QUERY = lazy.regex(
     r"(node|npm|pnpm|yarn|bun|ruby|php|perl|tsc|gcc|make) -v|(python3?|pip3?|uv|cargo|rustc) -V"
     r"|go version|javac? -version"
 )

@@ -2,6 +2,8 @@
 
 import re
 
+from sluice.providers import lazy
+
 
 def _regex(delimiter: str, also: str = "(?!)") -> str:
     """Matches the inside of a regular expression, up to its delimiter.
@@ -27,16 +29,16 @@ _ADDRESS = rf"(?:\d++(?:~\d++)?|\$|{_sed_regex('/')}I?)"
 _RANGE = rf"{_ADDRESS} *+(?:, *+(?:{_ADDRESS}|[+~]\d++))?"
 # Not among them: those that read or write a file (r, R, w, W), run a command (e) or take text (a, i, c).
 _SED_COMMAND = rf"(?:[pPdDnNgGhHxz=}}]|[lqQ] ?\d*+|[:btT] ?\w*+|{_SUBSTITUTION}) *+(?=[;\n}}]|\Z)"
-_SED = re.compile(rf"(?:[\s;]*+(?:{_RANGE})?[ !]*+(?:\{{|{_SED_COMMAND}))*+[\s;]*+")
-_AWK_REACHES_OUT = re.compile(r"system|getline|ENVIRON|ARG[VC]|SYMTAB|FUNCTAB|PROCINFO|extension|textdomain|@|\\\n")
-_AWK_PIECE = re.compile(
+_SED = lazy.regex(rf"(?:[\s;]*+(?:{_RANGE})?[ !]*+(?:\{{|{_SED_COMMAND}))*+[\s;]*+")
+_AWK_REACHES_OUT = lazy.regex(r"system|getline|ENVIRON|ARG[VC]|SYMTAB|FUNCTAB|PROCINFO|extension|textdomain|@|\\\n")
+_AWK_PIECE = lazy.regex(
     r'(?P<text>"(?:[^"\\\n]|\\.)*+"|'
     # A slash starts a regular expression where no value can have come before it.
     rf"(?:\A|(?<=[(,~!{{}};&|=]))\s*+/{_regex('/')}/)"
     # It divides after a number, or where there is no second slash to end one.
     r"""|(?:\d|\]|\bN[RF]) *+/|/(?![^/]*+/)|[^"/#]"""
 )
-_JQ_REACHES_OUT = re.compile(
+_JQ_REACHES_OUT = lazy.regex(
     r"(?<![\w.])(?:ENV|(?:str)?env|envsubst|import|include|modulemeta|load\w*|\w+_load|eval|system)\b"
 )
 

@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 
 from sluice.core.gate.parts import Access
 from sluice.core.gate.shell.flags import NotReadOnly
+from sluice.providers import lazy
 
-_FIND_ALONE = re.compile(
+_FIND_ALONE = lazy.regex(
     r"[!(),]|-(not|a|and|o|or|print0?|ls|prune|quit|depth|empty|true|false|readable|writable|executable|xdev|mount"
     r"|nouser|nogroup|daystart|noleaf|ignore_readdir_race)"
 )
-_FIND_WITH_VALUE = re.compile(
+_FIND_WITH_VALUE = lazy.regex(
     r"-(i?(name|path|regex|wholename|lname)|x?type|(max|min)depth|size|[acm](time|min)|newer[acm]t|perm|user|group"
     r"|[ug]id|links|inum|regextype|printf|fstype)"
 )
-_FIND_WITH_FILE = re.compile(r"-([ac]?newer|samefile)")
+_FIND_WITH_FILE = lazy.regex(r"-([ac]?newer|samefile)")
 
 
 def _find(texts: Sequence[str]) -> list[Access]:

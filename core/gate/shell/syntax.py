@@ -11,12 +11,13 @@ from tree_sitter import Language, Node, Parser
 
 from sluice.core.gate.shell.here_documents import NO_INPUT, without_here_documents
 from sluice.core.gate.shell.words import SUBSTITUTION, Output, Unclear, Word, expand
+from sluice.providers import lazy
 
 COMMAND_CHARS = 64 * 1024
 MAX_STEPS = 2000
 MAX_FOLDERS = 8  # That the shell may be in at one point.
 _BASH = Language(tree_sitter_bash.language())
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_CONTROL = lazy.regex("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _SIMPLE = ("command", "declaration_command", "unset_command", "test_command", "variable_assignments")
 _JOINED = ("list", "pipeline", "negated_command", "redirected_statement", "do_group", "elif_clause", "else_clause")
 _SEPARATORS = frozenset((";", "if", "then", "elif", "else", "fi", "do", "done", "(", ")", "{", "}", "$(", "<(", "`"))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sluice.core.patterns.paths import built_in
+from sluice.providers import lazy
 
 GLOB_ENTRIES = 50_000
 BRACE_WORDS = 256
@@ -23,21 +24,21 @@ STAR, ANY, OPEN, CLOSE, LEFT, RIGHT, COMMA, TILDE = _MARKS = "\x10\x11\x12\x13\x
 _MARK, _UNMARK = str.maketrans(_SPECIAL, _MARKS), str.maketrans(_MARKS, _SPECIAL)
 
 _VARIABLE = r"\$(?:(?P<bare>[A-Za-z_]\w*|[0-9?$!#@*-])|\{(?P<braced>[A-Za-z_]\w*)\})"
-_UNQUOTED = re.compile(
+_UNQUOTED = lazy.regex(
     rf"""(?P<plain>[^ \t\n;&|<>()'"`\\$\x01]+|\$\Z)|'(?P<literal>[^'\x01]*)'|\\(?P<escaped>[^\n\x01])"""
     rf"""|"(?P<quoted>(?:[^"\\]|\\.)*+)"|\$'(?P<ansi>(?:[^'\\\x01]|\\[tnr])*+)'|(?P<output>\x01)|{_VARIABLE}""",
     re.ASCII,
 )
-_QUOTED = re.compile(
+_QUOTED = lazy.regex(
     rf"""(?P<literal>[^`\\$\x01]+|\\(?![$`"\\\n\x01])|\$(?=[ |)/.,:'\]]|\\[^\n]|\Z))|\\(?P<escaped>[$`"\\])"""
     rf"|(?P<output>\x01)|{_VARIABLE}",
     re.ASCII,
 )
 # Variables that hold no secret and no wildcard, and so may be printed.
 _PUBLIC = "?", "PATH", "USER", "SHELL", "LANG", "TERM", "OSTYPE", "VIRTUAL_ENV", "PYTHONPATH", "JAVA_HOME", "GOPATH"
-_ASSIGNS_HOME = re.compile(r"[A-Za-z_]\w*=~(?:/[^{]*)?\Z", re.ASCII)
-_BRACES = re.compile(f"{LEFT}([^{LEFT}{RIGHT}]*){RIGHT}")
-_WILDCARD = re.compile(f"{STAR}|{ANY}|{OPEN}[^/]*{CLOSE}")
+_ASSIGNS_HOME = lazy.regex(r"[A-Za-z_]\w*=~(?:/[^{]*)?\Z", re.ASCII)
+_BRACES = lazy.regex(f"{LEFT}([^{LEFT}{RIGHT}]*){RIGHT}")
+_WILDCARD = lazy.regex(f"{STAR}|{ANY}|{OPEN}[^/]*{CLOSE}")
 
 
 class Unclear(Exception):

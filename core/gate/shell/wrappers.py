@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sluice.core.gate.shell.flags import names
+from sluice.providers import lazy
 
 MAX_DEPTH = 8
-ASSIGNMENT = re.compile(r"\w+\+?=")
-_DURATION = re.compile(r"[\d.]+[smhd]?")
-_SEPARATOR = re.compile(r"[;&|(){}`\n]")
+ASSIGNMENT = lazy.regex(r"\w+\+?=")
+_DURATION = lazy.regex(r"[\d.]+[smhd]?")
+_SEPARATOR = lazy.regex(r"[;&|(){}`\n]")
 _KEYWORDS = "if", "then", "elif", "else", "while", "until", "do", "!"
-_PYTHON = re.compile(r"python[\d.]*")
+_PYTHON = lazy.regex(r"python[\d.]*")
 
 
 def runs_python(words: Sequence[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
@@ -13,10 +12,11 @@ from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
 from sluice.core.tools.formats.content import kind_of
 from sluice.core.tools.seen_files import SeenFiles
+from sluice.providers import lazy
 
 Lines = tuple[int, int]  # The first and the last, from 1.
 # As editors, compilers and GitHub write them: `:10-20`, `:10`, `:10:5` and `#L10-L20`.
-_LINES = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:[-–]L?(\d{1,9})|:\d+)?")
+_LINES = lazy.regex(r"(.+?)(?::|#L)(\d{1,9})(?:[-–]L?(\d{1,9})|:\d+)?")
 
 
 def split_lines(workspace: Path, name: str) -> tuple[str, Lines | None]:

@@ -1,14 +1,13 @@
 """A text file as the model sees it, and changes to it that leave every other byte alone."""
 
-import re
-
 from sluice.core.decoding import UNDECODED, WINDOWS_1252, encoding_of, shown
 from sluice.core.diff import Stretch, changes, lines_of, shared, window
 from sluice.core.errors import ToolError
+from sluice.providers import lazy
 
-_ENDING = re.compile(r"\r\n?|\n")
+_ENDING = lazy.regex(r"\r\n?|\n")
 _AS_BYTES = str.maketrans({char: byte for byte, char in WINDOWS_1252.items()})
-_NOT_A_BYTE = re.compile("[^\0-\x7f\udc80-\udcff]")
+_NOT_A_BYTE = lazy.regex("[^\0-\x7f\udc80-\udcff]")
 
 
 def _error_handler(codec: str) -> str:

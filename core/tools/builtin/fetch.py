@@ -10,13 +10,14 @@ from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.formats.content import MAX_BYTES, converted, kind_of
 from sluice.core.tools.tool import Output
+from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.proxies import proxy_for
 
 BODY_BYTES = 2 * 2**20
 MAX_REDIRECTS = 10
 SECONDS = 30
-_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)[\s>]", re.IGNORECASE)
+_HTML = lazy.regex(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)[\s>]", re.IGNORECASE)
 _SANDBOXED = ". A server that was started in the sandbox is reached only by commands, such as curl."
 _HEADERS = {"User-Agent": "Sluice", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5", "Accept-Encoding": "gzip"}
 

@@ -5,10 +5,11 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from sluice.core.errors import ToolError
+from sluice.providers import lazy
 
 MAX_ALTERNATIVES = 256
-_WILD = re.compile(r"[*?\[{]")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_WILD = lazy.regex(r"[*?\[{]")
+_BRACES = lazy.regex(r"\{([^{}]*,[^{}]*)\}")
 
 
 def has_wildcard(text: str) -> bool:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import string
 import tempfile
 from collections.abc import Callable
@@ -19,11 +18,12 @@ from sluice.core.tools.builtin.ripgrep import Batches, ripgrep
 from sluice.core.tools.builtin.search import MAX_FILES, walk, walked_name
 from sluice.core.tools.formats.content import SNIFFED_BYTES
 from sluice.core.tools.tool import ToolContext
+from sluice.providers import lazy
 
 MAX_MATCHES = 5000
 LINE_BYTES = 500
 _WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
-_COUNTED = re.compile(rb"([^\0]*)\0(\d+)\r?\n")
+_COUNTED = lazy.regex(rb"([^\0]*)\0(\d+)\r?\n")
 _BATCH = 200  # File names on one command line.
 
 

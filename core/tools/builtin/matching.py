@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sluice.core.diff import count_lines, shared
 from sluice.core.errors import ToolError
 from sluice.core.tools.builtin.restyle import loose_matches, restyled
+from sluice.providers import lazy
 
 MAX_REPLACEMENTS = 10_000
 PLACES_SHOWN = 4
@@ -20,9 +21,9 @@ LINE_CHARS = 200
 CANDIDATES = 50
 DOUBLED_CHARS = 8  # Fewer, such as brackets, are often repeated on purpose.
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
-_NUMBER = re.compile(r"^ *\d+[\t→]", re.MULTILINE)  # Before each line of read_file's.
-_BARE_NUMBER = re.compile(r"^( *\d+)$", re.MULTILINE)  # An empty line that has lost its tab.
-_ESCAPE = re.compile(r"\\(.)")
+_NUMBER = lazy.regex(r"^ *\d+[\t→]", re.MULTILINE)  # Before each line of read_file's.
+_BARE_NUMBER = lazy.regex(r"^( *\d+)$", re.MULTILINE)  # An empty line that has lost its tab.
+_ESCAPE = lazy.regex(r"\\(.)")
 _Reading = Callable[[str, str], tuple[str, str]]
 
 

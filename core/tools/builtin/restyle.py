@@ -1,17 +1,17 @@
 """Edits whose `old` differs from the file in spacing or look-alike characters: where they go, and in which style."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sluice.core.diff import changes
+from sluice.providers import lazy
 
 TAB_WIDTH = 4
 _LOOKALIKES = {"'": "‘’‚‛′ʼ´", '"': "“”„‟″", "-": "‐‑‒–—―−", " ": "\u00ad\u200b\u200c\u200d\u2060\ufeff"}
 _PLAIN = str.maketrans({char: plain for plain, chars in _LOOKALIKES.items() for char in chars})
-_TOKEN = re.compile(r"\w+|\S")
-_WORD = re.compile(r"\w\w")
+_TOKEN = lazy.regex(r"\w+|\S")
+_WORD = lazy.regex(r"\w\w")
 
 
 class _Tokens(NamedTuple):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from sluice.core.errors import ToolError
 from sluice.core.tools.formats.notebook import Notebook
+from sluice.providers import lazy
 from sluice.providers.messages import Image
 
 MAX_BYTES = 64 * 2**20
 SNIFFED_BYTES = 8192  # Enough to tell what a file is.
-_SIGNATURES = re.compile(
+_SIGNATURES = lazy.regex(
     rb"(?P<image>\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.*?\0|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*|\0...ftypavi[fs])"
     rb"|(?:\xef\xbb\xbf)?\s*(?:(?P<PDF>%PDF-\d)|(?P<notebook>\{\s*\"(?:cells|metadata|nbformat\w*)\"\s*:))",
     re.DOTALL,

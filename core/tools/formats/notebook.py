@@ -12,9 +12,10 @@ import msgspec
 
 from sluice.core.errors import ToolError
 from sluice.core.text import printable
+from sluice.providers import lazy
 
 _Text = str | list[str]
-_REDRAWN = re.compile(r"^.*\r(?=.)", re.MULTILINE)  # All of a progress bar but its last state.
+_REDRAWN = lazy.regex(r"^.*\r(?=.)", re.MULTILINE)  # All of a progress bar but its last state.
 
 
 class _Output(msgspec.Struct):
