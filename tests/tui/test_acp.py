@@ -14,7 +14,7 @@ from support.mcp import serve, tool
 from support.server import Fail, Say, call
 from support.terminal import SLUICE, sluice
 from support.user import until
-from support.window import text_of
+from support.window import prose, text_of
 
 pytestmark = pytest.mark.usefixtures("configure")
 
@@ -189,7 +189,11 @@ def test_a_malformed_message_gets_an_error_and_the_next_one_an_answer(workspace)
 
     codes = {
         "{not json": -32700,
+        "[" * 100_000 + "]" * 100_000: -32700,
+        "9" * 5000: -32700,
         "42": -32600,
+        "[42]": -32600,
+        request("session/new", cwd="NESTED").replace('"NESTED"', "[" * 900 + "]" * 900): -32602,
         request("no/such"): -32601,
         request("session/new"): -32602,
         request("session/new", cwd="relative", mcpServers=[]): -32602,
@@ -200,7 +204,7 @@ def test_a_malformed_message_gets_an_error_and_the_next_one_an_answer(workspace)
     with subprocess.Popen([SLUICE, "acp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as agent:
         for line, code in codes.items():
             print(line, file=agent.stdin, flush=True)
-            assert json.loads(agent.stdout.readline()).get("error", {}).get("code") == code, line
+            assert json.loads(agent.stdout.readline()).get("error", {}).get("code") == code, line[:100]
         agent.stdin.close()
         assert agent.wait(PATIENCE) == 0
 
@@ -303,3 +307,8 @@ async def test_a_secret_that_is_only_in_the_editor_stays_from_the_model_and_surv
     assert "token = " in text_of(server.requests[-1]) and not any(
         each in json.dumps(server.requests) for each in secrets
     )
+
+
+async def test_a_long_message_arrives_whole(editor, server):
+    await editor.prompt(long := f"{prose(20_000)}end")
+    assert len(long) > 2**16 and text_of(server.requests[0]).endswith(long)

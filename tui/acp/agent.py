@@ -13,6 +13,7 @@ from acp import RequestError, schema
 
 from sluice.core.api import Capabilities, Home, Runtime, ServerSettings, UsageError
 from sluice.core.frontend import explain
+from sluice.tui.acp.lines import standard_streams
 from sluice.tui.acp.prompts import Block, read_prompt
 from sluice.tui.acp.session import Session
 
@@ -152,6 +153,7 @@ async def serve(home: Home, model: str, allow: Sequence[str]) -> None:
     """Until the editor closes our input. However it ends, each turn is stopped and stored."""
     agent = SluiceAgent(home, model, allow)
     try:
-        await acp.run_agent(cast(acp.Agent, agent))  # The SDK answers "method not found" for what we lack.
+        async with standard_streams() as lines:
+            await acp.run_agent(cast(acp.Agent, agent), lines)  # The SDK answers "method not found" for what we lack.
     finally:
         await agent.close()
