@@ -12,9 +12,10 @@ from sluice.providers.dialect import Api, Dialect
 from sluice.providers.errors import ContextOverflow, ProviderError, Transient
 from sluice.providers.failures import MAX_BODY_BYTES, excerpt, is_web_page, web_page, with_words
 from sluice.providers.http import HTTPError
-from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage
+from sluice.providers.messages import Delta, Finished, Json, ModelInfo, Request, ToolMessage, Usage
 from sluice.providers.options import merged
 from sluice.providers.outgoing import Fitter
+from sluice.providers.output_limit import prompt_tokens
 from sluice.providers.reply import Reply
 from sluice.providers.services import Service
 from sluice.providers.transport import Exchange, Transport, timeout_error
@@ -165,6 +166,12 @@ class Attempt:
 
     def _rough_tokens(self) -> int:
         return (len(self.request.system) + sum(len(message.text) for message in self.request.messages)) // 4
+
+    async def estimate(self) -> Usage:
+        """For a reply that broke off. Counts that had not come yet are guessed, with nothing taken to be cached."""
+        counted = self.wire.tokens
+        sent, received = counted.input or prompt_tokens(self.request), max(counted.output, self.reply.size // 4)
+        return await prices.usage(self.service, self._info.name, counted._replace(input=sent, output=received))
 
     async def finished(self, model: str, used_ids: set[str]) -> Finished:
         wire = self.wire

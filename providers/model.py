@@ -12,7 +12,7 @@ from sluice.providers.attempt import Attempt, idle_timeout
 from sluice.providers.discovery import Host
 from sluice.providers.errors import ContextOverflow, Loading, NoEndpoint, NotLoaded, ProviderError, Rejected
 from sluice.providers.learned_quirks import LearnedQuirks
-from sluice.providers.messages import AssistantMessage, Delta, ModelInfo, Notice, Request, Retrying, Waiting
+from sluice.providers.messages import AssistantMessage, Delta, ModelInfo, Notice, Request, Retrying, Usage, Waiting
 from sluice.providers.options import ModelOptions, merged
 from sluice.providers.outgoing import Fitter
 from sluice.providers.presets import preset_at
@@ -60,6 +60,7 @@ class Model:
         self._fitter = Fitter()
         self._said: set[str] = set()
         self._listed_name = name  # What `default` stood for when last asked.
+        self._token_price = 0.0  # On average in the last reply. A gateway may report costs that no price list has.
         self._chat_only = False  # The gateway has no Responses endpoint.
         self.service = service = host.service
         self.name = name
@@ -105,8 +106,13 @@ class Model:
         if loads:
             await host.prepare(self.name)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        """Ends with `Finished`, or raises `ProviderError`."""
+    async def stream(
+        self, request: Request, on_unfinished: Callable[[Usage], None] = lambda _: None
+    ) -> AsyncGenerator[Delta, None]:
+        """Ends with `Finished`, or raises `ProviderError`.
+
+        A try that is stopped or fails halfway is paid for too. `on_unfinished` gets an estimate, if it has a price.
+        """
         host, started = self._host, time.monotonic()
         retries, reloaded = 0, False
         if warning := await self._transport.warning(host.service):
@@ -125,11 +131,16 @@ class Model:
                 async with contextlib.aclosing(attempt.stream(self._transport)) as deltas:
                     async for delta in deltas:
                         yield delta
-                for delta in await self._ending(attempt, info):
-                    yield delta
-                return
+                ending = await self._ending(attempt, info)
+                break
+            except (asyncio.CancelledError, GeneratorExit):
+                if attempt:
+                    await self._report_unfinished(attempt, on_unfinished)
+                raise
             except ProviderError as failed:
                 error = failed
+            if attempt and attempt.reply.size:
+                await self._report_unfinished(attempt, on_unfinished)
             host.forget()
             untouched = attempt is None or not attempt.reply.begun
             if isinstance(error, Loading) and untouched:
@@ -158,13 +169,24 @@ class Model:
                 yield retry
                 retries, said_loading = retries + 1, False
                 await asyncio.sleep(retry.seconds)
+        for delta in ending:
+            yield delta
+
+    async def _report_unfinished(self, attempt: Attempt, report: Callable[[Usage], None]) -> None:
+        usage = await attempt.estimate()
+        if usage.cost is None and self._token_price:
+            usage = replace(usage, cost=self._token_price * (usage.input + usage.output))
+        if usage.cost:
+            report(usage)
 
     async def _ending(self, attempt: Attempt, info: ModelInfo) -> list[Delta]:
         quirks = self._quirks(info)
         quirks.succeeded(attempt.request)
         quirks.tokens_per_minute = attempt.tokens_per_minute or quirks.tokens_per_minute
         finished = await attempt.finished(self._author(info), self._call_ids)
-        said = finished.message
+        said, usage = finished.message, finished.usage
+        if usage.cost and usage.input:
+            self._token_price = usage.cost / (usage.input + usage.output)
         if finished.stop == "finished" and said.reasoning and not (said.text.strip() or said.calls):
             return [Notice(f"{self.ref} gave its reasoning, but no answer. Say “continue” to get one."), finished]
         return [finished]

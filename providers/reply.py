@@ -55,6 +55,12 @@ class Reply:
         self.begun = False
         self.has_text = False
 
+    @property
+    def size(self) -> int:
+        """The characters so far, with those of unfinished calls."""
+        arguments = (piece for call in self._wire.calls for piece in call.pieces)
+        return sum(map(len, (*self._text, *self._reasoning, self._recovery.held, *arguments)))
+
     def take(self, *, last: bool = False) -> Iterator[Delta]:
         """What has been read since the last time, as at most one delta of each kind."""
         wire = self._wire

@@ -239,7 +239,8 @@ class ContextManager:
         """A request whose reply is not shown, such as one for a summary."""
         request, model = await self.egress.release(request), self._model()
         request = replace(request, cache_key=self._cache_key, effort=request.effort or self._log.state.effort)
-        async with contextlib.aclosing(model.stream(request)) as deltas:
+        deltas = model.stream(request, lambda usage: self._observers.emit(Spent(model.ref, usage)))
+        async with contextlib.aclosing(deltas):
             async for delta in deltas:
                 if isinstance(delta, Finished):
                     finished = delta

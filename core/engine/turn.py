@@ -107,7 +107,8 @@ async def _stream(agent: Agent, request: Request) -> Reply:
 
 async def _stream_within_budget(agent: Agent, request: Request) -> Reply | None:
     model, first_token_at, reasoning_left = agent.model(), 0.0, agent.context.budget.reasoning_chars
-    async with contextlib.aclosing(model.stream(agent.schema_check.applied(request))) as deltas:
+    deltas = model.stream(agent.schema_check.applied(request), lambda usage: agent.emit(Spent(model.ref, usage)))
+    async with contextlib.aclosing(deltas):
         async for delta in deltas:
             match delta:
                 case Finished():

@@ -12,7 +12,7 @@ from sluice.core.protocol import Announcement, SetOptions
 from sluice.core.settings import load_settings
 from support.server import Fail, Say, call
 from support.terminal import Terminal, sluice
-from support.user import entries
+from support.user import entries, until
 
 
 def costing(reply, dollars):
@@ -69,6 +69,39 @@ async def test_the_spending_limit_stops_between_steps_and_can_be_raised(user, ch
     for wrong in "0", "-1", "nan", "lots":
         with pytest.raises(UsageError, match="US dollars"):
             await user.say(f"/max-cost {wrong}")
+
+
+@pytest.mark.parametrize("message", ["Go on", "/compact"])
+async def test_an_interrupted_reply_counts_at_the_price_of_the_last_one(user, chat, server, message):
+    server.script(costing("First.", 0.3), Say(words(400), hang=True))
+    await user.say("/max-cost 0.5")
+    await user.say("Hello")
+    await user.enter(message)
+    await until(lambda: len(server.requests) == 2)
+    chat.interrupt()
+    await chat.wait()
+    assert 0.5 < chat.state.spent.cost < 1
+    await user.say("Again")
+    assert entries(chat, TurnEnd)[-1].stop_reason == "cost_limit" and len(server.requests) == 2
+
+
+@pytest.mark.parametrize("ending", ["interrupted", "error"])
+async def test_an_unfinished_reply_is_estimated_from_the_price_list(
+    home, runtime, user, chat, server, monkeypatch, ending
+):
+    home.settings_file.write_text(f'[providers.deepseek]\nbase_url = "{server.url}"\nlocal = false')
+    runtime.config.reload()
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "k" * 20)
+    chat.set_model("deepseek/deepseek-chat")
+    server.script(Say(text := words(400), hang=ending == "interrupted", finish="unheard of"))
+    await user.enter("Hello")
+    if ending == "interrupted":
+        await until(lambda: chat.log.partial("text") == text)
+        chat.interrupt()
+    await chat.wait()
+    [end], spent = entries(chat, TurnEnd), chat.state.spent
+    assert (end.stop_reason, spent.output) == (ending, len(text) // 4) and spent.input > 500
+    assert 0 < end.cost == spent.cost < 0.01
 
 
 def test_sub_agents_count_against_the_limit_of_a_run(configure, server):
