@@ -211,6 +211,11 @@ class DiffStat(Record, frozen=True):
     path: str
     added: int
     removed: int
+    old_path: str = ""  # If it was renamed.
+
+    @property
+    def label(self) -> str:
+        return f"{self.old_path} → {self.path}" if self.old_path else self.path
 
 
 class TurnEnd(Tagged, frozen=True):

@@ -56,7 +56,8 @@ class Work:
         """The files changed since a place in the log. Without whole snapshots, finding none proves nothing."""
         with contextlib.suppress(SluiceError, OSError):  # The calls have reported it.
             await self._recorder.catch_up()
-            changed = tuple(DiffStat(storable(d.path), d.added, d.removed) for d in await self.changes.diffs(since))
+            diffs = await self.changes.with_renames(await self.changes.diffs(since))
+            changed = tuple(DiffStat(storable(d.path), d.added, d.removed, storable(d.old_path)) for d in diffs)
             return changed if changed or not self._snapshots.problem else None
         return None
 

@@ -80,7 +80,7 @@ def tell_turn(end: TurnEnd, seconds: float) -> str:
     spent = [duration(seconds) if seconds >= MIN_TOLD_SECONDS else "", dollars(end.cost) if end.cost else ""]
     if not (said := ", ".join(filter(None, [describe_changes(end), *spent]))):
         return ""
-    files = [f"{one_line(each.path, MAX_LINE_CHARS)}: {describe_stat(each) or 'changed'}" for each in changes]
+    files = [f"{one_line(each.label, MAX_LINE_CHARS)}: {describe_stat(each) or 'changed'}" for each in changes]
     more = [f"And {len(files) - MAX_FILES:,} more."] if len(files) > MAX_FILES else []
     return labelled(
         "Turn", "\n".join([f"{said}. /diff reviews them." if changes else f"{said}.", *files[:MAX_FILES], *more])

@@ -144,7 +144,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
             _print_json({"type": "turn_end", **how, "changes": msgspec.to_builtins(end.changes)})
         # A mere question leaves stderr empty.
         elif (changes := describe_changes(printer.end)) and (printer.used_tools or chat.state.work or args.allow):
-            files = [f"{one_line(each.path, 200)} +{each.added} -{each.removed}" for each in printer.end.changes or ()]
+            files = [f"{one_line(each.label, 200)} +{each.added} -{each.removed}" for each in printer.end.changes or ()]
             ui.write(f"{changes}: {some(files, MAX_LISTED_FILES)}." if files else f"{changes}.")
     if printer.end.stop_reason != "finished":
         return FAILED

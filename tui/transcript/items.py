@@ -250,7 +250,7 @@ class TurnSummary(Item):
         if not end.changes:
             return [Headline((), (*facts(describe_changes(end)), *spent)[1:])]
         listed = end.changes[: MAX_LISTED_FILES - 1] if self.foldable and not self.open else end.changes
-        names = [tail(flat(change.path), MAX_PATH_CHARS) for change in listed]
+        names = [tail(flat(change.label), MAX_PATH_CHARS) for change in listed]
         width = max(map(cell_len, names))
         title = ((describe_changes(end), "bold"), *diff_stat(end.changes))
         blocks: list[Block] = [Headline((self.arrow,) if self.foldable else (), (*title, *spent, *facts("/diff")))]

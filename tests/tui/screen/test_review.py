@@ -47,6 +47,17 @@ async def test_a_turn_ends_with_its_files_or_says_that_none_changed(changed, cha
         await screen.expect("No files changed")
 
 
+async def test_a_renamed_file_counts_once(chat, user, server, workspace):
+    (workspace / "a.py").write_text(BEFORE)
+    server.script(call("shell", command="mv a.py b.py; echo more >> b.py"))
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await user.press("y")
+        await screen.expect("Changed 1 file +1")
+        await screen.expect("a.py → b.py +1")
+    assert chat.log.last(TurnEnd).entry.changes == (DiffStat("b.py", 1, 0, old_path="a.py"),)
+
+
 async def test_a_stopped_turn_lists_what_it_changed(chat, user, server, workspace):
     server.script(call("shell", command="echo a > a; sleep 60"))
     await user.enter("Go")
