@@ -62,7 +62,7 @@ class Attempt:
         self._info = info
         self.wire = wire = (Generate if info.chat_template else WIRES[service.api])(info, dialect)
         self._url = service.base_url + wire.path
-        body = wire.body((fitter or Fitter()).fit(request, wire))
+        body = (fitter or Fitter()).body(request, wire)
         kept = {field: value for field, value in body.items() if field not in dialect.without}
         self.body = merged(kept, request.extra_body)
         self.optional = [field for field in wire.optional if field in kept and field not in request.extra_body]

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from sluice.providers.messages import Message, Request, ToolSpec, UserMessage
+from sluice.providers.messages import Json, Message, Request, ToolSpec, UserMessage
 from sluice.providers.small import prompted
 from sluice.providers.wire import history
 from sluice.providers.wire.base import Wire
+from sluice.providers.wire.encoding import EncodedHistory
 from sluice.providers.wire.schemas import adapted
 
 
@@ -28,6 +29,8 @@ class Fitter:
 
     def __init__(self) -> None:
         self._pairing = history.Pairing()
+        self._encoded = EncodedHistory()
+        self._form: object = None  # What that was encoded for.
         self._given: tuple[tuple[ToolSpec, ...], str] = (), ""
         self._adapted: tuple[ToolSpec, ...] = ()
 
@@ -36,7 +39,12 @@ class Fitter:
             self._given, self._adapted = (tools, style), _adapted(tools, style)
         return self._adapted
 
-    def fit(self, request: Request, wire: Wire) -> Request:
+    def body(self, request: Request, wire: Wire) -> Json:
+        if (form := (type(wire), wire.dialect)) != self._form:
+            self._form, self._encoded = form, EncodedHistory()
+        return wire.body(self._fit(request, wire), self._encoded)
+
+    def _fit(self, request: Request, wire: Wire) -> Request:
         """The request as the wire is to encode it."""
         dialect, system = wire.dialect, request.system
         style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"

@@ -8,8 +8,6 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
-import msgspec
-
 from sluice.providers import lazy
 from sluice.providers.addresses import host_of, is_loopback
 from sluice.providers.credentials import Credentials, Key, key_advice
@@ -18,6 +16,7 @@ from sluice.providers.failures import MAX_BODY_BYTES, excerpt, failure, is_web_p
 from sluice.providers.http import Client, ConnectError, HTTPError, InvalidURL, Response
 from sluice.providers.proxies import proxy_for
 from sluice.providers.services import Service
+from sluice.providers.wire.encoding import encoded
 
 LOCAL_CONNECT_TIMEOUT = 3.0
 REMOTE_CONNECT_TIMEOUT = 10.0
@@ -51,13 +50,6 @@ def _headers(service: Service, key: Key | None, own: Mapping[str, str]) -> dict[
     elif key:
         headers["authorization"] = f"Bearer {key.value}"
     return headers | dict(own)
-
-
-def _encoded(body: object) -> bytes:
-    try:
-        return msgspec.json.encode(body)
-    except UnicodeEncodeError:  # Half a surrogate pair, as in a file name that is not UTF-8, goes as "?".
-        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _is_own(service: Service, url: str) -> bool:
@@ -151,7 +143,7 @@ class Transport:
         key = await self.credentials.key(service) if keyed else None
         if keyed and service.needs_key and not key:
             raise Unauthorized(f"There is no key for {service.label}. {key_advice(service)}")
-        content = None if body is None else _encoded(body)
+        content = None if body is None else encoded(body)
         target = f"{url}{'&' if '?' in url else '?'}{urlencode(query, errors='replace')}" if query else url
         connect = min(idle_timeout, LOCAL_CONNECT_TIMEOUT if service.local else REMOTE_CONNECT_TIMEOUT)
         may_refresh = keyed

@@ -3,7 +3,10 @@
 import json
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
+
+import msgspec
 
 from sluice.providers.dialect import Dialect
 from sluice.providers.messages import (
@@ -18,6 +21,7 @@ from sluice.providers.messages import (
 )
 from sluice.providers.output_limit import DEFAULT_MAX_OUTPUT
 from sluice.providers.wire.base import DraftCall, Tokens, Wire, count, non_empty, sampling, stop_for
+from sluice.providers.wire.encoding import EncodedHistory, encoded
 from sluice.providers.wire.history import interleaved
 from sluice.providers.wire.schemas import enforceable
 
@@ -68,10 +72,11 @@ class Anthropic(Wire):
         self._calls: dict[Any, DraftCall] = {}
         self._usage: Json = {}
 
-    def body(self, request: Request) -> Json:
-        turns = groupby(request.messages, lambda message: "assistant" if type(message) is AssistantMessage else "user")
+    def body(self, request: Request, history: EncodedHistory) -> Json:
+        roles = ("assistant" if type(message) is AssistantMessage else "user" for message in request.messages)
+        turns = groupby(zip(roles, history.of(request.messages, _blocks), strict=True), itemgetter(0))
         messages: list[Json] = [
-            {"role": role, "content": [block for message in turn for block in _blocks(message)]} for role, turn in turns
+            {"role": role, "content": [block for _, blocks in turn for block in blocks]} for role, turn in turns
         ]
         system = [{"type": "text", "text": request.system}] if request.system.strip() else []
         tools: list[Json] = [
@@ -83,7 +88,7 @@ class Anthropic(Wire):
         marked: list[list[Json]] = [tools, system, *(message["content"] for message in messages[-3::2])]
         for blocks in marked:
             if blocks:
-                blocks[-1] = blocks[-1] | _BREAKPOINT
+                blocks[-1] = msgspec.json.decode(encoded(blocks[-1])) | _BREAKPOINT
         limit = request.max_tokens or DEFAULT_MAX_OUTPUT
         schema = enforceable(request.output_schema)
         output = non_empty(

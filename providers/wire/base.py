@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.messages import Image, Json, ModelInfo, Request, Stop, ToolSpec
+from sluice.providers.wire.encoding import EncodedHistory
 from sluice.providers.wire.events import Unreadable
 
 MAX_INDEX = 256
@@ -124,7 +125,7 @@ class Wire(ABC):
         self.closed = False  # Nothing more will follow, not even token counts.
 
     @abstractmethod
-    def body(self, request: Request) -> Json: ...
+    def body(self, request: Request, history: EncodedHistory) -> Json: ...
 
     @abstractmethod
     def read(self, event: Json) -> None:

@@ -1,6 +1,7 @@
 """Chat Completions, as OpenAI defines it and as other servers bend it."""
 
 import json
+from itertools import chain
 from typing import Any
 
 from sluice.providers.dialect import Dialect
@@ -27,6 +28,7 @@ from sluice.providers.wire.base import (
     sampling,
     stop_for,
 )
+from sluice.providers.wire.encoding import EncodedHistory
 from sluice.providers.wire.events import DONE
 from sluice.providers.wire.schemas import output_format
 
@@ -93,12 +95,12 @@ class Chat(Wire):
         self._details: list[Json] = []
         self._refused = False
 
-    def body(self, request: Request) -> Json:
+    def body(self, request: Request, history: EncodedHistory) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
         schema = request.output_schema
         return {
             "model": self.info.name,
-            "messages": [*system, *map(self._message, request.messages)],
+            "messages": [*system, *chain(*history.of(request.messages, lambda message: [self._message(message)]))],
             "stream": True,
             "stream_options": {"include_usage": True},
             **non_empty(

@@ -1,6 +1,7 @@
 """Ollama's /api/generate, given a finished prompt. Its /api/chat cannot use the template in a model's own file."""
 
 from sluice.providers.messages import Json, Request
+from sluice.providers.wire.encoding import EncodedHistory
 from sluice.providers.wire.ollama import Ollama
 
 _THINK = "<think>"
@@ -11,7 +12,7 @@ class Generate(Ollama):
 
     path = "/api/generate"
 
-    def body(self, request: Request) -> Json:
+    def body(self, request: Request, history: EncodedHistory) -> Json:
         from sluice.providers.wire import chat_template  # Jinja is slow to import.
 
         assert self.info.chat_template

@@ -1,9 +1,11 @@
 """Ollama's own API: unlike its /v1, this one sets the window and can refuse to cut the prompt."""
 
 import json
+from itertools import chain
 
-from sluice.providers.messages import AssistantMessage, Json, Request, ToolMessage, UserMessage
+from sluice.providers.messages import AssistantMessage, Json, Message, Request, ToolMessage, UserMessage
 from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, non_empty, sampling, stop_for
+from sluice.providers.wire.encoding import EncodedHistory
 
 _THINK = {"off": False, "on": True}  # A level goes by its name.
 
@@ -31,17 +33,15 @@ class Ollama(Wire):
     schemas = "basic"
     _thought = False
 
-    def body(self, request: Request) -> Json:
-        messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        tool_names: dict[str, str] = {}  # By call id.
-        for message in request.messages:
-            if isinstance(message, AssistantMessage):
-                tool_names |= {call.id: call.name for call in message.calls}
-                messages.append(_assistant(message))
-            else:
-                messages.append(_user_or_tool(message, tool_names))
+    def body(self, request: Request, history: EncodedHistory) -> Json:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        names = {call.id: call.name for m in request.messages if isinstance(m, AssistantMessage) for call in m.calls}
+
+        def items_of(message: Message) -> list[Json]:
+            return [_assistant(message) if isinstance(message, AssistantMessage) else _user_or_tool(message, names)]
+
         return self.settings(request) | {
-            "messages": messages,
+            "messages": [*system, *chain(*history.of(request.messages, items_of))],
             **non_empty(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
             **({"think": _THINK.get(request.effort, request.effort)} if request.effort else {}),
         }

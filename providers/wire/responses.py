@@ -1,6 +1,7 @@
 """OpenAI's Responses, with nothing stored on the server."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from sluice.providers import lazy
@@ -18,6 +19,7 @@ from sluice.providers.wire.base import (
     sampling,
     stop_for,
 )
+from sluice.providers.wire.encoding import EncodedHistory
 from sluice.providers.wire.history import interleaved
 from sluice.providers.wire.schemas import output_format
 
@@ -61,11 +63,11 @@ class Responses(Wire):
         # A whole item repeats its deltas, and the whole response repeats its items. These say what has come already.
         self._had_text = self._had_reasoning = self._had_items = False
 
-    def body(self, request: Request) -> Json:
+    def body(self, request: Request, history: EncodedHistory) -> Json:
         schema = request.output_schema
         return {
             "model": self.info.name,
-            "input": [item for message in request.messages for item in _items(message)],
+            "input": [*chain(*history.of(request.messages, _items))],
             "stream": True,
             "store": False,
             "include": ["reasoning.encrypted_content"],

@@ -1,7 +1,6 @@
 """CPU time from a socket's bytes to deltas, and to build a request from a long history."""
 
 import asyncio
-import json
 import multiprocessing
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import AssistantMessage, ModelInfo, Request, ToolCall, ToolMessage, UserMessage
 from sluice.providers.registry import Providers
 from sluice.providers.services import Service, ServiceSettings
+from sluice.providers.wire import encoding
 from support.wires import APIS, HI, READ, Raw, RawServer, encoded
 
 LINE = "A line of **Markdown**, with `items[0]`, a {brace} and a <tag>.\n"
@@ -55,7 +55,9 @@ def requests():
             history += [AssistantMessage("Next.", calls=(call,)), ToolMessage(call.id, LINE * 8)]
         for api in APIS:
             started = time.process_time()
-            json.dumps(Attempt(Service("s", api=api), ModelInfo("m"), PLAIN, Request("", tuple(history), (READ,))).body)
+            encoding.encoded(
+                Attempt(Service("s", api=api), ModelInfo("m"), PLAIN, Request("", tuple(history), (READ,))).body
+            )
             print(f"{api}, a request with {steps:,} calls: {time.process_time() - started:.3f} s")
 
 

@@ -4,9 +4,13 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from sluice.providers.attempt import WIRES
 from sluice.providers.dialect import PLAIN
-from sluice.providers.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from sluice.providers.messages import AssistantMessage, ModelInfo, Request, ToolCall, ToolMessage, ToolSpec, UserMessage
+from sluice.providers.outgoing import Fitter
+from sluice.providers.wire.encoding import encoded
 from sluice.providers.wire.history import NO_RESULT, Pairing, alternating, repaired
 
 ids = st.sampled_from(["", "a", "b", "a.b", "x" * 99])
@@ -48,12 +52,18 @@ def test_what_was_sent_stays_as_it_was(history, more):
     assert mended(history + later)[: len(sent)] == sent
 
 
-@given(st.lists(st.tuples(st.integers(0, 30), histories, st.sampled_from([PLAIN.call_ids, "a"])), max_size=5))
-def test_earlier_requests_make_no_difference_to_a_pairing(changes):
-    pairing, history = Pairing(), ()
-    for kept, more, call_ids in changes:
+dialects = st.sampled_from([PLAIN, replace(PLAIN, call_ids="a"), replace(PLAIN, reasoning="always")])
+tools = st.sampled_from([(), *((ToolSpec("f", "", {"properties": {name: {}}}),) for name in "xy")])
+wires = st.sampled_from(list(WIRES.values()))
+
+
+@given(wires, st.lists(st.tuples(st.integers(0, 30), histories, dialects, tools, st.none() | wires), max_size=5))
+def test_earlier_requests_make_no_difference_to_a_body(usual_wire, changes):
+    fitter, history = Fitter(), ()
+    for kept, more, dialect, tools, other_wire in changes:
         history = (*history[:kept], *more)
-        assert pairing.of(history, call_ids) == Pairing().of(history, call_ids)
+        request, wire = Request("\udcff", history, tools), (other_wire or usual_wire)(ModelInfo("m"), dialect)
+        assert encoded(fitter.body(request, wire)) == encoded(Fitter().body(request, wire))
 
 
 def test_results_find_their_calls():
