@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from sluice.providers import lazy
@@ -62,6 +63,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+@lru_cache(64)
 def is_loopback(url: str) -> bool:
     host = host_of(url)
     if address := _address(host):

@@ -53,6 +53,7 @@ class Judge:
     def __init__(self, inputs: PolicyInputs, *, for_commands: bool) -> None:
         self._inputs = inputs
         self._for_commands = for_commands
+        self._has_met_git = False  # Trust takes reading the project's skills, and matters only to git.
         self.refresh()
         on_paths = *self.mode.ask_paths, *self.mode.block_paths
         self.inspector = PathInspector(inputs.workspace, inputs.home, inputs.config.settings.policy, on_paths)
@@ -71,7 +72,7 @@ class Judge:
             inputs.confinement(),
             inputs.is_archivist,
             has_sandbox=self._for_commands and sandbox.available(),
-            trusts_git=self._for_commands and inputs.trust.covers_git,
+            trusts_git=self._for_commands and self._has_met_git and inputs.trust.covers_git,
             work=inputs.state.work and inputs.state.auto_accept,
             sandbox_problem=self._work_sandbox_problem(),
             snapshot_problem=inputs.snapshots.problem,
@@ -88,15 +89,18 @@ class Judge:
         return work_sandbox.problem() if self._inputs.state.work else ""
 
     def examine(self, effects: Effects) -> list[Part]:
-        """It may go through the whole workspace."""
+        """It may go through the whole workspace. `refresh` before deciding on the parts."""
         parts, snapshots = examine(effects, self.inspector), self._inputs.snapshots
+        self._has_met_git |= any(part.is_git for part in parts)
         if any(part.destroys for part in parts):
             tree = snapshots.survey()
             parts = [with_losses(part, snapshots.workspace, tree) if part.destroys else part for part in parts]
         return parts
 
     def judge(self, effects: Effects) -> Judgement:
-        parts = self.examine(effects)
+        had_met_git, parts = self._has_met_git, self.examine(effects)
+        if self._has_met_git and not had_met_git:
+            self.refresh()
         return Judgement(parts, decide(parts, self.mode))
 
 

@@ -74,10 +74,8 @@ class Runner:
         try:
             if works:
                 return await asyncio.to_thread(self._in_work_sandbox, call, before)
-            scratch = self._sandbox.folder
-            return Prepared(
-                before, await asyncio.to_thread(confinement.prefix, call.judge, call.judgement, approved, scratch)
-            )
+            prefix = partial(confinement.prefix, call.judge, call.judgement, approved, self._sandbox.folder)
+            return Prepared(before, await asyncio.to_thread(prefix) if verdict.sandboxed else prefix())
         except OSError as error:
             raise NotReady(f"The sandbox cannot be set up: {error}.") from error
 

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from sluice.core.errors import StoreError
 from sluice.core.files import make_private_folder
 from sluice.core.store.migrations import MIGRATIONS
 from sluice.providers.secrets import known, redact
+from sluice.providers.wire.encoding import encoded
 
 BUSY_SECONDS = 30
 _DAMAGED = "is damaged. Sluice has not changed it: restore a backup, or move it away to start afresh"
@@ -55,7 +54,7 @@ def redact_json(text: str) -> str:
 
 
 def encode(value: object) -> str:
-    return redact_json(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":")))
+    return redact_json(encoded(value).decode())
 
 
 def _decode_text(data: bytes) -> str:

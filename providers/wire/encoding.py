@@ -13,8 +13,8 @@ def encoded(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # Half a surrogate pair, as in a file name that is not UTF-8, goes as "?".
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=msgspec.json.decode)
-        return text.encode(errors="replace")
+        plain = msgspec.to_builtins(value, enc_hook=msgspec.json.decode)
+        return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 class EncodedHistory:

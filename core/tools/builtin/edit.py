@@ -103,9 +103,10 @@ class _Writer(Builtin[Args]):
         async with _writing.setdefault(path, asyncio.Lock()):
             return await self._write(args, ctx, path)
 
-    async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
+    def _checked_plan(self, args: Args, ctx: ToolContext, path: Path) -> tuple[bytes | None, str, _Change]:
+        """What the file holds, its digest, and the change to it."""
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
-        before, found = await asyncio.to_thread(disk.version, path)
+        before, found = disk.version(path)
         previewed, _, previewed_path = (ctx.previewed or f"{found} {path}").partition(" ")
         # Edits that were allowed together build on each other, and so differ from their previews.
         as_the_agent_left_it = bool(seen) and found == seen
@@ -113,7 +114,11 @@ class _Writer(Builtin[Args]):
             raise ToolError(f"{name} changed while the call waited for approval. Nothing was written. Read it again.")
         _require_fresh(name, found, seen)
         self._require_known(args, ctx, path)
-        change = await asyncio.to_thread(self._plan, args, name, before)
+        return before, found, self._plan(args, name, before)
+
+    async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
+        name = disk.label(ctx.workspace, path)
+        before, found, change = await asyncio.to_thread(self._checked_plan, args, ctx, path)
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await asyncio.to_thread(disk.replace, path, change.data, found)
