@@ -5,7 +5,6 @@ import json
 import re
 import time
 from collections.abc import Iterable, Mapping
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 from sluice.providers import errors, lazy
@@ -185,6 +184,10 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in ("retry-after-ms", 0.001), ("retry-after", 1):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", value := headers.get(name, "").strip()):
             return float(value) * unit
+    if not value:
+        return None
+    from email.utils import parsedate_to_datetime  # Slow to import.
+
     try:
         return max(0, parsedate_to_datetime(value).timestamp() - time.time())
     except (ValueError, OverflowError):

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import importlib
 import os
 import signal
@@ -186,7 +185,6 @@ def _complain(text: str) -> None:
 
 
 def main() -> int:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     streams, home = Streams(), Home.find()
     try:
         status = asyncio.run(_main(sys.argv[1:], home, streams))
@@ -196,7 +194,6 @@ def main() -> int:
         _complain(explain(error, home))
         status = 2 if isinstance(error, UsageError | UnknownModel) else 1
     sys.stdout.flush()
-    gc.freeze()  # Or Python would look through every object once more as it exits.
     if streams.failure and not isinstance(streams.failure, BrokenPipeError):  # Else `head` has had enough.
         _complain(f"The output cannot be written: {streams.failure.strerror}.")
     return 1 if streams.failure else status

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sluice.core.connections.environment import Environment
-from sluice.core.connections.mcp_json import read_servers
 from sluice.core.errors import UsageError
 from sluice.core.files import convert
 from sluice.core.settings import ServerSettings
@@ -59,6 +58,8 @@ def configured_servers(env: Environment) -> dict[str, Server]:
         if not env.attended:  # Otherwise the user is asked.
             env.notify(why)
     elif path.is_file():
+        from sluice.core.connections.mcp_json import read_servers
+
         try:
             found, problems, _ = read_servers(path)
         except UsageError as error:

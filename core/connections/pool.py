@@ -1,21 +1,23 @@
-"""All the connections, kept in line with the settings."""
+"""All the connections, kept in line with the settings. With none, nothing more of this package is imported."""
+
+from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from sluice.core.connections.checker import check
 from sluice.core.connections.configured import configured_servers
-from sluice.core.connections.connection import Connection
 from sluice.core.connections.environment import Environment
-from sluice.core.connections.resources import tools_of
-from sluice.core.connections.sync import reading_effects
-from sluice.core.connections.tool import ServerTool
 from sluice.core.errors import ToolError
 from sluice.core.settings import Settings
 from sluice.core.store.search import document_counts
 from sluice.core.text import one_line
 from sluice.core.tools.names import prefixes
 from sluice.core.tools.tool import Effects
+
+if TYPE_CHECKING:
+    from sluice.core.connections.connection import Connection
+    from sluice.core.connections.tool import ServerTool
 
 HEAD_START = 0.5  # Seconds that the screen has to itself before the SDK's slow import begins.
 
@@ -33,7 +35,12 @@ class Connections:
         self._closing: set[asyncio.Task[None]] = set()
 
     def _publish(self) -> None:
-        self._on_tools([tool for connection in self.by_name.values() for tool in tools_of(connection)])
+        tools: list[ServerTool] = []
+        for connection in self.by_name.values():
+            from sluice.core.connections.resources import tools_of
+
+            tools += tools_of(connection)
+        self._on_tools(tools)
 
     def refresh(self) -> None:
         """Apply what has changed in config.toml, by whatever hand."""
@@ -47,6 +54,8 @@ class Connections:
         servers = configured_servers(self.env)
         old, self.by_name = self.by_name, {}
         for name, prefix in prefixes(servers).items():
+            from sluice.core.connections.connection import Connection
+
             keeps = name in old and old[name].server.identity == servers[name].identity
             connection = old.pop(name) if keeps else Connection(self.env, servers[name], self._publish, self.refresh)
             connection.configure(servers[name], prefix)
@@ -71,6 +80,8 @@ class Connections:
             connection.start_if_due()
 
     async def _check(self, due: list[Connection]) -> None:
+        from sluice.core.connections.checker import check
+
         await check(self.env, [each.server for each in due], lambda index: due[index].after_check())
         for connection in due:  # In case the process failed.
             connection.after_check()
@@ -134,7 +145,11 @@ class Connections:
     def synced(self) -> dict[str, tuple[Effects, ...]]:
         """The sources of synced documents that may be read, each with what reading it amounts to."""
         self.refresh()
-        counts = document_counts(self.env.store.db) if self.by_name else {}
+        if not self.by_name:
+            return {}
+        from sluice.core.connections.sync import reading_effects
+
+        counts = document_counts(self.env.store.db)
         sources = {each.server.source: each for each in self.by_name.values() if each.server.source in counts}
         effects = {source: reading_effects(connection) for source, connection in sources.items()}
         return {source: reads for source, reads in effects.items() if not any(read.refusal for read in reads)}

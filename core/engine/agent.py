@@ -6,14 +6,15 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sluice.core.config import Config
 from sluice.core.context.manager import ContextManager
 from sluice.core.engine.guidance import Guidance
 from sluice.core.engine.schema_check import SchemaCheck
 from sluice.core.entries import TurnEnd
-from sluice.core.gate.gate import Gate
 from sluice.core.instructions.role import Role
 from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
@@ -24,6 +25,9 @@ from sluice.core.tools.seen_files import SeenFiles
 from sluice.core.tools.tool import Caller, ToolContext
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.model import Model
+
+if TYPE_CHECKING:
+    from sluice.core.gate.gate import Gate
 
 MAX_SIDE_BY_SIDE = 4  # Sub-agents at each depth. If the depths shared one limit, they could wait for each other.
 
@@ -52,7 +56,7 @@ class Agent:
     files: SeenFiles
     toolbox: Toolbox
     context: ContextManager
-    gate: Gate
+    build_gate: Callable[[Agent], Gate]
     workspace: Path
     config: Config
     capabilities: Capabilities
@@ -72,6 +76,10 @@ class Agent:
     before_step: Callable[[], Awaitable[None]] = _nothing
     before_end: Callable[[TurnEnd], Awaitable[bool]] = _ends  # True if the turn is to go on.
     semaphores: defaultdict[int, asyncio.Semaphore] = field(default_factory=_semaphores)  # The main agent's count.
+
+    @cached_property
+    def gate(self) -> Gate:
+        return self.build_gate(self)
 
     @property
     def main(self) -> Agent:

@@ -13,7 +13,7 @@ from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.engine.spending import Spending
-from sluice.core.entries import Logged, Note, Rewind, Task, TaskList, TurnEnd, User
+from sluice.core.entries import Decision, DiffStat, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.main_agent import find_agent
@@ -213,8 +213,16 @@ class Conversation(Signal[Event]):
     async def _turn(self) -> None:
         from sluice.core.engine.turn import run_turn
 
-        async with self.work.turn():
-            end = await run_turn(self.agent, self.work.tally if self.state.tools else None)
+        async def tally(since: int) -> tuple[DiffStat, ...] | None:
+            return await self.work.tally(since) if "work" in vars(self) else ()
+
+        if self.state.work or self.log.last(Decision):  # Otherwise no file can change before a call, which loads it.
+            self.work.begin_turn()
+        try:
+            end = await run_turn(self.agent, tally if self.state.tools else None)
+        finally:
+            if "work" in vars(self):
+                await self.work.end_turn()
         if end.stop_reason != "error":
             self._start_idle_tasks()
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from sluice.core.connections.pool import Connections
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.archivist import Archivist
+    from sluice.core.gate.known_secrets import KnownSecrets
     from sluice.core.gate.redaction import Redactor
     from sluice.core.gate.trust import Trust
     from sluice.core.instructions.roster import Roster
@@ -51,7 +52,7 @@ if TYPE_CHECKING:
     from sluice.providers.registry import Providers
 
 T = TypeVar("T")
-_FOR_A_TURN = "engine.wiring", "engine.builtin_tools", "engine.idle_tasks", "connections.pool"
+_FOR_A_TURN = "wiring", "builtin_tools", "idle_tasks", "dispatch", "work"
 
 
 class Runtime:
@@ -161,13 +162,17 @@ class Runtime:
         return Buffers()
 
     @cached_property
-    def redactor(self) -> Redactor:
+    def known_secrets(self) -> KnownSecrets:
         from sluice.core.gate.known_secrets import KnownSecrets
+
+        return KnownSecrets(self.store.secrets, self.workspace, self.config)
+
+    @cached_property
+    def redactor(self) -> Redactor:
         from sluice.core.gate.redaction import Redactor
 
-        known = KnownSecrets(self.store.secrets, self.workspace, self.config)
-        known.refresh()
-        return Redactor(self.store.secrets, known)
+        self.known_secrets.learn_once()
+        return Redactor(self.store.secrets, self.known_secrets)
 
     @cached_property
     def trust(self) -> Trust:
@@ -349,7 +354,7 @@ class Runtime:
     async def warm_up(self) -> None:
         """Call once the screen is up: loads what the first turn needs, and starts the connections."""
         for module in _FOR_A_TURN:
-            await asyncio.to_thread(importlib.import_module, f"sluice.core.{module}")
+            await asyncio.to_thread(importlib.import_module, f"sluice.core.engine.{module}")
         await self.connections.start()
         await self.guard_stored_keys()
         self.is_warm = True

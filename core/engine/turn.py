@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from sluice.core.engine.agent import Agent
-from sluice.core.engine.dispatch import run_calls
 from sluice.core.entries import DiffStat, Reply, TurnEnd
 from sluice.core.errors import MessageBlocked
 from sluice.core.protocol import Spent, TurnStarted
@@ -63,6 +62,8 @@ async def _steps(agent: Agent) -> TurnEnd:
             continue
         if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
             return TurnEnd(reply.stop)
+        from sluice.core.engine.dispatch import run_calls
+
         agent.files.cleared_through = agent.context.view.cleared_through
         await run_calls(agent, reply.message.calls)
         if agent.context.repeats.stuck:

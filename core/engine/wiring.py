@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sluice.core.context.egress import Egress
@@ -20,9 +21,6 @@ from sluice.core.engine.job_notes import job_notes
 from sluice.core.engine.schema_check import SchemaCheck
 from sluice.core.entries import Logged, Reply, User
 from sluice.core.errors import UsageError
-from sluice.core.gate.approval import Approver
-from sluice.core.gate.gate import Gate
-from sluice.core.gate.judge import Judge, PolicyInputs
 from sluice.core.instructions.main_agent import main_definition
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.skill_search import SkillSearch
@@ -39,6 +37,7 @@ from sluice.providers.model import Model
 
 if TYPE_CHECKING:
     from sluice.core.engine.conversation import Conversation
+    from sluice.core.gate.gate import Gate
 
 MEMORY_SHARE = 1 / 16  # Of the window.
 WITHHELD = "[More is saved. memory_read asks the user for it.]"
@@ -69,6 +68,7 @@ def build_main_agent(chat: Conversation) -> Agent:
 
 def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, emit: Emit) -> Agent:
     runtime = chat.runtime
+    runtime.known_secrets.learn_once()  # Before anything is put in a prompt or a log.
     warnings = Warnings(chat.notify if role.is_main else lambda _: None)  # A sub-agent's troubles are not announced.
 
     def model() -> Model:
@@ -94,10 +94,14 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         """A remote model is told the names of files only in a mode in which it could list them unasked."""
         return workspace_map.text(tokens) if model().local or chat.state.auto_accept else ""
 
+    def hidden_paths() -> Callable[[Path], bool]:
+        from sluice.core.gate.judge import Judge
+
+        return Judge(agent.gate.inputs, for_commands=False).inspector.is_hidden
+
     sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
     toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready, profile)
-    gate = _gate(chat, parent, role, log, toolbox)
-    workspace_map = WorkspaceMap(runtime.workspace, lambda: Judge(gate.inputs, for_commands=False).inspector.is_hidden)
+    workspace_map = WorkspaceMap(runtime.workspace, hidden_paths)
     lookahead = Lookahead(log, toolbox, workspace_map) if role.is_main else None
     schema_check = SchemaCheck(log)
     reminders = [DATE, plan_reminder(chat.state), schema_check.reminder]
@@ -128,7 +132,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
             chat.id,
             lookahead,
         ),
-        gate=gate,
+        build_gate=partial(_gate, chat),
         workspace=runtime.workspace,
         config=runtime.config,
         capabilities=runtime.capabilities,
@@ -195,8 +199,13 @@ def _egress(chat: Conversation, parent: Agent | None, role: Role, log: Log, mode
     return Egress(log, model, above, chat.runtime.is_local, chat.runtime.send_to, ask, on_send)
 
 
-def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbox: Toolbox) -> Gate:
-    runtime = chat.runtime
+def _gate(chat: Conversation, agent: Agent) -> Gate:
+    """It is put together at the agent's first call, and only then imported: a reply alone needs none of it."""
+    from sluice.core.gate.approval import Approver
+    from sluice.core.gate.gate import Gate
+    from sluice.core.gate.judge import PolicyInputs
+
+    runtime, role = chat.runtime, agent.role
     inputs = PolicyInputs(
         runtime.workspace,
         runtime.home,
@@ -208,12 +217,12 @@ def _gate(chat: Conversation, parent: Agent | None, role: Role, log: Log, toolbo
         role.is_archivist,
         runtime.snapshots,
     )
-    if parent:
-        approver = parent.gate.approver
+    if agent.parent:
+        approver = agent.parent.gate.approver
     else:
         approver = (
             Approver(chat.cards, chat.rules, chat.notify, partial(chat.set_work, True))
             if runtime.capabilities.can_ask
             else None
         )
-    return Gate(log, toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor)
+    return Gate(agent.log, agent.toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 from pathlib import Path
 
 from sluice.core.config import Config
@@ -33,6 +32,7 @@ class Work:
         self._state = log.state
         self._notify = notify
         self._has_told_limits = False
+        self._telling: asyncio.Task[None] | None = None
         self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace))
         self._recorder = Recorder(
             snapshots, log, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
@@ -40,17 +40,16 @@ class Work:
         self.runner = Runner(self._recorder, self._sandbox, notify)
         self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
 
-    @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Entering does not wait, so that an interruption always finds the turn begun."""
-        telling = asyncio.create_task(self.tell_limits()) if self._state.work and not self._has_told_limits else None
-        try:
-            yield
-        finally:
-            if telling:
-                telling.cancel()
-            with contextlib.suppress(StoreError):  # The turn has reported it.
-                await self._recorder.end_turn()
+    def begin_turn(self) -> None:
+        """It does not wait, so that an interruption always finds the turn begun."""
+        if self._state.work and not self._has_told_limits:
+            self._telling = asyncio.create_task(self.tell_limits())
+
+    async def end_turn(self) -> None:
+        if self._telling:
+            self._telling.cancel()
+        with contextlib.suppress(StoreError):  # The turn has reported it.
+            await self._recorder.end_turn()
 
     async def tally(self, since: int) -> tuple[DiffStat, ...] | None:
         """The files changed since a place in the log. Without whole snapshots, finding none proves nothing."""

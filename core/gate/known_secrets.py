@@ -35,6 +35,10 @@ class KnownSecrets:
     def is_stale(self) -> bool:
         return time.monotonic() >= self._fresh_until
 
+    def learn_once(self) -> None:
+        if not self._fresh_until:
+            self.refresh()
+
     def refresh(self) -> None:
         self._secrets.learn(in_variables(dict(os.environ)))
         self.read(os.path.expanduser(f"~/{name}") for name in _IN_HOME.split())

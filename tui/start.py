@@ -1,0 +1,24 @@
+"""The `sluice` command's first and last steps, which save time at both ends of the process."""
+
+import atexit
+import gc
+import os
+import sys
+
+
+def main() -> int:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    status = None
+
+    @atexit.register  # Before any other handler, so that it runs last.
+    def leave() -> None:
+        """Python would go on to take every module apart, which only takes time."""
+        if status is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    from sluice.tui import cli
+
+    status = cli.main()
+    return status
