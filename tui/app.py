@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 from collections.abc import Iterator
@@ -213,7 +212,6 @@ async def main(chat: Conversation, prompt: str, opening: Opening | None) -> int:
     asyncio.get_running_loop().add_signal_handler(signal.SIGQUIT, task.cancel)
     for name in "COLUMNS", "LINES":  # Textual and Rich would believe them rather than the terminal, at every resize.
         os.environ.pop(name, None)
-    gc.freeze()  # What is loaded by now stays, so that collections during a stream need not look at it.
     app = Sluice(chat, prompt, opening)
     try:
         await app.run_async()

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import importlib
 import os
 import signal
@@ -126,6 +127,13 @@ def _workspace() -> Path:
         raise UsageError("The current folder has been deleted. Change to another one.") from None
 
 
+def _collect_from_here() -> None:
+    """What is loaded by now stays, so the garbage collector need never look at it."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+
+
 async def _chat(args: argparse.Namespace, home: Home) -> int:
     runtime = Runtime(_workspace(), home, allow=args.allow, send_to=args.send_to)
     try:
@@ -136,6 +144,7 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             if args.prompt or not sys.stdin.isatty():  # A message is sent at once.
                 await runtime.guard_stored_keys()
             frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
+            _collect_from_here()
             chat = open_chat(args, runtime)
             opening = partial(_choose_chat, args, chat) if args.resume == "" else None
             status: int = await frontend.main(chat, " ".join(args.prompt), opening)
@@ -149,6 +158,7 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
     from sluice.tui.console import Console
 
     args = subcommand_parser(name).parse_args(argv)
+    _collect_from_here()
     runtime = Runtime(
         _workspace(),
         home,

@@ -7,7 +7,7 @@ import sys
 
 
 def main() -> int:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    gc.disable()  # Imports make many objects and no garbage. `cli` turns it on again after them.
     status = None
 
     @atexit.register  # Before any other handler, so that it runs last.

@@ -5,11 +5,11 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from sluice.core.patterns.tables import load
-from sluice.core.patterns.wildcards import folded, translate
+from sluice.core.patterns.wildcards import Names, folded, translate
 from sluice.providers import lazy
 
 MCP_FILE = ".mcp.json"  # It often holds the keys of its servers.
@@ -28,16 +28,18 @@ class PathPatterns:
     """A list in the form of `[paths]` in patterns.toml."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        def any_of(parts: Sequence[str]) -> str:
-            return "|".join(translate(folded(part)) for part in parts) or "(?!)"
-
         names = [pattern for pattern in patterns if "/" not in pattern and not pattern.startswith("!")]
         exceptions = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
         tails = [pattern.strip("/") for pattern in patterns if "/" in pattern]
         self.patterns = patterns
         self.first_names = [*names, *(tail.partition("/")[0] for tail in tails)]
-        self._name = re.compile(f"(?!(?:{any_of(exceptions)})\\Z)(?:{any_of(names)})\\Z", re.DOTALL)
-        self._tail = re.compile(f"/(?:{any_of(tails)})(?:/|\\Z)", re.DOTALL)
+        self._names, self._exceptions = Names(map(folded, names)), Names(map(folded, exceptions))
+        self._tails = tails
+
+    @cached_property
+    def _tail(self) -> re.Pattern[str]:
+        any_tail = "|".join(translate(folded(tail)) for tail in self._tails) or "(?!)"
+        return re.compile(f"/(?:{any_tail})(?:/|\\Z)", re.DOTALL)
 
     def leads_into(self, folder: str) -> bool:
         """Whether a pattern, such as `.docker/config.json`, starts with the last names of the folder."""
@@ -46,7 +48,8 @@ class PathPatterns:
 
     def match(self, path: str) -> bool:
         path = folded(path)
-        return bool(self._name.match(path, path.rfind("/") + 1) or self._tail.search(path))
+        name = path.rpartition("/")[2]
+        return (self._names.match(name) and not self._exceptions.match(name)) or bool(self._tail.search(path))
 
 
 @cache
@@ -65,12 +68,8 @@ def _added(patterns: tuple[str, ...]) -> PathPatterns:
 def may_be_protected(extra: tuple[str, ...]) -> Callable[[str], bool]:
     """A quick test for one name. A path with no such name is neither a credential nor configuration."""
     kinds = built_in("credentials"), built_in("configuration"), _added(extra)
-    names = {folded(name) for kind in kinds for name in kind.first_names}
-    # With one leading wildcard for all, a name is scanned once instead of once for each pattern.
-    endings = "|".join(translate(name.lstrip("*")) for name in sorted(names) if name.startswith("*"))
-    others = "|".join(translate(name) for name in sorted(names) if not name.startswith("*"))
-    matches = re.compile(f"{others}|.*(?:{endings})", re.DOTALL).fullmatch
-    return lru_cache(REMEMBERED_NAMES)(lambda name: bool(matches(folded(name))))
+    names = Names(folded(name) for kind in kinds for name in kind.first_names)
+    return lru_cache(REMEMBERED_NAMES)(lambda name: names.match(folded(name)))
 
 
 def real(path: Path | str) -> str:

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+from sluice.providers import lazy
 
 
 def folded(text: str) -> str:
@@ -31,3 +34,26 @@ def translate(pattern: str, star: str = "[^/]*") -> str:
         return star if token == "*" else re.escape(token[-1])
 
     return re.sub(r"\\[\\*]|\*\*+/?|.", piece, pattern, flags=re.DOTALL)
+
+
+class Names:
+    """Patterns for one name. Most need no regular expression, which is slow both to compile and to match."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        whole, starts, ends, others = set(), [], [], []
+        for pattern in patterns:
+            start, star, end = pattern.partition("*")
+            if "\\" in pattern or "*" in end or (start and end):
+                others.append(translate(pattern))
+            elif not star:
+                whole.add(pattern)
+            elif start:
+                starts.append(start)
+            else:
+                ends.append(end)
+        self._whole, self._starts, self._ends = whole, tuple(starts), tuple(ends)
+        self._others = lazy.regex("|".join(others) or "(?!)", re.DOTALL)
+
+    def match(self, name: str) -> bool:
+        is_simple_match = name in self._whole or name.startswith(self._starts) or name.endswith(self._ends)
+        return is_simple_match or bool(self._others.fullmatch(name))
