@@ -21,7 +21,8 @@ class Home(NamedTuple):
         return cls(folders.user_config_path, folders.user_data_path, folders.user_cache_path)
 
     @classmethod
-    def under(cls, root: Path) -> Self:
+    def under(cls, root: Path | str) -> Self:
+        root = Path(root)
         return cls(root, root / "data", root / "cache")
 
     @property

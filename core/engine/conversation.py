@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from sluice.core.cards import Cards
+from sluice.core.engine.checks import checked
 from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
@@ -142,8 +143,10 @@ class Conversation(Signal[Event]):
     def apply(self, operation: Operation) -> None:
         """Carry out an operation. If this raises `SluiceError` or `ProviderError`, nothing has changed."""
         _require_event_loop()
-        match operation:
-            case Send(User()):
+        if not isinstance(operation, Operation):
+            raise UsageError(f"{one_line(repr(operation), 80)} is not an operation, such as Send(User(text)).")
+        match operation := checked(operation, type(operation), type(operation).__name__):
+            case Send():
                 self.send(operation.message, after_turn=operation.after_turn)
             case Answer():
                 self.cards.answer(operation)
@@ -160,8 +163,6 @@ class Conversation(Signal[Event]):
                     self.set_work(operation.work)
                 if operation.plan is not None:
                     self.set_plan(operation.plan)
-            case _:
-                raise UsageError(f"{one_line(repr(operation), 80)} is not an operation, such as Send(User(text)).")
 
     def notify(self, text: str, *, assertive: bool = False) -> None:
         self.emit(Announcement(printable(redact(text)), assertive))
@@ -193,7 +194,7 @@ class Conversation(Signal[Event]):
         events: asyncio.Queue[Event] = asyncio.Queue()
         unsubscribe = self.subscribe(events.put_nowait)
         try:
-            self.send(User(message) if isinstance(message, str) else message)
+            self.send(User(message) if isinstance(message, str) else checked(message, User, "The message"))
             while self.busy or not events.empty():  # `StateChanged` always follows the end of work.
                 yield await events.get()
         finally:

@@ -18,6 +18,7 @@ from sluice.core.config import Config
 from sluice.core.crash import explain
 from sluice.core.engine import traces
 from sluice.core.engine.announcer import Announcer
+from sluice.core.engine.checks import checked, instance, path_of
 from sluice.core.engine.conversation import Conversation
 from sluice.core.entries import State
 from sluice.core.errors import StoreError, UsageError
@@ -55,11 +56,21 @@ T = TypeVar("T")
 _FOR_A_TURN = "wiring", "builtin_tools", "idle_tasks", "dispatch", "work"
 
 
+def _home_of(home: Home | Path | str) -> Home:
+    if isinstance(home, Home):
+        return Home(*(path_of(folder, "home") for folder in home))
+    return Home.under(path_of(home, "home"))
+
+
+def _texts(texts: Sequence[str], name: str) -> tuple[str, ...]:
+    return tuple(checked([texts] if isinstance(texts, str) else texts, list[str], name))
+
+
 class Runtime:
     def __init__(
         self,
         workspace: Path | str = ".",
-        home: Home | None = None,
+        home: Home | Path | str | None = None,
         *,
         capabilities: Capabilities = Capabilities(),  # noqa: B008 - it is frozen.
         allow: Sequence[str] = (),
@@ -72,14 +83,14 @@ class Runtime:
         `send_to` are the remote providers that may get a local conversation without a card, as with `--send-to`.
         `lenient` is for a command that must work with broken settings.
         """
-        self.workspace = Path(workspace).expanduser().resolve()
+        self.workspace = path_of(workspace, "workspace").resolve()
         if not self.workspace.is_dir():
             raise UsageError(f"The workspace {self.workspace} is not a folder.")
-        self.home = home or Home.find()
-        self.capabilities = capabilities
-        self.allow = (allow,) if isinstance(allow, str) else tuple(allow)
-        self.send_to = (send_to,) if isinstance(send_to, str) else tuple(send_to)
-        self._servers = dict(servers)
+        self.home = Home.find() if home is None else _home_of(home)
+        self.capabilities = checked(capabilities, Capabilities, "capabilities")
+        self.allow = _texts(allow, "allow")
+        self.send_to = _texts(send_to, "send_to")
+        self._servers = checked(dict(instance(servers, Mapping, "servers")), dict[str, ServerSettings], "servers")
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}
         self.current: Conversation | None = None  # The one on screen.
@@ -254,6 +265,7 @@ class Runtime:
         return self._adopt(self.store.create(self.workspace, state))
 
     def open(self, id_or_prefix: str) -> Conversation:
+        instance(id_or_prefix, str, "The id")
         log_id = self.store.open(id_or_prefix).id if id_or_prefix not in self.conversations else id_or_prefix
         if log_id in self.conversations:
             return self.conversations[log_id]
@@ -274,6 +286,7 @@ class Runtime:
         return ChangeHistory(self.store.open(id_or_prefix or self._latest_id()), self.snapshots)
 
     def fork(self, source: Conversation, before: int = END) -> Conversation:
+        instance(source, Conversation, "What is forked")
         log = self.store.create(self.workspace, replace(source.state, title=f"{source.state.title} (fork)", draft=""))
         self.store.copy(source.log, log, before=before)
         SeenFiles(self.store, source.id).copy_to(log.id, before)
@@ -281,7 +294,7 @@ class Runtime:
         return self._adopt(log)
 
     async def delete(self, log_id: str) -> None:
-        if conversation := self.conversations.pop(log_id, None):
+        if conversation := self.conversations.pop(instance(log_id, str, "The id"), None):
             await conversation.close()
         from sluice.core.engine.work import prune, workspaces_of
 
@@ -306,26 +319,28 @@ class Runtime:
         """The stored conversations of every workspace that match, newest first. With no query, all of them."""
         from sluice.core.store.search import Hit, search_conversations
 
-        if query:
+        instance(limit, int, "limit")
+        if instance(query, str, "The query"):
             return search_conversations(self.store.db, query, limit)
         return [Hit(header, 0, "") for header in self.store.headers(limit=limit)]
 
     def export(self, id_or_prefix: str, format: Literal["md", "json"]) -> str:
         from sluice.core.store.exchange import open_whole, to_json, to_markdown
 
-        return (to_json if format == "json" else to_markdown)(self.store, open_whole(self.store, id_or_prefix))
+        write = to_json if checked(format, Literal["md", "json"], "format") == "json" else to_markdown
+        return write(self.store, open_whole(self.store, instance(id_or_prefix, str, "The id")))
 
     def import_file(self, path: Path | str) -> str:
         """Add a conversation that was exported as JSON. Returns its id."""
         from sluice.core.store.exchange import from_json
 
-        return from_json(self.store, Path(path))
+        return from_json(self.store, path_of(path, "The file"))
 
     def add_tool(self, function: Callable[..., object], *, read_only: bool = False) -> None:
         """Offer a function to the models of every conversation. Auto-accept covers it only if it is `read_only`."""
         from sluice.core.tools.function import FunctionTool
 
-        self.catalog.add(FunctionTool(function, read_only=read_only))
+        self.catalog.add(FunctionTool(function, read_only=instance(read_only, bool, "read_only")))
 
     def _adopt(self, log: Log) -> Conversation:
         self.store.claim(log.id)

@@ -227,7 +227,7 @@ async def test_a_function_may_be_decorated_exit_or_return_what_is_not_json(runti
 
 
 async def test_a_mistaken_operation_thread_or_conversation_is_named(runtime, chat, server):
-    for mistake in Allow(), api.Interrupt, api.Send("text"):
+    for mistake in Allow(), api.Interrupt:
         with pytest.raises(UsageError, match="not an operation"):
             chat.apply(mistake)
     with pytest.raises(UsageError, match="another thread"):
@@ -258,3 +258,55 @@ async def test_a_runtime_takes_paths_as_text_and_refuses_what_is_missing_or_clos
         assert runtime.open(runtime.import_file("chat.json")).state.title == "Go"
     with pytest.raises(UsageError, match="closed"):
         await results(chat)
+
+
+@pytest.mark.parametrize("given", [str, Path, lambda path: api.Home.under(str(path))])
+async def test_a_home_can_be_given_as_text_and_stays_where_it_was(configure, home, workspace, monkeypatch, given):
+    monkeypatch.delenv("SLUICE_HOME")
+    async with api.Runtime(home=given("../sluice")) as runtime:
+        monkeypatch.chdir("/")
+        await results(runtime.new())
+        assert runtime.home.data.resolve() == home.data and len(runtime.search()) == 1
+
+
+MISTAKES = {
+    "workspace must be a path": lambda runtime, chat: api.Runtime(None),
+    "home must be a path": lambda runtime, chat: api.Runtime(home=3),
+    "capabilities must be a Capabilities": lambda runtime, chat: api.Runtime(capabilities="unattended"),
+    "can_ask": lambda runtime, chat: api.Runtime(capabilities=api.Capabilities(can_ask="no")),
+    "allow is wrong": lambda runtime, chat: api.Runtime(allow=None),
+    "send_to is wrong": lambda runtime, chat: api.Runtime(send_to=[1]),
+    "servers is wrong": lambda runtime, chat: api.Runtime(servers={"wiki": "npx wiki"}),
+    "args": lambda runtime, chat: api.Runtime(servers={"wiki": api.ServerSettings("npx", "wiki")}),
+    "id must be a str, not Conversation": lambda runtime, chat: runtime.open(chat),
+    "id must be a str, not NoneType": lambda runtime, chat: runtime.delete(None),
+    "id must be a str, not int": lambda runtime, chat: runtime.export(1, "md"),
+    "must be a Conversation": lambda runtime, chat: runtime.fork(chat.id),
+    "format": lambda runtime, chat: runtime.export(chat.id, "html"),
+    "query must be a str": lambda runtime, chat: runtime.search(["herons"]),
+    "file must be a path": lambda runtime, chat: runtime.import_file(None),
+    "read_only must be a bool": lambda runtime, chat: runtime.add_tool(run_example, read_only="no"),
+    "message must be a User": lambda runtime, chat: anext(chat.stream(None)),
+    "text": lambda runtime, chat: anext(chat.stream(User(["Go"]))),
+    "attachments": lambda runtime, chat: anext(chat.stream(User("Go", ("a.txt",)))),
+    "message": lambda runtime, chat: chat.apply(api.Send("Go")),
+    "choice": lambda runtime, chat: chat.apply(Answer("1", "yes")),
+    "rules": lambda runtime, chat: chat.apply(Answer("1", AddRule("shell(ls)"))),
+    "auto_accept": lambda runtime, chat: chat.apply(SetMode(auto_accept="false")),
+    "model": lambda runtime, chat: chat.apply(api.SetModel(None)),
+    "max_cost": lambda runtime, chat: chat.apply(api.SetOptions(max_cost="2")),
+}
+
+
+@pytest.mark.parametrize("words", MISTAKES)
+async def test_an_argument_of_the_wrong_type_is_named_and_changes_nothing(runtime, chat, words):
+    before = repr(chat.state)
+    with pytest.raises(UsageError, match=words):
+        await MISTAKES[words](runtime, chat)
+    assert (repr(chat.state), chat.log.last_seq, chat.busy) == (before, 0, False)
+
+
+async def test_a_message_with_half_a_surrogate_pair_and_a_list_of_files_is_sent(chat, server):
+    chat.apply(api.Send(User("caf\udce9", [api.Attachment("a.txt", "Its text.")])))
+    await chat.wait()
+    assert "Its text." in str(server.requests[0])
