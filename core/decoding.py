@@ -1,6 +1,7 @@
 """Bytes as text. A byte-order mark names the encoding; else it is UTF-8, and any other byte is Windows-1252."""
 
 import codecs
+from io import IncrementalNewlineDecoder
 
 from sluice.providers import lazy
 
@@ -34,7 +35,7 @@ def decoded(data: bytes) -> str:
 
 def shown(text: str) -> str:
     """With one kind of line ending, and one character for each byte that was not decoded."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     return text if text.isascii() else UNDECODED.sub(lambda byte: WINDOWS_1252.get(byte[0], "\ufffd"), text)
 
 

@@ -3,10 +3,11 @@
 import contextlib
 import re
 import stat
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sluice.core.decoding import UNDECODED, WINDOWS_1252, encoding_of
-from sluice.core.diff import Stretch, group_hunks, hunk_text
+from sluice.core.diff import Stretch, group_hunks, hunk_text, window
 from sluice.core.entries import FileVersion
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.merge import is_binary, joined, lines
@@ -86,6 +87,16 @@ def _transcoded(old: bytes, new: bytes) -> tuple[bytes, bytes, str]:
     return old, new, ""
 
 
+def hunks_of(old: bytes, new: bytes) -> Iterator[Hunk]:
+    """Only the part that differs is split into lines."""
+    head, tail = window(old.decode("latin-1"), new.decode("latin-1"))
+    a, b = lines(old[head : len(old) - tail]), lines(new[head : len(new) - tail])
+    skipped = old.count(b"\n", 0, head) + old.count(b"\r", 0, head) - old.count(b"\r\n", 0, head)
+    for group in group_hunks(a, b):
+        text = joined([hunk_text(group, a, b, skipped)]).decode(errors="surrogateescape")
+        yield Hunk(text, tuple(Stretch(*(skipped + line for line in stretch)) for stretch in group))
+
+
 def file_diff(copies: Copies, path: str, before: FileVersion | None, after: FileVersion | None) -> FileDiff:
     versions = [version for version in (before, after) if version]
     notes = ["link"] if any(stat.S_ISLNK(version.mode) for version in versions) else []
@@ -97,13 +108,8 @@ def file_diff(copies: Copies, path: str, before: FileVersion | None, after: File
         return FileDiff(path, before, after, (), ", ".join([*notes, "no copy"]))
     if is_binary(old) or is_binary(new):
         return FileDiff(path, before, after, (), ", ".join([*notes, "binary"]))
-    a, b = lines(old), lines(new)
-    hunks = tuple(
-        Hunk(joined([hunk_text(group, a, b)]).decode(errors="surrogateescape"), tuple(group))
-        for group in group_hunks(a, b)
-    )
     notes += [codec.upper()] if codec else [] if old or new or notes else ["empty"]
-    return FileDiff(path, before, after, hunks, ", ".join(notes), codec=codec)
+    return FileDiff(path, before, after, tuple(hunks_of(old, new)), ", ".join(notes), codec=codec)
 
 
 def without_hunk(copies: Copies, diff: FileDiff, hunk: Hunk) -> FileVersion | None:

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from sluice.core.commands.review import Review
-from sluice.core.diff import group_hunks
+from sluice.core.diff import group_hunks, hunk_text
 from sluice.core.errors import UsageError
+from sluice.core.snapshots.diffs import hunks_of
 from sluice.core.snapshots.merge import joined, lines, merge
 from support.calls import approve_everything, caller
 from support.files import state_of
@@ -51,6 +52,14 @@ def test_a_hunk_that_is_already_taken_back_is_not_taken_back_twice():
             for start, end, new_start, new_end in reversed(hunk):
                 partly[new_start:new_end] = lines(old)[start:end]
             assert merge(new, joined(partly), old) == old, seed
+
+
+def test_hunks_are_the_same_as_if_the_whole_file_had_been_compared():
+    for seed in range(900):
+        ending = (b"\n", b"\r\n", b"\r")[seed % 3]
+        old, new = (text.replace(b"x\n", b"x" + ending) for text in repetitive(seed))
+        a, b = lines(old), lines(new)
+        assert list(hunks_of(old, new)) == [(hunk_text(hunk, a, b), tuple(hunk)) for hunk in group_hunks(a, b)], seed
 
 
 ODD = {

@@ -22,6 +22,12 @@ def _raw_offset(raw: str, offset: int, at: int = 0) -> int:
     return at
 
 
+def _is_mostly_undecoded(raw: str) -> bool:
+    """Of what is not ASCII. A stray byte does not make a file Windows-1252."""
+    undecoded = len(raw) - len(raw.encode(errors="ignore").decode())
+    return 2 * undecoded > len(raw) - len(raw.encode("ascii", "ignore"))
+
+
 class Document:
     def __init__(self, data: bytes) -> None:
         self._mark, self._codec = encoding_of(data)
@@ -33,9 +39,7 @@ class Document:
         except UnicodeDecodeError as error:
             raise ToolError(f"The file starts as {self._codec} but is not: {error.reason}.") from error
         self.text = shown(self._raw)
-        # A stray byte does not make it so: most of what is not ASCII in it must not be UTF-8 either.
-        beyond_ascii = len(self._raw) - len(self._raw.encode("ascii", "ignore"))
-        self._is_windows_1252 = not self._mark and 2 * UNDECODED.subn("", self._raw)[1] > beyond_ascii
+        self._is_windows_1252 = not (self._mark or self._raw.isascii()) and _is_mostly_undecoded(self._raw)
 
     def changed_to(self, text: str) -> bytes:
         """The file's bytes once it is shown as `text`. Only what differs is written anew."""

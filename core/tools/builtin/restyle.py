@@ -52,10 +52,15 @@ def _after(text: str, at: int, visible: int) -> int:
     return at
 
 
+def _squeezed(text: str) -> str:
+    """Without white space. By blocks, as a list of all its words would take ten times its memory."""
+    return "".join("".join(text[at : at + 2**14].split()) for at in range(0, len(text), 2**14))
+
+
 def loose_matches(text: str, old: str) -> Iterator[tuple[int, int]]:
     """The spans that read like `old`, with the white space around them that `old` has too. No word is cut in two."""
     wanted, plain = _tokens(old), text.translate(_PLAIN)
-    needle, squeezed = "".join(wanted.plain), "".join(plain.split())
+    needle, squeezed = "".join(wanted.plain), _squeezed(plain)
     place, counted, at = 0, 0, 0
     while needle and (place := squeezed.find(needle, place)) >= 0:
         at, counted = _after(plain, at, place + 1 - counted), place + 1
