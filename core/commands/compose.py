@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from sluice.providers import lazy
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -23,11 +24,11 @@ FILE_BYTES = 16 * 2**20
 # puts in the name of a screenshot is never escaped.
 _WORD = r"(?:\\ |[\S\u202f]){1,1024}"
 # A pattern that starts with "@", and only then looks behind it, is many times quicker over a long paste.
-_MENTION = re.compile(rf"""@(?<![^\s(\[（]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
-_RESOURCE = re.compile(r"(@(?<!\S@)([\w-]{1,64}):(\S{1,2048}))")
-_FILE_LIKE = re.compile(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
+_MENTION = lazy.regex(rf"""@(?<![^\s(\[（]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
+_RESOURCE = lazy.regex(r"(@(?<!\S@)([\w-]{1,64}):(\S{1,2048}))")
+_FILE_LIKE = lazy.regex(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
-_IMAGE_PATH = re.compile(
+_IMAGE_PATH = lazy.regex(
     rf"""(?<!\S)(?:(['"])((?:~|file://)?/(?:(?!\1).){{1,1024}}{_SUFFIX})\1"""
     rf"|((?:~|file://)?/{_WORD}{_SUFFIX})|^(~?/(?:(?! ~?/).){{1,1024}}?{_SUFFIX}))(?=[.,;:!?]?(?!\S))",
     re.MULTILINE,

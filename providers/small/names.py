@@ -1,12 +1,13 @@
 """A tool's name as a model may write it."""
 
 import re
+from sluice.providers import lazy
 
 MAX_WRITTEN_CHARS = 1000  # No name reaches further into a text.
-_NAMESPACE = re.compile(r"^\W*(?:to=)?(?:functions?|tools?|mcp|default_api)[\W_]+", re.IGNORECASE)
+_NAMESPACE = lazy.regex(r"^\W*(?:to=)?(?:functions?|tools?|mcp|default_api)[\W_]+", re.IGNORECASE)
 # What a chat template leaves after the name: `<|channel|>commentary`, `[ARGS]`, `()`, or the call's number, `:0`.
-_DEBRIS = re.compile(r"[<\[({\n].*|:\d+$", re.DOTALL)
-_SPECIAL_TOKENS = re.compile(r"^(?:\s*(?:<[^<>]*>|\[[A-Z_]+\]))+")
+_DEBRIS = lazy.regex(r"[<\[({\n].*|:\d+$", re.DOTALL)
+_SPECIAL_TOKENS = lazy.regex(r"^(?:\s*(?:<[^<>]*>|\[[A-Z_]+\]))+")
 
 
 def folded(name: str) -> str:

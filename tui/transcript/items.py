@@ -1,6 +1,7 @@
 """What the transcript is a list of: messages, reasoning, markers."""
 
 import re
+from sluice.providers import lazy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -21,8 +22,8 @@ DETAIL: Spans = (("│ ", "border"),)
 RECENT_CHARS = 2000  # Of streaming reasoning, in which its last sentence is looked for.
 FOLDED_LINES, FOLDED_CHARS = 12, 1500  # A longer message shows half of that until it is expanded.
 MAX_LISTED_FILES, MAX_PATH_CHARS = 8, 44
-_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff][\u3000-\u303f\uff01-\uff1f]*")
-_SENTENCE_END = re.compile(r"(?<=[.?!]) |(?<=[\u3002\uff01\uff1f])|\n")
+_UNSPACED = lazy.regex("[\u3040-\u30ff\u3400-\u9fff][\u3000-\u303f\uff01-\uff1f]*")
+_SENTENCE_END = lazy.regex(r"(?<=[.?!]) |(?<=[\u3002\uff01\uff1f])|\n")
 _CUT_SHORT = {"interrupted": "interrupted", "error": "cut short by an error", "length": "cut at the length limit"}
 
 
