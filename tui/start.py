@@ -18,6 +18,11 @@ def main() -> int:
             sys.stderr.flush()
             os._exit(status)
 
+    # asyncio would load `ssl` for a feature that nothing here uses: libcurl and anyio do their own TLS.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+    import asyncio  # noqa: F401
+
+    del sys.modules["ssl"]
     from sluice.tui import cli
 
     status = cli.main()

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-from sluice.providers import lazy
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -18,6 +17,7 @@ from sluice.core.patterns.paths import is_credential
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
+from sluice.providers import lazy
 
 FILE_BYTES = 16 * 2**20
 # Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS

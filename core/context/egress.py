@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import Struct
 
 from sluice.core.context.disclosures import Disclosures, provider_of
 from sluice.core.entries import Epoch, Reply
@@ -25,8 +27,7 @@ def consent_flag(model: str) -> str:
     return f"--send-to {provider_of(model)}"
 
 
-@dataclass
-class Egress:
+class Egress(Struct, dict=True):
     """One for each agent."""
 
     log: Log
@@ -37,10 +38,10 @@ class Egress:
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     on_send: Callable[[Model], None]  # The history is about to go to this model.
     _allowed: tuple[str, int] | None = None  # The model that the user said yes to, and the last reply at that time.
-    _disclosures: Disclosures = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._disclosures = Disclosures(self.log)
+    @cached_property
+    def _disclosures(self) -> Disclosures:
+        return Disclosures(self.log)
 
     async def require_consent(self) -> None:
         """Raises `UsageError` unless the history may go to the model that is chosen when this returns."""

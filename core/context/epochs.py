@@ -1,8 +1,8 @@
 """When the fixed part of the prompt may change, and what it becomes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.context.history import History
@@ -17,8 +17,7 @@ from sluice.providers.model import Model
 CHEAP_HISTORY = 2000  # Tokens that a server reads again without anyone minding.
 
 
-@dataclass
-class Epochs:
+class Epochs(Struct):
     log: Log
     history: History
     sizing: Sizing

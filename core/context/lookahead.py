@@ -1,5 +1,7 @@
 """What is worked out from the user's request before the model is asked: the tools that it needs, and the steps."""
 
+from collections.abc import Callable
+
 from sluice.core.context.steering import Steering, Step
 from sluice.core.context.view import View
 from sluice.core.context.workspace_map import WorkspaceMap
@@ -15,10 +17,11 @@ DRAFT_MAP_SECONDS = 10  # While the user types, the files are listed this often 
 class Lookahead:
     """For the main agent, whose requests are a person's."""
 
-    def __init__(self, log: Log, toolbox: Toolbox, workspace: WorkspaceMap) -> None:
+    def __init__(self, log: Log, toolbox: Toolbox, workspace: WorkspaceMap, window: Callable[[], int]) -> None:
         self._log = log
         self._toolbox = toolbox
         self._workspace = workspace
+        self._window = window
         self._read_as_of: object = None
         self._intent = Intent()
 
@@ -28,7 +31,7 @@ class Lookahead:
 
     async def read_request(self) -> None:
         request = self._log.last(User)
-        if request and self._read_as_of != (as_of := (request.seq, self._toolbox.profile().name)):
+        if request and self._read_as_of != (as_of := (request.seq, self._toolbox.profile().name, self._window())):
             await self._find_files_and_tools(text := request.entry.text, 0)
             if self._toolbox.profile().is_steered:
                 self._intent = read_intent(text, self._workspace.files, await self._workspace.holding(terms_in(text)))
@@ -37,7 +40,7 @@ class Lookahead:
     async def _find_files_and_tools(self, text: str, max_age: float) -> None:
         if self._toolbox.profile().map_tokens:
             await self._workspace.refresh(max_age)
-        await self._toolbox.look_for(text)
+        await self._toolbox.look_for(text, self._window())
 
     def next_step(self, view: View) -> Step:
         """Its note is left out once the model has been given it."""

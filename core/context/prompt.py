@@ -3,9 +3,10 @@
 import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from sluice.core.context.cutting import cut_to_tokens
 from sluice.core.context.tokens import estimate
@@ -60,8 +61,7 @@ def plan_reminder(state: State) -> Reminder:
     return Reminder("plan", lambda: PLAN_ON if state.plan else PLAN_OFF, assumed=PLAN_OFF)
 
 
-@dataclass
-class Prompt:
+class Prompt(Struct):
     log: Log
     toolbox: Toolbox
     warnings: Warnings

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sluice.core.context.cutting import cut
 from sluice.core.context.view import View
@@ -25,8 +26,7 @@ def _canonical(arguments: str) -> str:
     return arguments
 
 
-@dataclass
-class _Run:
+class _Run(Struct):
     """The times in a row that one call has had much the same result."""
 
     shape: int  # The hash of that result without its numbers.

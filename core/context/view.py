@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.context import render
@@ -36,8 +36,7 @@ STEERING = 128  # Room for what the user adds to a request of full size.
 Progress = Literal["live", "finished", "unfinished"]
 
 
-@dataclass(slots=True)
-class PromptPart:
+class PromptPart(Struct):
     """One message. The parts of a step share a `seq`, and compaction never comes between them."""
 
     seq: int

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from sluice.core.config import Config
 from sluice.core.context.manager import ContextManager
@@ -46,8 +47,7 @@ async def _ends(end: TurnEnd) -> bool:
     return False
 
 
-@dataclass(eq=False)
-class Agent:
+class Agent(Struct, eq=False, dict=True, weakref=True):
     """Its parts, as `wiring.build_agent` puts them together. Only the engine and commands are given one."""
 
     role: Role

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from sluice.core.config import Config
 from sluice.core.context.cutting import cut_to_tokens, latest_batches
@@ -58,8 +59,7 @@ def _said(log: Log, after: int, through: int, tokens: int) -> Iterator[str]:
             yield f"Assistant: {cut_to_tokens(text, tokens // 4)}"
 
 
-@dataclass
-class Archivist:
+class Archivist(Struct):
     """There is one for the workspace, as there is one memory. Its methods take a conversation's main agent or log."""
 
     memory: Memory

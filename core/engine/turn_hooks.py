@@ -1,6 +1,6 @@
 """The hooks that run around a conversation's turns."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sluice.core.context.cutting import cut
 from sluice.core.entries import Note, Reply, TurnEnd, User
@@ -15,8 +15,7 @@ MAX_CONTINUATIONS = 3  # In one turn, so that a check that can never pass does n
 MAX_NOTE_BYTES = 16 * 1024
 
 
-@dataclass
-class TurnHooks:
+class TurnHooks(Struct):
     hooks: Hooks
     log: Log
     notify: Notify

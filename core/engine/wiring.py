@@ -102,7 +102,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     sizing = Sizing(log, model, runtime.store, chat.id, role.name, warnings)
     toolbox = Toolbox(runtime.catalog, log, lambda: runtime.settings.tools, role.excludes, tools_ready, profile)
     workspace_map = WorkspaceMap(runtime.workspace, hidden_paths)
-    lookahead = Lookahead(log, toolbox, workspace_map) if role.is_main else None
+    lookahead = Lookahead(log, toolbox, workspace_map, lambda: sizing.window) if role.is_main else None
     schema_check = SchemaCheck(log)
     reminders = [DATE, plan_reminder(chat.state), schema_check.reminder]
     prompt = Prompt(log, toolbox, warnings, instructions, reminders, workspace_map=map_text)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, get_args
+
+from msgspec import Struct
 
 from sluice.core.config import Config
 from sluice.core.errors import UsageError
@@ -113,8 +114,7 @@ def check_rules(policy: PolicySettings, allow: Sequence[str], source: Path | str
             raise UsageError(f"{source}: policy.deny_words.{category}: Each entry must have a word in it.")
 
 
-@dataclass
-class Rulebook:
+class Rulebook(Struct):
     """All the rules that hold in one conversation."""
 
     config: Config

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sluice.core.instructions.definition import ARCHIVIST, MAIN, Confinement, Definition, strictest
 from sluice.core.tools.tool import Tool
@@ -11,8 +12,7 @@ from sluice.core.tools.tool import Tool
 MAX_DEPTH = 2
 
 
-@dataclass
-class Role:
+class Role(Struct):
     definition: Definition
     parent: Role | None = None
     is_fork: bool = False  # It starts with its parent's prompt and history.

@@ -5,9 +5,10 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.errors import ToolError, UsageError
 from sluice.core.files import convert, read_toml
@@ -38,8 +39,7 @@ class _WorkspaceHooks(Table, frozen=True):
     hooks: tuple[HookSettings, ...] = ()
 
 
-@dataclass
-class Hooks:
+class Hooks(Struct):
     workspace: Path
     own: Callable[[], Sequence[HookSettings]]  # Those of config.toml.
     is_trusted: Callable[[], bool]  # Whether the workspace's count too.

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from sluice.core.entries import ToolKind
 from sluice.core.process.jobs import Jobs
@@ -60,8 +61,7 @@ class Caller(NamedTuple):
     is_archivist: bool = False
 
 
-@dataclass
-class ToolContext:
+class ToolContext(Struct):
     """What a tool is given for one call. A tool that needs more gets it when it is constructed."""
 
     workspace: Path
@@ -77,7 +77,7 @@ class ToolContext:
     jobs: Jobs  # The conversation's.
     buffers: Buffers
     line_numbers: bool = False  # Files are shown with them. They cost tokens, and small models copy them.
-    reply_seq: int = field(init=False)  # The reply that made the call. The model has read nothing that came later.
+    reply_seq: int = 0  # The reply that made the call. The model has read nothing that came later.
 
     on_shown: Callable[[bool], None] = lambda _: None  # A tool may set it, to learn whether its result was left uncut.
 

@@ -88,8 +88,13 @@ class Toolbox:
         found, _ = await self._catalog.search(task, is_own, len(own))
         self._for_task = list(dict.fromkeys([*strong, *(tool.spec.name for tool in found), *own]))
 
-    async def look_for(self, request: str) -> None:
-        """Find the tools that the user's request asks for."""
+    async def look_for(self, request: str, window: int) -> None:
+        """Find the tools that the user's request asks for, unless the model is shown all of them anyway."""
+        specs = self._callable()
+        is_deferred = self.profile().tools or disclosure.defers(self._settings().disclosure, [*specs.values()], window)
+        if not is_deferred and specs.keys() <= self._catalog.built_in:
+            self._wanted = []
+            return
         own = {spec.name for spec in self.profile().tools}
 
         def may_offer(tool: Tool[Any]) -> bool:

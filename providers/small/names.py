@@ -1,6 +1,7 @@
 """A tool's name as a model may write it."""
 
 import re
+
 from sluice.providers import lazy
 
 MAX_WRITTEN_CHARS = 1000  # No name reaches further into a text.

@@ -3,8 +3,9 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
+
+from msgspec import Struct, field
 
 from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
@@ -49,8 +50,7 @@ class Tokens(NamedTuple):
     cost: float | None = None
 
 
-@dataclass
-class DraftCall:
+class DraftCall(Struct):
     """A tool call that is still arriving."""
 
     id: str = ""

@@ -1,7 +1,5 @@
 """What the transcript is a list of: messages, reasoning, markers."""
 
-import re
-from sluice.providers import lazy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from sluice.core.entries import Attachment, Compaction, Logged, TurnEnd, User
 from sluice.core.frontend import END, describe_changes, describe_compaction
 from sluice.core.text import count, one_line
+from sluice.providers import lazy
 from sluice.providers.messages import Stop
 from sluice.tui.drawing.figures import dollars, duration, extent
 from sluice.tui.drawing.pen import flat, tail
