@@ -209,7 +209,9 @@ class Model:
             messages=tuple(quirks.acceptable(message, author) for message in request.messages),
             max_tokens=min(limit, quirks.max_output or limit),
         )
-        return Attempt(service, info, quirks.dialect(service.dialect, info), request, self._fitter)
+        attempt = Attempt(service, info, quirks.dialect(service.dialect, info), request, self._fitter)
+        self._call_ids.update(self._fitter.pairing.stored_ids)
+        return attempt
 
     def _departures(self, attempt: Attempt, request: Request) -> Iterator[str]:
         """What the user should know of the ways in which the attempt differs from what was asked for."""

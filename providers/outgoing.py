@@ -28,7 +28,7 @@ class Fitter:
     """For one model's requests. Most have the tools and the history of the one before, which are not fitted again."""
 
     def __init__(self) -> None:
-        self._pairing = history.Pairing()
+        self.pairing = history.Pairing()
         self._encoded = EncodedHistory()
         self._form: object = None  # What that was encoded for.
         self._given: tuple[tuple[ToolSpec, ...], str] = (), ""
@@ -49,7 +49,7 @@ class Fitter:
         dialect, system = wire.dialect, request.system
         style = (wire.schemas or dialect.schemas) if dialect.tools else "basic"
         tools = self._tools(request.tools[: wire.max_tools], style)
-        repaired = history.repaired(request.messages, dialect, self._pairing)
+        repaired = history.repaired(request.messages, dialect, self.pairing)
         messages: Iterable[Message] = repaired
         if not dialect.tools:
             system, messages = prompted.without_tools(system, repaired, tools)

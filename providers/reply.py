@@ -39,7 +39,6 @@ class Reply:
 
     def __init__(self, wire: Wire, request: Request) -> None:
         self._wire = wire
-        self._request = request
         schemas: dict[str, Json] = {name: {} for name in request.other_tools}
         schemas |= {tool.name: tool.schema for tool in request.tools}
         self._real_names = {sent: name for name in schemas if (sent := wire_name(name)) != name}
@@ -120,10 +119,6 @@ class Reply:
         made += [
             ("", name, arguments) for name, arguments in self._written if (name, _meaning(arguments)) not in native
         ]
-        if not made:
-            return
-        earlier = (message for message in self._request.messages if isinstance(message, AssistantMessage))
-        used_ids.update(call.id for message in earlier for call in message.calls)
         for call_id, name, arguments in made[:MAX_CALLS]:
             if not call_id or call_id in used_ids or not call_id.isprintable():
                 call_id = secrets.token_hex(ID_CHARS)[:ID_CHARS]

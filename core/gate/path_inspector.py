@@ -57,6 +57,7 @@ class PathInspector:
         self._own = tuple(f"{folded(folder)}/" for folder in self.own)
         self._surveys: dict[tuple[str, bool, int], tuple[ResolvedAccess, ...]] = {}
         self._folders: dict[str, str] = {}
+        self._suspect_folders: dict[str, bool] = {}
 
     @property
     def has_rules(self) -> bool:
@@ -123,7 +124,11 @@ class PathInspector:
 
     def is_protected(self, path: str) -> bool:
         """Whether a search leaves it out for what it is, and not for a rule, which hides its name too. It is quick."""
-        is_suspect = self._may_lead_to_protected(path) or _is_private_by_contents(path, path.rpartition("/")[2])
+        folder, _, name = path.rpartition("/")
+        if (in_suspect := self._suspect_folders.get(folder)) is None:
+            in_suspect = self._suspect_folders[folder] = any(map(self._is_suspect, folder.split("/")))
+        is_suspect = in_suspect or self._is_suspect(name) or path in self._leading_to_own
+        is_suspect = is_suspect or _is_private_by_contents(path, name)
         return is_suspect and not self._is_under_rule(path) and self.is_hidden(Path(path))
 
     def is_secret(self, path: str) -> bool:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -143,44 +144,37 @@ class Walk:
         handle = os.open(self._top + folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             own = os.fstat(handle)
-            listing = old if old and self._is_unchanged(old, own, handle) else None
-            names = listing.nodes if listing else os.listdir(handle)
+            same_names = old if old and old.stamp == stamp_of(own) else None
+            names = list(same_names.nodes) if same_names else os.listdir(handle)
             if max_files is not None and len(names) > max_files:
                 raise TooLarge(f"it has more than {MAX_FILES:,} files")
-            if listing:
-                return listing
-            statuses = {}
-            for name in names:
-                if not folder.startswith(".git/") or is_git_state(folder + name):
+            if folder.startswith(".git/") and not same_names:
+                names = [name for name in names if is_git_state(folder + name)]
+            known = old.nodes if old else {}
+            stamps = _stamps(names, handle) if old else []
+            if same_names and same_names.stamps == stamps:
+                return same_names
+            nodes = {}
+            for name, stamp in zip_longest(names, stamps):
+                if (node := known.get(name)) and node.stamp == stamp:
+                    nodes[name] = node
+                else:
                     with contextlib.suppress(FileNotFoundError):
-                        statuses[name] = os.lstat(name, dir_fd=handle)
-            return self._new_listing(folder, own, statuses, old)
+                        nodes[name] = self._node(folder, name, os.lstat(name, dir_fd=handle), node)
+            return self._new_listing(folder, own, nodes)
         finally:
             os.close(handle)
 
-    @staticmethod
-    def _is_unchanged(old: Listing, own: os.stat_result, handle: int) -> bool:
-        if old.stamp != stamp_of(own):
-            return False
-        try:  # Nearly all of a snapshot's time is spent on this line.
-            return old.stamps == [hash(_STAMPED(os.lstat(name, dir_fd=handle))) for name in old.nodes]
-        except FileNotFoundError:
-            return False
+    def _node(self, folder: str, name: str, status: os.stat_result, known: Node | None) -> Node:
+        if known and known.stamp == stamp_of(status):
+            return known
+        # A folder keeps its kind, or a command could take it out of the snapshots by editing .gitignore.
+        stays = known and known.kind in HELD_KINDS and known.mode == status.st_mode and stat.S_ISDIR(known.mode)
+        kind = known.kind if known and stays else self._kind(folder, name, status)
+        stamp = UNSETTLED if kind in HELD_KINDS and is_recent(status, self._started_ns) else stamp_of(status)
+        return Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink)
 
-    def _new_listing(
-        self, folder: str, own: os.stat_result, statuses: dict[str, os.stat_result], old: Listing | None
-    ) -> Listing:
-        nodes = {}
-        for name, status in statuses.items():
-            known = old.nodes.get(name) if old else None
-            if known and known.stamp == stamp_of(status):
-                nodes[name] = known
-                continue
-            # A folder keeps its kind, or a command could take it out of the snapshots by editing .gitignore.
-            stays = known and known.kind in HELD_KINDS and known.mode == status.st_mode and stat.S_ISDIR(known.mode)
-            kind = known.kind if known and stays else self._kind(folder, name, status)
-            stamp = UNSETTLED if kind in HELD_KINDS and is_recent(status, self._started_ns) else stamp_of(status)
-            nodes[name] = Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink)
+    def _new_listing(self, folder: str, own: os.stat_result, nodes: dict[str, Node]) -> Listing:
         held = {name: node for name, node in nodes.items() if node.kind in HELD_KINDS or folder + name == ".git"}
         return Listing(
             UNSETTLED if is_recent(own, self._started_ns) else stamp_of(own),
@@ -225,6 +219,14 @@ class Walk:
         if is_build and not self._ignores.has_tracked_files(relative):
             return Kind.BUILD
         return Kind.LEFT_OUT if not os.access(path, os.R_OK | os.X_OK) or (is_ignored and not _is_small(path)) else None
+
+
+def _stamps(names: list[str], folder_handle: int) -> list[int]:
+    """None at all if one of the files has just gone."""
+    try:  # Nearly all of a snapshot's time is spent on this line.
+        return [hash(_STAMPED(os.lstat(name, dir_fd=folder_handle))) for name in names]
+    except FileNotFoundError:
+        return []
 
 
 def is_protected(path: str) -> bool:

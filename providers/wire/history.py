@@ -59,6 +59,11 @@ class Pairing:
         self._waiting: dict[str, list[tuple[int, str]]] = {}  # By a call's stored id: its result's place, its new id.
         self._taken: set[str] = set()
 
+    @property
+    def stored_ids(self) -> Iterable[str]:
+        """Of the calls in that history."""
+        return self._waiting.keys()
+
     def of(self, messages: tuple[Message, ...], call_ids: str) -> list[Message]:
         """`call_ids` is a pattern for the ids that the service takes."""
         if call_ids != self._acceptable.pattern or messages[: len(self._given)] != self._given:

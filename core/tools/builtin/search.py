@@ -72,8 +72,9 @@ class GlobFiles(Builtin[Pattern]):
             is_folder = root.is_dir()
 
         def is_listed(name: str) -> bool:
-            path = ctx.workspace / name
-            return glob.matches(name[skip:]) and (not ctx.is_hidden(path) or ctx.is_protected(str(path)))
+            if not glob.matches(name[skip:]):
+                return False
+            return not ctx.is_hidden(path := ctx.workspace / name) or ctx.is_protected(str(path))
 
         found = await _files(ctx, root, is_listed) if is_folder else []
         if not found:
