@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers as hypothesis_providers
 
 from sluice.core.engine.runtime import Runtime
 from sluice.core.home import Home
@@ -19,6 +20,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of the modules that are loaded, which depend on the tests that ran before.
+hypothesis_providers.is_local_module_file = lambda path: False
 
 # A job in the background starts with SIGINT ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
