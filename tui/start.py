@@ -1,9 +1,27 @@
-"""The `sluice` command's first and last steps, which save time at both ends of the process."""
+"""The `sluice` command's first and last steps. They save time, and change nothing for a program that uses the API."""
 
 import atexit
 import gc
 import os
 import sys
+from types import ModuleType
+
+
+class _Unused(ModuleType):
+    """Stands in for a module whose classes are imported, and even subclassed, but never used."""
+
+    def __getattr__(self, name: str) -> type:
+        if not name[0].isupper():
+            raise AttributeError(name)
+        return type(name, (), {})
+
+
+def _skip_unused_imports() -> None:
+    sys.modules["textual.command"] = _Unused("textual.command")  # The palette, with a dozen widgets.
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # For asyncio alone: libcurl and anyio do their own TLS.
+    import asyncio  # noqa: F401
+
+    del sys.modules["ssl"]
 
 
 def main() -> int:
@@ -18,11 +36,7 @@ def main() -> int:
             sys.stderr.flush()
             os._exit(status)
 
-    # asyncio would load `ssl` for a feature that nothing here uses: libcurl and anyio do their own TLS.
-    sys.modules["ssl"] = None  # type: ignore[assignment]
-    import asyncio  # noqa: F401
-
-    del sys.modules["ssl"]
+    _skip_unused_imports()
     from sluice.tui import cli
 
     status = cli.main()

@@ -16,6 +16,8 @@ from sluice.providers.http import Client
 from sluice.providers.messages import Request, UserMessage
 from sluice.providers.proxies import proxy_for
 from support.sandbox import needs_sandbox
+from support.server import call
+from support.terminal import sluice
 from support.wires import Raw, RawServer, encoded
 
 OK = encoded("openai-chat", "ok")
@@ -153,6 +155,13 @@ async def test_a_header_cannot_bring_another(rig):
         async with Client().open(rig.server.url, {"a": "1\r\nb: 2"}, None, connect_timeout=60, timeout=60):
             pass
     assert not rig.server.paths
+
+
+async def test_the_command_fetches_over_https_though_its_asyncio_has_no_ssl(secure, configure, server):
+    secure.pages["/page"] = "from the office"
+    server.script(call("web_fetch", url=f"{secure.url}/page"), "Done.")
+    await asyncio.to_thread(sluice, "run", "--allow", "web_fetch", "Fetch it")
+    assert "from the office" in server.requests[-1]["messages"][-1]["content"]
 
 
 async def test_an_untrusted_certificate_stops_the_request(rig, secure, monkeypatch):

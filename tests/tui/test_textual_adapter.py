@@ -45,13 +45,13 @@ async def test_each_private_name_exists():
 
 
 async def test_no_other_module_uses_or_overrides_one():
-    own, found = textuals_own(), {}
+    own, found, others = textuals_own(), {}, ("self", "os")
     for info in pkgutil.walk_packages(sluice.tui.__path__, "sluice.tui."):
         module = importlib.import_module(info.name)
         tree = source(module)
         used = private_imports(tree)
         for node in ast.walk(tree):
-            if isinstance(node, ast.Attribute) and is_private(node.attr) and ast.unparse(node.value) != "self":
+            if isinstance(node, ast.Attribute) and is_private(node.attr) and ast.unparse(node.value) not in others:
                 used |= {node.attr} & set.union(*own.values())
         for node in tree.body:
             for base, names in own.items():

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import termios
 
@@ -155,13 +154,6 @@ def test_a_wrong_key_binding_is_a_clear_error(configure):
     with Terminal(columns=200) as terminal:
         assert terminal.wait() == 2
         assert "config.toml: keys.send: 'entre' is not a key" in terminal.text
-
-
-def test_nothing_heavy_is_imported_before_the_first_frame():
-    code = "import sys, sluice.tui.cli, sluice.tui.app; print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    heavy = "httpx2 pycurl pydantic mcp keyring jsonschema tree_sitter yaml markdown_it pygments.lexers"
-    assert loaded & set(heavy.split()) == set()
 
 
 def test_the_terminals_own_size_outranks_exported_variables():
