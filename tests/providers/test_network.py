@@ -8,6 +8,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -18,7 +19,7 @@ from sluice.providers.proxies import proxy_for
 from support.sandbox import needs_sandbox
 from support.server import call
 from support.terminal import sluice
-from support.wires import Raw, RawServer, encoded
+from support.wires import Answer, Raw, RawServer, encoded
 
 OK = encoded("openai-chat", "ok")
 STORE = "/etc/ssl/certs/ca-certificates.crt"
@@ -199,3 +200,18 @@ def test_no_proxy_takes_names_and_networks(monkeypatch, url, direct):
     monkeypatch.setenv("ALL_PROXY", "proxy.lan:3128")
     monkeypatch.setenv("NO_PROXY", ".corp, 10.0.0.0/8,fd00::/8,nonsense/")
     assert proxy_for(url) == (None if direct else "http://proxy.lan:3128")
+
+
+async def test_a_machine_that_stands_still_while_connecting_to_itself_gets_its_reply(rig, monkeypatch):
+    def stand_still():
+        nonlocal pause
+        time.sleep(0.05)
+        pause = loop.call_soon(stand_still)
+
+    monkeypatch.setattr("sluice.providers.transport.LOCAL_CONNECT_TIMEOUT", 0.02)
+    loop = asyncio.get_running_loop()
+    pause = loop.call_soon(stand_still)
+    try:
+        assert (await rig.ask(encoded("openai-chat", Answer("Hi")))).message.text == "Hi"
+    finally:
+        pause.cancel()
