@@ -56,18 +56,18 @@ class Gate:
 
     async def process(self, call: Call, later: Sequence[Call]) -> Result:
         """Decide on a call that has been described, and run it if it may. `later` follow it in its reply."""
-        prepared = None
-        while not prepared:
+        output = None
+        while output is None:
             decision, told = await self._decide(call, later)
-            prepared = (
-                await self._prepare(call, approved=decision.by == "user") if decision.decision == "run" else Prepared()
-            )
-        self._log.append(decision)
-        if decision.decision != "run":
-            return Result(call.id, decision.tool, told, "denied", decision.subject, kind=call.tool.kind)
-        await self._log.flush()  # After a crash, the log must show that the call may have run.
-        call.ctx.approved = decision.by == "user"
-        output = await self._run(call, prepared)
+            if decision.decision != "run":
+                self._log.append(decision)
+                return Result(call.id, decision.tool, told, "denied", decision.subject, kind=call.tool.kind)
+            async with self._runner.lock_for(call):
+                if prepared := await self._prepare(call, approved=decision.by == "user"):
+                    self._log.append(decision)
+                    await self._log.flush()  # After a crash, the log must show that the call may have run.
+                    call.ctx.approved = decision.by == "user"
+                    output = await self._run(call, prepared)
         if not output.is_error:
             self._toolbox.mark_promotable(call.tool)
         return Result(

@@ -56,6 +56,11 @@ class Runner:
         self._sandbox = sandbox
         self._notify = notify
         self._told = ""  # Why there are no snapshots, as the user last heard it.
+        self._editing = asyncio.Lock()
+
+    def lock_for(self, call: Call) -> contextlib.AbstractAsyncContextManager[None]:
+        """To hold around `prepare` and `run`. Edits whose snapshots overlapped could not be undone one by one."""
+        return self._editing if call.tool.kind == "edit" else contextlib.nullcontext()
 
     def expect(self, call: Call) -> None:
         """While its card waits, the first snapshot can be taken."""

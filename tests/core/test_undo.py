@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice.core.engine.runtime import Runtime
-from sluice.core.entries import Checkpoint, Rewind, TurnEnd, User
+from sluice.core.entries import Checkpoint, FilesChanged, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots import tree
 from sluice.core.snapshots.recorder import Recorder
@@ -457,6 +457,8 @@ async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(
     server.script(Say(calls=[("spawn_subagent", {"agent": "code_executor", "prompt": word}) for word in "abcd"]))
     await user.say("go")
     assert file.read_text()[:8] == "! ! ! !\n"
+    steps = [change for entry in entries(user.chat, FilesChanged) for change in entry.changes]
+    assert len(steps) == 4 and all(first.after == second.before for first, second in itertools.pairwise(steps))
     await user.say("/undo", True)
     assert file.read_text() == before
 
