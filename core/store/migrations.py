@@ -51,9 +51,9 @@ def to_format_2(db: sqlite3.Connection) -> None:
             (json.dumps(traits), tool),
         )
     db.execute(
-        "INSERT INTO facts SELECT owner, 'seen ' || file.key, file.value FROM facts, "
-        "json_each(CASE WHEN name = 'files seen' AND json_valid(facts.value) THEN facts.value END) AS file "
-        "WHERE file.type = 'array'"
+        "INSERT INTO facts SELECT owner, printf('seen %s %09d', file.key, version.key), version.value FROM facts, "
+        "json_each(CASE WHEN name = 'files seen' AND json_valid(facts.value) THEN facts.value END) AS file, "
+        "json_each(CASE WHEN file.type = 'array' THEN file.value END) AS version WHERE version.type = 'array'"
     )
     db.execute("DELETE FROM facts WHERE name = 'files seen'")
     # Disclosure is in the log now. What an epoch advertises stays, and a tool is promoted again when it is next used.

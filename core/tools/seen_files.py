@@ -1,12 +1,14 @@
 """Which version of each file an agent knows. It is kept in the store, so it outlasts a restart."""
 
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.store.log import END
 from sluice.core.store.store import Store
 
-_FACT = "seen "  # And the file's address. With a fact for each file, noting one costs the same however many there are.
+# Then come the file's address and a number. With a fact for each version, noting one always costs the same.
+_FACT = "seen "
 Position = tuple[int, int]  # A line and a column, each from 1.
 Span = tuple[Position, Position]
 END_OF_FILE: Position = END, 1
@@ -19,9 +21,6 @@ class _Version(NamedTuple):
     spans: tuple[Span, ...] = (WHOLE,)  # The parts that it has been shown.
     is_own: bool = False  # It wrote this version.
     since: int = 0  # All that showed it those parts comes after this entry.
-
-
-_Versions = dict[str, list[_Version]]  # For each file, oldest first.
 
 
 def _merged(spans: tuple[Span, ...]) -> tuple[Span, ...]:
@@ -38,7 +37,9 @@ class SeenFiles:
     def __init__(self, store: Store, log_id: str) -> None:
         self._store = store
         self._log_id = log_id
-        self._versions = store.facts(log_id, _FACT, list[_Version])
+        self._versions: dict[str, list[_Version]] = {}  # For each file, oldest first.
+        for name, version in sorted(store.facts(log_id, _FACT, _Version).items()):
+            self._versions.setdefault(name.partition(" ")[0], []).append(version)
         self.cleared_through = 0  # Compaction has taken what it read and wrote up to this entry out of its view.
 
     def _latest(self, path: Path) -> _Version:
@@ -77,22 +78,22 @@ class SeenFiles:
         self._add(path, _Version(seq, digest, (WHOLE,) if known or is_whole else (), True, since))
 
     def _add(self, path: Path, version: _Version) -> None:
-        versions = self._versions.setdefault(path.as_uri(), [])
+        versions = self._versions.setdefault(file := path.as_uri(), [])
+        self._save(self._log_id, file, len(versions), version)
         versions.append(version)
-        self._save(self._log_id, {path.as_uri(): versions})
 
     def forget_from(self, seq: int) -> None:
         """What was learned in turns that are taken back is no longer known."""
-        changed = {file: versions for file, versions in self._before(seq).items() if versions != self._versions[file]}
-        self._versions |= changed
-        self._save(self._log_id, changed)
+        for file, versions in self._versions.items():
+            self._versions[file] = kept = [each for each in versions if each.seq < seq]
+            for number, (was, now) in enumerate(zip_longest(versions, kept)):
+                if now is not was:
+                    self._save(self._log_id, file, number, now)
 
     def copy_to(self, log_id: str, before: int = END) -> None:
-        self._save(log_id, self._before(before))
+        for file, versions in self._versions.items():
+            for number, version in enumerate(each for each in versions if each.seq < before):
+                self._save(log_id, file, number, version)
 
-    def _save(self, log_id: str, changed: _Versions) -> None:
-        for file, versions in changed.items():
-            self._store.set_fact(log_id, _FACT + file, versions, lazily=True)
-
-    def _before(self, seq: int) -> _Versions:
-        return {file: [each for each in versions if each.seq < seq] for file, versions in self._versions.items()}
+    def _save(self, log_id: str, file: str, number: int, version: _Version | None) -> None:
+        self._store.set_fact(log_id, f"{_FACT}{file} {number:09}", version, lazily=True)

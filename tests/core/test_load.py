@@ -69,6 +69,20 @@ def test_noting_a_file_writes_no_more_for_the_files_before_it(home, workspace):
     assert SeenFiles(store, "log").digest(workspace / "7") == "digest"
 
 
+def test_noting_a_version_writes_no_more_for_those_before_it(home, workspace):
+    store = Store(home.data)
+    files = SeenFiles(store, "log")
+    for number in range(200):
+        files.note(workspace, f"digest {number}", number)
+    assert store.db.execute("SELECT max(length(value)) < 100 FROM facts") == [(True,)]
+    assert SeenFiles(store, "log").digest(workspace) == "digest 199"
+    files.forget_from(12)
+    assert SeenFiles(store, "log").digest(workspace) == "digest 11"
+    files.note(workspace, "another", 12)
+    files.copy_to("fork", before=11)
+    assert [SeenFiles(store, log).digest(workspace) for log in ("log", "fork")] == ["another", "digest 10"]
+
+
 async def test_quitting_while_a_conversation_streams_off_screen(user, chat, runtime, server, home):
     server.script(Say("Half a reply", hang=True))
     streamed = []

@@ -70,7 +70,8 @@ async def use_tools(user, server):
     await user.say("/background")
     await user.chat.jobs.get(1).stop()
     await user.say("/compact")
-    server.script(*[Say(prose(1200), [("list_dir", {"path": f"{'./' * number}."})]) for number in range(5)])
+    varied = "".join(prose(100, f"river {number}") for number in range(12))  # Mere repetition would be stopped.
+    server.script(*[Say(varied, [("list_dir", {"path": f"{'./' * number}."})]) for number in range(5)])
     await user.say("Go on until the window is full.")
     server.script(Fail(400, "The service says no."))
     await user.say("Fail.")
@@ -143,6 +144,7 @@ def main():
     try:
         with ScriptedServer() as server:
             server.respond = lambda request: SUMMARY if is_summary(request) else "Done."
+            server.is_aside = is_summary
             settings = SETTINGS.format(url=server.url) + mcp.connect("shop", mcp.many(2))
             write(root, {"sluice/config.toml": settings, "user/.agents/skills/tidy/SKILL.md": SKILL})
             write(WORKSPACE, BEFORE_LAST_TURN | {"a.txt": "one\ntwo\n", ".env": "PORT=1\n", "long.txt": prose(3000)})

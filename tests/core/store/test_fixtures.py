@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from sluice.core.entries import Checkpoint, Entry, State
 from sluice.core.store.migrations import MIGRATIONS
 from sluice.core.store.store import Store
+from sluice.core.tools.seen_files import SeenFiles
 from support.files import state_of, write
 from support.fixture import AFTER_LAST_TURN, BEFORE_LAST_TURN, FIXTURES, WORKSPACE
 from support.terminal import sluice
@@ -58,6 +60,14 @@ def test_it_can_be_read_where_it_cannot_be_written(version, tmp_path, monkeypatc
     store = Store(tmp_path)
     assert list(store.open(store.headers()[0].id).forwards())
     assert (tmp_path / "sluice.db").read_bytes() == old.read_bytes()
+
+
+def test_the_versions_of_files_that_the_model_saw_in_format_1_are_kept(tmp_path):
+    shutil.copyfile(FIXTURES / "format-1.db", tmp_path / "sluice.db")
+    files, notes = SeenFiles(Store(tmp_path), "7c9c8b7df0dc"), Path("/project/notes.txt")
+    assert files.digest(notes).startswith("0c539db5")
+    files.forget_from(9)
+    assert files.digest(notes).startswith("d1dc098d")
 
 
 def stored(version):
