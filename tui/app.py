@@ -144,8 +144,9 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle every widget.
             self._attention.away = isinstance(event, events.AppBlur)
-            self.main.status.forget_standing()  # The branch may have been switched in another window.
-            self.redraw()
+            if not self._attention.away:  # The branch may have been switched in another window.
+                self.main.status.forget_standing()
+                self.redraw()
         elif isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             await self._take_input(event)
         else:

@@ -12,7 +12,7 @@ SHORTEST_PREFIX = 3  # A shorter one matches most of the index.
 
 
 def indexable(text: str) -> str:
-    return text if text.isascii() else re.sub(_UNSPACED, rf"{_GAP}\g<0>{_GAP}", text)
+    return text if text.isascii() else _GAP.join(re.split(f"({_UNSPACED})", text))
 
 
 def readable(snippet: str) -> str:

@@ -80,7 +80,7 @@ HUGE = {
     "Lists 60 deep": [streamed("".join(f"{'  ' * (n % 60)}- level {n}\n" for n in range(5000)))],
     "Unclosed emphasis and links": [streamed(numbered("*a{n} **b [c]( `", 25_000))],
     "1 MB of CJK and emoji": [streamed(numbered("第{n}个句子没有空格，🎉👍🏽。", 24_000))],
-    "1 MB word": [streamed("x" * 2**20)],
+    "1 MB word": [streamed(numbered("x{n:07}", 2**17))],
     "1 MB line": [streamed(LINE)],
     "1 MB line of reasoning": [streamed(reasoning=LINE)],
     "1 MB line from a tool": [call("shell", command="cat line.txt"), streamed()],
