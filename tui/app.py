@@ -30,6 +30,7 @@ from sluice.tui.transcript.view import Transcript
 from sluice.tui.widgets.field import typed
 from sluice.tui.widgets.panel import Pointed
 
+AWAY_SECONDS = 2  # A pause in typing, in which the user may have been elsewhere.
 TRANSCRIPT_KEYS = {
     binding.id: Shortcut(binding.key, f"Transcript: {binding.description.lower()}")
     for binding in Transcript.BINDINGS
@@ -54,6 +55,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self._prompt, self._opening = prompt, opening
         self._subscribed: WeakSet[Conversation] = WeakSet()
         self._draw_is_due = False
+        self._input_at = 0.0
         self._progress = Frames(self.redraw)  # A quick turn has many more events than can be seen.
         runtime.announcer.subscribe(self.main.notices.on_announcement)
         for said in runtime.announcer.history:
@@ -117,6 +119,11 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         chat = self.main.chat
         self.main.composer.give_back(chat.inbox.take(), chat)
 
+    def look_again(self) -> None:
+        """Redraw, with what changes without an event: the branch may have been switched in another window."""
+        self.main.status.forget_standing()
+        self.redraw()
+
     def redraw(self) -> None:
         if self.is_running and not self._draw_is_due:
             self._draw_is_due = self.call_later(self._draw_if_due)
@@ -144,9 +151,8 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle every widget.
             self._attention.away = isinstance(event, events.AppBlur)
-            if not self._attention.away:  # The branch may have been switched in another window.
-                self.main.status.forget_standing()
-                self.redraw()
+            if not self._attention.away:
+                self.look_again()
         elif isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             await self._take_input(event)
         else:
@@ -154,13 +160,16 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
 
     async def _take_input(self, event: events.Key | events.Paste) -> None:
         self._attention.away = False
-        taken = True
+        if event.time - self._input_at > AWAY_SECONDS:  # Not every terminal reports its focus.
+            self.main.status.forget_standing()
+        self._input_at, taken = event.time, True
+        self._draw_is_due = True  # It follows below, so nothing need ask for it.
         with self._reporting():
             taken = await self._controls.press(event) if isinstance(event, events.Key) else self._controls.paste(event)
         if not taken:
             await super().on_event(event)
         if self.message_queue_size:
-            self.redraw()  # Once, after the keys that are waiting.
+            self.call_later(self._draw_if_due)  # Once, after the keys that are waiting.
         else:
             self._draw()
         await asyncio.sleep(0)  # A command that the key started opens its dialog before the next key comes.

@@ -70,6 +70,7 @@ class FullScreen:
             raise
         finally:
             self._screen.composer.save()
+            self._app.look_again()
 
     async def palette(self) -> None:
         known = commands(self._runtime)

@@ -340,6 +340,14 @@ class Conversation(Signal[Event]):
         if changes.get("draft"):
             self.read_ahead()
 
+    def keep_draft(self, text: str) -> None:
+        """Store the draft as it is typed. No event follows, as whoever calls this is showing it already."""
+        if text != self.state.draft:
+            self.state.draft = text
+            self.log.save_state()
+            if text:
+                self.read_ahead()
+
     def read_ahead(self) -> None:
         """Have a local server read the next request now, as far as it is known."""
         runtime = self.runtime

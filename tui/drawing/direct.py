@@ -4,8 +4,8 @@
 times as much as laying out a frame of the stream. Rows that nothing covers need none of that.
 """
 
-from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 from operator import is_
 
 from rich.console import Console
@@ -30,9 +30,9 @@ class _Rows(CompositorUpdate):
         old, new = self._old, self._new
         if not self._may_scroll or len(new) - sum(map(is_, old, new)) < WORTH_SCROLLING:
             return 0
-        places = {id(strip): y for y, strip in enumerate(old)}
-        moves = Counter(places[id(strip)] - y for y, strip in enumerate(new) if id(strip) in places)
-        return moves.most_common(1)[0][0] if moves else 0
+        places = dict(zip(map(id, old), count()))
+        moves = [places[key] - y for y, key in enumerate(map(id, new)) if key in places]
+        return max(dict.fromkeys(moves), key=moves.count, default=0)
 
     def render_segments(self, console: Console) -> str:
         x, top, _, height = self._region

@@ -1,8 +1,8 @@
 """The units of layout. Each is small, and is laid out only when it is on the screen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
 from msgspec import Struct
 
@@ -11,6 +11,12 @@ from sluice.tui.transcript.highlight import Code
 from sluice.tui.transcript.inline import inline
 
 PIECE = 4000  # Characters. A longer line is laid out as several blocks.
+Rows = TypeVar("Rows", bound=Callable[..., Sequence[Row]])
+
+
+def laid_out_once(rows: Rows) -> Rows:
+    """For the `rows` of a block that never changes. Each frame asks for those of every block in sight."""
+    return cast(Rows, lru_cache(CACHED)(rows))
 
 
 class Block(Protocol):
@@ -39,7 +45,7 @@ def pieces(line: str) -> Iterator[tuple[str, str]]:
         start, joint = end, ""
 
 
-class Plain(Struct, frozen=True, gc=False):
+class Plain(Struct, frozen=True, gc=False, cache_hash=True):
     """Text in one look. The other fields are the arguments of `wrap`."""
 
     text: str
@@ -50,11 +56,12 @@ class Plain(Struct, frozen=True, gc=False):
     joint: str = "\n"
     exact: bool = False
 
+    @laid_out_once
     def rows(self, width: int) -> Sequence[Row]:
         return wrap(((self.text, self.look),), width, self.first, self.rest, self.fill, self.joint, self.exact)
 
 
-class Prose(Struct, frozen=True, gc=False):
+class Prose(Struct, frozen=True, gc=False, cache_hash=True):
     """A paragraph or a heading, with its inline Markdown."""
 
     text: str
@@ -63,11 +70,12 @@ class Prose(Struct, frozen=True, gc=False):
     rest: Spans
     joint: str = "\n"
 
+    @laid_out_once
     def rows(self, width: int) -> Sequence[Row]:
         return wrap(inline(self.text, self.look), width, self.first, self.rest, joint=self.joint)
 
 
-class CodeLine(Struct, frozen=True):
+class CodeLine(Struct, frozen=True, cache_hash=True):
     """One line of highlighted code."""
 
     code: Code
@@ -81,9 +89,12 @@ class CodeLine(Struct, frozen=True):
         return self.code.lines[self.index]
 
     def rows(self, width: int) -> Sequence[Row]:
-        joint = self.code.joints[self.index]
-        first = self.first if joint else self.rest
-        return wrap(self.code.spans(self.index), width, first, self.rest, self.fill, joint, exact=True)
+        return self._wrapped(self.code.row(self.index), width)
+
+    @laid_out_once
+    def _wrapped(self, line: Row, width: int) -> Sequence[Row]:
+        first = self.first if line.joint else self.rest
+        return wrap(line.body, width, first, self.rest, self.fill, line.joint, exact=True)
 
 
 class Rule(Struct, frozen=True):
@@ -96,7 +107,7 @@ class Rule(Struct, frozen=True):
         return (Row(clip((*self.lead, ("─" * (width - width_of(self.lead)), "border")), width)),)
 
 
-class Headline(Struct, frozen=True):
+class Headline(Struct, frozen=True, cache_hash=True):
     """A row with a title, a subject and an outcome. The subject is cut first, so that the outcome stays in sight."""
 
     lead: Spans
@@ -109,20 +120,16 @@ class Headline(Struct, frozen=True):
     def text(self) -> str:
         return " ".join([*(text for text, _ in self.title), self.subject, *(text for text, _ in self.outcome)])
 
+    @laid_out_once
     def rows(self, width: int) -> Sequence[Row]:
-        return _headline_rows(self, width)
-
-
-@lru_cache(CACHED)
-def _headline_rows(line: Headline, width: int) -> Sequence[Row]:
-    lead = clip(line.lead, width)
-    room = width - width_of(lead)
-    spare = room - width_of(line.title)
-    subject = clip(((f" {line.subject}", ""),), max(spare - width_of(line.outcome), spare // 3))
-    body = clip((*line.title, *(subject if line.subject else ()), *line.outcome), room)
-    if line.ruled and (left := room - width_of(body)) > 1:
-        body += ((" " + "─" * (left - 1), "border pad"),)
-    return (Row(body, lead),)
+        lead = clip(self.lead, width)
+        room = width - width_of(lead)
+        spare = room - width_of(self.title)
+        subject = clip(((f" {self.subject}", ""),), max(spare - width_of(self.outcome), spare // 3))
+        body = clip((*self.title, *(subject if self.subject else ()), *self.outcome), room)
+        if self.ruled and (left := room - width_of(body)) > 1:
+            body += ((" " + "─" * (left - 1), "border pad"),)
+        return (Row(body, lead),)
 
 
 def plain(text: str, look: str = "", lead: Spans = (), fill: str = "") -> list[Block]:

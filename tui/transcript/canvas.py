@@ -11,7 +11,7 @@ from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
 
 GUTTER, MARGIN = 2, 1
-ROWS_PER_SECOND = 100  # Nobody can follow more, so frames that bring more come less often.
+ROWS_PER_SECOND = 150  # Nobody can follow more, so frames that bring more come less often.
 
 
 class Drawn(Struct, frozen=True, gc=False):
@@ -38,9 +38,9 @@ class Canvas(DirectWidget):
         raise NotImplementedError
 
     def repaint_soon(self, *, more_follows: bool = False) -> None:
-        """Repaint in the next frame, for changes that may come faster than they can be seen."""
-        to_follow = min(self._new_rows / ROWS_PER_SECOND, SLOW_FRAME_SECONDS) if more_follows else 0
-        self._frames.request(max(to_follow, FRAME_SECONDS))
+        """Repaint when the running callbacks are done, or in the next frame if changes may outrun the eye."""
+        to_follow = min(self._new_rows / ROWS_PER_SECOND, SLOW_FRAME_SECONDS)
+        self._frames.request(max(to_follow, FRAME_SECONDS) if more_follows else 0)
 
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):

@@ -15,8 +15,8 @@ from msgspec import Struct
 from sluice.core.text import revealed
 from sluice.providers import lazy
 from sluice.tui.drawing.palette import flatten, marked
-from sluice.tui.drawing.rows import CACHED, Row, Spans, wrap
-from sluice.tui.transcript.blocks import PIECE, Block, pieces, plain
+from sluice.tui.drawing.rows import Row, Spans, wrap
+from sluice.tui.transcript.blocks import PIECE, Block, laid_out_once, pieces, plain
 from sluice.tui.transcript.highlight import MAX_LINE_CHARS, Code
 
 MIN_LIKENESS = 0.4  # Of two lines that share less, no word is marked: it is a different line.
@@ -106,7 +106,7 @@ class Hunk:
         if sign == "\\":
             return ((text.lstrip(), "muted"),)
         code, first = self._side(is_old=sign == "-")
-        spans = code.spans(self.number(index) - first)
+        spans = code.row(self.number(index) - first).body
         if sign == " ":
             return spans
         fill = _LOOKS[sign][1]
@@ -171,21 +171,17 @@ class DiffLine(Struct, frozen=True, gc=False):
     def text(self) -> str:
         return self.hunk.lines[self.index][self.start : self.end]
 
+    @laid_out_once
     def rows(self, width: int, *, old_number: bool = False) -> Sequence[Row]:
-        return _rows(self, width, old_number)
-
-
-@lru_cache(CACHED)
-def _rows(line: DiffLine, width: int, old_number: bool) -> Sequence[Row]:
-    hunk, sign = line.hunk, line.hunk.lines[line.index][0]
-    look, fill = _LOOKS.get(sign, _NO_LOOKS)
-    number = "" if sign == "\\" else hunk.old[line.index] if old_number else hunk.number(line.index)
-    first = (*line.lead, (f"{number:>{line.digits}} ", f"{fill} muted"))
-    rest = (*line.lead, (f"{'↪':>{line.digits}}   ", f"{fill} muted"))
-    if line.start:
-        return wrap(((line.text, look),), width, rest, rest, fill, "", exact=True)
-    body = hunk.spans(line.index) if line.end is None else ((line.text[1:], look),)
-    return wrap(((sign, f"{look} bold"), (" ", " pad"), *body), width, first, rest, fill, exact=True)
+        hunk, sign = self.hunk, self.hunk.lines[self.index][0]
+        look, fill = _LOOKS.get(sign, _NO_LOOKS)
+        number = "" if sign == "\\" else hunk.old[self.index] if old_number else hunk.number(self.index)
+        first = (*self.lead, (f"{number:>{self.digits}} ", f"{fill} muted"))
+        rest = (*self.lead, (f"{'↪':>{self.digits}}   ", f"{fill} muted"))
+        if self.start:
+            return wrap(((self.text, look),), width, rest, rest, fill, "", exact=True)
+        body = hunk.spans(self.index) if self.end is None else ((self.text[1:], look),)
+        return wrap(((sign, f"{look} bold"), (" ", " pad"), *body), width, first, rest, fill, exact=True)
 
 
 class SplitLine(Struct, frozen=True, gc=False):

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from sluice.providers import lazy
-from sluice.tui.drawing.rows import Span, Spans, text_of
+from sluice.tui.drawing.rows import Row, Span, Spans, text_of
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -104,8 +104,8 @@ class Code:
         self.joints: list[str] = []
         self.complete = False
         self._starts = [0]
-        self._passages: dict[tuple[int, int], list[Spans]] = {}
-        self._draft: dict[int, tuple[str, Spans]] = {}
+        self._passages: dict[tuple[int, int], list[Row]] = {}
+        self._draft: dict[int, tuple[str, Row]] = {}
         self._resume = 0  # The draft's last line that starts outside any string or comment.
 
     @classmethod
@@ -143,7 +143,8 @@ class Code:
         may_end = not self.lines[-1] or (size >= LONG_PASSAGE and size % 20 == 0)
         return may_end and (size >= MAX_PASSAGE or _all_closed(self.lines[-size:]))
 
-    def spans(self, index: int) -> Spans:
+    def row(self, index: int) -> Row:
+        """A line in its colours, not wrapped."""
         following = bisect_right(self._starts, index)
         start = self._starts[following - 1]
         growing = following == len(self._starts)
@@ -152,15 +153,16 @@ class Code:
         end = len(self.lines) if growing else self._starts[following]
         if (start, end) not in self._passages:
             self._passages = dict(list(self._passages.items())[-KEPT_PASSAGES:])
-            self._passages[start, end] = [spans for spans, _ in _lex(self.label, self.lines[start:end])]
+            lexed = enumerate(_lex(self.label, self.lines[start:end]), start)
+            self._passages[start, end] = [Row(spans, joint=self.joints[at]) for at, (spans, _) in lexed]
         return self._passages[start, end][index - start]
 
-    def _drafted(self, index: int, start: int) -> Spans:
+    def _drafted(self, index: int, start: int) -> Row:
         if index not in self._draft or self._draft[index][0] != self.lines[index]:
             if not start < self._resume <= index:
                 self._draft, self._resume = {}, start
             for at, (spans, runs_on) in enumerate(_lex(self.label, self.lines[self._resume :]), self._resume):
-                self._draft[at] = self.lines[at], spans
+                self._draft[at] = self.lines[at], Row(spans, joint=self.joints[at])
                 if not runs_on and at + 1 < len(self.lines):
                     self._resume = at + 1
         return self._draft[index][1]

@@ -11,7 +11,7 @@ from sluice.core.text import printable
 from sluice.providers import lazy
 from sluice.tui.drawing.rows import Row, Span, Spans, wrap
 from sluice.tui.results import FAILURES, as_left
-from sluice.tui.transcript.blocks import PIECE, Block, Headline, plain
+from sluice.tui.transcript.blocks import PIECE, Block, Headline, laid_out_once, plain
 from sluice.tui.transcript.diff import diff_blocks
 from sluice.tui.transcript.items import DETAIL
 
@@ -70,6 +70,7 @@ class OutputLine(Struct, frozen=True, gc=False):
 
     text: str
 
+    @laid_out_once
     def rows(self, width: int) -> Sequence[Row]:
         return wrap(next(_coloured([self.text], "")), width, DETAIL, DETAIL)
 

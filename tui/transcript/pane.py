@@ -60,7 +60,7 @@ class Pane(Canvas):
 
         def changed() -> None:
             if view is self._view:
-                self.repaint_soon(more_follows=conversation.busy and not conversation.cards.waiting)
+                self.repaint_soon(more_follows=conversation.busy)
             else:
                 view.feed.trim(view.items)
 
@@ -86,7 +86,11 @@ class Pane(Canvas):
         if self._follower and not self._clock and self._follower.timing:
             self._clock = asyncio.get_running_loop().call_later(1, self._tick)
         focused = view.focused if self.has_focus else None
-        rows = [Drawn(line.row, line.item is focused and line.block != GAP, self._marks(line)) for line in view.lines]
+        is_marked = self._search or self._selection
+        rows = [
+            Drawn(line.row, line.item is focused and line.block != GAP, self._marks(line) if is_marked else ())
+            for line in view.lines
+        ]
         rows += [Drawn()] * (view.height - len(rows))
         rows.append(Drawn(Row(clip(self.footer(), width))))
         return rows[:height]

@@ -174,8 +174,9 @@ class Viewport(Generic[F]):
         item: Item | None
         item, last, offset = start.item, start.block, start.offset
         while item:
-            for block in range(min(last, len(item.blocks) - 1), GAP - 1, -1):
-                rows = self.rows(item, block)
+            blocks = item.blocks
+            for block in range(min(last, len(blocks) - 1), GAP - 1, -1):
+                rows = self.rows(item, GAP) if block == GAP else blocks[block].rows(self.width)
                 index = min(offset, len(rows)) if block == last else len(rows)
                 while index:
                     index -= 1

@@ -51,7 +51,7 @@ class Composer(Panel):
         if self._saving:
             self._saving.cancel()
             self._saving = None
-            self._chat.update(draft=self.field.text)
+            self._chat.keep_draft(self.field.text)
 
     def set(self, text: str) -> None:
         self.field.load(text)

@@ -43,11 +43,12 @@ async def test_the_status_line_gives_way_as_it_narrows(chat, head, width, ending
         assert status(screen).endswith(f"{ending} auto-accept OFF") and "…" not in status(screen)
 
 
-async def test_the_branch_is_read_again_when_the_user_comes_back(chat, head):
+@pytest.mark.parametrize("keys", [FOCUS_IN, "a"])
+async def test_the_branch_is_read_again_when_the_user_comes_back(chat, head, keys):
     async with on_screen(chat, greeted=False) as screen:
         await screen.expect("fix/quotes")
         head.write_text("0123456789abcdef\n")
-        await screen.press(FOCUS_IN)
+        await screen.press(keys)
         await screen.expect("· 0123456 ·")
 
 
