@@ -4,7 +4,6 @@ A field may be annotated with functions. Each gets the value before its type is 
 raises ValueError.
 """
 
-import os
 import sys
 from functools import cache
 from types import NoneType, UnionType
@@ -13,6 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Meta, Struct
 
+from sluice.core.decoding import UNDECODED
 from sluice.providers.messages import Json
 
 Args = TypeVar("Args", bound=Struct)
@@ -20,14 +20,20 @@ _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneT
 _fields = cache(msgspec.structs.fields)
 
 
+def _unicode(text: str) -> str:
+    if UNDECODED.search(text):
+        raise ValueError("it holds half a surrogate pair")
+    return text
+
+
 def stripped(value: object) -> object:
     if isinstance(value, list):
-        return [item.strip() if isinstance(item, str) else item for item in value]
-    return value.strip() if isinstance(value, str) else value
+        return [_unicode(item).strip() if isinstance(item, str) else item for item in value]
+    return _unicode(value).strip() if isinstance(value, str) else value
 
 
 def _nameable(value: object) -> object:
-    if isinstance(value, str) and b"\0" in os.fsencode(value):
+    if isinstance(value, str) and "\0" in _unicode(value):
         raise ValueError("it holds a NUL character")
     return value
 

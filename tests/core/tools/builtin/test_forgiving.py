@@ -206,3 +206,17 @@ async def test_grep_takes_the_options_of_other_agents(run, write):
     assert (await run("grep", pattern=r"three\nfour", multiline=True)).text.startswith("a.py:3:three\na.py:4:four\n")
     assert "No matches" in (await run("grep", pattern="on.", literal=True)).text
     assert "Stopped after 1 line" in (await run("grep", pattern="Two", limit=1)).text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_file", {"path": "a\udc80"}),
+        ("write_file", {"path": "a\udc80", "content": "text"}),
+        ("result_read", {"id": "a\ud83d"}),
+    ],
+)
+async def test_half_a_surrogate_pair_in_a_name_is_refused(run, workspace, tool, arguments):
+    result = await run(tool, **arguments)
+    assert result.outcome == "failed" and "half a surrogate pair" in result.text
+    assert not list(workspace.iterdir())
