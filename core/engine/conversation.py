@@ -333,10 +333,11 @@ class Conversation(Signal[Event]):
     def update(self, **changes: object) -> None:
         """Change fields of `state`, and store it."""
         changes = {name: value for name, value in changes.items() if getattr(self.state, name) != value}
+        cost = self.state.spent.cost  # The spending limit rests on it, so it is never put off.
         for name, value in changes.items():
             setattr(self.state, name, value)
         if changes:
-            self._changed(lazily=changes.keys() <= _METERS)
+            self._changed(lazily=changes.keys() <= _METERS and self.state.spent.cost == cost)
         if changes.get("draft"):
             self.read_ahead()
 

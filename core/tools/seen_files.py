@@ -89,6 +89,7 @@ class SeenFiles:
             for number, (was, now) in enumerate(zip_longest(versions, kept)):
                 if now is not was:
                     self._save(self._log_id, file, number, now)
+        self._store.writer.hurry()  # If a kill lost these, the model could overwrite a file that it has not read.
 
     def copy_to(self, log_id: str, before: int = END) -> None:
         for file, versions in self._versions.items():

@@ -18,6 +18,8 @@ from sluice.core.entries import Checkpoint, FilesChanged, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots import tree
 from sluice.core.snapshots.recorder import Recorder
+from sluice.core.store.store import Store
+from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.secrets import guard
 from support.calls import approve_everything, caller
 from support.files import state_of, write
@@ -440,6 +442,18 @@ async def test_a_read_that_is_taken_back_does_not_license_a_write(run, user, ser
     await user.say("/undo", True)
     assert "changed since you read it" in (await run("write_file", path="a", content="first, extended")).text
     assert file.read_text() == "the user's"
+
+
+async def test_a_read_that_is_taken_back_is_forgotten_on_disk_at_once(run, user, chat, a, monkeypatch):
+    def stored_digest():
+        with closing(Store(chat.runtime.store.db.path.parent)) as store:
+            return SeenFiles(store, chat.id).digest(a)
+
+    monkeypatch.setattr("sluice.core.store.writer.LAZY_SECONDS", 3600)
+    await run("read_file", path="a")
+    assert stored_digest()
+    await user.say("/undo", True)
+    assert not stored_digest()
 
 
 async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(

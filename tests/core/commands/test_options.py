@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from sluice.core.errors import UsageError
 from sluice.core.instructions.main_agent import PLAIN_PROMPT
 from sluice.core.protocol import Announcement, SetOptions
 from sluice.core.settings import load_settings
+from sluice.core.store.store import Store
 from support.server import Fail, Say, call
 from support.terminal import Terminal, sluice
 from support.user import entries, until
@@ -69,6 +71,15 @@ async def test_the_spending_limit_stops_between_steps_and_can_be_raised(user, ch
     for wrong in "0", "-1", "nan", "lots":
         with pytest.raises(UsageError, match="US dollars"):
             await user.say(f"/max-cost {wrong}")
+
+
+async def test_a_cost_is_on_disk_while_the_replys_card_waits(user, chat, server, monkeypatch):
+    monkeypatch.setattr("sluice.core.store.writer.LAZY_SECONDS", 3600)
+    server.script(costing(call("list_dir", path="."), 0.3))
+    await user.enter("Look around")
+    await user.card()
+    with closing(Store(chat.runtime.store.db.path.parent)) as store:
+        assert store.open(chat.id).state.spent.cost == 0.3
 
 
 @pytest.mark.parametrize("message", ["Go on", "/compact"])
