@@ -33,7 +33,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         result = await _result(agent, requests[index], call, [*put_off, *calls[index + 1 :]])
         result = await agent.gate.redact(result, call if isinstance(call, Call) else None)
         if isinstance(call, Call):  # Placeholders and hooks may have lengthened it.
-            call.ctx.on_shown(len(result.text.encode()) <= room)
+            call.ctx.on_shown(len(result.text.encode(errors="replace")) <= room)
         result = agent.context.admit(result, room)
         agent.log.append(result)
         used += len(result.text.encode())

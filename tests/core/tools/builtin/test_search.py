@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import given
@@ -111,3 +112,12 @@ async def test_grep_sees_the_lines_that_read_file_shows(run, workspace, pattern)
 async def test_grep_counts_in_a_file_whose_name_holds_a_newline(run, workspace):
     (workspace / "two\nlines.txt").write_text("heron\nheron\n")
     assert (await run("grep", pattern="heron", count=True)).text.startswith("two\nlines.txt:2\n[Found 2 matching")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="Its file system takes only UTF-8 names")
+@pytest.mark.parametrize(
+    ("tool", "arguments"), [("list_dir", {}), ("glob", {"pattern": "*"}), ("read_file", {"path": "caf.txt"})]
+)
+async def test_a_name_that_is_not_utf_8_does_not_end_the_turn(run, workspace, tool, arguments):
+    (workspace / os.fsdecode(b"caf\xe9.txt")).write_text("text")
+    assert "caf?.txt" in (await run(tool, **arguments)).text
