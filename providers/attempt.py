@@ -105,8 +105,7 @@ class Attempt:
 
     async def _next(self, reads: PacedReader, deadline: float, seconds: float) -> bytes:
         try:
-            async with asyncio.timeout_at(deadline):
-                return await reads.next()
+            return await reads.next(deadline)
         except (TimeoutError, HTTPError) as error:
             if self.wire.stop:  # Only the counts are missing.
                 return b""

@@ -14,6 +14,7 @@ import pycurl
 from sluice.providers.addresses import is_loopback
 from sluice.providers.errors import ProviderError
 from sluice.providers.proxies import proxy_for
+from sluice.providers.transfers import Transfers
 
 READ_BYTES = 256 * 1024
 _PROXY_SCHEMES = {"http": "http", "https": "https", "socks5": "socks5h", "socks5h": "socks5h"}  # h: it looks names up.
@@ -34,19 +35,21 @@ class InvalidURL(HTTPError):
 class Response:
     """One transfer. `status` and `headers`, whose names are in lower case, are there when `Client.open` gives it."""
 
-    def __init__(self, curl: pycurl.Curl, multi: pycurl.AsyncCurlMulti) -> None:
+    def __init__(self, curl: pycurl.Curl, transfers: Transfers) -> None:
         self.status = 0
         self.headers: dict[str, str] = {}
         self._curl = curl
+        self._transfers = transfers
+        self._socket = pycurl.SOCKET_BAD  # The one that has rested.
         self._connected = False
         self._stated = 0  # In the headers that are coming in.
         self._chunks: list[bytes] = []
         self._changed = asyncio.Event()
         curl.setopt(pycurl.PREREQFUNCTION, self._on_connected)
         curl.setopt(pycurl.HEADERFUNCTION, self._on_header)
-        curl.setopt(pycurl.WRITEFUNCTION, self._on_chunk)
-        self.ended = multi.add_handle(curl)
-        self.ended.add_done_callback(self._on_end)
+        curl.setopt(pycurl.WRITEFUNCTION, self._chunks.append)
+        self._ended = transfers.add(curl, self._on_progress)
+        self._ended.add_done_callback(self._on_end)
 
     def _on_connected(self, *_: object) -> int:
         self._connected = True
@@ -64,24 +67,25 @@ class Response:
             self.status = self._stated
             self._changed.set()
 
-    def _on_chunk(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
-        self._changed.set()
+    def _on_progress(self) -> None:
+        if self._chunks:
+            self._changed.set()
 
-    def _on_end(self, ended: asyncio.Future[pycurl.Curl]) -> None:
+    def _on_end(self, ended: asyncio.Future[None]) -> None:
         if not ended.cancelled():
             ended.exception()  # Or asyncio would print one that comes after the last read.
         self._changed.set()
 
     async def _change(self) -> bool:
         """Waits for more of the response. False if there is no more."""
-        if not self.ended.done():
+        if not self._ended.done():
+            self._transfers.watch(self._socket)
             self._changed.clear()
             await self._changed.wait()
             return True
-        if self.ended.cancelled():
+        if self._ended.cancelled():
             raise HTTPError("Sluice is closing")
-        if error := self.ended.exception():
+        if error := self._ended.exception():
             raise self._explained(*error.args)
         return False
 
@@ -101,31 +105,33 @@ class Response:
             if not await self._change():
                 raise HTTPError("the server sent no answer")
 
-    async def read(self) -> bytes:
-        """All of the body that has come since the last read. Empty at its end."""
-        while not (data := b"".join(self._chunks)) and await self._change():
-            pass
+    def take(self) -> bytes:
+        """All of the body that has come since the last time."""
+        data = b"".join(self._chunks)
         self._chunks.clear()
         return data
 
-    async def rest(self, seconds: float) -> None:
-        """Leaves the socket alone for a while, so that what comes meanwhile is read at once."""
-        self._pause(pycurl.PAUSE_RECV)
-        try:
-            await asyncio.wait([self.ended], timeout=seconds)
-        finally:
-            self._pause(pycurl.PAUSE_CONT)
+    async def read(self) -> bytes:
+        """Like `take`, but it waits for some. Empty at the body's end."""
+        while not (data := self.take()) and await self._change():
+            pass
+        return data
 
-    def _pause(self, what: int) -> None:
-        with contextlib.suppress(pycurl.error):  # The transfer has ended, and a read will say how.
-            self._curl.pause(what)
+    async def rest(self, seconds: float) -> None:
+        """Leaves the socket alone for a while, and then reads at once what has come meanwhile."""
+        if not self._ended.done():
+            self._socket = self._curl.getinfo(pycurl.ACTIVESOCKET)
+            self._transfers.ignore(self._socket)
+            await asyncio.sleep(seconds)
+        if not self._ended.done():
+            self._transfers.drive(self._socket, pycurl.CSELECT_IN)
 
 
 class Client:
     """Keeps remote connections for reuse. It follows no redirect."""
 
     def __init__(self) -> None:
-        self._multi = pycurl.AsyncCurlMulti()
+        self._transfers = Transfers()
 
     @contextlib.asynccontextmanager
     async def open(
@@ -137,17 +143,16 @@ class Client:
             _route(curl, url)
             _trust(curl)
             curl.setopt(pycurl.CONNECTTIMEOUT_MS, round(connect_timeout * 1000))
-            response = Response(curl, self._multi)
+            response = Response(curl, self._transfers)
             try:
                 async with asyncio.timeout(timeout):
                     await response.begin()
                 yield response
             finally:
-                if not response.ended.done():
-                    self._multi.remove_handle(curl)
+                self._transfers.remove(curl)
 
     async def close(self) -> None:
-        await self._multi.aclose()
+        self._transfers.close()
 
 
 def _describe(curl: pycurl.Curl, url: str, headers: Mapping[str, str], body: bytes | None) -> None:

@@ -1,14 +1,14 @@
 """Reading a response at the pace of the screen, which costs far less than reading it a token at a time."""
 
 import asyncio
-import time
+import contextlib
 
-from sluice.providers.http import Response
+from sluice.providers.http import HTTPError, Response
 
 FRAME_SECONDS = 0.05
 UNPACED_SECONDS = 0.1  # A short reply is never held up.
 END_SECONDS = 0.1
-FLOOD_BYTES = 32 * 1024  # A read this large means that the server is ahead of us.
+FLOOD_BYTES = 32 * 1024  # Where so much comes within a frame, it is read as soon as it is due.
 
 
 class PacedReader:
@@ -16,19 +16,31 @@ class PacedReader:
 
     def __init__(self, response: Response) -> None:
         self._response = response
-        self._not_before = 0.0
-        self._first = 0.0
+        self._now = asyncio.get_running_loop().time
+        self._first = self._not_before = 0.0
+        self._last = self._now()
+        self._size = 0
 
     async def finish(self) -> None:
         """Give the body a moment to end. Only then can the connection serve the next request, with no handshake."""
-        await asyncio.wait([self._response.ended], timeout=END_SECONDS)
+        with contextlib.suppress(TimeoutError, HTTPError):
+            async with asyncio.timeout(END_SECONDS):
+                while await self._response.read():
+                    pass
 
-    async def next(self) -> bytes:
-        """Empty at the end."""
-        if (pause := self._not_before - time.monotonic()) > 0:
+    async def next(self, deadline: float) -> bytes:
+        """Empty at the end. After the deadline, a time on the event loop's clock, it raises `TimeoutError`."""
+        if (pause := self._not_before - self._now()) > 0:
             await self._response.rest(pause)
-        data, now = await self._response.read(), time.monotonic()
+        if self._now() > deadline:
+            raise TimeoutError
+        if not (data := self._response.take()):
+            async with asyncio.timeout_at(deadline):
+                data = await self._response.read()
+        now = self._now()
         self._first = self._first or now
-        if len(data) < FLOOD_BYTES and now - self._first > UNPACED_SECONDS:
-            self._not_before = now + FRAME_SECONDS
+        self._size += len(data)
+        if data and (now - self._first > UNPACED_SECONDS or self._size > FLOOD_BYTES):
+            self._not_before = now + min((now - self._last) * FLOOD_BYTES / len(data), FRAME_SECONDS)
+        self._last = now
         return data

@@ -59,7 +59,7 @@ def test_a_stream_may_be_split_anywhere(wire, tmp_path, monkeypatch, cuts, newli
 
     pieces = (data[start:end] for start, end in itertools.pairwise(edges))
 
-    async def read(_):  # A socket would join some of them again.
+    async def read(*_):  # A socket would join some of them again.
         return next(pieces, b"")
 
     async def run():

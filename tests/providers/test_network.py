@@ -145,6 +145,15 @@ async def test_a_socks_proxy_looks_up_the_name_itself(rig, monkeypatch):
     assert names == {b"xn--bro-hoa.invalid"}
 
 
+async def test_a_paced_reply_over_https_is_read_through_silences_and_bursts(rig, secure, monkeypatch):
+    monkeypatch.setattr("sluice.providers.wire.reads.UNPACED_SECONDS", -1)
+    text = " ".join(map(str, range(20_000)))
+    body = encoded("openai-chat", text)
+    secure.script(Raw([body[:300], 0.01, body[300:600], 0.15, body[600:-300], 0.15, body[-300:]]))
+    rig.use(base_url=secure.url)
+    assert (await rig.ask()).message.text == text
+
+
 async def test_a_compressed_reply_to_a_large_request_is_read(rig):
     request = Request("", (UserMessage("word " * 300_000),))
     finished = await rig.ask(Raw(gzip.compress(OK), headers={"content-encoding": "gzip"}), request=request)
