@@ -36,7 +36,8 @@ def test_from_an_empty_home_to_a_real_answer(home, monkeypatch):
         wait_for(lambda: any(" create " in line for line in processes_under(home.cache)))
         interrupted.send_signal(signal.SIGINT)
         assert interrupted.wait() == 130
-    assert not processes_under(home.cache) and not home.settings_file.exists()
+    wait_for(lambda: not processes_under(home.cache))  # One that is killed takes a moment to go.
+    assert not home.settings_file.exists()
 
     for _ in range(2):
         done = subprocess.run(setup, capture_output=True, text=True)

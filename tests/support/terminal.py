@@ -20,9 +20,9 @@ IDLE = "Message ·"  # On the full screen while no turn runs. A turn outlasts th
 
 
 def sluice(*args, stdin="", **options):
-    """Run to the end, in the test's workspace and with its SLUICE_HOME."""
+    """Run to the end, in the test's workspace and with its SLUICE_HOME. The test's own time limit holds."""
     command = [SLUICE, *map(str, args)]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=100, **options)
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, **options)
 
 
 class Terminal:

@@ -189,7 +189,7 @@ def test_a_malformed_message_gets_an_error_and_the_next_one_an_answer(workspace)
 
     codes = {
         "{not json": -32700,
-        "[" * 100_000 + "]" * 100_000: -32700,
+        "[" * 10**6 + "]" * 10**6: -32700,
         "9" * 5000: -32700,
         "42": -32600,
         "[42]": -32600,

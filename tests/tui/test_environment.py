@@ -8,6 +8,7 @@ import pytest
 
 from sluice.core.crash import explain
 from sluice.core.home import Home
+from support.clock import PATIENCE
 from support.server import Say
 from support.terminal import SLUICE, Terminal, sluice
 
@@ -57,7 +58,7 @@ def test_a_closed_terminal_ends_the_turn_and_keeps_the_reply(configure, server, 
         terminal.expect("So far.")
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), terminal.fd)
-        terminal.process.wait(30)
+        terminal.process.wait(PATIENCE)
     exported = sluice("export", sluice("list").stdout[:12]).stdout
     assert "So far." in exported and "Sluice stopped during" not in exported
     assert not (home.data / "crashes").exists()

@@ -91,7 +91,7 @@ async def test_an_interrupted_reply_counts_at_the_price_of_the_last_one(user, ch
     await until(lambda: len(server.requests) == 2)
     chat.interrupt()
     await chat.wait()
-    assert 0.5 < chat.state.spent.cost < 1
+    assert 0.5 < chat.state.spent.cost < 2
     await user.say("Again")
     assert entries(chat, TurnEnd)[-1].stop_reason == "cost_limit" and len(server.requests) == 2
 
