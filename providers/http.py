@@ -6,17 +6,21 @@ A client written in Python takes ten times as long to import, and costs more for
 import asyncio
 import contextlib
 import os
+import zlib
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import quote, urlsplit
 
 import pycurl
 
+from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.errors import ProviderError
 from sluice.providers.proxies import proxy_for
 from sluice.providers.transfers import Transfers
 
 READ_BYTES = 256 * 1024
+_STATUS_LINE = lazy.regex(r"HTTP/\S+\s+(\d{3})")
+_PROXY_ADDRESS = lazy.regex(r"(?a)(?:[\w.-]+|\[[\w:.%]+\])(?::\d*)?(?:/[!-~]*)?")
 _PROXY_SCHEMES = {"http": "http", "https": "https", "socks5": "socks5h", "socks5h": "socks5h"}  # h: it looks names up.
 
 
@@ -44,6 +48,7 @@ class Response:
         self._connected = False
         self._stated = 0  # In the headers that are coming in.
         self._chunks: list[bytes] = []
+        self._inflater: zlib._Decompress | None = None
         self._changed = asyncio.Event()
         curl.setopt(pycurl.PREREQFUNCTION, self._on_connected)
         curl.setopt(pycurl.HEADERFUNCTION, self._on_header)
@@ -59,12 +64,14 @@ class Response:
         if self.status or not self._connected:  # A trailer, or a proxy's answer to CONNECT.
             return
         name, colon, value = line.decode(errors="replace").partition(":")
-        if name.startswith("HTTP/"):
-            self._stated, self.headers = int(name.split()[1][:3]), {}
+        if stated := _STATUS_LINE.match(name):
+            self._stated, self.headers = int(stated[1]), {}
         elif colon:
             self.headers[name.lower()] = value.strip()
         elif not name.strip() and self._stated >= 200:  # After one such as 103, another follows.
             self.status = self._stated
+            if self.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):  # Though it was not asked for.
+                self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)  # 32: either of the two.
             self._changed.set()
 
     def _on_progress(self) -> None:
@@ -106,10 +113,15 @@ class Response:
                 raise HTTPError("the server sent no answer")
 
     def take(self) -> bytes:
-        """All of the body that has come since the last time."""
+        """The body that has come since the last time. Of one that is compressed, up to READ_BYTES."""
         data = b"".join(self._chunks)
         self._chunks.clear()
-        return data
+        if not self._inflater:
+            return data
+        try:
+            return self._inflater.decompress(self._inflater.unconsumed_tail + data, READ_BYTES)
+        except zlib.error:
+            raise HTTPError("its compressed answer is damaged") from None
 
     async def read(self) -> bytes:
         """Like `take`, but it waits for some. Empty at the body's end."""
@@ -164,7 +176,8 @@ def _describe(curl: pycurl.Curl, url: str, headers: Mapping[str, str], body: byt
     curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
     curl.setopt(pycurl.HTTPHEADER, [*lines, "expect:"])  # Or a large body would wait for the server's leave.
     curl.setopt(pycurl.USERAGENT, "sluice")
-    curl.setopt(pycurl.ACCEPT_ENCODING, "identity")  # What is compressed all the same is decoded.
+    curl.setopt(pycurl.ACCEPT_ENCODING, "identity")
+    curl.setopt(pycurl.HTTP_CONTENT_DECODING, False)  # libcurl would inflate a megabyte to a gigabyte in one go.
     curl.setopt(pycurl.BUFFERSIZE, READ_BYTES)
     curl.setopt(pycurl.NOSIGNAL, True)
     if body is not None:
@@ -188,7 +201,7 @@ def _route(curl: pycurl.Curl, url: str) -> None:
     if proxy := proxy_for(url):
         scheme, _, rest = proxy.partition("://")
         login, _, address = rest.rpartition("@")  # Apart, as errors quote the address.
-        if not (scheme.lower() in _PROXY_SCHEMES and address.isascii() and address):
+        if not (scheme.lower() in _PROXY_SCHEMES and _PROXY_ADDRESS.fullmatch(address)):
             raise ProviderError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. Give it as http://HOST:PORT."
             )

@@ -13,7 +13,7 @@ import time
 import pytest
 
 from sluice.providers.errors import ProviderError
-from sluice.providers.http import Client
+from sluice.providers.http import READ_BYTES, Client
 from sluice.providers.messages import Request, UserMessage
 from sluice.providers.proxies import proxy_for
 from support.sandbox import needs_sandbox
@@ -160,6 +160,21 @@ async def test_a_compressed_reply_to_a_large_request_is_read(rig):
     assert finished.message.text == "ok" and "expect" not in rig.server.headers[0]
 
 
+async def test_a_small_reply_that_inflates_hugely_is_read_a_piece_at_a_time(rig):
+    rig.server.script(Raw(gzip.compress(bytes(2**25)), headers={"content-encoding": "gzip"}))
+    client, sizes = Client(), []
+    async with client.open(f"{rig.server.url}/chat/completions", {}, b"{}", connect_timeout=60, timeout=60) as response:
+        while data := await response.read():
+            sizes.append(len(data))
+    await client.close()
+    assert sum(sizes) == 2**25 and max(sizes) <= READ_BYTES
+
+
+@pytest.mark.parametrize("header", [{"content-encoding": "utf-8"}, {"HTTP/odd": "name"}])
+async def test_an_odd_header_does_not_spoil_a_reply(rig, header):
+    assert (await rig.ask(Raw(OK, headers=header))).message.text == "ok"
+
+
 async def test_a_header_cannot_bring_another(rig):
     with pytest.raises(ProviderError, match="does not allow"):
         async with Client().open(rig.server.url, {"a": "1\r\nb: 2"}, None, connect_timeout=60, timeout=60):
@@ -184,7 +199,11 @@ async def test_an_untrusted_certificate_stops_the_request(rig, secure, monkeypat
 
 @pytest.mark.parametrize(
     ("proxy", "advice"),
-    [("http://me:secret@{}", "the proxy at 127.0.0.1, add office.lan to NO_PROXY"), ("x://me:secret@{}", "HTTP_PROXY")],
+    [
+        ("http://me:secret@{}", "the proxy at 127.0.0.1, add office.lan to NO_PROXY"),
+        ("x://me:secret@{}", "HTTP_PROXY"),
+        ("http://me:secret", "HTTP_PROXY"),
+    ],
 )
 async def test_a_bad_proxy_is_named_without_its_password(rig, dead_url, monkeypatch, proxy, advice):
     monkeypatch.setenv("HTTP_PROXY", proxy.format(dead_url.removeprefix("http://")))
