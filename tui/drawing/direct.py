@@ -14,6 +14,7 @@ from textual.reactive import Reactive
 from textual.strip import Strip
 from textual.widget import Widget
 
+from sluice.tui.drawing.palette import Painted
 from sluice.tui.textual_adapter import CompositorUpdate, display, writable_region
 
 WORTH_SCROLLING = 4  # Changed rows.
@@ -22,7 +23,9 @@ WORTH_SCROLLING = 4  # Changed rows.
 class _Rows(CompositorUpdate):
     """A screen update that writes only the rows that changed, scrolling the terminal where that saves writes."""
 
-    def __init__(self, region: Region, old: Sequence[Strip], new: Sequence[Strip], may_scroll: bool) -> None:
+    def __init__(
+        self, region: Region, old: Sequence[Strip | Painted], new: Sequence[Strip | Painted], may_scroll: bool
+    ) -> None:
         self._region, self._old, self._new, self._may_scroll = region, old, new, may_scroll
 
     def _shift(self) -> int:
@@ -52,7 +55,7 @@ class DirectWidget(Widget, inherit_css=False):
 
     virtual_size = Reactive(Size(0, 0), repaint=False)  # Textual's would lay the screen out again after each layout.
 
-    def write_rows(self, old: Sequence[Strip], new: Sequence[Strip]) -> None:
+    def write_rows(self, old: Sequence[Strip | Painted], new: Sequence[Strip | Painted]) -> None:
         """Write the rows that differ. They are as wide as the widget, and are compared by identity."""
         if len(old) == len(new) and all(map(is_, old, new)):
             return

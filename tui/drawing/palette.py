@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec import Struct
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
@@ -11,6 +13,7 @@ from sluice.tui.drawing.rows import Row, Span, Spans, cut, text_of, width_of
 from sluice.tui.theme import Theme
 
 Mark = tuple[int, int, str]  # A range of a row's characters, and the look that is added to it.
+_RESET = "\x1b[0m"
 _COLOURS = "text muted accent success warning error border keyword string number comment function type"
 _ANSI = "muted error success warning function keyword type text"  # What stands for a terminal's eight colours.
 
@@ -32,6 +35,7 @@ class Palette(dict[str, Style]):
 
     def __init__(self, theme: Theme, background: str | None) -> None:
         super().__init__()
+        self._sequences: dict[str, str] = {}  # By look: what makes the terminal write in it.
         self._base = Style(color=theme.text, bgcolor=background)
         self._words = {
             **{name: Style(color=getattr(theme, name)) for name in _COLOURS.split()},
@@ -60,6 +64,31 @@ class Palette(dict[str, Style]):
                 segments.append(Segment(text, style))
         return Strip(segments, width)
 
+    def render(self, spans: Iterable[Span], console: Console) -> str:
+        """What their strip would write to the terminal, for a fraction of the work."""
+        parts, in_force = [], ""
+        for text, look in spans:
+            if not (sequence := self._sequences.get(look)):
+                start = self.strip([("\0", look)]).render(console).partition("\0")[0]
+                sequence = self._sequences[look] = _RESET + start
+            parts.append(text if sequence == in_force else sequence + text)
+            in_force = sequence
+        return "".join(parts) + _RESET
+
+
+class Painted(Struct, frozen=True, gc=False):
+    """A row of the screen in a palette's colours. It becomes a strip only if Textual asks for one."""
+
+    palette: Palette
+    spans: Spans
+    cell_length: int
+
+    def strip(self) -> Strip:
+        return self.palette.strip(self.spans, self.cell_length)
+
+    def render(self, console: Console) -> str:
+        return self.palette.render(self.spans, console)
+
 
 @lru_cache(8)
 def palette_of(theme: Theme, background: str | None) -> Palette:
@@ -75,6 +104,6 @@ def marked(spans: Spans, marks: Iterable[Mark]) -> Spans:
 
 def flatten(row: Row, width: int, marks: Iterable[Mark] = ()) -> Spans:
     """The row's spans, marked, and padded to `width`."""
-    spans = row.lead + (tuple((text, f"{row.fill} {look}") for text, look in row.body) if row.fill else row.body)
+    spans = row.lead + (tuple([(text, f"{row.fill} {look}") for text, look in row.body]) if row.fill else row.body)
     spans = marked(spans, marks)
     return (*spans, (" " * (width - width_of(spans)), row.fill))

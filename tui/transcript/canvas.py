@@ -6,7 +6,7 @@ from textual.strip import Strip
 
 from sluice.tui.drawing.direct import DirectWidget
 from sluice.tui.drawing.frames import FRAME_SECONDS, SLOW_FRAME_SECONDS, Frames
-from sluice.tui.drawing.palette import Mark, flatten, palette_of
+from sluice.tui.drawing.palette import Mark, Painted, flatten, palette_of
 from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
 
@@ -28,8 +28,8 @@ class Canvas(DirectWidget):
     def __init__(self) -> None:
         super().__init__()
         self._drawn_for: tuple[Size, Theme] | None = None
-        self._strips: list[Strip] = []
-        self._strip_of: dict[Drawn, Strip] = {}
+        self._rows: list[Painted] = []
+        self._painted: dict[Drawn, Painted] = {}
         self._new_rows = 0  # In the last frame.
         self._frames = Frames(self.repaint)
 
@@ -45,32 +45,31 @@ class Canvas(DirectWidget):
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):
             return
-        old = self._strips
+        old = self._rows
         self._draw(*self._drawn_for)
-        self.write_rows(old, self._strips)
+        self.write_rows(old, self._rows)
 
     def _draw(self, size: Size, theme: Theme) -> None:
         palette = palette_of(theme, theme.background)
         width = max(size.width - GUTTER - MARGIN, 2)
-        known = self._strip_of  # An unchanged row keeps its very strip, by which `write_rows` knows it.
-        self._strip_of, self._strips, self._new_rows = {}, [], 0
+        known = self._painted  # An unchanged row stays the same object, by which `write_rows` knows it.
+        self._painted, self._rows, self._new_rows = {}, [], 0
         for drawn in self.draw(width, size.height):
-            strip = known.get(drawn)
-            if strip is None:
+            row = known.get(drawn)
+            if row is None:
                 self._new_rows += 1
                 gutter = ("▌ ", "accent") if drawn.focused else ("  ", "")
                 spans = gutter, *flatten(drawn.row, width, drawn.marks), (" " * MARGIN, "")
-                strip = known[drawn] = palette.strip(spans, width + GUTTER + MARGIN)
-            self._strip_of[drawn] = strip
-            self._strips.append(strip)
+                row = known[drawn] = Painted(palette, spans, width + GUTTER + MARGIN)
+            self._painted[drawn] = row
+            self._rows.append(row)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         wanted = self.size, theme_of(self)
         if wanted != self._drawn_for:
-            self._drawn_for, self._strip_of = wanted, {}
+            self._drawn_for, self._painted = wanted, {}
             self._draw(*wanted)
-        strips = self._strips[crop.y : crop.bottom]
-        return [strip.crop(crop.x, crop.right) for strip in strips]
+        return [row.strip().crop(crop.x, crop.right) for row in self._rows[crop.y : crop.bottom]]
 
     def on_unmount(self) -> None:
         self._frames.cancel()

@@ -26,10 +26,18 @@ T = TypeVar("T", bound=Item)
 STREAMED = Thought, AnswerItem  # They come first among the live items, in this order.
 
 
+def _ends_a_rush(event: Event) -> bool:
+    """Whether it is a question to the user, or the model's answer."""
+    if isinstance(event, Logged):
+        return isinstance(event.entry, Reply) and not event.entry.message.calls
+    return isinstance(event, ApprovalRequested)
+
+
 class Follower:
     """Applies a conversation's events to a feed of its own log, or of a sub-agent's."""
 
-    def __init__(self, feed: Feed, conversation: Conversation, changed: Callable[[], None]) -> None:
+    def __init__(self, feed: Feed, conversation: Conversation, changed: Callable[[bool], None]) -> None:
+        """`changed` is told whether more may follow at once."""
         self.conversation = conversation
         self._feed = feed
         self._log = feed.log
@@ -74,7 +82,7 @@ class Follower:
             if speaker != self._log.id:
                 return
             self._apply(event)
-        self._changed()
+        self._changed(self.conversation.busy and not _ends_a_rush(event))
 
     def _apply(self, event: Event) -> None:
         match event:
@@ -150,7 +158,10 @@ class Follower:
         return item
 
     def _find(self, kind: type[T]) -> T | None:
-        return next((item for item in self._feed.live if isinstance(item, kind)), None)
+        for item in self._feed.live:
+            if isinstance(item, kind):
+                return item
+        return None
 
     def _call(self, call_id: str) -> CallItem | None:
         return next((item for item in self._feed.live if isinstance(item, CallItem) and item.call_id == call_id), None)

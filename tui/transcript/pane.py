@@ -58,9 +58,9 @@ class Pane(Canvas):
         if not conversation:
             return view, None
 
-        def changed() -> None:
+        def changed(more_follows: bool) -> None:
             if view is self._view:
-                self.repaint_soon(more_follows=conversation.busy)
+                self.repaint_soon(more_follows=more_follows)
             else:
                 view.feed.trim(view.items)
 
