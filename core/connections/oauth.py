@@ -42,7 +42,10 @@ def http_client(
 ) -> httpx2.AsyncClient:
     # No read timeout: a stream may rightly be silent, and each request has its own limit.
     timeout = httpx2.Timeout(None, connect=10)
-    return httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, trust_env=not is_loopback(url))
+    trusted = httpx2.create_ssl_context()  # With SSL_CERT_FILE, also where the proxy variables are not to be read.
+    return httpx2.AsyncClient(
+        headers=headers, auth=auth, timeout=timeout, verify=trusted, trust_env=not is_loopback(url)
+    )
 
 
 class KeyringStore:

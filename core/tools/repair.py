@@ -144,6 +144,8 @@ def _readings(value: Any, name: str) -> Iterator[Any]:
                 yield from _whole(parsed)
         elif value.lower() in _TRUTHS:
             yield _TRUTHS[value.lower()]
+        elif re.fullmatch(r"\+?[0-9]{1,18}", value):  # Such as 05, which is not JSON.
+            yield int(value)
     elif isinstance(value, dict) and "value" in value and _is_schema(value, name):
         yield from _readings(value["value"], name)  # It has filled in the schema.
     elif isinstance(value, list) and name == "command" and all(isinstance(word, str) for word in value):

@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+from sluice.core.connections.oauth import http_client
 from sluice.providers.errors import ProviderError
 from sluice.providers.http import READ_BYTES, Client
 from sluice.providers.messages import Request, UserMessage
@@ -187,6 +188,11 @@ async def test_the_command_fetches_over_https_though_its_asyncio_has_no_ssl(secu
     server.script(call("web_fetch", url=f"{secure.url}/page"), "Done.")
     await asyncio.to_thread(sluice, "run", "--allow", "web_fetch", "Fetch it")
     assert "from the office" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_connection_on_this_machine_trusts_the_same_certificates(secure):
+    async with http_client(secure.url) as client:
+        assert (await client.get(secure.url)).status_code == 404
 
 
 async def test_an_untrusted_certificate_stops_the_request(rig, secure, monkeypatch):
