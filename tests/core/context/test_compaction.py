@@ -40,10 +40,13 @@ async def test_a_turn_that_ends_above_the_threshold_is_summarised_on_the_cached_
     sized, user, chat, server
 ):
     window, events = sized(8192), []
+    may_end = threading.Event()
+    window.summarise = lambda _: Say(SUMMARY, after=may_end)
     chat.subscribe(events.append)
     await cross_the_threshold(user, window)
     turns = len(server.requests)
     assert not chat.busy
+    may_end.set()
     await at_rest(chat)
     *_, last, summary = server.requests
     assert is_summary(summary) and extends(summary, last)

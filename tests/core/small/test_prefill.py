@@ -27,6 +27,7 @@ async def test_the_draft_is_read_ahead_just_as_it_will_be_sent(small, server, pa
         user.chat.update(draft=text)
         await until(lambda: server.requests)
         assert (user.chat.log.last_seq, user.chat.state.spent) == (seq, spent)
+        user.chat.update(draft="")  # As a frontend does. Or it would be read again after the turn.
         await user.say(text)
         ahead, real = server.requests
         assert (ahead["max_tokens"], prompt(ahead)) == (1, prompt(real))
@@ -45,6 +46,7 @@ async def test_it_gives_way_to_the_message(small, server):
     server.script(Say(hang=True))
     user.chat.update(draft="h")
     await until(lambda: server.requests)
+    user.chat.update(draft="")
     await user.say("hi")
     assert len(server.requests) == 2
 

@@ -86,4 +86,5 @@ async def test_reasoning_is_free_on_a_large_window(small, server):
     user = await small(window=200_000)
     server.script(Say("Four.", reasoning=COUNTING * 12, piece=5000))
     await user.say("2+2?")
-    assert (stop(user), len(server.requests)) == ("finished", 1)
+    asked = [request for request in server.requests if request["max_tokens"] > 1]  # The others only read ahead.
+    assert (stop(user), len(asked)) == ("finished", 1)
