@@ -31,6 +31,7 @@ from typing import Any, Self
 
 Json = dict[str, Any]
 PROBE = "zj"  # Typed to find the input box; must not otherwise be on screen.
+KEY_POLL = 0.0005  # Seconds between looks for a key's echo, none of which can seem quicker than that.
 LETTERS = "abcdefgh"
 PR_SET_CHILD_SUBREAPER = 36
 TMUX_CONF = """set -g status off
@@ -79,7 +80,7 @@ def descendants(pid: int) -> list[int]:
 def summarise_ms(seconds: Sequence[float]) -> Json:
     if not seconds:
         return {"n": 0}
-    ms = sorted(round(s * 1000) for s in seconds)
+    ms = sorted(round(s * 1000, 1) for s in seconds)
     return {"n": len(ms), "p50": statistics.median(ms), "p95": ms[int(0.95 * (len(ms) - 1))], "max": ms[-1]}
 
 
@@ -224,7 +225,7 @@ class Tui:
             typed += random.choice(LETTERS)
             start = time.monotonic()
             self.type(typed[-1])
-            if self.shows(typed, 2, poll=0.002):
+            if self.shows(typed, 2, poll=KEY_POLL):
                 echoes.append(time.monotonic() - start)
         self.erase(len(typed))
         return summarise_ms(echoes)
@@ -256,8 +257,8 @@ class Tui:
             elif now > next_rss + (1 if pressed else 0):  # Sample rarely while timing a key.
                 self.rss_mb()
                 next_rss = now + 0.1
-            time.sleep(0.002 if pressed else 0.01)
-        if pressed and self.shows(typed, 5, poll=0.002):
+            time.sleep(KEY_POLL if pressed else 0.01)
+        if pressed and self.shows(typed, 5, poll=KEY_POLL):
             echoes.append(time.monotonic() - pressed)
             pressed = 0
         self.settle()
