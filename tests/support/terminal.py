@@ -57,7 +57,9 @@ class Terminal:
 
     @property
     def text(self):
-        return "\n".join(line.rstrip() for line in self._screen.display)
+        """Not pyte's `display`, which raises if a read ends when half of a wide character has been written over."""
+        rows = (self._screen.buffer[y] for y in range(self._screen.lines))
+        return "\n".join("".join(row[x].data for x in range(self._screen.columns)).rstrip() for row in rows)
 
     def read(self, seconds=0.05):
         deadline = time.monotonic() + seconds
