@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import os
 import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from sluice.core.config import Config
 from sluice.core.connections.configured import Server
@@ -15,20 +17,26 @@ from sluice.core.connections.environment import Environment
 from sluice.core.errors import ToolError
 from sluice.core.home import Home
 from sluice.core.store.store import Store
-from sluice.providers.supervisor import supervised
 
 
 async def check(env: Environment, servers: Sequence[Server], on_done: Callable[[int], None]) -> None:
     """`on_done` is given the index of each server that has been started and stopped. The cache has the outcome."""
-    pipe = asyncio.subprocess.PIPE
     command = sys.executable, "-P", "-m", __name__  # -P keeps the workspace's modules off the import path.
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory() as scratch:
-        async with supervised(*command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL) as process:
-            assert process.stdin and process.stdout
+        # It ends with its input. The supervisor's watchdog would stay, and take 10 MiB, for as long as the chat.
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+        )
+        assert process.stdin and process.stdout
+        try:
             process.stdin.write(pickle.dumps((env.workspace, env.home, Path(scratch), servers)))
-            process.stdin.close()
             async for line in process.stdout:
                 on_done(int(line))
+        finally:
+            process.stdin.close()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
 
 
 def _ignore(*args: object, **options: object) -> None:
@@ -45,6 +53,7 @@ async def _check_one(env: Environment, server: Server, index: int) -> None:
 
 
 async def _main(workspace: Path, home: Home, scratch: Path, servers: Sequence[Server]) -> None:
+    asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 1)  # Its own watchdog then ends the servers.
     with contextlib.closing(Store(scratch)) as store:  # Pins are the chat's to keep, so this one is thrown away.
         config = Config(home.settings_file, _ignore, _ignore)
         env = Environment(workspace, home, config, store, lambda: True, False, _ignore, asyncio.create_task, {})

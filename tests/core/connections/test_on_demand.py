@@ -10,7 +10,7 @@ from sluice.core.entries import User
 from support.calls import approve_everything, caller
 from support.mcp import TOOLS, catalog_file, connect, is_running, received, serve, tool
 from support.server import call
-from support.terminal import sluice
+from support.terminal import Terminal, sluice
 from support.user import ScriptedUser, entries, until
 
 
@@ -129,3 +129,14 @@ def test_run_loads_neither_the_server_nor_the_sdk_unless_it_calls_and_list_alway
     server.script(call("wiki__echo"), "Done.")
     assert sluice("run", "--allow", "wiki__echo", "go").returncode == 0
     assert len(received("wiki")) == 1
+
+
+async def test_a_check_leaves_no_server_behind_when_sluice_is_killed(configure):
+    configure(connect("wiki", TOOLS, quirks=["stubborn"]))
+    assert ": connected;" in sluice("mcp", "list").stdout
+    (pids := catalog_file("wiki").with_suffix(".pids")).unlink()
+    serve("wiki", TOOLS, quirks=["stubborn", "late"])
+    with Terminal() as terminal:
+        terminal.until(lambda: pids.exists() and pids.read_text())
+        terminal.process.kill()
+    await until(lambda: not any(map(is_running, pids.read_text().split())))
