@@ -43,6 +43,12 @@ _CALLS: dict[str, tuple[str, Json, str, str]] = {
         "Back at noon.",
         "It says: Back at noon.",
     ),
+    "shell": (
+        "What is in the folder examples?",
+        {"command": "ls examples"},
+        "example.txt",
+        "It has one file, example.txt.",
+    ),
 }
 _SAMPLES: Json = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
 

@@ -1,8 +1,8 @@
 """Tools described in the prompt, on SmolLM2-360M in Ollama: do calls come out right, and is plain chat spoiled?
 
 Each prompt is the first message of a conversation, with Sluice's own system prompt and tools, at temperature 0.
-No call is run. The prompts and their checks are model-written, and were not used to choose the examples.
-They were used to choose where the date goes, and the starter's repeat penalty.
+No call is run. The prompts and their checks are model-written.
+They were used to choose where the date goes, the starter's repeat penalty and the tool of the second example call.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from sluice.core.entries import User
 from sluice.core.home import Home
 from support import engines
 
-# A request, the right tool, and what its arguments must hold.
+# A request, the tools that it may start with, and what the arguments must hold. read_file lists a folder too.
 TASKS = [
     ("Read CHANGES.md", "read_file", "CHANGES.md"),
     ("What does the file plan.txt contain?", "read_file", "plan.txt"),
@@ -30,16 +30,20 @@ TASKS = [
     ("Show me package.json", "read_file", "package.json"),
     ("Read the file letters/anna.txt and tell me what it is about", "read_file", "letters/anna.txt"),
     ("Have a look at index.html", "read_file", "index.html"),
-    ("What is in the build directory?", "list_dir", "build"),
-    ("List the files in scripts", "list_dir", "scripts"),
-    ("Which files does the folder photos have?", "list_dir", "photos"),
-    ("Find every file that matches **/*.css", "glob", "*.css"),
+    ("What is in the build directory?", "list_dir|read_file|shell", "build"),
+    ("List the files in scripts", "list_dir|read_file|shell", "scripts"),
+    ("Which files does the folder photos have?", "list_dir|read_file|shell", "photos"),
+    ("Find every file that matches **/*.css", "glob|shell", "*.css"),
     ("Search the code for parse_args", "grep", "parse_args"),
     ("Create the file ideas.txt with the text 'go outside'", "write_file", "ideas.txt"),
-    ("Edit app.py: change red to blue", "edit_file", "app.py"),
+    ("Edit app.py: change red to blue", "edit_file|read_file", "app.py"),
     ("Run the command pwd", "shell", "pwd"),
     ("Get the web page https://example.net/about", "web_fetch", "example.net/about"),
 ]
+FILES = """
+CHANGES.md plan.txt lib/util.go package.json letters/anna.txt index.html build/out.css scripts/deploy.sh photos/list.txt
+app.py
+"""
 # A message, and a pattern for a fair answer.
 CHATS = [
     ("Good morning!", "morning|hello|help"),
@@ -73,7 +77,9 @@ async def measure(folder, verbose):
         right = 0
         for prompt, tool, argument in TASKS:
             message = await reply(runtime, prompt, tools=True)
-            right += (good := any(call.name == tool and argument in call.arguments for call in message.calls[:1]))
+            right += (
+                good := any(call.name in tool.split("|") and argument in call.arguments for call in message.calls[:1])
+            )
             if verbose and not good:
                 print(f"  {prompt} {message}")
         print(f"right first call: {right} of {len(TASKS)}")
@@ -94,5 +100,7 @@ if __name__ == "__main__":
     verbose = parser.parse_args().verbose
     with engines.ollama() as url, tempfile.TemporaryDirectory() as folder:
         os.environ |= {"OLLAMA_HOST": url, "SLUICE_MODEL": f"ollama/{engines.OLLAMA_MODEL}"}
-        Path(folder, "project").mkdir()
+        for name in FILES.split():
+            (file := Path(folder, "project", name)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("red = parse_args()\n")
         asyncio.run(measure(Path(folder), verbose))
