@@ -58,7 +58,7 @@ class Copies:
     def __init__(self, file: Path) -> None:
         make_private_folder(file.parent)
         file.touch(0o600)
-        self._db = sqlite3.connect(file, LOCK_TIMEOUT, check_same_thread=False)
+        self._db = sqlite3.connect(file, timeout=LOCK_TIMEOUT, check_same_thread=False)
         self._db.executescript(_SCHEMA)
 
     def close(self) -> None:
