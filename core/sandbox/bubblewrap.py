@@ -10,6 +10,7 @@ import re
 import socket
 import struct
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain
@@ -239,6 +240,7 @@ def _socket_filter() -> str:
         (finish, 0, 0, deny),
         (finish, 0, 0, allow),
     ]
-    handle = os.memfd_create("socket-filter")
-    os.write(handle, b"".join(struct.pack("=HBBI", *step) for step in steps))
+    with tempfile.TemporaryFile(buffering=0) as file:  # Pythons built for an old glibc have no `os.memfd_create`.
+        file.write(b"".join(struct.pack("=HBBI", *step) for step in steps))
+        handle = os.dup(file.fileno())
     return f"{real('/proc/self')}/fd/{handle}"
