@@ -79,7 +79,10 @@ def problem() -> str:
         return "The sandbox needs Linux on x86-64 or ARM64."
     if not os.path.isabs(program("bwrap")):
         return "bubblewrap is not installed. Install your system's `bubblewrap` package."
-    return self_test(enclosed(Visibility("/usr")))
+    try:
+        return self_test(enclosed(Visibility("/usr")))
+    except OSError as error:
+        return f"The sandbox cannot be set up: {error}."
 
 
 def stand_in(data: bytes, folder: Path) -> str:
@@ -217,7 +220,7 @@ def _without_needless(mounts: Mapping[str, tuple[str, ...]], keep: set[str]) -> 
 
 @cache
 def _socket_filter() -> str:
-    """The path of a seccomp program, which is kept in memory.
+    """The path of a seccomp program, in a file that has no name.
 
     A Unix socket can be reached on a read-only file system, so none may be made.
     Internet sockets only reach the sandbox's own loopback.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import stat
 from collections.abc import Callable
 from pathlib import Path
 
@@ -68,8 +69,9 @@ class GlobFiles(Builtin[Pattern]):
         root, glob = self._glob(args, ctx)
         name = disk.label(ctx.workspace, root)
         skip = 0 if name == "." else len(name.rstrip("/")) + 1
-        with disk.explained(root):
-            is_folder = root.is_dir()
+        is_folder = False
+        with disk.explained(root), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            is_folder = stat.S_ISDIR(root.stat().st_mode)  # From Python 3.14, `is_dir` hides a lack of permission.
 
         def is_listed(name: str) -> bool:
             if not glob.matches(name[skip:]):
