@@ -1,14 +1,16 @@
 """The full-screen frontend. This file only wires its parts together."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import os
 import signal
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from textual import events
-from textual.binding import Binding
 from textual.color import Color
 
 from sluice.core.api import Conversation
@@ -24,17 +26,20 @@ from sluice.tui.frontend import FullScreen
 from sluice.tui.keys import Keymap, Shortcut
 from sluice.tui.screens.forms import LogView
 from sluice.tui.screens.main import MainScreen
-from sluice.tui.textual_adapter import BareApp, rebind
+from sluice.tui.textual_adapter import BareApp
 from sluice.tui.theme import Theme, as_shown, default_theme, load_theme
-from sluice.tui.transcript.view import Transcript
+from sluice.tui.transcript.bindings import BINDINGS
 from sluice.tui.widgets.field import typed
 from sluice.tui.widgets.panel import Pointed
+
+if TYPE_CHECKING:
+    from sluice.tui.transcript.view import Transcript
 
 AWAY_SECONDS = 2  # A pause in typing, in which the user may have been elsewhere.
 TRANSCRIPT_KEYS = {
     binding.id: Shortcut(binding.key, f"Transcript: {binding.description.lower()}")
-    for binding in Transcript.BINDINGS
-    if isinstance(binding, Binding) and binding.id
+    for binding in BINDINGS
+    if binding.id
 }
 
 
@@ -75,8 +80,6 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         asyncio.get_running_loop().set_task_factory(None)
 
     def on_mount(self) -> None:
-        moved = {name: ",".join(keys) or "none" for name, keys in self.keymap.changed.items()}
-        rebind(self.main.transcript, moved)
         self._draw()
 
     def on_ready(self) -> None:
@@ -89,7 +92,8 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self.chosen_theme, self.colours = theme, as_shown(theme)
         ground = self.colours.background
         self.main.styles.background = Color.parse(ground) if ground.startswith("#") else "ansi_default"
-        self.main.transcript.refresh()
+        for widget in self.main.children:
+            widget.refresh()
         self.redraw()
 
     def show(self, chat: Conversation) -> None:

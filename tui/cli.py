@@ -16,6 +16,7 @@ from sluice.core.errors import UsageError
 from sluice.core.frontend import Frontend, explain, parse_cost, parse_effort, submit
 from sluice.core.text import printable
 from sluice.providers.errors import UnknownModel
+from sluice.tui import postponed
 from sluice.tui.streams import Streams
 
 SUBCOMMANDS = {
@@ -143,7 +144,8 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
                 raise UsageError("The full screen needs a terminal. In a script or a pipe, use `sluice run`.")
             if args.prompt or not sys.stdin.isatty():  # A message is sent at once.
                 await runtime.guard_stored_keys()
-            frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
+            with postponed.imports():
+                frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
             _collect_from_here()
             chat = open_chat(args, runtime)
             opening = partial(_choose_chat, args, chat) if args.resume == "" else None

@@ -61,7 +61,7 @@ class Controls:
             self._runtime.announcer.say(words, assertive=True)
         elif dialog and dialog.field and not screen.dialogs.surprises(event.time):
             dialog.paste(event.text)
-        elif screen.keyed is screen.transcript and screen.transcript.is_searching:
+        elif screen.is_reading and screen.transcript.is_searching:
             return False
         else:
             screen.give_keys(screen.composer)
@@ -160,7 +160,7 @@ class Controls:
             pass
         elif screen.keyed is screen.status and event.key in ("space", "enter"):
             self._anywhere("auto_accept")
-        elif screen.keyed is screen.transcript:
+        elif screen.is_reading:
             if action == "interrupt" and (screen.transcript.takes_escape or not screen.is_working):
                 screen.transcript.action_leave()
             else:
@@ -208,7 +208,7 @@ class Controls:
             case "bottom":
                 transcript.follow()
             case "messages":
-                if transcript.display:
+                if screen.shows_transcript:
                     screen.give_keys(transcript)
                     transcript.action_step(-1)
             case "exit":

@@ -134,7 +134,7 @@ class FullScreen:
         await self._ask(ReviewDialog(review, self._keys, self._runtime.background))
 
     async def find(self, query: str) -> None:
-        if not self._screen.transcript.display:
+        if not self._screen.shows_transcript:
             raise UsageError("There is nothing to search yet. /switch searches other conversations.")
         self._screen.give_keys(self._screen.transcript)
         self._screen.transcript.find(query)

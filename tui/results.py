@@ -6,6 +6,7 @@ from typing import Protocol
 from sluice.core.entries import Result
 from sluice.core.text import count
 
+USER_SHELL = "!"  # The tool of a `!command` while it runs.
 FAILURES = r"\b[1-9]\d* (?:failed|failing|failures?|errors?)\b"
 MAX_NAMED = 40  # Subjects in the line for a run of reads. More would fit on no screen.
 

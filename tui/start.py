@@ -4,20 +4,11 @@ import atexit
 import gc
 import os
 import sys
-from types import ModuleType
+
+from sluice.tui import bytecode
 
 
-class _Unused(ModuleType):
-    """Stands in for a module whose classes are imported, and even subclassed, but never used."""
-
-    def __getattr__(self, name: str) -> type:
-        if not name[0].isupper():
-            raise AttributeError(name)
-        return type(name, (), {})
-
-
-def _skip_unused_imports() -> None:
-    sys.modules["textual.command"] = _Unused("textual.command")  # The palette, with a dozen widgets.
+def _import_asyncio() -> None:
     sys.modules["ssl"] = None  # type: ignore[assignment]  # For asyncio alone: libcurl and anyio do their own TLS.
     import asyncio  # noqa: F401
 
@@ -36,8 +27,12 @@ def main() -> int:
             sys.stderr.flush()
             os._exit(status)
 
-    _skip_unused_imports()
-    from sluice.tui import cli
+    bytecode.install()
+    from sluice.tui import postponed
+
+    with postponed.imports():
+        _import_asyncio()
+        from sluice.tui import cli
 
     status = cli.main()
     return status

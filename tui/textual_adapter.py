@@ -39,6 +39,10 @@ class BareApp(App[None], inherit_css=False, inherit_bindings=False):
         self._disable_tooltips = self._disable_notifications = True
         self._filters.clear()  # Themes name their colours exactly, and NO_COLOR has a theme of its own.
 
+    def get_css_variables(self) -> dict[str, str]:
+        """None, as there is no style sheet: parsing one would be a twentieth of the start."""
+        return {}
+
     def write(self, sequence: str) -> None:
         """Send a control sequence to the terminal."""
         if self._driver:

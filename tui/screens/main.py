@@ -1,6 +1,9 @@
 """The one screen: which panel gets how many rows, and which has the keys."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.geometry import Offset
@@ -12,8 +15,8 @@ from sluice.tui.drawing.pen import Pen
 from sluice.tui.keys import Keymap
 from sluice.tui.screens.dialog import DialogView
 from sluice.tui.screens.forms import LogView
+from sluice.tui.textual_adapter import rebind
 from sluice.tui.theme import theme_of
-from sluice.tui.transcript.view import Transcript
 from sluice.tui.widgets.activity import Activity
 from sluice.tui.widgets.card import CardView
 from sluice.tui.widgets.composer import Composer
@@ -25,6 +28,9 @@ from sluice.tui.widgets.suggestions import Suggestions
 from sluice.tui.widgets.tasks import Tasks
 from sluice.tui.widgets.welcome import Welcome
 
+if TYPE_CHECKING:
+    from sluice.tui.transcript.view import Transcript
+
 MIN_WIDTH, ROOMY = 8, 24  # Columns, and rows.
 ROWS_PER_TASK = 8  # The task list takes one of so many rows.
 MAX_QUEUED, MAX_SUGGESTIONS = 3, 8
@@ -33,7 +39,8 @@ MAX_QUEUED, MAX_SUGGESTIONS = 3, 8
 class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     """The panels, from the transcript down to the status line."""
 
-    DEFAULT_CSS = "MainScreen { layout: vertical; overflow: hidden hidden; }"
+    DEFAULT_CSS = ""
+    BLANK = True  # Between the panels there is only the background.
     AUTO_FOCUS = ""
     ALLOW_SELECT = False  # The transcript selects by itself.
     COMPONENT_CLASSES = set()
@@ -43,7 +50,8 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         runtime = chat.runtime
         self.chat = chat
         self.welcome = Welcome(keys)
-        self.transcript = Transcript(chat)
+        self._keys = keys
+        self._transcript: Transcript | None = None
         self.cards = CardView(keys)
         self.tasks = Tasks()
         self.queue = Queue()
@@ -59,8 +67,28 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self._visited: object = None  # The last card that had the keys.
 
     def compose(self) -> ComposeResult:
-        yield from (self.welcome, self.transcript, self.cards, self.tasks, self.queue, self.notices, self.suggestions)
+        yield self.welcome
+        if self._transcript:
+            yield self._transcript
+        yield from (self.cards, self.tasks, self.queue, self.notices, self.suggestions)
         yield from (self.activity, self.composer, self.dialogs, self.status)
+
+    @property
+    def transcript(self) -> Transcript:
+        """It is made on first use, as a new conversation has none to show and its modules are slow to load."""
+        if not self._transcript:
+            from sluice.tui.transcript.view import Transcript
+
+            self._transcript = Transcript(self.chat)
+            self._transcript.display = False
+            rebind(self._transcript, {name: ",".join(keys) or "none" for name, keys in self._keys.changed.items()})
+            if self.children:
+                self.mount(self._transcript, after=self.welcome)
+        return self._transcript
+
+    @property
+    def shows_transcript(self) -> bool:
+        return bool(self._transcript and self._transcript.display)
 
     def show(self, chat: Conversation) -> None:
         self.composer.show(chat)
@@ -74,6 +102,11 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         return self.focused or self._panel
 
     @property
+    def is_reading(self) -> bool:
+        """Whether the transcript has the keys."""
+        return self.keyed is self._transcript
+
+    @property
     def is_working(self) -> bool:
         return self.chat.busy or bool(self.activity.jobs)
 
@@ -85,13 +118,13 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     def give_keys(self, widget: Widget) -> None:
         if widget is self.cards:
             self._visited = self.cards.card
-        self._panel = self.composer if widget is self.transcript else widget
-        self.set_focus(widget if widget is self.transcript else None, scroll_visible=False)
+        self._panel = self.composer if widget is self._transcript else widget
+        self.set_focus(widget if widget is self._transcript else None, scroll_visible=False)
 
     def pass_keys(self, step: int) -> None:
         """Move the focus. Forwards, a card that has not had it yet comes first."""
         card = self.cards.card
-        shown = {self.composer: True, self.cards: card, self.status: True, self.transcript: self.transcript.display}
+        shown = {self.composer: True, self.cards: card, self.status: True, self.transcript: self.shows_transcript}
         ring = [widget for widget, is_shown in shown.items() if is_shown]
         if card and step > 0 and card is not self._visited:
             self.give_keys(self.cards)
@@ -108,7 +141,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         taken = around + self._draw_input(pen, self._rows_left(around))
         self._draw_card(pen, self._rows_left(taken))
         taken.append(self.cards)
-        self.welcome.draw(pen, 0 if self.transcript.display else max(self._rows_left(taken), 0), self.chat)
+        self.welcome.draw(pen, 0 if self.shows_transcript else max(self._rows_left(taken), 0), self.chat)
         self._place_cursor()
         for panel in *taken, self.welcome:
             panel.paint()
@@ -144,7 +177,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         if self.dialogs.shown:
             self.activity.lines = self.composer.lines = self.suggestions.lines = []
         else:
-            stoppable = self.is_working and not (self.keyed is self.transcript and self.transcript.takes_escape)
+            stoppable = self.is_working and not (self.is_reading and self.transcript.takes_escape)
             self.activity.draw(pen, self.chat, question_waits=bool(self.dialogs.stack), stoppable=stoppable)
             self.composer.draw(pen, self._share(3, least=1), focused=self.keyed is self.composer)
             self.suggestions.draw(pen, min(self._share(3, least=2), MAX_SUGGESTIONS))
@@ -174,7 +207,10 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
     def _settle_transcript(self) -> None:
         logs = [dialog.log for dialog in self.dialogs.stack if isinstance(dialog, LogView)]
         source = logs[-1] if logs else self.chat
-        self.transcript.display = bool(logs or self.chat.log.last_seq or self.chat.busy) and not self.is_covered
+        has_content = bool(logs or self.chat.log.last_seq or self.chat.busy)
+        if not (has_content or self._transcript):
+            return
+        self.transcript.display = has_content and not self.is_covered
         if source is not self.transcript.source:
             self.transcript.show(source, self.chat)
             self.give_keys(self.transcript if logs else self.composer)

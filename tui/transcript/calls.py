@@ -22,7 +22,6 @@ from sluice.tui.transcript.items import DETAIL, Item, facts
 from sluice.tui.transcript.output import LIVE_CHARS, all_lines, last_lines
 from sluice.tui.transcript.syntax import blocks_of
 
-USER_SHELL = "!"  # The tool of a `!command` while it runs.
 TAIL_LINES, SHELL_LINES = 5, 20  # Of the output of the model's command, and of the user's.
 MAX_DIFF_LINES, MAX_DIFF_CHARS = 40, 8000  # A longer diff shows half of that until it is expanded.
 DIFF_HEAD_LINES = 3  # The two names and the `@@` line, which take no rows.

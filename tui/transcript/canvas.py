@@ -27,6 +27,7 @@ class Canvas(DirectWidget):
 
     def __init__(self) -> None:
         super().__init__()
+        self.styles.height = "1fr"
         self._drawn_for: tuple[Size, Theme] | None = None
         self._rows: list[Painted] = []
         self._painted: dict[Drawn, Painted] = {}

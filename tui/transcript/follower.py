@@ -18,7 +18,8 @@ from sluice.core.protocol import (
     TurnStarted,
 )
 from sluice.providers.messages import Reasoning, Retrying, Text
-from sluice.tui.transcript.calls import USER_SHELL, CallItem, Command
+from sluice.tui.results import USER_SHELL
+from sluice.tui.transcript.calls import CallItem, Command
 from sluice.tui.transcript.feed import Feed, items_of
 from sluice.tui.transcript.items import AnswerItem, Item, Remark, Streamed, Thought
 

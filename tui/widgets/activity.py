@@ -5,8 +5,9 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from sluice.core.api import Conversation
 from sluice.core.entries import Logged, Result, UserShell
@@ -17,7 +18,7 @@ from sluice.tui.drawing.figures import duration, short
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.drawing.rows import Span
 from sluice.tui.keys import Keymap
-from sluice.tui.transcript.calls import USER_SHELL
+from sluice.tui.results import USER_SHELL
 from sluice.tui.widgets.panel import Panel
 
 SPINNER = "⠋⠙⠸⠴⠦⠇"
@@ -27,14 +28,13 @@ BAR_CELLS = 12
 SLOW_SECONDS = 3  # After which a command is offered the background.
 
 
-@dataclass
-class Work:
+class Work(Struct):
     """A turn, or a command that shows its progress."""
 
     doing: str = "Working"
     started: float = field(default_factory=time.monotonic)
     retry_at: float = 0
-    calls: dict[str, str] = field(default_factory=dict)
+    calls: dict[str, str] = {}
     called: float = 0  # When the model's latest call started.
     done: int = 0
     total: int | None = None

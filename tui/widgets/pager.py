@@ -9,7 +9,6 @@ from sluice.tui.drawing.figures import clamp
 from sluice.tui.drawing.pen import MARGIN, Pen, wrap_text
 from sluice.tui.drawing.rows import Span
 from sluice.tui.theme import Theme
-from sluice.tui.transcript.syntax import lay_out
 
 HANGING_CHARS = 50_000  # Longer text is wrapped only as it comes into view.
 
@@ -29,6 +28,8 @@ class Pager:
 
     def lines(self, pen: Pen) -> Sequence[Strip]:
         if self._text and self._laid_out_for != (pen.width, pen.theme):
+            from sluice.tui.transcript.syntax import lay_out  # Not for the first frame.
+
             self._laid_out_for = pen.width, pen.theme
             width = pen.width - len(MARGIN[0]) - 1
             text = "\n".join(wrap_text(self._text, width, hanging=True)) if self._hanging else self._text

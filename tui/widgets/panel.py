@@ -1,7 +1,6 @@
 """The base of the widgets: each sets its `lines`, and `paint` writes only those that changed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from textual.geometry import Region
 from textual.message import Message
@@ -10,21 +9,22 @@ from textual.strip import Strip
 from sluice.tui.drawing.direct import DirectWidget
 
 
-@dataclass
 class Pointed(Message):
     """A panel that takes keys was clicked."""
 
-    panel: "Panel"
+    def __init__(self, panel: "Panel") -> None:
+        super().__init__()
+        self.panel = panel
 
 
 class Panel(DirectWidget):
     """A widget that is as tall as its lines."""
 
-    DEFAULT_CSS = "Panel { height: 0; }"
     ALLOW_SELECT = False
 
     def __init__(self) -> None:
         super().__init__()
+        self.styles.height = 0
         self.lines: list[Strip] = []
         self.changed: Callable[[], None] = lambda: None  # To be called when something that it shows is different.
         self._painted: list[Strip] = []
