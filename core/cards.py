@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.errors import UsageError
@@ -13,7 +13,7 @@ from sluice.core.protocol import Answer, ApprovalRequested, ApprovalResolved, Ca
 _numbers = itertools.count(1)  # Shared, so that an answer that is sent to the wrong conversation fits no card.
 
 
-class _Waiting(NamedTuple):
+class _Waiting(Struct, frozen=True):
     card: Card
     outcome: asyncio.Future[Choice | None]
     on_choice: Callable[[Choice], bool]

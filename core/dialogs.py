@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from sluice.core.protocol import Syntax
 
 Progress = Callable[[int, int | None], None]  # Done so far, and the total if it is known.
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     """One line of a menu."""
 
     id: str
@@ -24,7 +26,7 @@ class Row(NamedTuple):
         return all(word in text for word in query.casefold().split())
 
 
-class Action(NamedTuple):
+class Action(Struct, frozen=True):
     """Something that a key does in a menu, other than choosing a row."""
 
     id: str
@@ -33,7 +35,7 @@ class Action(NamedTuple):
     needs_row: bool = True
 
 
-class Menu(NamedTuple):
+class Menu(Struct, frozen=True):
     title: str
     rows: Sequence[Row]
     intro: str = ""
@@ -44,12 +46,12 @@ class Menu(NamedTuple):
     live: Callable[[], Menu] | None = None  # While it is changing: builds it afresh. The plain frontend ignores it.
 
 
-class Picked(NamedTuple):
+class Picked(Struct, frozen=True):
     row: Row | None  # None only with an action that needs no row.
     action: str = ""
 
 
-class Report(NamedTuple):
+class Report(Struct, frozen=True):
     title: str
     body: str
     syntax: Syntax = "text"

@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import AsyncGenerator, Iterable
 
+from msgspec.structs import replace
+
 from sluice.providers import prices
 from sluice.providers.addresses import is_loopback
 from sluice.providers.dialect import Api, Dialect
@@ -170,7 +172,7 @@ class Attempt:
         """For a reply that broke off. Counts that had not come yet are guessed, with nothing taken to be cached."""
         counted = self.wire.tokens
         sent, received = counted.input or prompt_tokens(self.request), max(counted.output, self.reply.size // 4)
-        return await prices.usage(self.service, self._info.name, counted._replace(input=sent, output=received))
+        return await prices.usage(self.service, self._info.name, replace(counted, input=sent, output=received))
 
     async def finished(self, model: str, used_ids: set[str]) -> Finished:
         wire = self.wire

@@ -8,7 +8,9 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sluice.providers.errors import ProviderError
 from sluice.providers.secrets import guard
@@ -24,7 +26,7 @@ class NoKeyring(ProviderError):
     """There is no keyring, or it is locked."""
 
 
-class Key(NamedTuple):
+class Key(Struct, frozen=True):
     """A key, and where it came from."""
 
     value: str
@@ -146,7 +148,7 @@ class Credentials:
         await asyncio.to_thread(self._read, service)
 
     async def store(self, service: Service, value: str) -> None:
-        key = _checked(value, "what you gave")._replace(source=KEYRING)
+        key = replace(_checked(value, "what you gave"), source=KEYRING)
 
         def write() -> None:
             with _keyring(service) as keyring:

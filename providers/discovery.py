@@ -7,9 +7,10 @@ import hashlib
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.providers.errors import Loading, ProviderError, Rejected, Unauthorized, Unreachable
@@ -30,7 +31,7 @@ _SLOW_FAILURE_SECONDS = 60  # Asking again would hold up every request.
 _MAX_PAGES = 20
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     """The models of a service, or why it gave none."""
 
     service: Service

@@ -1,6 +1,6 @@
 """The services that Sluice knows, as data: where each lives, which wire it speaks, and which variables it reads."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from sluice.providers.addresses import OLLAMA_PORT, host_of
 from sluice.providers.dialect import PLAIN, Api, Dialect
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """The models that a service serves on another wire than its usual one."""
 
     models: str  # A regular expression, to be found in the model's name.

@@ -4,6 +4,8 @@ import asyncio
 import functools
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sluice.providers.messages import Usage
 from sluice.providers.services import Service
 from sluice.providers.wire.base import Tokens
@@ -51,7 +53,7 @@ async def next_tier(service: Service, model: str, prompt_tokens: int) -> int | N
 async def usage(service: Service, model: str, tokens: Tokens) -> Usage:
     """The cost is the service's own figure, or else the price list's."""
     cached = min(tokens.cached, tokens.input)
-    tokens = tokens._replace(cached=cached, cache_written=min(tokens.cache_written, tokens.input - cached))
+    tokens = replace(tokens, cached=cached, cache_written=min(tokens.cache_written, tokens.input - cached))
     cost = tokens.cost
     if cost is None and tokens.input and not service.local:
         price = await asyncio.to_thread(_calculate, service.kind, service.base_url, model, tokens)

@@ -1,10 +1,11 @@
 """The limits that vendors publish, for services whose list of models does not give them or cannot be had."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     """In tokens."""
 
     window: int | None = None

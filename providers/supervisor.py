@@ -11,7 +11,9 @@ import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sluice.providers import watchdog
 
@@ -43,7 +45,7 @@ def supervise(group: int) -> None:
     os.write(_watchdog_pipe(), b"%d\n" % group)
 
 
-class Child(NamedTuple):
+class Child(Struct, frozen=True):
     """A supervised process."""
 
     process: asyncio.subprocess.Process

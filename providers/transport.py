@@ -5,8 +5,10 @@ import contextlib
 import json
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode, urlsplit
+
+from msgspec import Struct
 
 from sluice.providers import lazy
 from sluice.providers.addresses import host_of, is_loopback
@@ -28,7 +30,7 @@ _NOT_TLS = lazy.regex("wrong version number|record layer failure")
 _LASTING = lazy.regex(rf"certificate|\b40[37]\b|{_NOT_TLS.pattern}", re.IGNORECASE)  # Why a connection will fail again.
 
 
-class Exchange(NamedTuple):
+class Exchange(Struct, frozen=True):
     """A request that has been accepted, and whose response is still to be read."""
 
     service: Service

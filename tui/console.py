@@ -9,7 +9,9 @@ import sys
 import termios
 import tty
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import TYPE_CHECKING, TextIO
+
+from msgspec import Struct
 
 from sluice.core.frontend import Action, Menu, Picked, Progress, Report, Row
 from sluice.core.text import one_line, printable
@@ -181,7 +183,7 @@ class Console:
                 self.write("")
 
 
-class _Figure(NamedTuple):
+class _Figure(Struct, frozen=True):
     step: int  # It is shown again when this changes.
     text: str
 

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.errors import UsageError
 from sluice.core.frontend import BUILT_IN
 from sluice.providers import lazy
 
 
-class Shortcut(NamedTuple):
+class Shortcut(Struct, frozen=True):
     """An action's default keys and its line in the help."""
 
     keys: str  # Separated by commas. Hints name the first, so it is one that every terminal can send.

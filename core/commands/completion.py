@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.commands.table import commands
 from sluice.core.engine.runtime import Runtime
@@ -25,14 +26,14 @@ _COMMAND = lazy.regex(r"/([\w:-]*)")
 _MENTION = lazy.regex(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
 
 
-class Suggestion(NamedTuple):
+class Suggestion(Struct, frozen=True):
     text: str  # Replaces the word.
     label: str
     help: str = ""
     ready: bool = False  # With it, the draft is a command that can run.
 
 
-class Word(NamedTuple):
+class Word(Struct, frozen=True):
     start: int
     query: str
     is_command: bool

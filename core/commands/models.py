@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Action, Dialogs, Menu, Picked, Row
 from sluice.core.engine.conversation import Conversation
@@ -75,7 +77,7 @@ async def choose_among(
     try:
         done, late = await asyncio.wait(tasks, timeout=HEAD_START_SECONDS)
         rows = [row for task in tasks if task in done for row in task.result()]
-        return await ui.choose(menu(rows)._replace(updates=[task for task in tasks if task in late]))
+        return await ui.choose(replace(menu(rows), updates=[task for task in tasks if task in late]))
     finally:
         for task in tasks:
             task.cancel()
@@ -115,7 +117,7 @@ async def pick(chat: Conversation, ui: Dialogs, only: str = "") -> Picked | None
                     runtime.providers.host(each).forget()
             elif not ref:
                 if typed := await ui.ask("The model, as PROVIDER/MODEL", f"{only}/" if only else ""):
-                    return picked._replace(row=Row(runtime.providers.model(typed).ref, typed))
+                    return replace(picked, row=Row(runtime.providers.model(typed).ref, typed))
             elif not name:
                 await require_models(runtime, ui, provider)
                 only = provider

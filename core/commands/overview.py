@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import importlib
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
@@ -13,7 +14,7 @@ from sluice.core.text import count, one_line, some
 SHORT_COMMIT_CHARS = 7
 
 
-class Standing(NamedTuple):
+class Standing(Struct, frozen=True):
     folder: str
     branch: str  # Empty outside a repository.
     modes: tuple[str, ...]  # Those that are on, apart from auto-accept.

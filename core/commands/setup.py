@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.models import NO_ANSWER, choose_among, offers, pick, require_models, use
 from sluice.core.dialogs import Dialogs, Menu, Row
@@ -125,7 +127,7 @@ async def _model_of(chat: Conversation, ui: Dialogs, provider: str) -> str:
 async def _found(runtime: Runtime, name: str) -> list[Row]:
     service = runtime.providers.services[name]
     rows = await offers(runtime, name, opened=in_use(runtime) if service.local else set())
-    rows = [row._replace(columns=row.columns[:3]) for row in rows]
+    rows = [replace(row, columns=row.columns[:3]) for row in rows]
     if len(rows) <= SHOWN_PER_SERVER + 1:
         return rows
     return [*rows[:SHOWN_PER_SERVER], Row(f"{name}/", f"{service.label}: all {len(rows)} models", (name,))]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from sluice.core.commands.frontend import Frontend
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     Handler = Callable[[Conversation, Frontend, str], Awaitable[None]]
 
 
-class Command(NamedTuple):
+class Command(Struct, frozen=True):
     name: str
     argument: str
     help: str

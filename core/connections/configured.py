@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from sluice.core.connections.environment import Environment
 from sluice.core.errors import UsageError
@@ -21,7 +22,7 @@ _ALL_BUT_HOST = lazy.regex(r"^\w+://([^/?#]*@)?|[/?#].*")
 _CHOICES = "connection choices"  # The fact that holds what the user has changed about a workspace's servers.
 
 
-class Server(NamedTuple):
+class Server(Struct, frozen=True):
     name: str
     settings: ServerSettings
     workspace: Path | None = None  # Set unless it comes from config.toml.

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sluice.core.config import Config
 from sluice.core.home import Home
@@ -12,7 +14,7 @@ from sluice.core.settings import ServerSettings
 from sluice.core.store.store import Store
 
 
-class Environment(NamedTuple):
+class Environment(Struct, frozen=True):
     workspace: Path
     home: Home
     config: Config

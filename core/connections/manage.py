@@ -128,7 +128,7 @@ async def sign_in(connection: Connection, tell: Callable[[str], None]) -> str:
         pinned = replace(connection.server.settings.oauth, issuer=await oauth.find_issuer(home, settings))
         save_choice(connection.env, connection.server, "oauth", msgspec.to_builtins(pinned))
         connection.configure(
-            connection.server._replace(settings=replace(connection.server.settings, oauth=pinned)), connection.prefix
+            replace(connection.server, settings=replace(connection.server.settings, oauth=pinned)), connection.prefix
         )
         settings = _remote_settings(connection)
     await oauth.sign_in(home, settings, connection.challenge, lambda page: tell(f"Sign in at {page}"))

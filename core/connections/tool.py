@@ -6,6 +6,8 @@ import asyncio
 import json
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sluice.core.connections.cache import ListedTool
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import admin_operation, classify, scope_is_off
@@ -82,8 +84,8 @@ class ServerTool(Tool[Json]):
         return Effects(name, subject, scope == "read", action=action, arguments=arguments, refusal=refusal)
 
     def effects(self, args: Json, ctx: ToolContext) -> Effects:
-        effects = self._judged(self.spec.name, self.action, self.scope, args)._replace(must_ask=self._why_ask_again())
-        return effects._replace(refusal=self.lock) if self.lock else effects
+        effects = replace(self._judged(self.spec.name, self.action, self.scope, args), must_ask=self._why_ask_again())
+        return replace(effects, refusal=self.lock) if self.lock else effects
 
     def _why_ask_again(self) -> str:
         is_changed = self._source.pins.change_in(self.listed)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.context.cutting import fair_limit
 
@@ -18,7 +19,7 @@ def result_bytes(window: int) -> int:
     return min(MAX_RESULT_BYTES, window // 2)
 
 
-class Budget(NamedTuple):
+class Budget(Struct, frozen=True):
     """In the server's tokens."""
 
     window: int

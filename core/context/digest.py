@@ -1,7 +1,8 @@
 """The stand-in for a summary that needs no model."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle
 from sluice.core.context.tokens import estimate
@@ -13,7 +14,7 @@ MIN_REQUEST_BYTES = 160
 DETAIL_CHARS = 60  # For the subject of a call, and for its error.
 
 
-class _Section(NamedTuple):
+class _Section(Struct, frozen=True):
     text: str
     share: int  # Of the room, where that is short.
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from sluice.core.context.steering import Steering, Step
 from sluice.core.context.view import View
 from sluice.core.context.workspace_map import WorkspaceMap
@@ -48,11 +50,11 @@ class Lookahead:
         if not (self._toolbox.profile().is_steered and request and isinstance(request.entry, User)):
             return Step()
         intent = (
-            self._intent._replace(changes=False, creates=False, runs=False, is_question=True)
+            replace(self._intent, changes=False, creates=False, runs=False, is_question=True)
             if self._log.state.plan
             else self._intent
         )
         entries = [part.entry for part in view.parts if part.seq > request.seq]
         attached = [file.name for file in request.entry.attachments]
         step = Steering(intent, view.epoch.entry.tools, entries, attached).next_step()
-        return step._replace(note="") if entries[-1:] == [Note(step.note, STEP_TOPIC)] else step
+        return replace(step, note="") if entries[-1:] == [Note(step.note, STEP_TOPIC)] else step

@@ -3,8 +3,8 @@
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.context.budget import MIN_FREE, Budget
@@ -33,7 +33,7 @@ from sluice.providers.output_limit import room_for_reply
 FULL = 0.95  # Of the window. The output limit, and servers themselves, stop a reply a little short of its end.
 
 
-class Observers(NamedTuple):
+class Observers(Struct, frozen=True):
     """Whom a context tells what it does."""
 
     emit: Emit

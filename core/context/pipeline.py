@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from functools import cache, partial
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.context.budget import Budget
@@ -28,7 +29,7 @@ MAX_FAILURES = 3  # After so many digests in a row, only /compact asks the model
 SHORT_SUMMARY = 100  # Tokens. One this short is never too long.
 
 
-class Compacted(NamedTuple):
+class Compacted(Struct, frozen=True):
     marker: Compaction
     problem: str = ""  # Why it is a digest, if a summary was tried.
 

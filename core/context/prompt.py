@@ -4,7 +4,6 @@ import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -32,7 +31,7 @@ def fitted(text: str, name: str, tokens: int, log: Log, warnings: Warnings) -> s
     return cut_to_tokens(text, tokens, log.put_text(text))
 
 
-class Section(NamedTuple):
+class Section(Struct, frozen=True):
     """A part of the system prompt."""
 
     title: str
@@ -44,7 +43,7 @@ class Section(NamedTuple):
         return f"\n\n# {self.title}\n{self.preface}"
 
 
-class Reminder(NamedTuple):
+class Reminder(Struct, frozen=True):
     """A fact that the model is told in a note whenever it changes, or compaction has removed the last note."""
 
     topic: str

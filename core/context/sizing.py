@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from sluice.core.context.budget import Budget
 from sluice.core.context.tokens import Scales
 from sluice.core.context.view import View
@@ -59,7 +61,7 @@ class Sizing:
         self._max_input = await self._model().max_input(view.tokens)
 
     def budget(self, view: View) -> Budget:
-        return view.budget(self.window, self.max_output)._replace(max_input=self._max_input)
+        return replace(view.budget(self.window, self.max_output), max_input=self._max_input)
 
     def _guess(self, model: Model) -> int:
         if (last := self._log.last(Epoch)) and last.entry.model == model.ref and last.entry.window:

@@ -8,8 +8,8 @@ hold a reply to a schema, the reply can only be one of the calls that fit. The g
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.entries import Entry, Reply, Result
@@ -42,7 +42,7 @@ _GIVING_UP = lazy.regex(
 )
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     """What the model must do next. Without `calls` it is free, and a note is only advice."""
 
     calls: tuple[ToolSpec, ...] = ()
@@ -56,7 +56,7 @@ class Step(NamedTuple):
         return {"anyOf": objects} if objects else None
 
 
-class _Line(NamedTuple):
+class _Line(Struct, frozen=True):
     path: str
     text: str
 
@@ -115,7 +115,7 @@ class Steering:
             step = self._reminding(step.calls, _UNCHANGED)
         names = {spec.name for spec in self._tools}
         calls = tuple(spec for spec in step.calls if spec.name in names)
-        return step._replace(calls=calls) if calls or not step.calls else Step()
+        return replace(step, calls=calls) if calls or not step.calls else Step()
 
     def _reminding(self, calls: Iterable[ToolSpec], words: str) -> Step:
         """Small models act on what they read last, so the request is said again."""

@@ -3,6 +3,8 @@
 from collections.abc import Generator, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from sluice.core.context.budget import Budget
 from sluice.core.context.cutting import cut, cut_to_tokens, latest_batches
 from sluice.core.context.digest import digest
@@ -39,7 +41,7 @@ def summarise(view: View, budget: Budget, old: Sequence[PromptPart], focus: str)
             return _text_of(answer)
         # A model that called a tool instead is asked in pieces too, as those offer none.
     for _ in range(MAX_TRIES):
-        answer = yield from _in_pieces(old, budget._replace(window=window), view.gauge.cautious, focus)
+        answer = yield from _in_pieces(old, replace(budget, window=window), view.gauge.cautious, focus)
         if not isinstance(answer, ContextOverflow):
             break
         window = min(answer.limit, window * 2 // 3) if answer.limit else window // 3

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.gate.judge import Judge, Judgement, PolicyInputs, runs_command
 from sluice.core.gate.parts import Part
@@ -91,7 +93,7 @@ class Call:
             if (effects.reads, effects.writes) != (self.effects.reads, self.effects.writes):
                 raise ToolError("A placeholder stands for a secret, and cannot be part of a path.")
             must_ask = f"{effects.must_ask} {restored.must_ask}".strip()
-            self.effects = effects._replace(subject=self.effects.subject, must_ask=must_ask)
+            self.effects = replace(effects, subject=self.effects.subject, must_ask=must_ask)
 
     async def prepare(self) -> None:
         """Describe it, with any path that misses put right, so that what is judged is what will run."""
@@ -108,7 +110,7 @@ class Call:
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""
         self.judge = judge or Judge(self._inputs, for_commands=runs_command(self.effects))
-        self.effects = self.effects._replace(must_ask=self.effects.must_ask or self.obstacle)
+        self.effects = replace(self.effects, must_ask=self.effects.must_ask or self.obstacle)
         if excluded := self.toolbox.excludes(self.tool):
             self.judgement = Judgement([], Verdict(Line.REFUSED, excluded))
         elif judge or not (self.effects.command or self.effects.arguments):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sluice.core.entries import Decision, Result
 from sluice.core.gate import hooked
 from sluice.core.gate.approval import Approver
@@ -144,7 +146,7 @@ class Gate:
         await ctx.buffers.show(call.effects.writes)
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""
-        return output._replace(text=f"{output.text.rstrip()}\n{notice}") if notice else output
+        return replace(output, text=f"{output.text.rstrip()}\n{notice}") if notice else output
 
 
 def _remedy(call: Call) -> str:

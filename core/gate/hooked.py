@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sluice.core import disk
 from sluice.core.errors import ToolError
 from sluice.core.gate.calls import Call
@@ -44,7 +46,7 @@ async def after_call(hooks: Hooks, call: Call, output: Output) -> Output:
         )
         changed = [] if output.is_error else await _note_changed_files(call)
     lines = [f"[A hook says: {text}]" for text in said if text] + [f"[A hook then changed {name}.]" for name in changed]
-    return output._replace(text="\n".join([output.text, *lines])) if lines else output
+    return replace(output, text="\n".join([output.text, *lines])) if lines else output
 
 
 async def _note_changed_files(call: Call) -> list[str]:

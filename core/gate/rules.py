@@ -33,7 +33,7 @@ _COMMON_TOOLS = (*FILE_TOOLS, "shell", "web_fetch", "spawn_subagent")
 _MISSPELLING_LIKENESS = 0.88  # About one letter apart.
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     text: str
     tool: str
     pattern: str  # Empty for every call of the tool.

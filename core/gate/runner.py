@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sluice.core.errors import StoreError, ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
@@ -149,7 +151,7 @@ class Runner:
         if prepared.in_work_sandbox:
             notes.append(hint(output.text, failed=output.is_error, hidden=prepared.hidden))
         lines = [f"[{note}]" for note in notes if note]
-        return output._replace(text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
+        return replace(output, text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
 
     async def _finish(self, call: Call, prepared: Prepared) -> list[str]:
         """Returns what the model is told."""

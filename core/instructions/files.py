@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
@@ -26,7 +27,7 @@ _IMPORT = lazy.regex(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((
 _IMPORT_LINE = lazy.regex(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
 
 
-class InstructionFile(NamedTuple):
+class InstructionFile(Struct, frozen=True):
     path: Path
     label: str
     text: str

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
@@ -23,7 +25,7 @@ _COMMAND_FILES = "*.[mM][dD]", "*/*.[mM][dD]", "*/*/*.[mM][dD]"
 _FRONT_MATTER = lazy.regex(r"\s*---[ \t]*\n(.{0,16384}?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
-class Skill(NamedTuple):
+class Skill(Struct, frozen=True):
     """A skill, or a command, which is one that has no folder of its own and that only the user sends."""
 
     name: str
@@ -47,7 +49,7 @@ class Skill(NamedTuple):
         return f"Skill {self.name} (its files are in {self.path.parent}):\n\n{body}"
 
 
-class Skills(NamedTuple):
+class Skills(Struct, frozen=True):
     found: dict[str, Skill]  # By name.
     left_out: list[LeftOut]
 
@@ -56,7 +58,7 @@ class Skills(NamedTuple):
         return {name: skill for name, skill in self.found.items() if skill.for_model}
 
 
-class _File(NamedTuple):
+class _File(Struct, frozen=True):
     path: Path
     command: str  # The command's name. Empty for a skill, which may name itself.
 
@@ -103,7 +105,7 @@ def find_skills(sources: Sources, built_in: Collection[str] = (), aliases: Colle
         elif skill.name in reserved and not skill.for_model:
             skills.left_out.append(LeftOut(file.path, f"/{skill.name} is built in.", False))
         else:
-            skills.found[skill.name] = skill._replace(for_user=skill.for_user and skill.name not in reserved)
+            skills.found[skill.name] = replace(skill, for_user=skill.for_user and skill.name not in reserved)
 
     # The user may link a command or a skill's folder from anywhere. A project must hold its own.
     for file in _files(Path.home().resolve(), sources.config / "commands"):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sluice.core.patterns.paths import real, within
 
 
@@ -16,7 +18,7 @@ class LeftOut(NamedTuple):
     is_problem: bool = True  # False if it only gives way to another file, or waits for trust.
 
 
-class Sources(NamedTuple):
+class Sources(Struct, frozen=True):
     workspace: Path
     config: Path  # Sluice's own config folder.
     credentials: tuple[str, ...]  # The user's patterns for credential files.

@@ -4,7 +4,8 @@ import re
 import time
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.memory.file import Memory
 from sluice.core.store.database import Database
@@ -18,7 +19,7 @@ EXCERPT_CHARS = 600
 STEM_CHARS = 5  # So that "deploying" finds "deploys".
 
 
-class Recalled(NamedTuple):
+class Recalled(Struct, frozen=True):
     """What a search found."""
 
     lines: list[str]

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from sluice.core.errors import StoreError
 from sluice.core.store.database import BUSY_SECONDS, Database, Locked, Rejected
 
@@ -27,7 +29,7 @@ class Key(NamedTuple):
     name: object = None
 
 
-class _Write(NamedTuple):
+class _Write(Struct, frozen=True):
     statements: Sequence[Statement]
     value: Any
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
@@ -69,7 +70,7 @@ class FunctionTool(Tool[_Arguments]):
         effects = Effects(name, subject, read_only=not self.writes, action=name, arguments=args.written)
         paths: list[Path] = []
         _located(args.values, ctx.workspace, paths)
-        return effects._replace(writes=tuple(paths)) if self.writes else effects._replace(reads=tuple(paths))
+        return replace(effects, writes=tuple(paths)) if self.writes else replace(effects, reads=tuple(paths))
 
     async def run(self, args: _Arguments, ctx: ToolContext) -> Output:
         values = _located(args.values, ctx.workspace, [])

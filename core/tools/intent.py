@@ -8,7 +8,8 @@ and orders only in English.
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise, takewhile
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.tools.search import QUERY_CHARS
 from sluice.core.tools.vocabulary import (
@@ -75,7 +76,7 @@ _FAILING = lazy.regex(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = lazy.regex(r"\b(?:rename|every|everywhere|all|throughout)\b")
 
 
-class Intent(NamedTuple):
+class Intent(Struct, frozen=True):
     request: str = ""  # Without what was pasted below it.
     files: tuple[str, ...] = ()  # Those of the workspace that it names.
     terms: tuple[str, ...] = ()  # Those of its `terms_in` that some file holds.

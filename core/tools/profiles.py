@@ -3,14 +3,14 @@
 Small models are swayed by single words, so run tests/benchmarks/tasks/run.py after any change to the small one.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from sluice.providers.messages import Json, ToolSpec
 
 SMALL_BELOW = 10**10  # Parameters.
 
 
-class Profile(NamedTuple):
+class Profile(Struct, frozen=True):
     name: str
     instructions: str = ""  # In place of the main agent's built-in ones.
     tools: tuple[ToolSpec, ...] = ()  # If any: the only built-in tools that are always advertised, in these words.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -18,7 +18,7 @@ from sluice.providers.messages import Image, Json, ToolSpec
 Args = TypeVar("Args")
 
 
-class Effects(NamedTuple):
+class Effects(Struct, frozen=True):
     """What a call would do: all that the policy judges."""
 
     tool: str  # The name that rules match.
@@ -39,7 +39,7 @@ class Effects(NamedTuple):
     inner: tuple["Effects", ...] = ()  # Actions within the call. The strictest verdict decides.
 
 
-class Output(NamedTuple):
+class Output(Struct, frozen=True):
     """What a call returns."""
 
     text: str
@@ -51,7 +51,7 @@ class Output(NamedTuple):
     topic: str = ""  # Compaction keeps the latest result on each topic.
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """The agent that makes a call."""
 
     name: str  # Empty for the main agent.

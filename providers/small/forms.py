@@ -2,7 +2,10 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sluice.providers import lazy
 from sluice.providers.small.literals import read_json
@@ -32,7 +35,7 @@ _NAME_FIRST = lazy.regex(r"(\[(?=[\w.-]+\())?([\w.-]+)\s*(?:\[ARGS\]\s*)?")
 _BROKEN = lazy.regex(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*)", re.DOTALL)
 
 
-class Written(NamedTuple):
+class Written(Struct, frozen=True):
     calls: list[tuple[str, str]]  # Names, each with its arguments.
     end: int
     tagged: bool = True
@@ -95,7 +98,7 @@ def _function(text: str, at: int) -> Written | None:
         return None
     written = _arguments(text, head.end(), head[1])
     if close := _FUNCTION_END.match(text, written.end):
-        return written._replace(end=close.end())
+        return replace(written, end=close.end())
     return written if written.end > head.end() and _skip(text, written.end) == len(text) else None
 
 
@@ -105,7 +108,7 @@ def _name_first(text: str, at: int) -> Written | None:
         return None
     written = _arguments(text, head.end(), head[2])
     if head[1]:
-        return written._replace(end=written.end + 1) if text.startswith("]", written.end) else None
+        return replace(written, end=written.end + 1) if text.startswith("]", written.end) else None
     return written
 
 
@@ -131,7 +134,7 @@ def _fenced(text: str, at: int) -> Written | None:
         return None
     written = _json_calls(text, fence.end(), tagged=False)
     if written and text.startswith("```", end := _skip(text, written.end)):
-        return written._replace(end=end + len("```"))
+        return replace(written, end=end + len("```"))
     return None
 
 

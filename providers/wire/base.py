@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
@@ -40,7 +40,7 @@ class StreamError(Exception):
     """The server put an error, `args[0]`, where an event was due."""
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True):
     """The counts that came with a reply."""
 
     input: int = 0  # The whole prompt.

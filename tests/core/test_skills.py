@@ -67,7 +67,8 @@ async def test_a_skill_may_not_lead_out_of_its_tree_or_to_credentials(runtime, w
         link.unlink()
         link.symlink_to(target)
     runtime.trust.record(True)
-    found, left_out = find_skills(runtime.sources)
+    skills = find_skills(runtime.sources)
+    found, left_out = skills.found, skills.left_out
     assert not found and [each.is_problem for each in left_out] == [True, True]
 
 

@@ -4,6 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sluice.core.gate.judge import Judge
 from sluice.core.instructions.role import Role
 from sluice.core.tools.tool import Effects, Output, Tool
@@ -57,14 +59,14 @@ class Declared(Tool):
     def __init__(self, action, server="srv", read_only=True, **effects):
         self.spec = ToolSpec(f"{server}__{action}", "", {"type": "object"})
         self.concurrent = read_only
-        self._effects = Effects(self.spec.name, "", read_only, action=action)._replace(**effects)
+        self._effects = replace(Effects(self.spec.name, "", read_only, action=action), **effects)
         self.ran = []
 
     def validate(self, arguments):
         return arguments
 
     def effects(self, args, use):
-        return self._effects._replace(arguments=args) if self._effects.action else self._effects
+        return replace(self._effects, arguments=args) if self._effects.action else self._effects
 
     async def run(self, args, use):
         self.ran.append(args)

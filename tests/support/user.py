@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections import deque
 
+from msgspec.structs import replace
+
 from sluice.core.commands.answers import answer_card
 from sluice.core.commands.submit import submit
 from sluice.core.dialogs import Picked
@@ -56,7 +58,7 @@ class ScriptedUser:
 
     async def choose(self, menu):
         rows = [*menu.rows, *[row for update in menu.updates for row in await update]]
-        if (answer := self._answer(menu._replace(rows=rows, updates=()))) is None:
+        if (answer := self._answer(replace(menu, rows=rows, updates=()))) is None:
             return None
         label, action = (answer, "") if isinstance(answer, str) else answer
         matching = [row for row in rows if label and label in row.label]

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual.strip import Strip
@@ -40,7 +41,7 @@ def wrap_text(text: str, width: int, *, hanging: bool = False) -> list[str]:
     return rows
 
 
-class Pen(NamedTuple):
+class Pen(Struct, frozen=True):
     """Draws lines of one width, in a theme's colours, on one background."""
 
     theme: Theme
@@ -52,7 +53,7 @@ class Pen(NamedTuple):
         return palette_of(self.theme, getattr(self.theme, self.ground))
 
     def on(self, ground: str) -> "Pen":
-        return self._replace(ground=ground)
+        return replace(self, ground=ground)
 
     def line(self, *spans: Span, right: Sequence[Span] = (), fill: Span = (" ", "text")) -> Strip:
         """One line, exactly as wide as the pen. What does not fit ends in an ellipsis."""

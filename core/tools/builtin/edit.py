@@ -4,7 +4,7 @@ import asyncio
 import os
 from abc import abstractmethod
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -46,7 +46,7 @@ class _Edit(_Target):
 Args = TypeVar("Args", bound=_Target)
 
 
-class _Change(NamedTuple):
+class _Change(Struct, frozen=True):
     data: bytes
     digest: str
     diff: str

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from sluice.core import disk
 from sluice.core.decoding import shown
@@ -57,7 +58,7 @@ class Grep(Builtin[_Search]):
 
     def effects(self, args: _Search, ctx: ToolContext) -> Effects:
         effects = reading(self.name, ctx, args.path)
-        return effects._replace(subject=f"{args.pattern} in {effects.subject}")
+        return replace(effects, subject=f"{args.pattern} in {effects.subject}")
 
     async def run(self, args: _Search, ctx: ToolContext) -> Output:
         await require_path(ctx, args.path)

@@ -9,6 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sluice.core import disk
 from sluice.core.decoding import UNDECODED, encoding_of, errors_for, shown
@@ -62,7 +63,7 @@ class ReadFile(Builtin[_Page]):
         await require_path(ctx, args.path)
         if os.path.isdir(path := disk.locate(ctx.workspace, args.path)):
             listing = await asyncio.to_thread(_listing, path)
-            return listing._replace(text=f"[This is a folder, not a file. It holds:]\n{listing.text}")
+            return replace(listing, text=f"[This is a folder, not a file. It holds:]\n{listing.text}")
         output, digest, span = await asyncio.to_thread(_read, path, args, ctx)
         real, seq = disk.real(ctx.workspace, args.path), ctx.log.last_seq
         ctx.on_shown = lambda is_uncut: ctx.files.note(real, digest, seq, span if is_uncut else None)

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.diff import changes
 from sluice.providers import lazy
@@ -14,7 +15,7 @@ _TOKEN = lazy.regex(r"\w+|\S")
 _WORD = lazy.regex(r"\w\w")
 
 
-class _Tokens(NamedTuple):
+class _Tokens(Struct, frozen=True):
     """Text as its words and marks. A gap of white space stands before each, and one more after the last."""
 
     written: list[str]

@@ -1,7 +1,8 @@
 """What some bytes are, told by the bytes. A file's name and a server's label are often wrong."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sluice.core.errors import ToolError
 from sluice.core.tools.formats.notebook import Notebook
@@ -17,7 +18,7 @@ _SIGNATURES = lazy.regex(
 )
 
 
-class Content(NamedTuple):
+class Content(Struct, frozen=True):
     kind: str
     text: str  # Of an image, only its size.
     image: Image | None = None

@@ -70,7 +70,8 @@ async def test_the_screen_starts_cancels_and_resumes(setup, runtime, user):
     assert sync.status == "sync stopped at 40 of 71"
     release()
     await user.enter("/connections notes", "Sync…", "Resume", "Watch")
-    assert (40, 71) in [shown[1:] for shown in user.shown]  # The bar does not wait for the next batch.
+    bars = [shown[1:] for shown in user.shown if isinstance(shown, tuple)]
+    assert (40, 71) in bars  # The bar does not wait for the next batch.
     assert (sync.status, document_counts(runtime.store.db)) == ("synced 71 documents", {"notes": 71})
     assert [each["uri"] for each in received("notes", "resources/read")].count("note://000") == 1
 

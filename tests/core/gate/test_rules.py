@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from sluice.core.errors import UsageError
 from sluice.core.gate.arguments import inspect
@@ -243,7 +244,7 @@ async def test_the_strictest_inner_action_decides(auto, policy):
     def batch(*actions):
         inner = [Effects(f"srv__{each}", read_only="GET" in each, action=each, arguments={}) for each in actions]
         tool = Declared("MULTI_EXECUTE", read_only=all(each.read_only for each in inner), inner=tuple(inner))
-        tool._effects = tool._effects._replace(action="")
+        tool._effects = replace(tool._effects, action="")
         return decision(auto, offer(auto, tool).spec.name)
 
     policy(allow=["MAIL_SEND", "srv__MULTI_EXECUTE"], block=["*_DELETE"])
