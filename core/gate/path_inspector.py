@@ -5,6 +5,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from sluice.core.gate.parts import Access, History, Reach, ResolvedAccess
@@ -50,13 +51,13 @@ class PathInspector:
         self.workspace = str(workspace)
         self.policy = policy
         self._rules = [rule for rule in rules if not rule.only_writes]
+        self._folders: dict[str, str] = {}
         # A workspace below the settings folder is not made Sluice's own by that.
-        config = [] if within(os.path.dirname(workspace), real(home.config)) else [home.config]
-        folders = (*config, home.data, home.cache, home.settings_file, home.config / "agents")
-        self.own = sorted({real(folder) for folder in folders})
+        config = [] if within(os.path.dirname(workspace), self._real(str(home.config))) else [home.config]
+        folders = (*config, home.data, home.cache, home.settings_file, f"{home.config}/agents")
+        self.own = sorted({self._real(str(folder)) for folder in folders})
         self._own = tuple(f"{folded(folder)}/" for folder in self.own)
         self._surveys: dict[tuple[str, bool, int], tuple[ResolvedAccess, ...]] = {}
-        self._folders: dict[str, str] = {}
         self._suspect_folders: dict[str, bool] = {}
 
     @property
@@ -70,7 +71,7 @@ class PathInspector:
 
     @functools.cached_property
     def _leading_to_own(self) -> set[str]:
-        return {str(folder) for own in map(Path, self.own) for folder in (own, *own.parents)}
+        return {folder or "/" for own in self.own for folder in accumulate(own.split("/"), "{}/{}".format)}
 
     def touch(self, access: Access) -> ResolvedAccess:
         named = os.path.normpath(access.path)

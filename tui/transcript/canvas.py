@@ -5,7 +5,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from sluice.tui.drawing.direct import DirectWidget
-from sluice.tui.drawing.frames import FRAME_SECONDS, SLOW_FRAME_SECONDS, Frames
+from sluice.tui.drawing.frames import SLOW_FRAME_SECONDS, Frames
 from sluice.tui.drawing.palette import Mark, Painted, flatten, palette_of
 from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
@@ -38,10 +38,10 @@ class Canvas(DirectWidget):
         """`height` rows, none wider than `width`."""
         raise NotImplementedError
 
-    def repaint_soon(self, *, more_follows: bool = False) -> None:
-        """Repaint when the running callbacks are done, or in the next frame if changes may outrun the eye."""
+    def repaint_soon(self, seconds: float = 0) -> None:
+        """Repaint when the running callbacks are done. With `seconds`, not until at least so long after a frame."""
         to_follow = min(self._new_rows / ROWS_PER_SECOND, SLOW_FRAME_SECONDS)
-        self._frames.request(max(to_follow, FRAME_SECONDS) if more_follows else 0)
+        self._frames.request(max(to_follow, seconds) if seconds else 0)
 
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):

@@ -18,6 +18,7 @@ from sluice.core.protocol import (
     TurnStarted,
 )
 from sluice.providers.messages import Reasoning, Retrying, Text
+from sluice.tui.drawing.frames import FRAME_SECONDS, SLOW_FRAME_SECONDS
 from sluice.tui.results import USER_SHELL
 from sluice.tui.transcript.calls import CallItem, Command
 from sluice.tui.transcript.feed import Feed, items_of
@@ -27,18 +28,19 @@ T = TypeVar("T", bound=Item)
 STREAMED = Thought, AnswerItem  # They come first among the live items, in this order.
 
 
-def _ends_a_rush(event: Event) -> bool:
-    """Whether it is a question to the user, or the model's answer."""
-    if isinstance(event, Logged):
-        return isinstance(event.entry, Reply) and not event.entry.message.calls
-    return isinstance(event, ApprovalRequested)
+def _may_wait(event: Event) -> float:
+    """How long after the last frame it is drawn, in seconds. A question to the user and an answer never wait."""
+    if isinstance(event, Text | Reasoning | CallOutput):
+        return FRAME_SECONDS
+    is_answer = isinstance(event, Logged) and isinstance(event.entry, Reply) and not event.entry.message.calls
+    return 0 if is_answer or isinstance(event, ApprovalRequested) else SLOW_FRAME_SECONDS
 
 
 class Follower:
     """Applies a conversation's events to a feed of its own log, or of a sub-agent's."""
 
-    def __init__(self, feed: Feed, conversation: Conversation, changed: Callable[[bool], None]) -> None:
-        """`changed` is told whether more may follow at once."""
+    def __init__(self, feed: Feed, conversation: Conversation, changed: Callable[[float], None]) -> None:
+        """`changed` is told for how many seconds the change may wait, as more may follow."""
         self.conversation = conversation
         self._feed = feed
         self._log = feed.log
@@ -83,7 +85,7 @@ class Follower:
             if speaker != self._log.id:
                 return
             self._apply(event)
-        self._changed(self.conversation.busy and not _ends_a_rush(event))
+        self._changed(_may_wait(event) if self.conversation.busy else 0)
 
     def _apply(self, event: Event) -> None:
         match event:

@@ -58,9 +58,9 @@ class Pane(Canvas):
         if not conversation:
             return view, None
 
-        def changed(more_follows: bool) -> None:
+        def changed(seconds: float) -> None:
             if view is self._view:
-                self.repaint_soon(more_follows=more_follows)
+                self.repaint_soon(seconds)
             else:
                 view.feed.trim(view.items)
 

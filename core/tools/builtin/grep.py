@@ -1,5 +1,6 @@
 """The grep tool."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +13,14 @@ from msgspec.structs import replace
 from sluice.core import disk
 from sluice.core.decoding import shown
 from sluice.core.errors import ToolError
-from sluice.core.text import count, left_out_notice
+from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin, reading
 from sluice.core.tools.builtin.fields import Count, Name
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.grep_passes import MAX_MATCHES, Tally, matching_lines
+from sluice.core.tools.builtin.grep_protected import PassedOver
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
-from sluice.core.tools.builtin.search import MAX_FILES, Pattern
+from sluice.core.tools.builtin.search import MAX_FILES, Pattern, few_files
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 
@@ -63,9 +65,19 @@ class Grep(Builtin[_Search]):
     async def run(self, args: _Search, ctx: ToolContext) -> Output:
         await require_path(ctx, args.path)
         root = disk.locate(ctx.workspace, args.path)
-        tally = Tally(ctx, root, _glob_filter(args.glob, ctx.workspace, root))
-        search, remark = await _search_as_meant(args, tally)
-        left_out = f"\n{left_out_notice(sorted(tally.protected))}" if tally.protected else ""
+        wanted = _glob_filter(args.glob, ctx.workspace, root)
+        few = await asyncio.to_thread(few_files, root)
+        tally, passed_over = (
+            Tally(ctx, root, wanted, one_thread=bool(few)),
+            PassedOver(ctx, root, wanted, args.type, few),
+        )
+        try:
+            search, remark = await _search_as_meant(args, tally)
+            if len(tally.found) <= MAX_FILES:  # Else the search was stopped, and has not seen every file either.
+                await passed_over.listing
+        finally:
+            await passed_over.stop()
+        left_out = passed_over.notice
         if not (files := sorted(tally.found.values())[:MAX_FILES]):
             return Output(f"No matches.{remark}{left_out}", "no matches")
         total, has_more = sum(file.lines for file in files), len(tally.found) > MAX_FILES

@@ -38,12 +38,12 @@ class Found(NamedTuple):
 class Tally:
     """The first pass of a search. It only counts, so that no line of a hidden file is ever fetched."""
 
-    def __init__(self, ctx: ToolContext, root: Path, wanted: Callable[[str], bool]) -> None:
+    def __init__(self, ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *, one_thread: bool) -> None:
         self.found: dict[str, Found] = {}
-        self.protected: set[str] = set()  # All in reach. To name only those that match would give their text away.
         self._ctx = ctx
         self._root = root
         self._wanted = wanted
+        self._options = "--count", "--with-filename", f"--threads={int(one_thread)}"  # With 0, ripgrep chooses.
 
     async def take(self, search: list[str], *, western_too: bool) -> bool:
         """Whether any file matches. `western_too` also looks for the text as Windows-1252 spells it."""
@@ -59,9 +59,7 @@ class Tally:
 
     async def _count(self, search: list[str], *, is_western: bool) -> None:
         records = bytearray()
-        async with walk(
-            self._ctx, self._root, b"\n", "--count", "--include-zero", "--with-filename", *search
-        ) as batches:
+        async with walk(self._ctx, self._root, b"\n", *self._options, *search) as batches:
             async for batch in batches:
                 records += b"".join(line + b"\n" for line in batch)
                 del records[: await asyncio.to_thread(self._add, bytes(records), is_western)]
@@ -70,14 +68,11 @@ class Tally:
 
     def _add(self, records: bytes, is_western: bool) -> int:
         """Returns where the last whole record ends. A name may hold a newline."""
-        end, top = 0, os.path.join(self._ctx.workspace, "")
+        end = 0
         while record := _COUNTED.match(records, end):
             name, lines, end = walked_name(record[1]), int(record[2]), record.end()
-            if name in self.found or not self._wanted(name):
-                continue
-            if self._ctx.is_protected(name if name.startswith("/") else top + name):
-                self.protected.add(name)
-            elif lines and not self._ctx.is_hidden(path := self._ctx.workspace / name):
+            path = self._ctx.workspace / name
+            if name not in self.found and self._wanted(name) and not self._ctx.is_hidden(path):
                 self.found[name] = Found(name, lines, is_western or _ends_lines_with_cr(path))
         return end
 
@@ -125,7 +120,7 @@ async def _printed_as_text(ctx: ToolContext, name: str, *options: str) -> Batche
 
 async def matching_lines(ctx: ToolContext, files: list[Found], *options: str) -> list[str]:
     """What ripgrep prints for these files, until that is more than MAX_MATCHES lines."""
-    layout = "--threads=1", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
+    layout = "--threads=1", "--no-ignore", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
     lines: list[str] = []
     async with contextlib.aclosing(_printed(ctx, files, *layout, *options)) as batches:
         async for batch in batches:

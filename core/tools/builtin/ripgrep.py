@@ -18,7 +18,8 @@ Batches = AsyncGenerator[list[bytes], None]
 
 SECONDS = 60
 BATCH_SECONDS, BATCH_BYTES = 0.05, 2**16
-WALK = "--hidden", "--no-require-git", "--glob=!.git", "--glob=!.hg", "--glob=!.svn", "--null"
+UNWALKED = ".git", ".hg", ".svn"
+WALK = "--hidden", "--no-require-git", *(f"--glob=!{name}" for name in UNWALKED), "--null"
 
 
 @cache
