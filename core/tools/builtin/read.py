@@ -119,13 +119,14 @@ def _page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int, room: i
             return Output("The file is empty.", "empty"), WHOLE
         place = f"line {first}, column {column}" if column > 1 else f"line {first}"
         raise ToolError(f"The file ends before {place}.")
-    lines = lines_of(ahead)
+    every = lines_of(ahead)
+    lines = every[: args.most_lines]
     if ctx.line_numbers:
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
-    sizes = accumulate(len(line.encode()) for line in lines[: args.most_lines])
+    sizes = accumulate(len(line.encode()) for line in lines)
     fitting = sum(used <= room for used in sizes)
     page = notice + "".join(lines[:fitting])
-    if fitting == len(lines):
+    if fitting == len(every):
         return Output(page, count(fitting, "line")), (start, END_OF_FILE)
     if not fitting:
         page = ahead.encode()[:room].decode(errors="ignore").partition("\n")[0]
