@@ -5,13 +5,14 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from sluice.tui.drawing.direct import DirectWidget
-from sluice.tui.drawing.frames import SLOW_FRAME_SECONDS, Frames
+from sluice.tui.drawing.frames import Frames
 from sluice.tui.drawing.palette import Mark, Painted, flatten, palette_of
 from sluice.tui.drawing.rows import Row
 from sluice.tui.theme import Theme, theme_of
 
 GUTTER, MARGIN = 2, 1
 ROWS_PER_SECOND = 150  # Nobody can follow more, so frames that bring more come less often.
+MAX_FRAME_SECONDS = 0.25
 
 
 class Drawn(Struct, frozen=True, gc=False):
@@ -40,7 +41,7 @@ class Canvas(DirectWidget):
 
     def repaint_soon(self, seconds: float = 0) -> None:
         """Repaint when the running callbacks are done. With `seconds`, not until at least so long after a frame."""
-        to_follow = min(self._new_rows / ROWS_PER_SECOND, SLOW_FRAME_SECONDS)
+        to_follow = min(self._new_rows / ROWS_PER_SECOND, MAX_FRAME_SECONDS)
         self._frames.request(max(to_follow, seconds) if seconds else 0)
 
     def repaint(self) -> None:
