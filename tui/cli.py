@@ -143,10 +143,10 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             plain = args.plain or runtime.settings.plain or os.environ.get("TERM") == "dumb"
             if not (plain or (sys.stdin.isatty() and sys.stdout.isatty())):
                 raise UsageError("The full screen needs a terminal. In a script or a pipe, use `sluice run`.")
+            with postponed.imports():  # Before anything that may start a thread.
+                frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
             if args.prompt or not sys.stdin.isatty():  # A message is sent at once.
                 await runtime.guard_stored_keys()
-            with postponed.imports():
-                frontend = importlib.import_module("sluice.tui.plain.frontend" if plain else "sluice.tui.app")
             _collect_from_here()
             chat = open_chat(args, runtime)
             opening = partial(_choose_chat, args, chat) if args.resume == "" else None
