@@ -7,6 +7,7 @@ import tomllib
 import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -72,6 +73,11 @@ def convert(data: object, shape: type[T], source: Path | str, table: str = "") -
         key = (table + place.removesuffix("`")).strip(".")
         problem = problem.replace("Object contains unknown field", "Unknown key").replace("Object missing", "Missing")
         raise UsageError(f"{source}: {f'{key}: ' if key else ''}{problem}.") from error
+
+
+def uri_of(path: Path) -> str:
+    """Like `Path.as_uri`, which from Python 3.14 loads an HTTP client and TLS, at a tenth of the start's time."""
+    return f"file://{quote(bytes(path.absolute()))}"
 
 
 def make_private_folder(folder: Path) -> None:

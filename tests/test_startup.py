@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from sluice.core.files import uri_of
 from sluice.providers import lazy
 from sluice.tui.postponed import POSTPONED
 from support.terminal import Terminal, sluice
@@ -125,7 +126,14 @@ print(type(part.__loader__).__module__ == bytecode.__name__)
     assert python(code, cwd=tmp_path).split() == [word, "True", str(change == "none")]
 
 
+def test_an_address_is_spelled_as_python_spells_it():
+    for path in map(Path, ["/a b/c?d#e%f", "/é/\udcff", "/a~_.-:@"]):
+        assert uri_of(path) == path.as_uri()
+
+
 def test_what_is_typed_during_the_start_is_sent_and_answered(configure):
     with Terminal() as terminal:
-        terminal.submit("hi")
+        terminal.type("h")
+        terminal.expect("❯ h")
+        terminal.submit("i")
         terminal.expect("Done.")

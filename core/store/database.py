@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sluice.core.errors import StoreError
-from sluice.core.files import make_private_folder
+from sluice.core.files import make_private_folder, uri_of
 from sluice.core.store.migrations import MIGRATIONS
 from sluice.providers.secrets import known, redact
 from sluice.providers.wire.encoding import encoded
@@ -116,7 +116,7 @@ class Database:
             self._db.execute("PRAGMA query_only = ON")
 
     def _connect(self, options: str) -> None:
-        address = f"{self.path.absolute().as_uri()}?{options}"
+        address = f"{uri_of(self.path)}?{options}"
         self._db = sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
         self._db.text_factory = _decode_text
 

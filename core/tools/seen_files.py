@@ -4,6 +4,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from sluice.core.files import uri_of
 from sluice.core.store.log import END
 from sluice.core.store.store import Store
 
@@ -43,7 +44,7 @@ class SeenFiles:
         self.cleared_through = 0  # Compaction has taken what it read and wrote up to this entry out of its view.
 
     def _latest(self, path: Path) -> _Version:
-        versions = self._versions.get(path.as_uri())
+        versions = self._versions.get(uri_of(path))
         return versions[-1] if versions else _Version(0, "", ())
 
     def digest(self, path: Path) -> str:
@@ -52,7 +53,7 @@ class SeenFiles:
 
     def _whole(self, path: Path, reply_seq: int) -> _Version | None:
         digest = self.digest(path)
-        for version in reversed(self._versions.get(path.as_uri(), ())):
+        for version in reversed(self._versions.get(uri_of(path), ())):
             if version.digest != digest:
                 break
             if version.spans == (WHOLE,) and (version.is_own or version.seq <= reply_seq):
@@ -78,7 +79,7 @@ class SeenFiles:
         self._add(path, _Version(seq, digest, (WHOLE,) if known or is_whole else (), True, since))
 
     def _add(self, path: Path, version: _Version) -> None:
-        versions = self._versions.setdefault(file := path.as_uri(), [])
+        versions = self._versions.setdefault(file := uri_of(path), [])
         self._save(self._log_id, file, len(versions), version)
         versions.append(version)
 
