@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.tools.builtin import grep
+from sluice.core.tools.builtin import grep, search
 from sluice.core.tools.builtin.globs import Glob
 
 
@@ -51,6 +51,22 @@ async def test_grep_tells_nothing_of_credentials_or_of_what_links_lead_to(run, w
     (tmp_path / "outside").write_text("hunter2\n")
     (workspace / "link").symlink_to(tmp_path / "outside")
     assert (await run("grep", pattern="hunter2")).text == (await run("grep", pattern="hunter3")).text
+
+
+@pytest.mark.parametrize("few", [0, 1000])
+async def test_grep_names_the_protected_files_in_its_reach_in_a_tree_of_any_size(run, workspace, monkeypatch, few):
+    monkeypatch.setattr(search, "FEW_FILES", few)
+    for name in ".env", "src/credentials.json", "build/.env":
+        (workspace / name).write_text('{"password": "hunter2-needle"}\n')
+    for options, names in [
+        ({}, ".env, src/credentials.json"),
+        ({"path": "src"}, "src/credentials.json"),
+        ({"type": "json"}, "src/credentials.json"),
+        ({"glob": "!*.json"}, ".env"),
+        ({"path": "app"}, ""),
+    ]:
+        text = (await run("grep", pattern="needle", **options)).text
+        assert "hunter2" not in text and text.partition("\n[Protected, and so left out: ")[2].rstrip("]") == names
 
 
 async def test_bad_searches_say_why(run, workspace):
