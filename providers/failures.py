@@ -211,18 +211,13 @@ def failure(
     status = status or inner_status or (429 if re.search(_RATE_LIMIT, words) else 0)
     detail = excerpt(words, key, secrets)
     said = with_words(f"{service.label} answered {_status_words(status)}", detail)
-    is_bare_404 = status == 404 and not re.search("(?i)model|deployment", body)  # As most probes of a server end.
-    waits = () if is_bare_404 else (_wait_in(body), retry_after(headers))
-    wait = max((each for each in waits if each is not None), default=None)
-    wrong_address = f"Check {service.address_setting}: the request went to {url}."
+    wait = max((each for each in (_wait_in(body), retry_after(headers)) if each is not None), default=None)
 
     def rejected(fix: str = "", kind: type[errors.Rejected] = errors.Rejected) -> errors.Rejected:
         error = kind(f"{said} {fix}".rstrip(), status, detail)
         error.full_text, error.wait = words, wait
         return error
 
-    if is_bare_404:
-        return rejected(wrong_address, errors.NoEndpoint)
     if 300 <= status < 400:
         target = excerpt(headers.get("location", "another address").partition("?")[0], key, secrets)
         fix = f"Sluice follows no redirect. If you trust that address, put it in {service.address_setting}."
@@ -256,5 +251,5 @@ def failure(
     if re.search(_NO_MODEL, body):
         return rejected("`sluice models` lists the models that there are.")
     if status in (404, 405) or page or "unexpected endpoint" in detail.lower():
-        return rejected(wrong_address, errors.NoEndpoint)
+        return rejected(f"Check {service.address_setting}: the request went to {url}.", errors.NoEndpoint)
     return rejected()
