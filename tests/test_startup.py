@@ -100,9 +100,11 @@ print(type(Text) is postponed._StandIn, isinstance(widget.Text(), Text))
     assert python(START + use).splitlines() == ["False False False", "called asked True", "False True"]
 
 
-def test_a_bad_regex_is_refused_at_once_after_the_imports():
-    with pytest.raises(subprocess.CalledProcessError):
-        python(f"{START}import re; re.compile('(')")
+@pytest.mark.parametrize("use", ["re.compile('(')", "msgspec.Meta(pattern='(')"])
+def test_a_bad_regex_is_refused_at_once_after_the_imports(use):
+    with pytest.raises(subprocess.CalledProcessError) as raised:
+        python(f"{START}import msgspec, re; {use}")
+    assert "unterminated subpattern" in raised.value.stderr
 
 
 @pytest.mark.parametrize("change", ["none", "size", "time", "moved", "hash"])
@@ -137,3 +139,8 @@ def test_what_is_typed_during_the_start_is_sent_and_answered(configure):
         terminal.expect("❯ h")
         terminal.submit("i")
         terminal.expect("Done.")
+
+
+def test_a_command_that_opens_the_conversation_is_shown_while_it_runs(configure):
+    with Terminal("!echo $((6 * 7))th; sleep 600") as terminal:
+        terminal.expect("42th")

@@ -105,6 +105,8 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self.redraw()
 
     def _on_chat_event(self, chat: Conversation, event: Event) -> None:
+        if chat.busy:  # This is heard before the work's first event, which the transcript must not miss.
+            self.main.make_transcript()
         activity_changed = self.main.activity.on_chat_event(chat, event)
         if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.

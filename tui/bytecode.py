@@ -11,12 +11,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from types import CodeType
 
-PACKAGES = (
-    "asyncio.",
-    "rich.",
-    "sluice.",
-    "textual.",
-)  # None has a compiled module or a folder beside a .py of its name.
+# None of them has a compiled module or a folder beside a .py of the same name, which would outrank it.
+PACKAGES = "asyncio.", "rich.", "sluice.", "textual."
 
 
 class _Loader(SourceFileLoader):
@@ -58,4 +54,5 @@ class _Finder:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder)
+    if not (sys.flags.optimize or sys.pycache_prefix):  # With these, the bytecode is in other files.
+        sys.meta_path.insert(0, _Finder)

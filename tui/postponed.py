@@ -1,8 +1,9 @@
-"""Modules that libraries import at the start, and that Sluice seldom or never uses. Each loads on its first use.
+"""Modules that are imported at the start, but used only later or never. Each loads on its first use.
 
-Python has no lazy `from module import name`, so each name that is imported that way gets a stand-in. A stand-in can be
-called, asked for attributes and given to `isinstance`. It cannot be caught, subclassed or compared, so only names that
-need none of that are listed. Any other name loads the real module, which makes a mistake here slow rather than wrong.
+Before 3.15, Python has no lazy `from module import name`, so each name that is listed gets a stand-in. Any other name
+loads the real module. A stand-in can be called, asked for attributes and given to `isinstance`. It cannot be caught or
+compared, and a subclass inherits nothing from it. tests/test_startup.py looks for `except` clauses and subclasses; the
+only one is Textual's list of themes for its palette, which is switched off.
 """
 
 import re
@@ -84,6 +85,11 @@ def _withdraw(name: str) -> None:
         sys.modules.pop(name, None)
 
 
+def _compile_later(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """A module that keeps this in place of `re.compile` gets the real one after the imports."""
+    return lazy.regex(pattern, flags) if re.compile is _compile_later else re.compile(pattern, flags)
+
+
 @contextmanager
 def imports() -> Iterator[None]:
     """For a block that only imports, while no other thread runs. What is imported after it gets the real things."""
@@ -91,7 +97,7 @@ def imports() -> Iterator[None]:
         postponed = _Postponed(module)
         vars(postponed).update({name: _StandIn(name, (), {"__module__": module}) for name in names.split()})
         sys.modules.setdefault(module, postponed)
-    compile, re.compile = re.compile, lazy.regex  # type: ignore[assignment]
+    compile, re.compile = re.compile, _compile_later  # type: ignore[assignment]
     try:
         yield
     finally:

@@ -75,7 +75,10 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
 
     @property
     def transcript(self) -> Transcript:
-        """It is made on first use, as a new conversation has none to show and its modules are slow to load."""
+        return self.make_transcript()
+
+    def make_transcript(self) -> Transcript:
+        """Only once, and not for the first frame of a new conversation, as its modules are slow to load."""
         if not self._transcript:
             from sluice.tui.transcript.view import Transcript
 

@@ -67,16 +67,11 @@ class Grep(Builtin[_Search]):
         root = disk.locate(ctx.workspace, args.path)
         wanted = _glob_filter(args.glob, ctx.workspace, root)
         few = await asyncio.to_thread(few_files, root)
-        tally, passed_over = (
-            Tally(ctx, root, wanted, one_thread=bool(few)),
-            PassedOver(ctx, root, wanted, args.type, few),
-        )
-        try:
+        tally = Tally(ctx, root, wanted, one_thread=bool(few))
+        async with PassedOver(ctx, root, wanted, args.type, few) as passed_over:
             search, remark = await _search_as_meant(args, tally)
             if len(tally.found) <= MAX_FILES:  # Else the search was stopped, and has not seen every file either.
-                await passed_over.listing
-        finally:
-            await passed_over.stop()
+                await passed_over.complete()
         left_out = passed_over.notice
         if not (files := sorted(tally.found.values())[:MAX_FILES]):
             return Output(f"No matches.{remark}{left_out}", "no matches")

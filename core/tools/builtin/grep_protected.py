@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from sluice.core.text import left_out_notice
 from sluice.core.tools.builtin.search import walk, walked_name
@@ -22,7 +24,18 @@ class PassedOver:
         self._ctx = ctx
         self._wanted = wanted
         self._names: list[str] = []
-        self.listing = asyncio.create_task(self._list(root, kind, files))
+        self._list_all = partial(self._list, root, kind, files)
+
+    async def __aenter__(self) -> Self:
+        self._listing = asyncio.create_task(self._list_all())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._listing.cancel()
+        await asyncio.gather(self._listing, return_exceptions=True)
+
+    async def complete(self) -> None:
+        await self._listing
 
     async def _list(self, root: Path, kind: str, files: list[str] | None) -> None:
         if files is not None and not await asyncio.to_thread(any, map(self._ctx.is_protected, files)):
@@ -36,10 +49,6 @@ class PassedOver:
         top, names = os.path.join(self._ctx.workspace, ""), map(walked_name, batch)
         protected = (name for name in names if self._ctx.is_protected(name if name.startswith("/") else top + name))
         return list(filter(self._wanted, protected))
-
-    async def stop(self) -> None:
-        self.listing.cancel()
-        await asyncio.gather(self.listing, return_exceptions=True)
 
     @property
     def notice(self) -> str:

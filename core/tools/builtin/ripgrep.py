@@ -16,7 +16,7 @@ from sluice.core.errors import ToolError
 
 Batches = AsyncGenerator[list[bytes], None]
 
-SECONDS = 60
+SECONDS = 300  # Of silence, in all.
 BATCH_SECONDS, BATCH_BYTES = 0.05, 2**16
 UNWALKED = ".git", ".hg", ".svn"
 WALK = "--hidden", "--no-require-git", *(f"--glob=!{name}" for name in UNWALKED), "--null"
@@ -83,8 +83,8 @@ async def ripgrep(folder: Path, separator: bytes, *arguments: str, stdin: IO[byt
             if chunk := await output.batch():
                 *records, rest = (rest + chunk).split(separator)
                 yield records
-            if (silent := 0 if chunk else silent + BATCH_SECONDS) > SECONDS:
-                raise ToolError(f"The search found nothing more for {SECONDS} s. Search a smaller folder.")
+            elif (silent := silent + BATCH_SECONDS) > SECONDS:
+                raise ToolError(f"The search took more than {SECONDS} s. Search a smaller folder.")
     finally:
         process.stdout.close()
         process.stderr.close()
