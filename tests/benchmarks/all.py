@@ -28,8 +28,8 @@ def main():
     if args.peers:
         compare = HERE / "peers/compare.py", "--peers", args.peers, "--sluice", Path(sys.executable).with_name("sluice")
         programs = "sluice", "pi", "codex", "vibe3", "vibe2"
-        run(*compare, "--what", "start", *programs)
-        run(*compare, "--what", "turn", *programs, "sluice+work", "codex+sandbox")
+        run(*compare, "--what", "start", "--rounds", "5", *programs)
+        run(*compare, "--what", "turn", "--rounds", "5", *programs, "sluice+work", "codex+sandbox")
         for turns in "0", "100":
             run(*compare, "--turns", turns, *programs)
 

@@ -22,6 +22,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import agent_turn
 from drive import Json, Tui, read_log
@@ -163,7 +164,8 @@ MEASURES = {"start": measure_start, "text": measure_text, "turn": measure_turn}
 
 
 def run(what: str, program: Program, peers: Path, turns: int) -> Json:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    # With its home under /tmp, Codex cannot start its sandbox.
+    with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as folder:
         home = Path(folder)
         subprocess.run(["git", "init", "-q", home / "project"], check=True)
         config, log = home / program.config_path, home / "requests.jsonl"
@@ -185,6 +187,13 @@ def run(what: str, program: Program, peers: Path, turns: int) -> Json:
                 mock.kill()
 
 
+def medians(rounds: list[Any]) -> Any:
+    """Of each figure. A flag, such as `timed_out`, is set if it is in any round."""
+    if isinstance(rounds[0], dict):
+        return {key: medians([each[key] for each in rounds if key in each]) for key in rounds[0]}
+    return any(rounds) if isinstance(rounds[0], bool) else statistics.median(rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--peers", type=Path, default=Path("peers"), help="the folder given to install-peers")
@@ -193,16 +202,19 @@ def main() -> None:
         "--what", choices=list(MEASURES), default="text", help="start-up, streamed text or a turn of calls"
     )
     parser.add_argument("--turns", type=int, default=0, help="short turns to play before measuring")
+    parser.add_argument("--rounds", type=int, default=1, help="the programs take turns so often, for medians")
     parser.add_argument("names", nargs="+", choices=list(programs(Path(), Path())))
     args = parser.parse_args()
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         script = 'ip link set lo up && exec "$@"'
         os.execvp("unshare", ["unshare", "-n", "sh", "-c", script, "sh", sys.executable, *sys.argv])
     known = programs(args.peers.absolute(), args.sluice.absolute())
-    for name in args.names:
-        print(
-            json.dumps({"program": name} | run(args.what, known[name], args.peers.absolute(), args.turns)), flush=True
-        )
+    rounds = [
+        {name: run(args.what, known[name], args.peers.absolute(), args.turns) for name in args.names}
+        for _ in range(args.rounds)
+    ]
+    for name, figures in medians(rounds).items():
+        print(json.dumps({"program": name} | figures))
 
 
 if __name__ == "__main__":
