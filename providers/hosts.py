@@ -1,19 +1,19 @@
 """Which `Host` class knows a service's server."""
 
-import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 from sluice.providers.discovery import AnthropicHost, Host
 from sluice.providers.services import Service
 from sluice.providers.transport import Transport
 
-# By name, because a chat needs to import only one of them.
+# Each class by its module's name and its own, because a chat needs to import only one of them.
 _LOCAL_HOSTS = {
-    "lmstudio": "lmstudio:LMStudio",
-    "llamacpp": "llamacpp:LlamaCpp",
-    "ollama": "ollama:Ollama",
-    "embedded": "embedded:Embedded",
-    "autodetect": "autodetect:Autodetect",
+    "lmstudio": "LMStudio",
+    "llamacpp": "LlamaCpp",
+    "ollama": "Ollama",
+    "embedded": "Embedded",
+    "autodetect": "Autodetect",
 }
 
 
@@ -28,5 +28,5 @@ def host_for(service: Service, transport: Transport, cache: Path) -> Host:
         kind = "autodetect"
     else:
         return Host(service, transport, cache)
-    host_class: type[Host] = pkgutil.resolve_name(f"sluice.providers.local.{_LOCAL_HOSTS[kind]}")
+    host_class: type[Host] = getattr(import_module(f"sluice.providers.local.{kind}"), _LOCAL_HOSTS[kind])
     return host_class(service, transport, cache)

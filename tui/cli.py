@@ -35,7 +35,7 @@ SUBCOMMANDS = {
     "acp": ("acp", "work inside an editor, by the Agent Client Protocol"),
     "doctor": ("doctor", "say what was found, and how to mend what was not"),
 }
-_FOR_RUN = "sluice.tui.subcommands.run", "sluice.core.engine.wiring", "sluice.core.engine.builtin_tools"
+_FOR_RUN = "tui.subcommands.run", "core.engine.wiring", "core.engine.builtin_tools", "core.engine.turn_hooks"
 
 
 def add_chat_options(parser: argparse.ArgumentParser) -> None:
@@ -161,7 +161,7 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
     if name == "run":
         with postponed.imports():
             for module in _FOR_RUN:
-                importlib.import_module(module)
+                importlib.import_module(f"sluice.{module}")
     from sluice.tui.console import Console
 
     args = subcommand_parser(name).parse_args(argv)
