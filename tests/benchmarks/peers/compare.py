@@ -164,8 +164,8 @@ MEASURES = {"start": measure_start, "text": measure_text, "turn": measure_turn}
 
 
 def run(what: str, program: Program, peers: Path, turns: int) -> Json:
-    # With its home under /tmp, Codex cannot start its sandbox.
-    with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as folder:
+    # Not under /tmp, as Codex cannot start its sandbox with its home there.
+    with tempfile.TemporaryDirectory(dir=Path.home(), ignore_cleanup_errors=True) as folder:
         home = Path(folder)
         subprocess.run(["git", "init", "-q", home / "project"], check=True)
         config, log = home / program.config_path, home / "requests.jsonl"
