@@ -191,7 +191,7 @@ def medians(rounds: list[Any]) -> Any:
     """Of each figure. A flag, such as `timed_out`, is set if it is in any round."""
     if isinstance(rounds[0], dict):
         return {key: medians([each[key] for each in rounds if key in each]) for key in rounds[0]}
-    return any(rounds) if isinstance(rounds[0], bool) else statistics.median(rounds)
+    return any(rounds) if isinstance(rounds[0], bool) else round(statistics.median(rounds), 3)
 
 
 def main() -> None:
