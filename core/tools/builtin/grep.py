@@ -1,7 +1,7 @@
 """The grep tool."""
 
-import asyncio
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,11 +20,12 @@ from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.grep_passes import MAX_MATCHES, Tally, matching_lines
 from sluice.core.tools.builtin.grep_protected import PassedOver
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
-from sluice.core.tools.builtin.search import MAX_FILES, Pattern, few_files
+from sluice.core.tools.builtin.search import MAX_FILES, Pattern
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 
 MAX_CONTEXT = 100
+QUICK_SECONDS = 0.015  # In a search as short as this, ripgrep's threads cost more than they save.
 _Lines = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
 
 
@@ -52,6 +53,7 @@ class Grep(Builtin[_Search]):
     unlisted = "ignore_case", "output_mode", "-A", "-B", "-n", "type", "literal", "multiline", "limit"
     concurrent = True
     advertised_from = 0
+    _quick_root: Path | None = None  # Of the last search, if that was quick.
 
     async def corrections(self, args: _Search, ctx: ToolContext) -> Json:
         if has_wildcard(args.path) and not args.glob and not os.path.lexists(disk.locate(ctx.workspace, args.path)):
@@ -66,18 +68,23 @@ class Grep(Builtin[_Search]):
         await require_path(ctx, args.path)
         root = disk.locate(ctx.workspace, args.path)
         wanted = _glob_filter(args.glob, ctx.workspace, root)
-        few = await asyncio.to_thread(few_files, root)
-        tally = Tally(ctx, root, wanted, one_thread=bool(few))
-        async with PassedOver(ctx, root, wanted, args.type, few) as passed_over:
+        only_counts = args.count or args.output_mode != "content"
+        is_plain = not (only_counts or args.multiline or args.context or args.after or args.before)
+        tally = Tally(ctx, root, wanted, one_thread=root == self._quick_root, keeps_lines=is_plain)
+        async with PassedOver(ctx, root, wanted, args.type) as passed_over:
+            started = time.monotonic()
             search, remark = await _search_as_meant(args, tally)
+            self._quick_root = root if time.monotonic() - started < QUICK_SECONDS else None
             if len(tally.found) <= MAX_FILES:  # Else the search was stopped, and has not seen every file either.
                 await passed_over.complete()
         left_out = passed_over.notice
         if not (files := sorted(tally.found.values())[:MAX_FILES]):
             return Output(f"No matches.{remark}{left_out}", "no matches")
         total, has_more = sum(file.lines for file in files), len(tally.found) > MAX_FILES
-        if args.count or args.output_mode != "content":
+        if only_counts:
             lines = [f"{shown(file.name)}:{file.lines}" for file in files]
+        elif tally.lines is not None:
+            lines = tally.lines
         else:
             around = f"-A{args.after or args.context}", f"-B{args.before or args.context}"
             lines = await matching_lines(ctx, files, "--line-number", *around, *search)

@@ -1,10 +1,14 @@
-"""Finding the lines that match: first the files and their counts, and then the lines of those that may be shown."""
+"""Finding the lines that match.
+
+A plain search takes one pass. Any other takes two: the files and their counts, and then the lines that will be shown.
+"""
 
 import asyncio
 import contextlib
 import os
 import string
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
@@ -24,6 +28,9 @@ MAX_MATCHES = 5000
 LINE_BYTES = 500
 _WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
 _COUNTED = lazy.regex(rb"([^\0]*)\0(\d+)\r?\n")
+_NUMBERED = lazy.regex(rb"([^\0]+)\0(\d+:.*)")
+_LAYOUT = "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
+_INLINE_FILES = 10  # More are looked at in a thread.
 _BATCH = 200  # File names on one command line.
 
 
@@ -36,17 +43,24 @@ class Found(NamedTuple):
 
 
 class Tally:
-    """The first pass of a search. It only counts, so that no line of a hidden file is ever fetched."""
+    """The first pass of a search. No hidden file gets past it. With `keeps_lines` it tries to be the only one."""
 
-    def __init__(self, ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *, one_thread: bool) -> None:
+    def __init__(
+        self, ctx: ToolContext, root: Path, wanted: Callable[[str], bool], *, one_thread: bool, keeps_lines: bool
+    ) -> None:
         self.found: dict[str, Found] = {}
+        self.lines: list[str] | None = None  # Those that match, if they could be kept.
+        self._keeps_lines = keeps_lines
         self._ctx = ctx
         self._root = root
         self._wanted = wanted
-        self._options = "--count", "--with-filename", f"--threads={int(one_thread)}"  # With 0, ripgrep chooses.
+        self._threads = f"--threads={int(one_thread)}"  # With 0, ripgrep chooses.
 
     async def take(self, search: list[str], *, western_too: bool) -> bool:
         """Whether any file matches. `western_too` also looks for the text as Windows-1252 spells it."""
+        self.lines = await self._read_lines(search) if self._keeps_lines and not western_too else None
+        if self.lines is not None:
+            return bool(self.found)
         await self._count(search, is_western=False)
         if western_too:
             await self._count(["--encoding=windows-1252", *search], is_western=True)
@@ -57,9 +71,34 @@ class Tally:
         self.found = {name: file for name, file in self.found.items() if file.lines}
         return bool(self.found)
 
+    async def _read_lines(self, search: list[str]) -> list[str] | None:
+        """None if there are too many, or if it is not beyond doubt which file each is from."""
+        by_file: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        room = MAX_MATCHES
+        async with walk(self._ctx, self._root, b"\n", self._threads, "--line-number", *_LAYOUT, *search) as batches:
+            async for batch in batches:
+                if (room := room - len(batch)) < 0:
+                    return None
+                for line in batch:
+                    if not (record := _NUMBERED.fullmatch(line)):  # A word on a binary file, or a name with a newline.
+                        return None
+                    by_file[record[1]].append(record[2])
+        return await asyncio.to_thread(self._keep, by_file) if len(by_file) > _INLINE_FILES else self._keep(by_file)
+
+    def _keep(self, by_file: dict[bytes, list[bytes]]) -> list[str] | None:
+        named = ((walked_name(raw), lines) for raw, lines in by_file.items())
+        visible = {name: lines for name, lines in sorted(named) if self._may_show(name)}
+        if any(_ends_lines_with_cr(self._ctx.workspace / name) for name in visible):
+            return None
+        self.found = {name: Found(name, len(lines), False) for name, lines in visible.items()}
+        return [_match(b"%s:%s" % (os.fsencode(name), line)) for name, lines in visible.items() for line in lines]
+
+    def _may_show(self, name: str) -> bool:
+        return self._wanted(name) and not self._ctx.is_hidden(self._ctx.workspace / name)
+
     async def _count(self, search: list[str], *, is_western: bool) -> None:
         records = bytearray()
-        async with walk(self._ctx, self._root, b"\n", *self._options, *search) as batches:
+        async with walk(self._ctx, self._root, b"\n", self._threads, "--count", "--with-filename", *search) as batches:
             async for batch in batches:
                 records += b"".join(line + b"\n" for line in batch)
                 del records[: await asyncio.to_thread(self._add, bytes(records), is_western)]
@@ -71,9 +110,8 @@ class Tally:
         end = 0
         while record := _COUNTED.match(records, end):
             name, lines, end = walked_name(record[1]), int(record[2]), record.end()
-            path = self._ctx.workspace / name
-            if name not in self.found and self._wanted(name) and not self._ctx.is_hidden(path):
-                self.found[name] = Found(name, lines, is_western or _ends_lines_with_cr(path))
+            if name not in self.found and self._may_show(name):
+                self.found[name] = Found(name, lines, is_western or _ends_lines_with_cr(self._ctx.workspace / name))
         return end
 
 
@@ -120,9 +158,8 @@ async def _printed_as_text(ctx: ToolContext, name: str, *options: str) -> Batche
 
 async def matching_lines(ctx: ToolContext, files: list[Found], *options: str) -> list[str]:
     """What ripgrep prints for these files, until that is more than MAX_MATCHES lines."""
-    layout = "--threads=1", "--no-ignore", "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
     lines: list[str] = []
-    async with contextlib.aclosing(_printed(ctx, files, *layout, *options)) as batches:
+    async with contextlib.aclosing(_printed(ctx, files, "--threads=1", "--no-ignore", *_LAYOUT, *options)) as batches:
         async for batch in batches:
             lines += map(_match, batch)
             if len(lines) > MAX_MATCHES:

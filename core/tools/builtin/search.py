@@ -15,11 +15,10 @@ from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.fields import Name
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
 from sluice.core.tools.builtin.nearest import did_you_mean
-from sluice.core.tools.builtin.ripgrep import UNWALKED, WALK, Batches, ripgrep
+from sluice.core.tools.builtin.ripgrep import WALK, Batches, ripgrep
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 MAX_FILES = 5000
-FEW_FILES, FEW_BYTES = 1000, 8 * 2**20  # With so little to search, ripgrep's threads cost more than they save.
 
 
 def walk(ctx: ToolContext, root: Path, separator: bytes, *arguments: str) -> contextlib.aclosing[Batches]:
@@ -28,22 +27,6 @@ def walk(ctx: ToolContext, root: Path, separator: bytes, *arguments: str) -> con
         opened.close()
     name = os.path.join(".", disk.label(ctx.workspace, root))
     return contextlib.aclosing(ripgrep(ctx.workspace, separator, *WALK, *arguments, "--", name))
-
-
-def few_files(root: Path) -> list[str] | None:
-    """The paths of all files in a folder, even those that a search ignores. None unless they are few and small."""
-    files, folders, entries, size = list[str](), [str(root)], 0, 0
-    try:
-        while folders:
-            with os.scandir(folders.pop()) as listing:
-                for entry in (each for each in listing if each.name not in UNWALKED):
-                    (folders if entry.is_dir(follow_symlinks=False) else files).append(entry.path)
-                    entries, size = entries + 1, size + entry.stat(follow_symlinks=False).st_size
-                    if entries > FEW_FILES or size > FEW_BYTES:
-                        return None
-    except OSError:
-        return None
-    return files
 
 
 def walked_name(raw: bytes) -> str:

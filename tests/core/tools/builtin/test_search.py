@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.tools.builtin import grep, search
+from sluice.core.tools.builtin import grep, grep_protected
 from sluice.core.tools.builtin.globs import Glob
 
 
@@ -55,7 +55,7 @@ async def test_grep_tells_nothing_of_credentials_or_of_what_links_lead_to(run, w
 
 @pytest.mark.parametrize("few", [0, 1000])
 async def test_grep_names_the_protected_files_in_its_reach_in_a_tree_of_any_size(run, workspace, monkeypatch, few):
-    monkeypatch.setattr(search, "FEW_FILES", few)
+    monkeypatch.setattr(grep_protected, "FEW_ENTRIES", few)
     for name in ".env", "src/credentials.json", "build/.env":
         (workspace / name).write_text('{"password": "hunter2-needle"}\n')
     for options, names in [
