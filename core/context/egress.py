@@ -66,7 +66,7 @@ class Egress(Struct, dict=True):
 
     async def release(self, request: Request) -> Request:
         """The request as it may be sent to the model that is chosen when this returns."""
-        await self.log.flush()  # Nothing is sent that a crash could lose.
+        await self.log.catch_up()  # A turn does not go on while it cannot be stored.
         await self.require_consent()
         self.on_send(model := self.model())
         return self.withhold(request, model.ref)

@@ -14,6 +14,7 @@ from sluice.core.entries import Result
 from sluice.core.errors import StoreError
 from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
+from sluice.core.store.log import STEP_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
@@ -35,14 +36,15 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         if isinstance(call, Call):  # Placeholders and hooks may have lengthened it.
             call.ctx.on_shown(len(result.text.encode(errors="replace")) <= room)
         result = agent.context.admit(result, room)
-        agent.log.append(result)
+        agent.log.append(result, within=STEP_SECONDS if isinstance(call, Call) and call.only_looks else 0)
         used += len(result.text.encode())
 
     for concurrent, group in itertools.groupby(range(len(calls)), lambda index: _is_concurrent(calls[index])):
-        if concurrent:
-            together = list(group)
-            for index in together:  # The calls before them may have changed the files.
+        together = list(group)
+        if concurrent and together[0]:  # The calls before them may have changed the files.
+            for index in together:
                 sizes[index] = _likely_bytes(calls[index])
+        if concurrent and len(together) > 1:
             room = agent.context.room_for_each(sizes[together[0] :], used)
             # A file that would be cut is read last, with the room that the others have left.
             large = [index for index in together if (sizes[index] or 0) > room]
@@ -50,7 +52,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
             room = agent.context.room_for_each([*(sizes[index] for index in large), *sizes[together[-1] + 1 :]], used)
             await _side_by_side(record(index, room) for index in large)
         else:
-            for index in group:
+            for index in together:
                 await record(index, agent.context.room_for_each(sizes[index:], used))
 
 

@@ -11,7 +11,7 @@ from sluice.core.engine.agent import Agent
 from sluice.core.entries import DiffStat, Reply, TurnEnd
 from sluice.core.errors import MessageBlocked
 from sluice.core.protocol import Spent, TurnStarted
-from sluice.core.store.log import REASONING, TEXT
+from sluice.core.store.log import REASONING, STEP_SECONDS, TEXT
 from sluice.core.store.recovery import end_turn
 from sluice.providers.errors import ContextOverflow
 from sluice.providers.messages import AssistantMessage, Finished, Notice, Reasoning, Request, Retrying, Text
@@ -90,7 +90,7 @@ async def _reply(agent: Agent, request: Request) -> Reply:
 
 
 def _keep(agent: Agent, reply: Reply) -> Reply:
-    reply = agent.log.append(reply).entry
+    reply = agent.log.append(reply, within=STEP_SECONDS if reply.message.calls else 0).entry
     agent.emit(Spent(reply.model, reply.usage))
     agent.context.learn_from_reply()
     return reply

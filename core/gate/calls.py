@@ -70,6 +70,11 @@ class Call:
             touches += [touch for part in parts for touch in part.below]
         return any(touch.protected for touch in touches)
 
+    @property
+    def only_looks(self) -> bool:
+        """Whether it only reads the user's files, so that it could as well be made again."""
+        return self.tool.kind in ("read", "search")
+
     def edit(self, arguments: Json) -> None:
         """Raises `InvalidArguments`, and then nothing has changed."""
         self.tool.validate(arguments)

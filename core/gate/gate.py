@@ -16,7 +16,7 @@ from sluice.core.gate.proposals import flags_that_allow
 from sluice.core.gate.redaction import Redactor
 from sluice.core.gate.runner import NotReady, Prepared, Runner
 from sluice.core.process.hooks import Hooks
-from sluice.core.store.log import Log
+from sluice.core.store.log import STEP_SECONDS, Log
 from sluice.core.text import coloured_end, one_line
 from sluice.core.tools.tool import Output, ToolContext
 from sluice.core.tools.toolbox import Toolbox
@@ -66,8 +66,9 @@ class Gate:
                 return Result(call.id, decision.tool, told, "denied", decision.subject, kind=call.tool.kind)
             async with self._runner.lock_for(call):
                 if prepared := await self._prepare(call, approved=decision.by == "user"):
-                    self._log.append(decision)
-                    await self._log.flush()  # After a crash, the log must show that the call may have run.
+                    self._log.append(decision, within=STEP_SECONDS)
+                    # After a crash, the log must show that the call may have run, unless that leaves no trace.
+                    await (self._log.catch_up() if call.only_looks else self._log.flush())
                     call.ctx.approved = decision.by == "user"
                     output = await self._run(call, prepared)
         if not output.is_error:

@@ -185,8 +185,11 @@ class Database:
             yield
 
     def execute(self, sql: str, *parameters: object) -> list[Any]:
-        with self.explained():
+        try:
             return self._db.execute(sql, parameters).fetchall()
+        except Exception:
+            with self.explained():  # Only now, as it costs more than most statements do.
+                raise
 
     def rows(self, sql: str, *parameters: object) -> Iterator[Any]:
         """For a reader that may stop early."""

@@ -28,16 +28,28 @@ from sluice.core.store import fulltext
 from sluice.core.store.database import encode, storable
 from sluice.core.store.partials import REASONING, TEXT, Partials
 from sluice.core.store.redaction import without_secrets
-from sluice.core.store.writer import Key, Statement, Writer
+from sluice.core.store.writer import LAZY_SECONDS, Key, Statement, Writer
 
 if TYPE_CHECKING:
     from sluice.core.secrets.filter import SecretFilter
 
-__all__ = ["END", "REASONING", "TEXT", "USER_COMMAND", "USER_OUTPUT", "Header", "Log", "searchable", "sound_time"]
+__all__ = [
+    "END",
+    "REASONING",
+    "STEP_SECONDS",
+    "TEXT",
+    "USER_COMMAND",
+    "USER_OUTPUT",
+    "Header",
+    "Log",
+    "searchable",
+    "sound_time",
+]
 
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
 RECENT = 8  # Entries that stay in memory: about one step's.
+STEP_SECONDS = 0.02  # How long the entries of a step that changes nothing may wait, to be stored together.
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
 _decode = msgspec.json.Decoder(Entry).decode
 
@@ -141,31 +153,39 @@ class Log:
             self._writer.write(Key(self.id, "header"), [(insert, *self.header[:-1], encode(self.state))], self.header)
             self.stored = True
 
-    def write(self, table: str, name: object, statements: Sequence[Statement], value: object = None) -> None:
+    def write(
+        self, table: str, name: object, statements: Sequence[Statement], value: object = None, *, within: float = 0
+    ) -> None:
         self._create()
-        self._writer.write(Key(self.id, table, name), statements, value)
+        self._writer.write(Key(self.id, table, name), statements, value, within=within)
 
     async def flush(self) -> None:
         """Returns once all that was written is on disk. Raises `StoreError` if it cannot be yet."""
         await self._writer.flush()
 
+    async def catch_up(self) -> None:
+        """Like `flush`, but a write that is only waiting for company is left to wait."""
+        if self._writer.is_behind:
+            await self.flush()
+
     def save_state(self, *, lazily: bool = False) -> None:
         if self.stored or self.state.draft:
             self._create()
             update = "UPDATE conversations SET state = ? WHERE id = ?", encode(self.state), self.id
-            self._writer.write(Key(self.id, "state"), [update], self.state, lazily=lazily)
+            self._writer.write(Key(self.id, "state"), [update], self.state, within=LAZY_SECONDS if lazily else 0)
 
-    def append(self, entry: E) -> Logged[E]:  # type: ignore[misc]
-        logged = self.append_quietly(without_secrets(entry, lambda text: self.secrets.hide(text)))
+    def append(self, entry: E, *, within: float = 0) -> Logged[E]:  # type: ignore[misc]
+        """It is stored at once, or else `within` so many seconds."""
+        logged = self.append_quietly(without_secrets(entry, lambda text: self.secrets.hide(text)), within=within)
         self.on_append(logged)
         return logged
 
-    def append_quietly(self, entry: E, at: float | None = None) -> Logged[E]:  # type: ignore[misc]
+    def append_quietly(self, entry: E, at: float | None = None, *, within: float = 0) -> Logged[E]:  # type: ignore[misc]
         body = encode(entry)
         # What is handed on is what a restart would read, so that both give the same prompt.
         logged = Logged(self.last_seq + 1, at or time.time(), cast(E, _decode(body)))
         statements = [*self._insertion(logged, body), *self._partials.drop(_channels(entry))]
-        self.write("entries", logged.seq, statements, logged)
+        self.write("entries", logged.seq, statements, logged, within=within)
         self.last_seq = logged.seq
         self._recent.append(cast("Logged[Entry]", logged))
         self._latest[type(entry)] = self._recent[-1]

@@ -19,7 +19,7 @@ from sluice.core.errors import StoreError, UsageError
 from sluice.core.store.database import Database, encode, storable
 from sluice.core.store.log import END, Header, Log, sound_time
 from sluice.core.store.recovery import recover
-from sluice.core.store.writer import Key, Statement, Writer
+from sluice.core.store.writer import LAZY_SECONDS, Key, Statement, Writer
 
 if TYPE_CHECKING:
     from sluice.core.secrets.filter import SecretFilter
@@ -234,7 +234,7 @@ class Store:
     def set_fact(self, owner: str | Path, name: str, value: object, *, lazily: bool = False) -> None:
         encoded = encode(value)
         insert = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", storable(str(owner)), name, encoded
-        self.writer.write(Key(str(owner), "facts", name), [insert], encoded, lazily=lazily)
+        self.writer.write(Key(str(owner), "facts", name), [insert], encoded, within=LAZY_SECONDS if lazily else 0)
 
     def close(self) -> None:
         for log_id in list(self._claims):

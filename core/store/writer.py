@@ -61,16 +61,21 @@ class Writer:
         self._retry: asyncio.TimerHandle | None = None
         self._writes = 0
 
-    def write(self, key: Key, statements: Sequence[Statement], value: object = None, *, lazily: bool = False) -> None:
+    def write(self, key: Key, statements: Sequence[Statement], value: object = None, *, within: float = 0) -> None:
         """The statements are one transaction. Until it is made, readers find `value` in `waiting`.
 
-        One that is made `lazily` joins the transaction of the next, for which it waits up to LAZY_SECONDS.
+        One that may be made `within` some seconds waits that long to join the transaction of a later one.
         """
         self._lazy[key] = _Write(statements, value)
-        if lazily and not self._queue and _in_event_loop():
-            self._hurry = self._hurry or asyncio.get_running_loop().call_later(LAZY_SECONDS, self.hurry)
-        else:
-            self.hurry()
+        if not within or self._queue or not _in_event_loop():
+            return self.hurry()
+        loop = asyncio.get_running_loop()
+        due = loop.time() + within
+        if self._hurry and self._hurry.when() > due:
+            self._hurry.cancel()
+            self._hurry = None
+        self._hurry = self._hurry or loop.call_at(due, self.hurry)
+        return None
 
     def hurry(self) -> None:
         """Makes the lazy writes now."""
