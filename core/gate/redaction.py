@@ -87,7 +87,7 @@ class Redactor:
         # A page or a match may lack the name that shows a value to be a secret, or hold only part of the value.
         sources = [text for text in files.values() if text not in result.text]
         may_quote = result.kind == "search" or any(part.is_shell for part in parts)
-        quoted = self._quoted_in(result.text) if may_quote else []
+        quoted = self._quoted_in(result.text) if may_quote else {}
 
         def hide(text: str, values: set[str]) -> str:
             spans = merged([*self.secrets.spans(text), *parts_of(values, text)])
@@ -101,19 +101,23 @@ class Redactor:
             texts = {name: hide(text, values) for name, text in fields.items() if text}
             return replace(result, **texts, colours=result.colours if texts.get("text") == result.text else "")
 
-        is_large = sum(map(len, (result.text, result.diff, *sources))) > MAX_INLINE_CHARS
-        result = await asyncio.to_thread(hidden) if is_large or quoted else hidden()
+        is_large = sum(map(len, (result.text, result.diff, *sources))) + sum(quoted.values()) > MAX_INLINE_CHARS
+        result = await asyncio.to_thread(hidden) if is_large else hidden()
         if connection and "[redacted:" in result.text:
             found = (each[1] for each in PLACEHOLDER.finditer(result.text))
             self._from_connection.setdefault(connection, set()).update(found)
         return result
 
-    def _quoted_in(self, output: str) -> list[str]:
-        """The workspace's files that it shows lines of."""
+    def _quoted_in(self, output: str) -> dict[str, int]:
+        """The workspace's files that it shows lines of, with their sizes."""
         names = dict.fromkeys(found[1] or found[2] for found in _QUOTED_FILE.finditer(output, 0, MAX_INLINE_CHARS))
         inside = (name for name in names if ".." not in name and not os.path.isabs(name))
         paths = (os.path.join(self.known.workspace, name) for name in itertools.islice(inside, MAX_QUOTED_FILES))
-        return list(filter(os.path.isfile, paths))
+        sizes = {}
+        for path in paths:
+            with contextlib.suppress(OSError, ValueError):
+                sizes[path] = os.path.getsize(path)
+        return sizes
 
     def restore(self, arguments: Json, effects: Effects, connection: str) -> Restored | None:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +47,15 @@ class Prepared(NamedTuple):
 
 def _changes(parts: Sequence[Part]) -> list[Part]:
     return [part for part in parts if part.not_read_only_reason and not part.internal]
+
+
+async def _uninterrupted(work: Coroutine[None, None, list[str]]) -> asyncio.Task[list[str]]:
+    """Returns once it is done, even if the caller is cancelled meanwhile."""
+    task = asyncio.create_task(work)
+    while not task.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.shield(task)
+    return task
 
 
 class Runner:
@@ -141,13 +150,10 @@ class Runner:
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
-            finishing = asyncio.ensure_future(self._finish(call, prepared))
-            while not finishing.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.shield(finishing)
+            finishing = None if prepared == Prepared() else await _uninterrupted(self._finish(call, prepared))
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
-        notes = finishing.result()
+        notes = finishing.result() if finishing else []
         if prepared.in_work_sandbox:
             notes.append(hint(output.text, failed=output.is_error, hidden=prepared.hidden))
         lines = [f"[{note}]" for note in notes if note]

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from msgspec import DecodeError, Struct, msgpack
 from sluice.core.entries import FileVersion
 from sluice.core.files import make_private_folder
 from sluice.core.snapshots.store import Snapshot, version_of
-from sluice.core.snapshots.tree import Tree, differences
+from sluice.core.snapshots.tree import Node, Tree, differences
 
 FOLDER = "pending"
+FEW_FILES = 200
 _LENGTH_BYTES = 4
 Versions = dict[str, FileVersion | None]
 
@@ -46,12 +48,18 @@ class Pending:
         self._written: Tree | None = None  # None until the file is begun.
         self._is_open = False
 
+    def has_little_to_add(self, snapshots: Sequence[Snapshot]) -> bool:
+        """Whether `begin` would be quick."""
+        return not next(islice(self._differences(_earliest_tree(snapshots)), FEW_FILES, None), None)
+
+    def _differences(self, tree: Tree) -> Iterable[tuple[str, Node | None, Node | None]]:
+        return differences(self._written or {}, tree) if tree else ()
+
     def begin(self, snapshots: Sequence[Snapshot], seq: int) -> None:
         """They come oldest first, and the earliest version of each file is kept."""
+        tree = _earliest_tree(snapshots)
+        changed = {os.fsencode(path): version_of(node) for path, _, node in self._differences(tree)}
         written, self._written = self._written, None  # After a failure, the file is begun anew.
-        tree = next((each.tree for each in snapshots if each.tree), {})
-        differing = differences(written or {}, tree) if tree else ()
-        changed = {os.fsencode(path): version_of(node) for path, _, node in differing}
         named = {os.fsencode(path): version for each in reversed(snapshots) for path, version in each.named.items()}
         if written is None:
             make_private_folder(self.file.parent)
@@ -88,6 +96,10 @@ class Pending:
         with contextlib.suppress(FileNotFoundError, DecodeError), self.file.open("rb") as file:
             while length := file.read(_LENGTH_BYTES):
                 yield msgpack.decode(file.read(int.from_bytes(length)), type=_Frame)
+
+
+def _earliest_tree(snapshots: Sequence[Snapshot]) -> Tree:
+    return next((each.tree for each in snapshots if each.tree), {})
 
 
 def _decoded(versions: dict[bytes, FileVersion | None]) -> Versions:

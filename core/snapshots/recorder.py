@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -114,7 +115,8 @@ class Recorder:
                 if self._may_have_been_killed:
                     return
                 if unlogged := [*self._running, *([self._watched] if self._watched else [])]:
-                    await asyncio.to_thread(self._pending.begin, unlogged, self._log.last_seq)
+                    begin = partial(self._pending.begin, unlogged, self._log.last_seq)
+                    begin() if self._pending.has_little_to_add(unlogged) else await asyncio.to_thread(begin)
                 else:
                     self._pending.end()
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from abc import abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -118,7 +119,8 @@ class _Writer(Builtin[Args]):
 
     async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
         name = disk.label(ctx.workspace, path)
-        before, found, change = await asyncio.to_thread(self._checked_plan, args, ctx, path)
+        plan = partial(self._checked_plan, args, ctx, path)
+        before, found, change = plan() if disk.is_small(path) else await asyncio.to_thread(plan)
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await asyncio.to_thread(disk.replace, path, change.data, found)

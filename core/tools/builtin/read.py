@@ -64,13 +64,21 @@ class ReadFile(Builtin[_Page]):
         if os.path.isdir(path := disk.locate(ctx.workspace, args.path)):
             listing = await asyncio.to_thread(_listing, path)
             return replace(listing, text=f"[This is a folder, not a file. It holds:]\n{listing.text}")
-        output, digest, span = await asyncio.to_thread(_read, path, args, ctx)
+        output, digest, span = await _read(path, args, ctx)
         real, seq = disk.real(ctx.workspace, args.path), ctx.log.last_seq
         ctx.on_shown = lambda is_uncut: ctx.files.note(real, digest, seq, span if is_uncut else None)
         return output
 
 
-def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
+async def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
+    if disk.is_small(path):
+        with disk.explained(path), ctx.buffers.open(path) as file:
+            if not kind_of(file.read(SNIFFED_BYTES)):  # However small it is, a PDF can take long.
+                return _read_now(path, args, ctx)
+    return await asyncio.to_thread(_read_now, path, args, ctx)
+
+
+def _read_now(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
     """The result, the file's digest, and the part of the file that the result shows as it is."""
     with disk.explained(path), ctx.buffers.open(path) as file:
         size = file.seek(0, os.SEEK_END)
