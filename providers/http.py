@@ -15,6 +15,7 @@ import pycurl
 from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.errors import ProviderError
+from sluice.providers.loopback import Loopback
 from sluice.providers.proxies import proxy_for
 from sluice.providers.transfers import Transfers
 
@@ -140,31 +141,34 @@ class Response:
 
 
 class Client:
-    """Keeps remote connections for reuse. It follows no redirect."""
+    """Keeps connections for reuse. It follows no redirect."""
 
     def __init__(self) -> None:
-        self._transfers = Transfers()
+        self._remote = Transfers()
+        self._loopback = Loopback()
 
     @contextlib.asynccontextmanager
     async def open(
         self, url: str, headers: Mapping[str, str], body: bytes | None, *, connect_timeout: float, timeout: float
     ) -> AsyncIterator[Response]:
         """A POST of `body`, or a GET without one. `TimeoutError` if no answer has begun after `timeout` seconds."""
-        with contextlib.closing(pycurl.Curl()) as curl:
+        lent = self._loopback.lend(url) if is_loopback(url) else contextlib.nullcontext(self._remote)
+        with lent as transfers, contextlib.closing(pycurl.Curl()) as curl:
             _describe(curl, url, headers, body)
             _route(curl, url)
             _trust(curl)
             curl.setopt(pycurl.CONNECTTIMEOUT_MS, round(connect_timeout * 1000))
-            response = Response(curl, self._transfers)
+            response = Response(curl, transfers)
             try:
                 async with asyncio.timeout(timeout):
                     await response.begin()
                 yield response
             finally:
-                self._transfers.remove(curl)
+                transfers.remove(curl)
 
     async def close(self) -> None:
-        self._transfers.close()
+        self._remote.close()
+        self._loopback.close()
 
 
 def _describe(curl: pycurl.Curl, url: str, headers: Mapping[str, str], body: bytes | None) -> None:
@@ -195,7 +199,6 @@ def _in_ascii(url: str) -> str:
 
 
 def _route(curl: pycurl.Curl, url: str) -> None:
-    curl.setopt(pycurl.FORBID_REUSE, is_loopback(url))  # An idle connection would hold one of a local server's threads.
     curl.setopt(pycurl.PROXY, "")  # Both in place of libcurl's own reading of the variables.
     curl.setopt(pycurl.NOPROXY, "")
     if proxy := proxy_for(url):

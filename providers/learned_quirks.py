@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
 from sluice.providers.errors import Rejected
-from sluice.providers.messages import AssistantMessage, Message, ModelInfo, Replay, Request
+from sluice.providers.mapped import Mapped
+from sluice.providers.messages import AssistantMessage, Message, ModelInfo, Replay, Request, images_in
 from sluice.providers.output_limit import stated_maximum
 from sluice.providers.refused_options import RefusedOptions
 
@@ -65,7 +66,7 @@ def _fingerprint(replay: Replay) -> int:
 
 def _images(request: Request) -> list[int]:
     """Their fingerprints, oldest first."""
-    return [hash(image) for m in request.messages if not isinstance(m, AssistantMessage) for image in m.images]
+    return list(map(hash, images_in(request.messages)))
 
 
 def _image_limit(words: str, sent: int) -> int | None:
@@ -89,6 +90,7 @@ class LearnedQuirks:
         self._dialect: dict[str, Any] = {}
         self._stale_replays: set[int] = set()
         self._accepted_images: set[int] = set()
+        self._acceptable = Mapped[Message]()
 
     def dialect(self, known: Dialect, info: ModelInfo) -> Dialect:
         listed = replace(
@@ -99,8 +101,12 @@ class LearnedQuirks:
         )
         return replace(listed, **self._dialect | {"without": known.without | self._dialect.get("without", frozenset())})
 
-    def acceptable(self, message: Message, model: str) -> Message:
+    def acceptable(self, messages: tuple[Message, ...], model: str) -> tuple[Message, ...]:
         """Without refused images, and signed reasoning that another model made or that this one no longer takes."""
+        state = model, len(self.refused_images), len(self._stale_replays)  # Both sets only grow.
+        return tuple(self._acceptable.of(messages, lambda message: [self._accepted(message, model)], state))
+
+    def _accepted(self, message: Message, model: str) -> Message:
         if isinstance(message, AssistantMessage):
             if message.replay and not self._takes(message.replay, model):
                 return replace(message, replay=None)

@@ -1,6 +1,8 @@
 """What goes to a model and what comes back, in no service's own format."""
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -44,6 +46,7 @@ class AssistantMessage(Record, frozen=True):
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     replay: Replay | None = None
+    images: ClassVar[tuple[Image, ...]] = ()
 
 
 class ToolMessage(Record, frozen=True):
@@ -56,6 +59,11 @@ class ToolMessage(Record, frozen=True):
 
 
 Message = UserMessage | AssistantMessage | ToolMessage
+
+
+def images_in(messages: Iterable[Message]) -> list[Image]:
+    """Oldest first."""
+    return [image for images in filter(None, map(attrgetter("images"), messages)) for image in images]
 
 
 class ToolSpec(Record, frozen=True):

@@ -12,7 +12,16 @@ from sluice.providers.attempt import Attempt, idle_timeout
 from sluice.providers.discovery import Host
 from sluice.providers.errors import ContextOverflow, Loading, NoEndpoint, NotLoaded, ProviderError, Rejected
 from sluice.providers.learned_quirks import LearnedQuirks
-from sluice.providers.messages import AssistantMessage, Delta, ModelInfo, Notice, Request, Retrying, Usage, Waiting
+from sluice.providers.messages import (
+    Delta,
+    ModelInfo,
+    Notice,
+    Request,
+    Retrying,
+    Usage,
+    Waiting,
+    images_in,
+)
 from sluice.providers.options import ModelOptions, merged
 from sluice.providers.outgoing import Fitter
 from sluice.providers.presets import preset_at
@@ -206,7 +215,7 @@ class Model:
         limit = output_limit.output_limit(request, info, quirks.windows.get(info.window), quirks.tokens_per_minute)
         request = replace(
             quirks.options.applied(request),
-            messages=tuple(quirks.acceptable(message, author) for message in request.messages),
+            messages=quirks.acceptable(request.messages, author),
             max_tokens=min(limit, quirks.max_output or limit),
         )
         attempt = Attempt(service, info, quirks.dialect(service.dialect, info), request, self._fitter)
@@ -216,7 +225,7 @@ class Model:
     def _departures(self, attempt: Attempt, request: Request) -> Iterator[str]:
         """What the user should know of the ways in which the attempt differs from what was asked for."""
         wire, label, quirks = attempt.wire, self.service.label, self._quirks(attempt.wire.info)
-        images = sum(len(m.images) for m in attempt.request.messages if not isinstance(m, AssistantMessage))
+        images = len(images_in(attempt.request.messages))
         if images and not wire.dialect.images:
             yield f"{self.ref} takes only text, so images are left out."
         elif images > (wire.dialect.max_images or images):

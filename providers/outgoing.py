@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from sluice.providers.messages import Json, Message, Request, ToolSpec, UserMessage
+from sluice.providers.messages import Json, Message, Request, ToolSpec, UserMessage, images_in
 from sluice.providers.small import prompted
 from sluice.providers.wire import history
 from sluice.providers.wire.base import Wire
@@ -56,7 +56,7 @@ class Fitter:
             tools = ()
         elif not dialect.tool_history:
             messages = map(prompted.in_text, messages)
-        if not wire.images_in_results:
+        if not wire.images_in_results and images_in(request.messages):
             messages = history.images_after_results(messages)
         if not dialect.system_role:
             system, messages = "", [UserMessage(system), *messages]

@@ -25,8 +25,10 @@ class Transfers:
         """The transfer's end, which may be a `pycurl.error`. `on_progress` is called whenever libcurl has worked."""
         self._loop = asyncio.get_running_loop()
         self._multi.add_handle(curl)
-        self._running[curl] = self._loop.create_future(), on_progress
-        return self._running[curl][0]
+        ended: asyncio.Future[None] = self._loop.create_future()
+        self._running[curl] = ended, on_progress
+        self.drive()  # Now, so that the request leaves before whatever else is waiting for the loop.
+        return ended
 
     def remove(self, curl: pycurl.Curl) -> None:
         """Cancels the transfer, unless it has ended."""

@@ -14,7 +14,7 @@ from textual import events
 from textual.color import Color
 
 from sluice.core.api import Conversation
-from sluice.core.entries import Logged
+from sluice.core.entries import Logged, Result
 from sluice.core.errors import UsageError
 from sluice.core.frontend import Opening, edit_from, farewell
 from sluice.core.protocol import ApprovalRequested, ApprovalResolved, Event, StateChanged
@@ -62,6 +62,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self._draw_is_due = False
         self._input_at = 0.0
         self._progress = Frames(self.redraw)  # A quick turn has many more events than can be seen.
+        self.main.activity.changed = self.main.notices.changed = self._show_progress
         runtime.announcer.subscribe(self.main.notices.on_announcement)
         for said in runtime.announcer.history:
             self.main.notices.on_announcement(said)
@@ -111,15 +112,22 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         if not (activity_changed or isinstance(event, StateChanged | ApprovalRequested | ApprovalResolved | Logged)):
             return  # Most tokens end here: the transcript draws them by itself.
         if chat.busy and not isinstance(event, ApprovalRequested | ApprovalResolved):
-            self._progress.request(SLOW_FRAME_SECONDS)
+            self._show_progress()
         else:
             self.redraw()
+        if isinstance(event, Logged) and isinstance(event.entry, Result):  # The model is about to be waited for.
+            self._progress.use_lull()
+            if self.main.shows_transcript:
+                self.main.transcript.frames.use_lull()
         self._attention.on_event(chat, event)
         self.main.status.on_chat_event(chat, event)
         if isinstance(event, ApprovalResolved):  # The workspace may be trusted now.
             self.ui.list_loaded()
         if chat is self.main.chat and (said := self.runtime.announcer.history):
             self.main.notices.follow(event, said[-1])
+
+    def _show_progress(self) -> None:
+        self._progress.request(SLOW_FRAME_SECONDS if self.main.chat.busy else 0)
 
     def hand_back_queue(self) -> None:
         chat = self.main.chat

@@ -35,7 +35,7 @@ class Disclosures:
         provider = provider_of(model)
         for epoch in self._log.forwards(Epoch, after=self._epochs_through, rewound=True):
             self._providers.add(provider_of(epoch.entry.model))
-            self._epochs_through = epoch.seq
+        self._epochs_through = self._log.last_seq
         if self._providers <= {provider}:
             return request
         self._catch_up()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -139,7 +140,7 @@ class View:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        return tuple(part.message for part in self.parts)
+        return tuple(map(attrgetter("message"), self.parts))
 
     @property
     def live_requests(self) -> list[PromptPart]:

@@ -133,6 +133,10 @@ class Log:
         self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
         self._apply_rewinds()
 
+    @property
+    def rewind_count(self) -> int:
+        return len(self._rewinds)
+
     def _apply_rewinds(self) -> None:
         """One that has itself been rewound hides nothing."""
         self._rewound = []

@@ -8,7 +8,7 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
-from sluice.core.entries import Compaction, Disclosed, Epoch, Rewind
+from sluice.core.entries import Compaction, Disclosed, Epoch
 from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.settings import ToolSettings
 from sluice.core.store.log import Log
@@ -190,8 +190,7 @@ class Toolbox:
 
     def change_notice(self, window: int) -> str:
         """What the model has not been told about its tools, such as a late server. It then counts as told."""
-        rewind = self._log.last(Rewind)
-        if self._told_as_of == (as_of := (self._catalog.version, rewind and rewind.seq)):
+        if self._told_as_of == (as_of := (self._catalog.version, self._log.rewind_count)):
             return ""
         now = {name: not tool.lock for name, tool in self._permitted().items() if tool.connection}
         earlier = (item.entry.connected for item in self._log.backwards(Disclosed))

@@ -74,7 +74,7 @@ class Anthropic(Wire):
 
     def body(self, request: Request, history: EncodedHistory) -> Json:
         roles = ("assistant" if type(message) is AssistantMessage else "user" for message in request.messages)
-        turns = groupby(zip(roles, history.of(request.messages, _blocks), strict=True), itemgetter(0))
+        turns = groupby(zip(roles, history.by_message(request.messages, _blocks), strict=True), itemgetter(0))
         messages: list[Json] = [
             {"role": role, "content": [block for _, blocks in turn for block in blocks]} for role, turn in turns
         ]

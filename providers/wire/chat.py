@@ -1,7 +1,6 @@
 """Chat Completions, as OpenAI defines it and as other servers bend it."""
 
 import json
-from itertools import chain
 from typing import Any
 
 from sluice.providers.dialect import Dialect
@@ -100,7 +99,7 @@ class Chat(Wire):
         schema = request.output_schema
         return {
             "model": self.info.name,
-            "messages": [*system, *chain(*history.of(request.messages, lambda message: [self._message(message)]))],
+            "messages": [*system, *history.items(request.messages, lambda message: [self._message(message)])],
             "stream": True,
             "stream_options": {"include_usage": True},
             **non_empty(

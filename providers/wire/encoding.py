@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 from msgspec import Raw
 
+from sluice.providers.mapped import Mapped
 from sluice.providers.messages import Json, Message
 
 
@@ -18,15 +19,20 @@ def encoded(value: object) -> bytes:
 
 
 class EncodedHistory:
-    """For one wire and dialect. It starts afresh if a history does not begin with the one that it was last given."""
+    """For one wire and dialect. The items of a message may depend only on it and on those before it."""
 
     def __init__(self) -> None:
-        self._given: tuple[Message, ...] = ()
-        self._items: list[list[Raw]] = []
+        self._items = Mapped[Raw]()
+        self._groups = Mapped[list[Raw]]()
 
-    def of(self, messages: tuple[Message, ...], items_of: Callable[[Message], Iterable[Json]]) -> list[list[Raw]]:
-        """The items of each message, which may depend only on it and on those before it."""
-        known = len(self._given) if messages[: len(self._given)] == self._given else 0
-        new = [[Raw(encoded(item)) for item in items_of(message)] for message in messages[known:]]
-        self._given, self._items = messages, self._items[:known] + new
-        return self._items
+    def items(self, messages: tuple[Message, ...], items_of: Callable[[Message], Iterable[Json]]) -> list[Raw]:
+        return self._items.of(messages, lambda message: _raw(items_of(message)))
+
+    def by_message(
+        self, messages: tuple[Message, ...], items_of: Callable[[Message], Iterable[Json]]
+    ) -> list[list[Raw]]:
+        return self._groups.of(messages, lambda message: [_raw(items_of(message))])
+
+
+def _raw(items: Iterable[Json]) -> list[Raw]:
+    return [Raw(encoded(item)) for item in items]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sluice.providers import lazy
 from sluice.providers.dialect import Dialect
-from sluice.providers.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, UserMessage
+from sluice.providers.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, UserMessage, images_in
 
 NO_RESULT = "This call was interrupted, and its outcome is unknown."
 NO_OUTPUT = "(no output)"
@@ -101,7 +101,7 @@ class Pairing:
 
 def _newest_images(messages: Sequence[Message], count: int, note: str) -> Iterator[Message]:
     """The messages with only their last `count` images, and a note in place of the others."""
-    excess = sum(len(message.images) for message in messages if not isinstance(message, AssistantMessage)) - count
+    excess = len(images_in(messages)) - count
     for message in messages:
         if excess > 0 and not isinstance(message, AssistantMessage) and message.images:
             yield replace(message, text=f"{message.text}\n{note}".lstrip(), images=message.images[excess:])
@@ -113,10 +113,9 @@ def _newest_images(messages: Sequence[Message], count: int, note: str) -> Iterat
 def repaired(messages: Sequence[Message], dialect: Dialect, pairing: Pairing) -> list[Message]:
     """The history with no more images than the model takes, and exactly one result for each call."""
     kept: Iterable[Message] = messages
-    if not dialect.images:
-        kept = _newest_images(messages, 0, NO_IMAGE)
-    elif dialect.max_images:
-        kept = _newest_images(messages, dialect.max_images, OLD_IMAGE)
+    if (dialect.max_images or not dialect.images) and images_in(messages):
+        count, note = (dialect.max_images or 0, OLD_IMAGE) if dialect.images else (0, NO_IMAGE)
+        kept = _newest_images(messages, count, note)
     return pairing.of(tuple(kept), dialect.call_ids)
 
 
@@ -151,13 +150,14 @@ def alternating(messages: Iterable[Message], dialect: Dialect) -> list[Message]:
             turns.append(GO_ON)
 
     for message in messages:
-        if isinstance(message, UserMessage):
+        if type(message) is ToolMessage:
+            turns.append(message)
+        elif type(message) is UserMessage:
             if message.text.strip() or message.images:
                 said.append(message)
-        elif isinstance(message, ToolMessage):
-            turns.append(message)
-        else:
-            user_turn()
+        elif type(message) is AssistantMessage:
+            if said or not turns or type(turns[-1]) is not ToolMessage:
+                user_turn()
             turns.append(message if message.calls or message.text.strip() else NO_REPLY)
     user_turn()
     return turns

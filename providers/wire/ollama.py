@@ -1,7 +1,6 @@
 """Ollama's own API: unlike its /v1, this one sets the window and can refuse to cut the prompt."""
 
 import json
-from itertools import chain
 
 from sluice.providers.messages import AssistantMessage, Json, Message, Request, ToolMessage, UserMessage
 from sluice.providers.wire.base import Tokens, Wire, checked_index, count, function, non_empty, sampling, stop_for
@@ -41,7 +40,7 @@ class Ollama(Wire):
             return [_assistant(message) if isinstance(message, AssistantMessage) else _user_or_tool(message, names)]
 
         return self.settings(request) | {
-            "messages": [*system, *chain(*history.of(request.messages, items_of))],
+            "messages": [*system, *history.items(request.messages, items_of)],
             **non_empty(tools=[{"type": "function", "function": function(tool)} for tool in request.tools]),
             **({"think": _THINK.get(request.effort, request.effort)} if request.effort else {}),
         }

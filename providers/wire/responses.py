@@ -1,7 +1,6 @@
 """OpenAI's Responses, with nothing stored on the server."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 from sluice.providers import lazy
@@ -67,7 +66,7 @@ class Responses(Wire):
         schema = request.output_schema
         return {
             "model": self.info.name,
-            "input": [*chain(*history.of(request.messages, _items))],
+            "input": [*history.items(request.messages, _items)],
             "stream": True,
             "store": False,
             "include": ["reasoning.encrypted_content"],

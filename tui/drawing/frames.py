@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 FRAME_SECONDS = 1 / 30
-SLOW_FRAME_SECONDS = 1 / 10  # For what changes faster than anyone can read.
+SLOW_FRAME_SECONDS = 1 / 7  # For what changes faster than anyone can read.
+EARLY_SECONDS = 0.04
 
 
 class Frames:
@@ -21,6 +22,11 @@ class Frames:
         if not self._next or due < self._next.when():
             self.cancel()
             self._next = asyncio.get_running_loop().call_at(due, self._on_frame)
+
+    def use_lull(self) -> None:
+        """Nothing else needs the time just now, so a frame that is nearly due is drawn early."""
+        if self._next and self._next.when() < asyncio.get_running_loop().time() + EARLY_SECONDS:
+            self.request(0)
 
     def cancel(self) -> None:
         if self._next:

@@ -33,7 +33,7 @@ class Canvas(DirectWidget):
         self._rows: list[Painted] = []
         self._painted: dict[Drawn, Painted] = {}
         self._new_rows = 0  # In the last frame.
-        self._frames = Frames(self.repaint)
+        self.frames = Frames(self.repaint)
 
     def draw(self, width: int, height: int) -> list[Drawn]:
         """`height` rows, none wider than `width`."""
@@ -42,7 +42,7 @@ class Canvas(DirectWidget):
     def repaint_soon(self, seconds: float = 0) -> None:
         """Repaint when the running callbacks are done. With `seconds`, not until at least so long after a frame."""
         to_follow = min(self._new_rows / ROWS_PER_SECOND, MAX_FRAME_SECONDS)
-        self._frames.request(max(to_follow, seconds) if seconds else 0)
+        self.frames.request(max(to_follow, seconds) if seconds else 0)
 
     def repaint(self) -> None:
         if not (self._drawn_for and self.is_attached):
@@ -74,4 +74,4 @@ class Canvas(DirectWidget):
         return [row.strip().crop(crop.x, crop.right) for row in self._rows[crop.y : crop.bottom]]
 
     def on_unmount(self) -> None:
-        self._frames.cancel()
+        self.frames.cancel()

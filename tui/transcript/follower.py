@@ -30,7 +30,7 @@ STREAMED = Thought, AnswerItem  # They come first among the live items, in this 
 
 def _may_wait(event: Event) -> float:
     """How long after the last frame it is drawn, in seconds. A question to the user and an answer never wait."""
-    if isinstance(event, Text | Reasoning | CallOutput):
+    if isinstance(event, Text | Reasoning):
         return FRAME_SECONDS
     is_answer = isinstance(event, Logged) and isinstance(event.entry, Reply) and not event.entry.message.calls
     return 0 if is_answer or isinstance(event, ApprovalRequested) else SLOW_FRAME_SECONDS
