@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
+from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
 
@@ -21,7 +22,12 @@ _DRAFT = lazy.regex(r"\.sluice-([1-9]\d{0,8})-[0-9a-f]{12}")  # The number is th
 
 
 def locate(workspace: Path, name: str) -> Path:
-    return workspace / os.path.expanduser(name)
+    return _joined(workspace, os.path.expanduser(name))
+
+
+@lru_cache(16)  # A call asks for its path many times, and pathlib is slow.
+def _joined(workspace: Path, name: str) -> Path:
+    return workspace / name
 
 
 def real(workspace: Path, name: str) -> Path:
@@ -29,6 +35,7 @@ def real(workspace: Path, name: str) -> Path:
     return Path(os.path.realpath(locate(workspace, name)))
 
 
+@lru_cache(16)
 def label(workspace: Path, path: Path) -> str:
     return str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
 

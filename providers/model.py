@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -65,7 +66,7 @@ class Model:
         self._transport = transport
         self._call_ids = call_ids
         self._can_restart = can_restart
-        self._learned: dict[tuple[str, bool | None], LearnedQuirks] = {}
+        self._learned = defaultdict[tuple[str, bool | None], LearnedQuirks](LearnedQuirks)
         self._fitter = Fitter()
         self._said: set[str] = set()
         self._listed_name = name  # What `default` stood for when last asked.
@@ -205,7 +206,7 @@ class Model:
         return f"{self.service.name}/{info.name}"
 
     def _quirks(self, info: ModelInfo) -> LearnedQuirks:
-        return self._learned.setdefault((info.name, info.tools), LearnedQuirks())
+        return self._learned[info.name, info.tools]
 
     def _attempt(self, info: ModelInfo, request: Request) -> Attempt:
         quirks, author = self._quirks(info), self._author(info)

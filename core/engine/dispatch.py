@@ -14,10 +14,10 @@ from sluice.core.entries import Result
 from sluice.core.errors import StoreError
 from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
-from sluice.core.store.log import STEP_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
+SEND_SECONDS = 0.002  # The result of a read is stored this much later, by when the next request has left.
 
 
 async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
@@ -36,7 +36,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         if isinstance(call, Call):  # Placeholders and hooks may have lengthened it.
             call.ctx.on_shown(len(result.text.encode(errors="replace")) <= room)
         result = agent.context.admit(result, room)
-        agent.log.append(result, within=STEP_SECONDS if isinstance(call, Call) and call.only_looks else 0)
+        agent.log.append(result, within=SEND_SECONDS if isinstance(call, Call) and call.only_looks else 0)
         used += len(result.text.encode())
 
     for concurrent, group in itertools.groupby(range(len(calls)), lambda index: _is_concurrent(calls[index])):

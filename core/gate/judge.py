@@ -62,6 +62,7 @@ class Judge:
         """Take the rules and switches as they are now."""
         inputs = self._inputs
         workspace, rules = str(inputs.workspace), inputs.rules.in_force()
+        git = f"{workspace}/.git"
         self.mode = Mode(
             workspace,
             rules,
@@ -76,8 +77,8 @@ class Judge:
             work=inputs.state.work and inputs.state.auto_accept,
             sandbox_problem=self._work_sandbox_problem(),
             snapshot_problem=inputs.snapshots.problem,
-            has_repository=os.path.isdir(f"{workspace}/.git") and not os.path.islink(f"{workspace}/.git"),
-            is_linked_worktree=os.path.isfile(f"{workspace}/.git"),
+            has_repository=self._for_commands and os.path.isdir(git) and not os.path.islink(git),
+            is_linked_worktree=self._for_commands and os.path.isfile(git),
         )
 
     def _work_sandbox_problem(self) -> str:

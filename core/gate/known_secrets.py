@@ -29,6 +29,7 @@ class KnownSecrets:
         self.workspace = workspace
         self._config = config
         self._versions: dict[str, tuple[int, int]] = {}  # Of the files that have been read.
+        self._variables: dict[str, str] = {}
         self._fresh_until = 0.0
 
     @property
@@ -40,7 +41,9 @@ class KnownSecrets:
             self.refresh()
 
     def refresh(self) -> None:
-        self._secrets.learn(in_variables(dict(os.environ)))
+        if (variables := dict(os.environ)) != self._variables:
+            self._secrets.learn(in_variables(variables))
+            self._variables = variables
         self.read(os.path.expanduser(f"~/{name}") for name in _IN_HOME.split())
         self.read(self._suspects())
         self._fresh_until = time.monotonic() + FRESH_SECONDS

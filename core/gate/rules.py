@@ -123,17 +123,24 @@ class Rulebook(Struct):
     workspace: Path
     conversation_id: str
     on_change: Callable[[], None]
+    _own: list[str] | None = None  # The conversation's. Unlike the workspace's, nobody else can change them.
 
     def _owner(self, scope: RuleScope) -> str | Path:
         return self.conversation_id if scope == "conversation" else self.workspace
 
     def saved(self, scope: RuleScope) -> list[str]:
         """The allow rules that were made on cards."""
-        return self.store.fact(self._owner(scope), "rules", list[str]) or []
+        if scope == "conversation" and self._own is not None:
+            return [*self._own]
+        texts = self.store.fact(self._owner(scope), "rules", list[str]) or []
+        if scope == "conversation":
+            self._own = [*texts]
+        return texts
 
     def save(self, scope: RuleScope, texts: Iterable[str]) -> None:
         """Replace the saved rules."""
         self.store.set_fact(self._owner(scope), "rules", list(dict.fromkeys(texts)))
+        self._own = None
         self.on_change()
 
     def add(self, scope: RuleScope, texts: Sequence[str]) -> None:

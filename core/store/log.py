@@ -49,7 +49,7 @@ __all__ = [
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
 RECENT = 8  # Entries that stay in memory: about one step's.
-STEP_SECONDS = 0.02  # How long the entries of a step that changes nothing may wait, to be stored together.
+STEP_SECONDS = 0.02  # How long a reply with calls, and the decision on a read, may wait to be stored with what follows.
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
 _decode = msgspec.json.Decoder(Entry).decode
 
