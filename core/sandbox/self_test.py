@@ -12,7 +12,7 @@ TIMEOUT = 10
 # It prints whatever it manages to do. `test -w` asks the kernel, and changes nothing.
 _SCRIPT = """
 for path in / /var/tmp /proc/sys/kernel/hostname "$HOME"; do test -w "$path" && echo "it can write to $path"; done
-test -n "$(ls -A /var/tmp)" && echo "it can see a hidden folder"
+test "$(stat -Lc %d /var/tmp 2>/dev/null)" = "$3" && echo "it can see a hidden folder"
 (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null && echo "it can reach the network"
 test "$(readlink /proc/self/ns/pid)" = "$2" && echo "it can see other processes"
 grep -q '^Seccomp:.2' /proc/self/status || echo "it can open Unix sockets"
@@ -30,7 +30,9 @@ def self_test(prefix: Sequence[str]) -> str:
     """What is wrong with the sandbox that `prefix` starts, and how to mend it. Empty if it holds."""
     try:
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            arguments = str(listener.getsockname()[1]), os.readlink("/proc/self/ns/pid")
+            # A hidden folder is on another device. It need not be empty: HOME may be mounted in it.
+            device = os.stat("/var/tmp").st_dev if os.path.isdir("/var/tmp") else None
+            arguments = str(listener.getsockname()[1]), os.readlink("/proc/self/ns/pid"), str(device)
             trial = subprocess.run(
                 [*prefix, program("bash"), "-c", _SCRIPT, "self-test", *arguments],
                 stdin=subprocess.DEVNULL,

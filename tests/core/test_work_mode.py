@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -462,7 +463,14 @@ async def test_without_a_sandbox_it_covers_only_edits(run, cards, notices, monke
 
 def test_the_self_test_finds_a_sandbox_that_does_not_hold():
     assert bubblewrap.problem() == work_sandbox.problem() == ""
-    assert all(word in self_test(["env"]) for word in ("write to", "network", "processes"))
+    assert all(word in self_test(["env"]) for word in ("write to", "hidden folder", "network", "processes"))
+
+
+def test_a_home_in_a_hidden_folder_passes_the_self_test(monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as home:
+        monkeypatch.setenv("HOME", home)
+        os.makedirs(f"{home}/.local/bin")
+        assert self_test(bubblewrap.enclosed(bubblewrap.Visibility("/usr"))) == ""
 
 
 def test_apparmor_gets_its_remedy(monkeypatch, tmp_path):
