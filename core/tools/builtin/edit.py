@@ -120,7 +120,8 @@ class _Writer(Builtin[Args]):
     async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
         name = disk.label(ctx.workspace, path)
         plan = partial(self._checked_plan, args, ctx, path)
-        before, found, change = plan() if disk.is_small(path) else await asyncio.to_thread(plan)
+        is_small = disk.is_small(path) and len(repr(args)) <= disk.SMALL_BYTES
+        before, found, change = plan() if is_small else await asyncio.to_thread(plan)
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await asyncio.to_thread(disk.replace, path, change.data, found)
