@@ -13,16 +13,7 @@ from sluice.providers.attempt import Attempt, idle_timeout
 from sluice.providers.discovery import Host
 from sluice.providers.errors import ContextOverflow, Loading, NoEndpoint, NotLoaded, ProviderError, Rejected
 from sluice.providers.learned_quirks import LearnedQuirks
-from sluice.providers.messages import (
-    Delta,
-    ModelInfo,
-    Notice,
-    Request,
-    Retrying,
-    Usage,
-    Waiting,
-    images_in,
-)
+from sluice.providers.messages import Delta, ModelInfo, Notice, Request, Retrying, Usage, Waiting, images_in
 from sluice.providers.options import ModelOptions, merged
 from sluice.providers.outgoing import Fitter
 from sluice.providers.presets import preset_at

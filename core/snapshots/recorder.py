@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -114,11 +113,12 @@ class Recorder:
             with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
                 if self._may_have_been_killed:
                     return
-                if unlogged := [*self._running, *([self._watched] if self._watched else [])]:
-                    begin = partial(self._pending.begin, unlogged, self._log.last_seq)
-                    begin() if self._pending.has_little_to_add(unlogged) else await asyncio.to_thread(begin)
-                else:
+                if not (unlogged := [*self._running, *([self._watched] if self._watched else [])]):
                     self._pending.end()
+                elif self._pending.has_little_to_add(unlogged):
+                    self._pending.begin(unlogged, self._log.last_seq)
+                else:
+                    await asyncio.to_thread(self._pending.begin, unlogged, self._log.last_seq)
 
     async def _recover(self) -> None:
         if self._pending.file.exists():

@@ -67,15 +67,18 @@ class Writer:
         One that may be made `within` some seconds waits that long to join the transaction of a later one.
         """
         self._lazy[key] = _Write(statements, value)
-        if not within or self._queue or not _in_event_loop():
-            return self.hurry()
+        if within and not self._queue and _in_event_loop():
+            self._hurry_within(within)
+        else:
+            self.hurry()
+
+    def _hurry_within(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
-        due = loop.time() + within
+        due = loop.time() + seconds
         if self._hurry and self._hurry.when() > due:
             self._hurry.cancel()
             self._hurry = None
         self._hurry = self._hurry or loop.call_at(due, self.hurry)
-        return None
 
     def hurry(self) -> None:
         """Makes the lazy writes now."""
