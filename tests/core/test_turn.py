@@ -1,6 +1,9 @@
+import contextlib
 import threading
 
-from sluice.core.entries import Result, TurnEnd, User
+from sluice.core.entries import Decision, Reply, Result, TurnEnd, User
+from sluice.core.store.store import Store
+from sluice.core.tools.builtin.edit import WriteFile
 from support.server import Fail, Say, call
 from support.user import entries, until
 from support.window import is_paired
@@ -44,3 +47,22 @@ async def test_a_message_queued_behind_a_failing_turn_is_tried_once_and_kept(use
     await user.say("one")
     assert [message.text for message in entries(chat, User)] == ["one", "two"]
     assert (len(server.requests), chat.inbox.queue) == (2, [])
+
+
+async def test_a_change_is_stored_before_it_runs_and_before_the_model_hears_of_it(
+    user, chat, runtime, server, home, monkeypatch
+):
+    for name in "engine.turn.STEP_SECONDS", "gate.gate.STEP_SECONDS", "engine.dispatch.SEND_SECONDS":
+        monkeypatch.setattr(f"sluice.core.{name}", 3600)
+    stored, write = [], WriteFile.run
+
+    def look():
+        with contextlib.closing(Store(home.data)) as other:
+            stored.append([type(item.entry) for item in other.open(chat.id).forwards(User, Reply, Decision, Result)])
+
+    replies = iter([call("write_file", path="a", content="a"), "Done."])
+    server.respond = lambda _: look() or next(replies)
+    monkeypatch.setattr(WriteFile, "run", lambda *args: look() or write(*args))
+    runtime.allow = ("write_file",)
+    await user.say("Go.")
+    assert stored == [[User], [User, Reply, Decision], [User, Reply, Decision, Result]]

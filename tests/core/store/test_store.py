@@ -75,6 +75,16 @@ async def test_a_lazy_write_is_read_at_once_and_stored_soon(store, home, occasio
         assert other.fact(log.id, "name", str) == "value"
 
 
+async def test_entries_that_wait_are_stored_in_order_by_the_soonest_of_their_limits(store, home):
+    log = log_of(store, User("first"))
+    with contextlib.closing(Store(home.data)) as other:
+        for text, seconds in ("patient", 3600), ("hurried", 0.001), ("last", 3600):
+            log.append(Note(text), within=seconds)
+        expected = ["first", "patient", "hurried", "last"]
+        assert (texts(log.forwards()), texts(other.open(log.id).forwards())) == (expected, ["first"])
+        await until(lambda: texts(other.open(log.id).forwards()) == expected)
+
+
 def test_rewound_entries_leave_the_views_but_not_the_log(store):
     log = log_of(store, User("a"), User("b"), Rewind(2), User("c"))
     for reader in log, store.open(log.id):

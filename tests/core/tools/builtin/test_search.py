@@ -1,11 +1,12 @@
 import os
+import random
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.tools.builtin import grep, grep_protected
+from sluice.core.tools.builtin import grep, grep_protected, ripgrep
 from sluice.core.tools.builtin.globs import Glob
 
 
@@ -137,3 +138,25 @@ async def test_grep_counts_in_a_file_whose_name_holds_a_newline(run, workspace):
 async def test_a_name_that_is_not_utf_8_does_not_end_the_turn(run, workspace, tool, arguments):
     (workspace / os.fsdecode(b"caf\xe9.txt")).write_text("text")
     assert "caf?.txt" in (await run(tool, **arguments)).text
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_a_search_in_one_pass_shows_what_one_in_two_does(run, workspace, seed):
+    chance = random.Random(seed)
+    names = "n.txt", "z/ä.txt", "a:1:b", "-x", "two\nlines", ".env", ".ssh/id_rsa\npublic.txt", "src/.netrc"
+    lines = b"needle\n", b"hay\n", b"needle\r\n", b"1:needle", b"\xffneedle\n", b"needle " * 200 + b"\n"
+    odd = b"", b"", b"", b"", b"hay\rneedle\r", b"hay\n" * 50_000 + b"\0needle\n"
+    for name in chance.sample(names, 3):
+        secret = b"needle hunter2\n" if name in names[-3:] else b""
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_bytes(secret + b"".join(chance.choices(lines, k=3)) + chance.choice(odd))
+    in_one, in_two = [(await run("grep", pattern="needle", multiline=twice)).text for twice in (False, True)]
+    assert in_one == in_two and "hunter2" not in in_one and "a.py:2:needle" in in_one
+
+
+async def test_a_search_that_stays_silent_is_stopped(run, tmp_path, monkeypatch):
+    (silent := tmp_path / "silent").write_text("#!/bin/sh\nexec sleep 600\n")
+    silent.chmod(0o700)
+    monkeypatch.setattr(ripgrep, "_program", lambda: str(silent))
+    monkeypatch.setattr(ripgrep, "SECONDS", 0.1)
+    assert "took more than 0.1 s" in (await run("grep", pattern="needle")).text
