@@ -140,6 +140,10 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         self._settle_transcript()
         if not self.chat.cards.waiting and self.keyed is self.cards:
             self.give_keys(self.composer)
+        if not self.dialogs.shown:  # First, so that a key's echo waits for no other panel.
+            self.composer.draw(pen, self._share(3, least=1), focused=self.keyed is self.composer)
+            self._place_cursor()
+            self.composer.paint()
         around = self._draw_around_input(pen)
         taken = around + self._draw_input(pen, self._rows_left(around))
         self._draw_card(pen, self._rows_left(taken))
@@ -174,7 +178,7 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         return [self.status, self.notices, self.queue, self.tasks]
 
     def _draw_input(self, pen: Pen, room: int) -> list[Panel]:
-        """Draw the open dialog, or else the draft."""
+        """Draw the open dialog, or else what goes with the draft."""
         waits = bool(self.chat.cards.waiting)
         self.dialogs.draw(pen, room - waits if self.is_covered else room - waits * self._share(3, least=1) - 1)
         if self.dialogs.shown:
@@ -182,7 +186,6 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         else:
             stoppable = self.is_working and not (self.is_reading and self.transcript.takes_escape)
             self.activity.draw(pen, self.chat, question_waits=bool(self.dialogs.stack), stoppable=stoppable)
-            self.composer.draw(pen, self._share(3, least=1), focused=self.keyed is self.composer)
             self.suggestions.draw(pen, min(self._share(3, least=2), MAX_SUGGESTIONS))
         return [self.dialogs, self.activity, self.composer, self.suggestions]
 
