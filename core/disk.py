@@ -15,7 +15,7 @@ from sluice.core.errors import ToolError
 from sluice.providers import lazy
 
 EDIT_BYTES = 32 * 2**20
-SMALL_BYTES = 16 * 1024
+SMALL_BYTES = 16 * 1024  # To read so much takes about as long as to hand the work to a thread.
 # The folder is closed to us, the file is somebody else's or a mount point, or its file system has no owners or modes.
 _NO_SWAP = errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EINVAL, errno.ENOTSUP
 _DRAFT = lazy.regex(r"\.sluice-([1-9]\d{0,8})-[0-9a-f]{12}")  # The number is that of the process that writes it.
@@ -38,14 +38,6 @@ def real(workspace: Path, name: str) -> Path:
 @lru_cache(16)
 def label(workspace: Path, path: Path) -> str:
     return str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
-
-
-def is_small(path: Path) -> bool:
-    """Whether to work on the file takes about as long as to hand that work to a thread."""
-    try:
-        return path.stat().st_size <= SMALL_BYTES
-    except OSError:
-        return True
 
 
 def digest(data: bytes | None) -> str:

@@ -101,8 +101,8 @@ class Redactor:
             texts = {name: hide(text, values) for name, text in fields.items() if text}
             return replace(result, **texts, colours=result.colours if texts.get("text") == result.text else "")
 
-        is_large = sum(map(len, (result.text, result.diff, *sources))) + sum(quoted.values()) > MAX_INLINE_CHARS
-        result = await asyncio.to_thread(hidden) if is_large else hidden()
+        is_large = sum(map(len, (result.text, result.diff, *sources))) > MAX_INLINE_CHARS
+        result = await asyncio.to_thread(hidden) if is_large or sum(quoted.values()) > disk.SMALL_BYTES else hidden()
         if connection and "[redacted:" in result.text:
             found = (each[1] for each in PLACEHOLDER.finditer(result.text))
             self._from_connection.setdefault(connection, set()).update(found)

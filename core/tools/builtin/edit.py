@@ -3,7 +3,6 @@
 import asyncio
 import os
 from abc import abstractmethod
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -119,9 +118,7 @@ class _Writer(Builtin[Args]):
 
     async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
         name = disk.label(ctx.workspace, path)
-        plan = partial(self._checked_plan, args, ctx, path)
-        is_small = disk.is_small(path) and len(repr(args)) <= disk.SMALL_BYTES
-        before, found, change = plan() if is_small else await asyncio.to_thread(plan)
+        before, found, change = await asyncio.to_thread(self._checked_plan, args, ctx, path)
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         await asyncio.to_thread(disk.replace, path, change.data, found)

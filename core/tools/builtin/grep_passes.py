@@ -75,7 +75,9 @@ class Tally:
         """None if there are too many, or if it is not beyond doubt which file each is from."""
         by_file: defaultdict[bytes, list[bytes]] = defaultdict(list)
         room = MAX_MATCHES
-        async with walk(self._ctx, self._root, b"\n", self._threads, "--line-number", *_LAYOUT, *search) as batches:
+        # ripgrep holds a file's lines in memory until it has all of them.
+        options = self._threads, "--line-number", f"--max-count={MAX_MATCHES + 1}", *_LAYOUT
+        async with walk(self._ctx, self._root, b"\n", *options, *search) as batches:
             async for batch in batches:
                 if (room := room - len(batch)) < 0:
                     return None

@@ -71,11 +71,11 @@ class ReadFile(Builtin[_Page]):
 
 
 async def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
-    if disk.is_small(path):
-        with disk.explained(path), ctx.buffers.open(path) as file:
-            if not kind_of(file.read(SNIFFED_BYTES)):  # However small it is, a PDF can take long.
-                return _read_now(path, args, ctx)
-    return await asyncio.to_thread(_read_now, path, args, ctx)
+    with disk.explained(path), ctx.buffers.open(path) as file:
+        is_small = 0 < file.seek(0, os.SEEK_END) <= disk.SMALL_BYTES  # Files in /proc seem empty, whatever they hold.
+        file.seek(0)
+        is_quick = is_small and not kind_of(file.read(SNIFFED_BYTES))  # However small it is, a PDF can take long.
+    return _read_now(path, args, ctx) if is_quick else await asyncio.to_thread(_read_now, path, args, ctx)
 
 
 def _read_now(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
