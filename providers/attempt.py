@@ -39,7 +39,6 @@ WIRES: dict[Api, type[Wire]] = {
 LOCAL_IDLE_TIMEOUT = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
 REMOTE_IDLE_TIMEOUT = 600.0
 USAGE_TIMEOUT = 3.0  # For the counts that follow a finished reply.
-END_SECONDS, LOOPBACK_END_SECONDS = 0.1, 0.001  # For the end of its body: about what a new connection would take.
 MAX_STREAM_BYTES = 256 * 1024 * 1024
 
 
@@ -100,7 +99,8 @@ class Attempt:
                     raise error
                 if not data:
                     break
-            await reads.finish(LOOPBACK_END_SECONDS if is_loopback(self._url) else END_SECONDS)
+            if not is_loopback(self._url):
+                await reads.finish()
         for delta in self.reply.take(last=bool(wire.stop)):
             yield delta
         self._require_whole_reply()

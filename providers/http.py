@@ -15,7 +15,6 @@ import pycurl
 from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.errors import ProviderError
-from sluice.providers.loopback import Loopback
 from sluice.providers.proxies import proxy_for
 from sluice.providers.transfers import Transfers
 
@@ -141,34 +140,31 @@ class Response:
 
 
 class Client:
-    """Keeps connections for reuse. It follows no redirect."""
+    """Keeps remote connections for reuse. It follows no redirect."""
 
     def __init__(self) -> None:
-        self._remote = Transfers()
-        self._loopback = Loopback()
+        self._transfers = Transfers()
 
     @contextlib.asynccontextmanager
     async def open(
         self, url: str, headers: Mapping[str, str], body: bytes | None, *, connect_timeout: float, timeout: float
     ) -> AsyncIterator[Response]:
         """A POST of `body`, or a GET without one. `TimeoutError` if no answer has begun after `timeout` seconds."""
-        lent = self._loopback.lend(url) if is_loopback(url) else contextlib.nullcontext(self._remote)
-        with lent as transfers, contextlib.closing(pycurl.Curl()) as curl:
+        with contextlib.closing(pycurl.Curl()) as curl:
             _describe(curl, url, headers, body)
             _route(curl, url)
             _trust(curl)
             curl.setopt(pycurl.CONNECTTIMEOUT_MS, round(connect_timeout * 1000))
-            response = Response(curl, transfers)
+            response = Response(curl, self._transfers)
             try:
                 async with asyncio.timeout(timeout):
                     await response.begin()
                 yield response
             finally:
-                transfers.remove(curl)
+                self._transfers.remove(curl)
 
     async def close(self) -> None:
-        self._remote.close()
-        self._loopback.close()
+        self._transfers.close()
 
 
 def _describe(curl: pycurl.Curl, url: str, headers: Mapping[str, str], body: bytes | None) -> None:
@@ -199,6 +195,9 @@ def _in_ascii(url: str) -> str:
 
 
 def _route(curl: pycurl.Curl, url: str) -> None:
+    # An idle connection would hold one of a local server's threads. A reused one also delays its ACKs, which holds
+    # up the first token by 40 ms if the server uses Nagle's algorithm.
+    curl.setopt(pycurl.FORBID_REUSE, is_loopback(url))
     curl.setopt(pycurl.PROXY, "")  # Both in place of libcurl's own reading of the variables.
     curl.setopt(pycurl.NOPROXY, "")
     if proxy := proxy_for(url):
