@@ -55,10 +55,8 @@ def _fitted(picture: Pillow.Image, data: bytes) -> tuple[str, Image]:
         picture.load()  # A service refuses the whole request over a damaged image.
     else:
         picture.draft(None, (MAX_EDGE, MAX_EDGE))  # A large JPEG is then decoded at a fraction of its size.
-        picture = _in_colour(picture)
-        picture.thumbnail((MAX_EDGE, MAX_EDGE))
-        picture = ImageOps.exif_transpose(picture)
-        kind, data = _encoded(picture, is_photo=kind in ("JPEG", "MPO"))
+        picture = ImageOps.exif_transpose(_shrunk(_in_colour(picture), MAX_EDGE))
+        kind, data, picture = _encoded(picture, is_photo=kind in ("JPEG", "MPO"))
     if orientation in (5, 6, 7, 8):
         width, height = height, width
     scaled = f", scaled to {picture.width}×{picture.height}" if picture.size != (width, height) else ""
@@ -73,16 +71,23 @@ def _in_colour(picture: Pillow.Image) -> Pillow.Image:
     return picture.convert("RGBA" if picture.has_transparency_data else "RGB")
 
 
-def _encoded(picture: Pillow.Image, *, is_photo: bool) -> tuple[str, bytes]:
-    """As PNG, which keeps text sharp, unless that is too large. Shrinks `picture` if nothing else helps."""
+def _shrunk(picture: Pillow.Image, edge: int) -> Pillow.Image:
+    """Pillow's own `thumbnail` can leave a thin image without a row."""
+    scale = min(edge / max(picture.size), 1)
+    width, height = (max(round(side * scale), 1) for side in picture.size)
+    return picture.resize((width, height), reducing_gap=2)
+
+
+def _encoded(picture: Pillow.Image, *, is_photo: bool) -> tuple[str, bytes, Pillow.Image]:
+    """As PNG, which keeps text sharp, unless that is too large. The picture is shrunk if nothing else helps."""
     if not is_photo and len(data := _saved(picture, "PNG")) <= IMAGE_BYTES:
-        return "PNG", data
+        return "PNG", data, picture
     while True:
         opaque = Pillow.new("RGB", picture.size, "white")
         opaque.paste(picture, mask=picture if picture.mode == "RGBA" else None)
         if len(data := _saved(opaque, "JPEG", quality=85)) <= IMAGE_BYTES:
-            return "JPEG", data
-        picture.thumbnail((max(picture.size) * 3 // 4,) * 2)
+            return "JPEG", data, picture
+        picture = _shrunk(picture, max(picture.size) * 3 // 4)
 
 
 def _saved(picture: Pillow.Image, kind: str, **options: int) -> bytes:
