@@ -32,14 +32,13 @@ def signal_groups(groups: set[int], number: int) -> set[int]:
     return alive
 
 
-def signal_marked(mark: str, number: int) -> bool:
-    """Signal each process that has the mark in its environment, which only Linux shows. False if there is none."""
+def signal_marked(mark: str, number: int) -> None:
+    """Signal each process that has the mark in its environment, which only Linux shows."""
     pids = os.listdir("/proc") if sys.platform == "linux" else []
     marked = [int(pid) for pid in pids if pid.isdigit() and _carries(pid, mark)]
     for pid in marked:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
-    return bool(marked)
 
 
 def _watch(pipe: int) -> set[int]:
@@ -59,7 +58,7 @@ def main(mark: str) -> None:
     groups = signal_groups(_watch(0), signal.SIGTERM)
     signal_marked(mark, signal.SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
-    while (groups or signal_marked(mark, 0)) and time.monotonic() < deadline:
+    while time.monotonic() < deadline:  # Even if none was found: a child shows the mark only once it has started.
         time.sleep(0.05)
         groups = signal_groups(groups, 0)
     signal_groups(groups, signal.SIGKILL)

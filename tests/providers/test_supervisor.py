@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,3 +58,20 @@ def test_the_watchdog_forgets_a_group_that_is_empty_as_its_number_may_be_used_ag
             pipe.write(f"{alive.pid}\n{ended.pid}\n")
         assert watchdog._watch(reading) == {alive.pid}
         os.close(reading)
+
+
+@LINUX
+def test_the_watchdog_ends_a_child_that_was_still_starting_when_its_owner_died(monkeypatch):
+    mark, late = f"MARK_{os.urandom(8).hex()}", []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+    def start(_):
+        if not late:
+            late.append(subprocess.Popen(["sh", "-c", "echo; read _"], env={mark: "1"}, **pipes))
+            late[0].stdout.readline()
+
+    monkeypatch.setattr(watchdog, "_watch", lambda _: set())
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: 3600 * len(late), sleep=start))
+    watchdog.main(mark)
+    with late[0] as child:
+        assert child.wait(30) == -9
