@@ -93,6 +93,8 @@ class Gate:
 
     async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
+        if not call.only_looks:
+            await self._runner.settle()
         await call.ctx.buffers.save(call.effects.writes)
         await self._redactor.prepare(call.judgement.parts)
         try:

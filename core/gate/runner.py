@@ -73,6 +73,10 @@ class Runner:
         """To hold around `prepare` and `run`. Edits whose snapshots overlapped could not be undone one by one."""
         return self._editing if call.tool.kind == "edit" else contextlib.nullcontext()
 
+    async def settle(self) -> None:
+        """Before any file is changed, or that would count as the work of an earlier call."""
+        await self._recorder.settle()
+
     def expect(self, call: Call) -> None:
         """While its card waits, the first snapshot can be taken."""
         if not all(part.is_edit for part in _changes(call.judgement.parts)):
@@ -144,13 +148,18 @@ class Runner:
 
     async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
+        finishing = None
         try:
             if prepared.before:
                 await self._recorder.begin(prepared.before)
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
-            finishing = None if prepared == Prepared() else await _uninterrupted(self._finish(call, prepared))
+            # The walk of a large workspace takes a while. Only the sandbox's rules and hooks must wait for it.
+            if prepared.before and prepared.before.tree and not (prepared.in_work_sandbox or hooks.configured()):
+                self._recorder.after_soon(call.id, prepared.before)
+            elif prepared != Prepared():
+                finishing = await _uninterrupted(self._finish(call, prepared))
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         notes = finishing.result() if finishing else []

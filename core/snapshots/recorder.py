@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ from sluice.core.snapshots.plan import GIT_INDEX
 from sluice.core.snapshots.planted import is_planted, set_aside
 from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from, without
 from sluice.core.snapshots.tree import is_git_state
-from sluice.core.store.log import Log
+from sluice.core.store.log import SEND_SECONDS, Log
 from sluice.core.text import some
 
 
@@ -36,6 +37,7 @@ class Recorder:
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
         self._running: list[Snapshot] = []  # From before the calls that have not ended.
+        self._late: set[asyncio.Task[None]] = set()  # Those of `after_soon`.
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._catching_up = asyncio.Lock()
@@ -68,7 +70,7 @@ class Recorder:
         self._running.append(before)
         await self._keep_on_disk()
 
-    async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
+    async def after(self, call_id: str, before: Snapshot, *, confined: bool, began: int = 0) -> str:
         """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
         if not confined:
             self._approved.update(before.named)
@@ -77,12 +79,33 @@ class Recorder:
         except SnapshotError as error:
             changes, note = [], f"/undo cannot take back what this call changed. {error}"
         self._running = [each for each in self._running if each is not before]
-        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id), note)
+        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id, began=began), note)
         await self._keep_on_disk()
         return note
 
+    def after_soon(self, call_id: str, before: Snapshot) -> None:
+        """Like `after`, for a call outside the sandbox, but while the model reads the result."""
+        began = self._log.last_seq  # A message of the user's may get into the log first.
+
+        async def record() -> None:
+            await asyncio.sleep(SEND_SECONDS)
+            await self.after(call_id, before, confined=False, began=began)
+            self._late.remove(task)
+
+        self._late.add(task := asyncio.create_task(record()))
+
+    async def settle(self) -> None:
+        """Returns once the calls that have ended are recorded. No file may be changed before that."""
+        for task in tuple(self._late):
+            try:
+                await asyncio.shield(task)
+            finally:
+                if task.done():
+                    self._late.discard(task)
+
     async def catch_up(self) -> None:
         """Records what has changed while processes were running in the background, or since Sluice was killed."""
+        await self.settle()
         async with self._catching_up:
             with contextlib.suppress(SnapshotError, OSError):  # The next call reports it.
                 if self._may_have_been_killed:
@@ -179,4 +202,4 @@ class Recorder:
 
 
 def _missing_folders(path: str) -> list[str]:
-    return [str(folder) for folder in Path(path).parents if not os.path.lexists(folder)]
+    return list(takewhile(lambda folder: not os.path.lexists(folder), map(str, Path(path).parents)))
