@@ -375,6 +375,9 @@ class Runtime:
         self.is_warm = True
         if (chat := self.current) and (chat.log.last_seq or chat.state.draft):
             chat.read_ahead()
+        from sluice.core.engine.work import get_ready_for_commands
+
+        self.background(asyncio.to_thread(get_ready_for_commands))
 
     async def guard_stored_keys(self) -> None:
         """Learn the keys of connections and the keyring before they are needed, so that a pasted one is not stored."""

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 from pathlib import Path
 
 from sluice.core.config import Config
 from sluice.core.entries import DiffStat, FilesChanged
 from sluice.core.errors import SluiceError, StoreError
+from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.runner import Runner
 from sluice.core.home import Home
@@ -81,6 +83,15 @@ class Work:
         """Records what background jobs have changed."""
         with contextlib.suppress(StoreError):
             await self._recorder.catch_up()
+
+
+def get_ready_for_commands() -> None:
+    """Loads the shell's parser and tries the sandbox, which would hold up the screen at the first command."""
+    from sluice.core.gate.shell.analysis import analyse
+
+    analyse("sh -c 'ls .'", Part("shell", "tool", ""), "/", {})
+    bubblewrap.problem()
+    gc.collect(1)  # Or the first collection, in the middle of a turn, would look through all that has been loaded.
 
 
 def snapshots_of(workspace: Path, home: Home, config: Config) -> Snapshots:
