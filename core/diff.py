@@ -43,11 +43,13 @@ def shared(a: AnyStr, b: AnyStr) -> tuple[int, int]:
 
 
 def _agreement(agree: Callable[[int, int], bool], most: int) -> int:
-    """Compares by blocks, which keeps a small edit of a large file quick."""
-    at = 0
-    for step in 2**16, 2**8, 1:
-        while at + step <= most and agree(at, at + step):
+    """Compares by blocks, which keeps a small edit of a large file quick, and then halves the one that differs."""
+    at, step = 0, 2**16
+    while step:
+        if at + step <= most and agree(at, at + step):
             at += step
+        else:
+            step //= 2
     return at
 
 

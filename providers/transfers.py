@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import pycurl
 
+_READING, _WRITING = (pycurl.POLL_IN, pycurl.POLL_INOUT), (pycurl.POLL_OUT, pycurl.POLL_INOUT)
+
 
 class Transfers:
     """Watches the sockets and keeps the timer that libcurl asks for."""
@@ -28,6 +30,8 @@ class Transfers:
         ended: asyncio.Future[None] = self._loop.create_future()
         self._running[curl] = ended, on_progress
         self.drive()  # Now, so that the request leaves before whatever else is waiting for the loop.
+        for socket in [socket for socket, wanted in self._wanted.items() if wanted == pycurl.POLL_OUT]:
+            self.drive(socket)  # A connection to this machine has been made by now.
         return ended
 
     def remove(self, curl: pycurl.Curl) -> None:
@@ -73,16 +77,16 @@ class Transfers:
 
     def _on_socket(self, wanted: int, socket: int, *_: object) -> None:
         self._ignored.discard(socket)
-        self._wanted[socket] = wanted
-        if wanted == pycurl.POLL_REMOVE:
-            del self._wanted[socket]
-        if wanted in (pycurl.POLL_IN, pycurl.POLL_INOUT):
+        before = self._wanted.pop(socket, pycurl.POLL_NONE)
+        if wanted != pycurl.POLL_REMOVE:
+            self._wanted[socket] = wanted
+        if wanted in _READING:
             self._loop.add_reader(socket, self.drive, socket, pycurl.CSELECT_IN)
-        else:
+        elif before in _READING:
             self._loop.remove_reader(socket)
-        if wanted in (pycurl.POLL_OUT, pycurl.POLL_INOUT):
+        if wanted in _WRITING:
             self._loop.add_writer(socket, self.drive, socket, pycurl.CSELECT_OUT)
-        else:
+        elif before in _WRITING:
             self._loop.remove_writer(socket)
 
     def _on_timer(self, milliseconds: int) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Coroutine, Iterable, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -14,10 +13,10 @@ from sluice.core.entries import Result
 from sluice.core.errors import StoreError
 from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
+from sluice.core.store.log import SEND_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
-SEND_SECONDS = 0.002  # The result of a read is stored this much later, by when the next request has left.
 
 
 async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
@@ -112,7 +111,7 @@ async def _result(agent: Agent, request: ToolCall, call: Call | Exception, later
         if call.note and result.outcome != "denied" and not call.edited:
             result = replace(result, text=call.note + result.text)
         if result.outcome != "denied":
-            agent.guidance.touch(Path(touch.real) for part in call.judgement.parts for touch in part.touches)
+            agent.guidance.touch(touch.real for part in call.judgement.parts for touch in part.touches)
     except StoreError:
         raise
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from sluice.core.context.cutting import cut_to_tokens, fair_shares
 from sluice.core.context.prompt import fitted
@@ -12,6 +11,7 @@ from sluice.core.entries import Note
 from sluice.core.instructions.files import InstructionFile, Instructions, nested_instructions, standing_instructions
 from sluice.core.instructions.skills import find_skills
 from sluice.core.instructions.sources import Sources
+from sluice.core.patterns.paths import real
 from sluice.core.store.log import Log
 from sluice.core.text import one_line
 
@@ -45,8 +45,8 @@ class Guidance:
         self._sources = sources
         self._log = log
         self._warnings = warnings
-        self._touched: dict[Path, None] = {}  # Since the last request.
-        self._recent: dict[str, Path] = {}  # By topic: the nested files of the folders that it came to last.
+        self._touched: dict[str, None] = {}  # Since the last request.
+        self._recent: dict[str, str] = {}  # By topic: the nested files of the folders that it came to last.
 
     def _fitted(self, found: Instructions, window: int) -> Iterator[tuple[InstructionFile, str]]:
         """Each file, with as much of its text as fits. The user is told of what does not."""
@@ -61,8 +61,8 @@ class Guidance:
         fitted = self._fitted(standing_instructions(self._sources()), window)
         return "\n\n".join(f"## {file.label}\n{text}" for file, text in fitted)
 
-    def touch(self, paths: Iterable[Path]) -> None:
-        """The model has come to these files or folders."""
+    def touch(self, paths: Iterable[str]) -> None:
+        """The model has come to these files or folders, whose links are resolved."""
         self._touched.update(dict.fromkeys(paths))
 
     def nested(self, told: Mapping[str, str], window: int) -> Iterator[Note]:
@@ -73,7 +73,7 @@ class Guidance:
         for file, text in self._fitted(nested_instructions(self._sources(), touched), window) if touched else ():
             note = Note(f"Follow {file.label} for the files in its folder:\n{text}", NESTED_TOPIC + file.label)
             self._recent.pop(note.topic, None)
-            self._recent = dict([*self._recent.items(), (note.topic, file.path)][-RECENT_NESTED:])
+            self._recent = dict([*self._recent.items(), (note.topic, real(file.path))][-RECENT_NESTED:])
             if told.get(note.topic) != note.text:
                 yield note
 

@@ -25,6 +25,7 @@ from sluice.core.instructions.main_agent import main_definition
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.skill_search import SkillSearch
 from sluice.core.memory.file import SAVED
+from sluice.core.patterns.paths import real
 from sluice.core.protocol import Emit, Event, StateChanged, TurnStarted
 from sluice.core.store.log import Log
 from sluice.core.tools.builtin.attached import AttachedFiles
@@ -58,7 +59,7 @@ def build_main_agent(chat: Conversation) -> Agent:
             agent.role.definition, persona = main_definition(chat.state, roster.definitions), chat.state.persona
         elif isinstance(event, Logged) and isinstance(event.entry, User):
             attached.add(event.entry.attachments, event.seq)
-            agent.guidance.touch(agent.workspace / each.name for each in event.entry.attachments)
+            agent.guidance.touch(real(agent.workspace / each.name) for each in event.entry.attachments)
         elif isinstance(event, Logged) and isinstance(event.entry, Reply):
             attached.sent(agent.context.view.cut_requests)
 

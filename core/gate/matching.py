@@ -135,6 +135,11 @@ def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
     program = part.program if part.plain_words in ((), part.words) else _known_program(part.plain_words)
     if part.not_read_only_reason and program and pattern == (*program, "*"):
         return False
+    return any(_command_regex(pattern).fullmatch("\0".join(words)) for words in (part.words, part.plain_words) if words)
+
+
+@lru_cache(4096)
+def _command_regex(pattern: tuple[str, ...]) -> re.Pattern[str]:
     expression = ""
     for index, word in enumerate(pattern):
         gap = "\0" if index else ""
@@ -144,9 +149,7 @@ def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
             expression += f"{gap}(?!{_IN_WORD}{_PARENT_FOLDER}){translate(word.replace('**', '*'), _IN_WORD)}"
         else:
             expression += gap + translate(word, ".*" if index == len(pattern) - 1 else _IN_WORD)
-    return any(
-        re.fullmatch(expression, "\0".join(words), re.DOTALL) for words in (part.words, part.plain_words) if words
-    )
+    return re.compile(expression, re.DOTALL)
 
 
 def _known_program(words: tuple[str, ...]) -> tuple[str, ...]:

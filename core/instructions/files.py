@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
 from sluice.core.instructions.sources import LeftOut, Sources
-from sluice.core.patterns.paths import loadable, real, within
+from sluice.core.patterns.paths import loadable, within
 from sluice.providers import lazy
 
 NAME = "AGENTS.md"
@@ -21,7 +21,7 @@ MAX_IMPORTS = 100  # In one file.
 _STAND_INS = "CLAUDE.md", ".claude/CLAUDE.md"
 _PERSONAL = "CLAUDE.local.md"  # Kept out of git, and read beside the others.
 _ALL_NAMES = NAME, *_STAND_INS, _PERSONAL
-_FOREIGN = "node_modules", "site-packages", ".git", ".claude"
+_FOREIGN = frozenset(("node_modules", "site-packages", ".git", ".claude"))
 # Code comes first, so that an `@` within it is passed over.
 _IMPORT = lazy.regex(r"^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.MULTILINE)
 _IMPORT_LINE = lazy.regex(r"^@(?:\\ |\S)+\.md$", re.MULTILINE)
@@ -96,16 +96,19 @@ def standing_instructions(sources: Sources) -> Instructions:
     return found
 
 
-def nested_instructions(sources: Sources, paths: Iterable[Path]) -> Instructions:
-    """Those of the project's other folders that lead to these files or folders."""
-    found, top = Instructions(sources), os.path.join(sources.top, "")
-    folders: dict[str, None] = {}
-    for path in map(real, paths):
-        names = path.removeprefix(top).split("/") if path.startswith(top) else ()
-        ours = takewhile(lambda name: name not in _FOREIGN, names)
-        folders |= dict.fromkeys(top + folder for folder in accumulate(ours, "{}/{}".format))
+def nested_instructions(sources: Sources, paths: Iterable[str]) -> Instructions:
+    """Those of the project's other folders that lead to these files or folders, whose links are resolved."""
+    found, workspace = Instructions(sources), str(sources.workspace)
+    folders = dict.fromkeys(folder for path in paths for folder in accumulate(path.split("/"), "{}/{}".format))
     for folder in folders:
-        has_any = any(os.path.lexists(f"{folder}/{name}") for name in _ALL_NAMES)
-        if has_any and not within(str(sources.workspace), folder):
+        if not within(workspace, folder) and _has_instructions(folder) and _is_ours(folder, str(sources.top)):
             found.add_folder(Path(folder))
     return found
+
+
+def _has_instructions(folder: str) -> bool:
+    return os.path.isdir(folder) and any(os.path.lexists(f"{folder}/{name}") for name in _ALL_NAMES)
+
+
+def _is_ours(folder: str, top: str) -> bool:
+    return within(folder, top) and _FOREIGN.isdisjoint(folder.removeprefix(top).split("/"))

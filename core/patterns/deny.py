@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sluice.core.patterns.tables import listed, load
@@ -92,12 +92,17 @@ def match_name(name: str, more: MoreWords | None = None, only: Sequence[str] = (
     """
     if denial := match_added(name, more or {}):
         return denial
+    return next((denial for denial in _built_in_denials(name) if not only or denial.category in only), None)
+
+
+@lru_cache(256)
+def _built_in_denials(name: str) -> tuple[Denial, ...]:
+    """The gravest first."""
     parts = [part for word in words(name) for part in _unjoined(word)]
     known = _categories_by_phrase()
-    found = [
+    found = (
         Denial(known[phrase], phrase.replace("-", " "))
         for start, phrase in _phrases(parts)
         if phrase in known and ("-" in phrase or not _is_being_read(parts, start))
-    ]
-    found = [denial for denial in found if not only or denial.category in only]
-    return min(found, key=lambda denial: categories().index(denial.category), default=None)
+    )
+    return tuple(sorted(found, key=lambda denial: categories().index(denial.category)))

@@ -48,13 +48,16 @@ class Hooks(Struct):
     _told_of_trust: bool = False
 
     def configured(self) -> list[HookSettings]:
-        hooks, path = list(self.own()), self.workspace / WORKSPACE_FILE
-        if os.path.isfile(path) and self.is_trusted():
+        hooks = list(self.own())
+        if not os.path.isfile(name := f"{self.workspace}/{WORKSPACE_FILE}"):
+            return hooks
+        if self.is_trusted():
             try:
+                path = Path(name)
                 hooks += convert(read_toml(path), _WorkspaceHooks, path).hooks
             except UsageError as error:
                 self.notify(f"{error} Its hooks do not run.", assertive=True)
-        elif os.path.isfile(path) and not self._told_of_trust:
+        elif not self._told_of_trust:
             self._told_of_trust = True
             self.notify(f"This workspace's {WORKSPACE_FILE} is ignored until you trust it, with /trust in a chat.")
         return hooks

@@ -5,6 +5,8 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -35,8 +37,7 @@ class _Write(Struct, frozen=True):
 
     @property
     def is_large(self) -> bool:
-        parts = (part for statement in self.statements for part in statement if isinstance(part, str | bytes))
-        return sum(map(len, parts)) > MAX_INLINE_BYTES
+        return sum(map(length_hint, chain.from_iterable(self.statements))) > MAX_INLINE_BYTES
 
     def commit(self, db: Database, *, wait: bool = True) -> None:
         with db.transaction(wait=wait):

@@ -117,6 +117,8 @@ def _fits(value: Any, schema: Json) -> bool:
 
 
 def _fitted(value: Any, schema: Any, root: Json, name: str = "") -> Any:
+    if isinstance(schema, dict) and schema.get("type") == _TYPES.get(type(value), "number"):  # As most values are.
+        return _within(value, schema, root)
     branches = list(_branches(schema, root))
     for reading in _readings(value, name):
         fitting = [branch for branch in branches if _fits(reading, branch)]
@@ -222,7 +224,8 @@ def _renamed(given: Json, schema: Json, required: list[Any]) -> dict[str, str]:
     """For each unknown key, the one missing argument that it can mean, if no other key can mean that."""
     known = schema["properties"]
     takes_any_key = schema.get("additionalProperties") or schema.get("patternProperties")
-    unknown = [key for key in given if key not in known]
+    if not (unknown := [key for key in given if key not in known]):
+        return {}
     missing = [name for name in known if name not in given and (name in required or not takes_any_key)]
     names: dict[str, str] = {}
     for means in _is_spelling, _is_variant, _is_synonym:

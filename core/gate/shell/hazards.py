@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from sluice.core.gate.arguments import STATEMENT
 from sluice.core.gate.shell.flags import known_name, names
@@ -55,12 +56,20 @@ def _subcommands(words: Sequence[str]) -> list[str]:
 
 
 def _listed(program: str, subcommands: Sequence[str], words: Sequence[str]) -> Denial | None:
+    for denial in _listed_by_program().get(program, ()):
+        rest = denial.word.split()[1:]
+        if rest[:1] in ([], subcommands[:1]) and set(rest).issubset(words):
+            return denial
+    return None
+
+
+@cache
+def _listed_by_program() -> dict[str, list[Denial]]:
+    listed: dict[str, list[Denial]] = {}
     for category, phrases in load("programs")["asks_in_work_mode"].items():
         for phrase in phrases.split(","):
-            first, *rest = phrase.split()
-            if first == program and rest[:1] in ([], subcommands[:1]) and set(rest).issubset(words):
-                return Denial(category, phrase.strip())
-    return None
+            listed.setdefault(phrase.split()[0], []).append(Denial(category, phrase.strip()))
+    return listed
 
 
 def _only_fetches_from_loopback(words: Sequence[str]) -> bool:
