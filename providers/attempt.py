@@ -39,6 +39,7 @@ WIRES: dict[Api, type[Wire]] = {
 LOCAL_IDLE_TIMEOUT = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
 REMOTE_IDLE_TIMEOUT = 600.0
 USAGE_TIMEOUT = 3.0  # For the counts that follow a finished reply.
+END_SECONDS, LOOPBACK_END_SECONDS = 0.1, 0.001  # For the end of its body: about what a new connection would take.
 MAX_STREAM_BYTES = 256 * 1024 * 1024
 
 
@@ -99,8 +100,7 @@ class Attempt:
                     raise error
                 if not data:
                     break
-            if not is_loopback(self._url):
-                await reads.finish()
+            await reads.finish(LOOPBACK_END_SECONDS if is_loopback(self._url) else END_SECONDS)
         for delta in self.reply.take(last=bool(wire.stop)):
             yield delta
         self._require_whole_reply()

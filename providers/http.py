@@ -6,6 +6,8 @@ A client written in Python takes ten times as long to import, and costs more for
 import asyncio
 import contextlib
 import os
+import socket
+import sys
 import zlib
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import quote, urlsplit
@@ -15,6 +17,7 @@ import pycurl
 from sluice.providers import lazy
 from sluice.providers.addresses import is_loopback
 from sluice.providers.errors import ProviderError
+from sluice.providers.loopback import Loopback
 from sluice.providers.proxies import proxy_for
 from sluice.providers.transfers import Transfers
 
@@ -45,7 +48,7 @@ class Response:
         self._curl = curl
         self._transfers = transfers
         self._socket = pycurl.SOCKET_BAD  # The one that has rested.
-        self._connected = False
+        self._connected = self._is_acknowledged = False
         self._stated = 0  # In the headers that are coming in.
         self._chunks: list[bytes] = []
         self._inflater: zlib._Decompress | None = None
@@ -75,6 +78,9 @@ class Response:
             self._changed.set()
 
     def _on_progress(self) -> None:
+        if self._stated and not self._is_acknowledged:
+            self._is_acknowledged = True
+            _acknowledge(self._curl.getinfo(pycurl.ACTIVESOCKET))
         if self._chunks:
             self._changed.set()
 
@@ -140,31 +146,43 @@ class Response:
 
 
 class Client:
-    """Keeps remote connections for reuse. It follows no redirect."""
+    """Keeps connections for reuse. It follows no redirect."""
 
     def __init__(self) -> None:
-        self._transfers = Transfers()
+        self._remote = Transfers()
+        self._loopback = Loopback()
 
     @contextlib.asynccontextmanager
     async def open(
         self, url: str, headers: Mapping[str, str], body: bytes | None, *, connect_timeout: float, timeout: float
     ) -> AsyncIterator[Response]:
         """A POST of `body`, or a GET without one. `TimeoutError` if no answer has begun after `timeout` seconds."""
-        with contextlib.closing(pycurl.Curl()) as curl:
+        lent = self._loopback.lend(url) if is_loopback(url) else contextlib.nullcontext(self._remote)
+        with lent as transfers, contextlib.closing(pycurl.Curl()) as curl:
             _describe(curl, url, headers, body)
             _route(curl, url)
             _trust(curl)
             curl.setopt(pycurl.CONNECTTIMEOUT_MS, round(connect_timeout * 1000))
-            response = Response(curl, self._transfers)
+            response = Response(curl, transfers)
             try:
                 async with asyncio.timeout(timeout):
                     await response.begin()
                 yield response
             finally:
-                self._transfers.remove(curl)
+                transfers.remove(curl)
 
     async def close(self) -> None:
-        self._transfers.close()
+        self._remote.close()
+        self._loopback.close()
+
+
+def _acknowledge(descriptor: int) -> None:
+    """A reused connection delays its ACKs by 40 ms, and a server with Nagle's algorithm waits for them."""
+    if sys.platform == "linux" and descriptor != pycurl.SOCKET_BAD:
+        connection = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, descriptor)
+        with contextlib.suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        connection.detach()
 
 
 def _describe(curl: pycurl.Curl, url: str, headers: Mapping[str, str], body: bytes | None) -> None:
@@ -195,9 +213,7 @@ def _in_ascii(url: str) -> str:
 
 
 def _route(curl: pycurl.Curl, url: str) -> None:
-    # An idle connection would hold one of a local server's threads. A reused one also delays its ACKs, which holds
-    # up the first token by 40 ms if the server uses Nagle's algorithm.
-    curl.setopt(pycurl.FORBID_REUSE, is_loopback(url))
+    curl.setopt(pycurl.FORBID_REUSE, is_loopback(url) and sys.platform != "linux")  # See `_acknowledge`.
     curl.setopt(pycurl.PROXY, "")  # Both in place of libcurl's own reading of the variables.
     curl.setopt(pycurl.NOPROXY, "")
     if proxy := proxy_for(url):

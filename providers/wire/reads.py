@@ -7,7 +7,6 @@ from sluice.providers.http import HTTPError, Response
 
 FRAME_SECONDS = 0.05
 UNPACED_SECONDS = 0.1  # A short reply is never held up.
-END_SECONDS = 0.1
 FLOOD_BYTES = 32 * 1024  # Where so much comes within a frame, it is read as soon as it is due.
 
 
@@ -21,10 +20,10 @@ class PacedReader:
         self._last = self._now()
         self._size = 0
 
-    async def finish(self) -> None:
+    async def finish(self, seconds: float) -> None:
         """Give the body a moment to end. Only then can the connection serve the next request, with no handshake."""
         with contextlib.suppress(TimeoutError, HTTPError):
-            async with asyncio.timeout(END_SECONDS):
+            async with asyncio.timeout(seconds):
                 while await self._response.read():
                     pass
 

@@ -238,7 +238,7 @@ async def test_a_remote_connection_serves_the_next_request_though_its_body_ends_
             await asyncio.sleep(0.02)
             writer.write(b"0\r\n\r\n")
 
-    monkeypatch.setattr("sluice.providers.wire.reads.END_SECONDS", 60)
+    monkeypatch.setattr("sluice.providers.attempt.END_SECONDS", 60)
     async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
         for variable in "no_proxy", "NO_PROXY":
             monkeypatch.delenv(variable, raising=False)

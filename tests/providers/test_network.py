@@ -249,22 +249,3 @@ async def test_a_machine_that_stands_still_while_connecting_to_itself_gets_its_r
         assert (await rig.ask(encoded("openai-chat", Answer("Hi")))).message.text == "Hi"
     finally:
         pause.cancel()
-
-
-async def test_each_request_to_this_machine_has_its_own_connection():
-    connections = []
-
-    async def serve(reader, writer):
-        connections.append(writer)
-        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
-            while await reader.readuntil(b"\r\n\r\n"):
-                writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
-
-    client = Client()
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        for _ in range(2):
-            async with client.open(url, {}, None, connect_timeout=60, timeout=60) as response:
-                await response.read()
-        await client.close()
-    assert len(connections) == 2
