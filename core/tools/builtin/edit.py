@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from abc import abstractmethod
 from pathlib import Path
 from typing import TypeVar
@@ -103,8 +104,10 @@ class _Writer(Builtin[Args]):
         async with _writing.setdefault(path, asyncio.Lock()):
             return await self._write(args, ctx, path)
 
-    def _checked_plan(self, args: Args, ctx: ToolContext, path: Path) -> tuple[bytes | None, str, _Change]:
-        """What the file holds, its digest, and the change to it."""
+    def _change(
+        self, args: Args, ctx: ToolContext, path: Path, stopped: threading.Event
+    ) -> tuple[bytes | None, str, _Change]:
+        """Makes the change, unless `stopped` in time. Returns it, after what the file held and the digest of that."""
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         before, found = disk.version(path)
         previewed, _, previewed_path = (ctx.previewed or f"{found} {path}").partition(" ")
@@ -114,14 +117,19 @@ class _Writer(Builtin[Args]):
             raise ToolError(f"{name} changed while the call waited for approval. Nothing was written. Read it again.")
         _require_fresh(name, found, seen)
         self._require_known(args, ctx, path)
-        return before, found, self._plan(args, name, before)
+        change = self._plan(args, name, before)
+        if change.digest != found and not stopped.is_set():
+            disk.replace(path, change.data, found)
+        return before, found, change
 
     async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
-        name = disk.label(ctx.workspace, path)
-        before, found, change = await asyncio.to_thread(self._checked_plan, args, ctx, path)
+        name, stopped = disk.label(ctx.workspace, path), threading.Event()
+        try:
+            before, found, change = await asyncio.to_thread(self._change, args, ctx, path, stopped)
+        finally:
+            stopped.set()
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
-        await asyncio.to_thread(disk.replace, path, change.data, found)
         is_whole = not before or self.discards(args)
         ctx.files.note_change(path, change.digest, ctx.log.last_seq, ctx.reply_seq, is_whole=is_whole)
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)

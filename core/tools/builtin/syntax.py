@@ -9,8 +9,11 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import PurePath
 
+from sluice.core.diff import shared
+
 MAX_CHARS = 2**20  # A larger file is not checked.
 LINE_CHARS = 200
+_OPENINGS = "\ndef ", "\nasync def ", "\nclass "
 
 
 def _python(text: str) -> None:
@@ -53,10 +56,24 @@ def _problem(parse: Callable[[str], object], text: str) -> str:
     return ""
 
 
+def _changed_definitions(before: str, after: str) -> str:
+    """The whole top-level definitions around a change. If they parse, it has broken nothing. Empty if in doubt.
+
+    Python's parser holds up every other thread, the screen's too, for as long as it runs.
+    """
+    head, tail = shared(before, after)
+    start = max(after.rfind(opening, 0, head) for opening in _OPENINGS) + 1
+    ends = [end for opening in _OPENINGS if (end := after.find(opening, len(after) - tail)) >= 0]
+    may_be_in_string = any(after.count(quotes, 0, start) % 2 for quotes in ('"""', "'''"))
+    return "" if may_be_in_string else after[start : min(ends, default=len(after)) + 1]
+
+
 def new_syntax_error(name: str, before: str, after: str) -> str:
     """What to tell the model. Nothing for a file that did not parse before: it may be a template, or a dialect."""
     language, parse = _PARSERS.get(PurePath(name).suffix.lower(), ("", None))
     if not parse or max(len(before), len(after)) > MAX_CHARS:
+        return ""
+    if parse is _python and (part := _changed_definitions(before, after)) and not _problem(parse, part):
         return ""
     if not (problem := _problem(parse, after)) or (before.strip() and _problem(parse, before)):
         return ""
