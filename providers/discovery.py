@@ -80,11 +80,15 @@ class Host:
 
     async def describe(self, name: str) -> Listed:
         """One model, cheaply and without loading it. If the server will not say, the next request reports why."""
-        async with self._asking:
-            if time.monotonic() >= self._expiry.get(name, 0):
-                lifetime = await self._refresh(name)
-                self._expiry[name] = time.monotonic() + lifetime
+        if self._is_stale(name):
+            async with self._asking:
+                if self._is_stale(name):  # Else another caller has asked meanwhile.
+                    lifetime = await self._refresh(name)
+                    self._expiry[name] = time.monotonic() + lifetime
         return self._completed(self._described.get(name) or Listed(name), name)
+
+    def _is_stale(self, name: str) -> bool:
+        return time.monotonic() >= self._expiry.get(name, 0)
 
     async def _refresh(self, name: str) -> float:
         """Returns how long the answer, or the lack of one, is good for."""

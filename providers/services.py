@@ -64,6 +64,8 @@ class Service(Preset, frozen=True):
 
     def options(self, *names: str) -> ModelOptions:
         """The options of the model that goes by these names."""
+        if not self.models:
+            return ModelOptions()
         spellings = {each for name in names for each in (name, name.removesuffix(":latest"))}
         return options_for(spellings | {f"{self.name}/{name}" for name in spellings}, self.models)
 

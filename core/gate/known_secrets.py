@@ -23,6 +23,10 @@ _IN_HOME = """
 """
 
 
+def _is_there(path: str) -> bool:
+    return os.access(path, os.F_OK)  # Unlike `os.path.exists`, it raises nothing on the way, which is slow.
+
+
 class KnownSecrets:
     def __init__(self, secrets: SecretFilter, workspace: Path, config: Config) -> None:
         self._secrets = secrets
@@ -44,7 +48,8 @@ class KnownSecrets:
         if (variables := dict(os.environ)) != self._variables:
             self._secrets.learn(in_variables(variables))
             self._variables = variables
-        self.read(os.path.expanduser(f"~/{name}") for name in _IN_HOME.split())
+        home = os.path.expanduser("~")
+        self.read(filter(_is_there, (f"{home}/{name}" for name in _IN_HOME.split())))
         self.read(self._suspects())
         self._fresh_until = time.monotonic() + FRESH_SECONDS
 

@@ -93,7 +93,8 @@ class ShellProcess:
             if status is None:
                 await self._child.stop(GRACE_SECONDS)  # SIGTERM first, so that git can remove its lock files.
             with contextlib.suppress(TimeoutError):  # What it left running may hold the pipe for ever.
-                await asyncio.wait_for(self.output.ended.wait(), GRACE_SECONDS)
+                async with asyncio.timeout(GRACE_SECONDS):
+                    await self.output.ended.wait()
         finally:
             self.output.close()
         # A shell reports an end by a signal as 128 plus its number.
