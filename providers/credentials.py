@@ -6,6 +6,7 @@ import hashlib
 import os
 import signal
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -100,6 +101,11 @@ def _keyring(service: Service) -> contextlib.AbstractContextManager[ModuleType]:
     return system_keyring(f"Sluice never keeps a key in a file, so put it in {variable}.")
 
 
+@lru_cache(64)  # Each request asks.
+def _mark_in(folder: Path, service: str) -> Path:
+    return folder / hashlib.sha256(service.encode()).hexdigest()[:16]
+
+
 class Credentials:
     """Finds, stores and removes keys.
 
@@ -114,7 +120,7 @@ class Credentials:
 
     def _mark(self, service: Service) -> Path:
         """An empty file that says that the keyring has a key for the service."""
-        return self._marks / hashlib.sha256(service.name.encode()).hexdigest()[:16]
+        return _mark_in(self._marks, service.name)
 
     def has_stored(self, service: Service) -> bool:
         """Whether a key was put in the keyring for the service. It does not open the keyring."""

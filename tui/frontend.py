@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import importlib
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -20,6 +21,14 @@ from sluice.tui.widgets.field import Field
 
 if TYPE_CHECKING:
     from sluice.tui.app import Sluice
+
+LEXERS_AFTER_SECONDS = 0.5  # By then, what the first turn needs has been loaded.
+
+
+async def _load_lexers() -> None:
+    await asyncio.sleep(LEXERS_AFTER_SECONDS)
+    highlight = await asyncio.to_thread(importlib.import_module, "sluice.tui.transcript.highlight")
+    await asyncio.to_thread(highlight.load_common_lexers)
 
 
 class FullScreen:
@@ -42,6 +51,7 @@ class FullScreen:
             if opening:
                 await opening(self)
             self.list_loaded()
+            self._runtime.background(_load_lexers())
             await welcome(self._screen.chat, self)
         except BaseException:
             self._screen.composer.give_back(prompt, self._screen.chat)

@@ -146,6 +146,8 @@ class Gate:
         ctx.is_protected = call.judge.inspector.is_protected
         with self._redactor.streaming(ctx.progress) as ctx.progress:
             output = await self._runner.run(call, prepared, self._hooks)
+        if ctx.buffers.has_editor:  # It may reformat what it is shown.
+            await self._runner.settle()
         await ctx.buffers.show(call.effects.writes)
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""

@@ -155,8 +155,8 @@ class Runner:
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
-            # The walk of a large workspace takes a while. Only the sandbox's rules and hooks must wait for it.
-            if prepared.before and prepared.before.tree and not (prepared.in_work_sandbox or hooks.configured()):
+            # The model need not wait, unless the snapshot also checks on the sandbox, or a hook may change files.
+            if prepared.before and not (prepared.in_work_sandbox or hooks.configured()):
                 self._recorder.after_soon(call.id, prepared.before)
             elif prepared != Prepared():
                 finishing = await _uninterrupted(self._finish(call, prepared))

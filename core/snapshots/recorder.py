@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -36,8 +38,9 @@ class Recorder:
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
-        self._running: list[Snapshot] = []  # From before the calls that have not ended.
-        self._late: set[asyncio.Task[None]] = set()  # Those of `after_soon`.
+        self._running: list[Snapshot] = []  # From before the calls that are not recorded yet.
+        self._ended: deque[Callable[[], Awaitable[str]]] = deque()  # Each records one of them.
+        self._recording: asyncio.Task[None] | None = None
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._catching_up = asyncio.Lock()
@@ -70,8 +73,35 @@ class Recorder:
         self._running.append(before)
         await self._keep_on_disk()
 
-    async def after(self, call_id: str, before: Snapshot, *, confined: bool, began: int = 0) -> str:
+    async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
         """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
+        await self.settle()
+        return await self._record_call(call_id, before, confined=confined)
+
+    def after_soon(self, call_id: str, before: Snapshot) -> None:
+        """Like `after`, for a call outside the sandbox, but while the model reads the result."""
+        began = self._log.last_seq  # A message of the user's may get into the log first.
+        self._ended.append(partial(self._record_call, call_id, before, confined=False, began=began))
+        asyncio.get_running_loop().call_later(SEND_SECONDS, self._start_recording)
+
+    async def settle(self) -> None:
+        """Returns once the calls that have ended are recorded. No file may be changed before that."""
+        self._start_recording()
+        if self._recording:
+            await asyncio.shield(self._recording)
+
+    def _start_recording(self) -> None:
+        async def record() -> None:
+            try:
+                while self._ended:
+                    await self._ended.popleft()()
+            finally:
+                self._recording = None
+
+        if self._ended and not self._recording:
+            self._recording = asyncio.create_task(record())
+
+    async def _record_call(self, call_id: str, before: Snapshot, *, confined: bool, began: int = 0) -> str:
         if not confined:
             self._approved.update(before.named)
         try:
@@ -82,26 +112,6 @@ class Recorder:
         self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id, began=began), note)
         await self._keep_on_disk()
         return note
-
-    def after_soon(self, call_id: str, before: Snapshot) -> None:
-        """Like `after`, for a call outside the sandbox, but while the model reads the result."""
-        began = self._log.last_seq  # A message of the user's may get into the log first.
-
-        async def record() -> None:
-            await asyncio.sleep(SEND_SECONDS)
-            await self.after(call_id, before, confined=False, began=began)
-            self._late.remove(task)
-
-        self._late.add(task := asyncio.create_task(record()))
-
-    async def settle(self) -> None:
-        """Returns once the calls that have ended are recorded. No file may be changed before that."""
-        for task in tuple(self._late):
-            try:
-                await asyncio.shield(task)
-            finally:
-                if task.done():
-                    self._late.discard(task)
 
     async def catch_up(self) -> None:
         """Records what has changed while processes were running in the background, or since Sluice was killed."""

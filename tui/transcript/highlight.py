@@ -58,6 +58,12 @@ def _lexer(label: str) -> Lexer | None:
     return None
 
 
+def load_common_lexers() -> None:
+    """For a thread. To load the first one takes as long as ten frames."""
+    for label in "bash", "python":
+        _lexer(label)
+
+
 @cache
 def _look(kind: _TokenType) -> str:
     return _LOOKS.get(".".join(kind)) or (_look(kind.parent) if kind.parent else "")

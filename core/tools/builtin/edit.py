@@ -124,10 +124,13 @@ class _Writer(Builtin[Args]):
 
     async def _write(self, args: Args, ctx: ToolContext, path: Path) -> Output:
         name, stopped = disk.label(ctx.workspace, path), threading.Event()
+        working = asyncio.get_running_loop().run_in_executor(None, self._change, args, ctx, path, stopped)
         try:
-            before, found, change = await asyncio.to_thread(self._change, args, ctx, path, stopped)
-        finally:
+            before, found, change = await asyncio.shield(working)
+        except asyncio.CancelledError:
             stopped.set()
+            await asyncio.wait([working])  # A write that has begun must come before the snapshot that follows.
+            raise
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
         is_whole = not before or self.discards(args)
