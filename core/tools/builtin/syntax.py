@@ -1,8 +1,8 @@
 """Noticing that a change has broken the syntax of a file."""
 
-import ast
 import json
 import re
+import symtable
 import tomllib
 import warnings
 from collections import deque
@@ -18,7 +18,7 @@ _OPENINGS = "\ndef ", "\nasync def ", "\nclass "
 
 def _python(text: str) -> None:
     with warnings.catch_warnings(action="ignore"):  # An odd escape would be reported on the terminal.
-        ast.parse(text)
+        symtable.symtable(text, "", "exec")  # Twice as quick as `ast.parse`, as it makes no object for each node.
 
 
 def _yaml(text: str) -> None:
