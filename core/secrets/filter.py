@@ -22,6 +22,7 @@ PLACEHOLDER = lazy.regex(
     rf"\[redacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\]|\bredacted:([0-9a-f]{{{2 * DIGEST_BYTES}}})\b"
 )
 MAX_REMEMBERED = 50_000
+SHORT_CHARS = 2**20
 MIN_KNOWN_CHARS = 6
 MIN_PART_CHARS = 6  # Less of a value gives little away.
 _LINE_NUMBER = lazy.regex(r"\A\d+\t")
@@ -35,6 +36,11 @@ def find_secrets(text: str) -> Iterator[Span]:
     yield from private_keys(text, data)
     yield from passwords_in_context(text)
     yield from assigned_secrets(text, data)
+
+
+@lru_cache(8)  # A file is looked through again for each page or match that is shown of it.
+def _found_in_short(text: str) -> tuple[Span, ...]:
+    return tuple(find_secrets(text))
 
 
 def secrets_in(text: str) -> set[str]:
@@ -109,7 +115,8 @@ class SecretFilter:
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are, in order."""
-        return merged([*find_secrets(text), *_occurrences(text, self.known)])
+        found = _found_in_short(text) if len(text) <= SHORT_CHARS else find_secrets(text)
+        return merged([*found, *_occurrences(text, self.known)])
 
     def values_in(self, text: str) -> set[str]:
         return {text[start:end] for start, end in self.spans(text)}

@@ -24,9 +24,9 @@ _MASK = b"\0a key that Sluice did not store\0"
 # `files` says which copy a path had when it was last read, so that an unchanged file is not read again.
 # `claims` are recent changes whose author is known.
 _SCHEMA = """
+PRAGMA synchronous = NORMAL;
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS copies (digest TEXT PRIMARY KEY, base TEXT, depth INT, head INT, tail INT, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INT, digest TEXT) WITHOUT ROWID;

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +58,7 @@ def encode(value: object) -> str:
     return redact_json(encoded(value).decode())
 
 
-def _decode_text(data: bytes) -> str:
-    return data.decode(errors="replace")  # One bad byte must not hide a whole log.
+_decode_text = methodcaller("decode", "utf-8", "replace")  # One bad byte must not hide a whole log.
 
 
 class Database:

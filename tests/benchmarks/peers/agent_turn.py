@@ -81,7 +81,7 @@ def script(dialect: Dialect) -> list[Json]:
 
 
 def measure(tui: Tui, project: Path, log: Path) -> Json:
-    """A gap runs from the start of a one-call reply to the next request's arrival. The tool's own time is in it."""
+    """A gap runs from a reply's last event to the next request's arrival. The tool's own time is in it."""
     tui.measure_startup()
     time.sleep(1.5)
     tui.settle()
@@ -91,12 +91,14 @@ def measure(tui: Tui, project: Path, log: Path) -> Json:
         raise TimeoutError(f"the turn did not end:\n{tui.screen()}")
     tui.settle()
     spent = tui.cpu() - cpu
-    steps = [record for record in read_log(log, start) if record.get("kind") == "script" and "arrived" in record]
-    gaps = [1000 * (after["arrived"] - before["t"]) for before, after in itertools.pairwise(steps)]
+    records = [record for record in read_log(log, start) if record.get("kind") == "script"]
+    steps = [record for record in records if "arrived" in record]
+    ended = {record["serial"]: record["ended"] for record in records if "ended" in record}
+    gaps = [1000 * (after["arrived"] - ended[before["serial"]]) for before, after in itertools.pairwise(steps)]
     edited = sum(f"def edited_{file}(" in (project / _path(file)).read_text() for file in range(ROUNDS))
     last = steps[-1]["body"]
     worked = [all(text.format(file) in last for file in range(ROUNDS)) for text in ("checked round{}", "step_{}_19")]
     if (len(gaps), edited, worked) != (4 * ROUNDS, ROUNDS, [True, True]):
         raise RuntimeError(f"{len(gaps)} calls, {edited} edits, results {worked}:\n{tui.screen()}")
     by_kind = {kind: round(statistics.mean(gaps[n::4]), 1) for n, kind in enumerate(("search", "read", "edit", "run"))}
-    return {"cpu_s": round(spent, 2), "gap_ms": round(statistics.mean(gaps), 1), "by_kind_ms": by_kind}
+    return {"cpu_s": round(spent, 2), "gap_ms": round(statistics.mean(gaps), 2), "by_kind_ms": by_kind}

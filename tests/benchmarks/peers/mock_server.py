@@ -201,6 +201,7 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     state: State
+    last_event_at = 0.0  # Just before it was sent.
 
     def log_message(self, format: str, *args: Any) -> None:
         """The JSONL file is the only log."""
@@ -221,6 +222,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for data in map(str.encode, events):
+            self.last_event_at = time.monotonic()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         if cut:
             self.close_connection = True
@@ -272,7 +274,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_whole(200, (chat_whole if chat else responses_whole)(*args))
         except ConnectionError:
             self.close_connection, complete = True, False
-        self.state.log(event="done", serial=serial, kind=reply.kind, chars=len(reply.text), complete=complete)
+        ending = {"chars": len(reply.text), "complete": complete, "ended": self.last_event_at}
+        self.state.log(event="done", serial=serial, kind=reply.kind, **ending)
 
 
 def main() -> None:
