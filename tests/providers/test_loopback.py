@@ -2,11 +2,17 @@
 
 import asyncio
 import contextlib
+import os
+import socket
+import sys
 
+import pycurl
 import pytest
 
 from sluice.providers.http import Client
 from support.user import until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, each request has a new connection.")
 
 
 class Server:
@@ -66,6 +72,30 @@ async def test_an_idle_connection_is_closed_soon(get, local, monkeypatch):
 
 async def test_a_connection_that_the_server_closed_is_replaced(get):
     assert [await get("/bye"), await get()] == [1, 2]
+
+
+async def test_each_reply_is_acknowledged_at_once(local):
+    """Or a server with Nagle's algorithm would hold back the first token."""
+    client = Client()
+
+    async def serve(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
+            while await reader.readuntil(b"\r\n\r\n"):
+                writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n")
+                await local.go_on.wait()
+                local.go_on.clear()
+                writer.write(b"1")
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as listening:
+        url = f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}/"
+        for _ in range(3):
+            async with client.open(url, {}, None, connect_timeout=60, timeout=60) as response:
+                with socket.socket(fileno=os.dup(response._curl.getinfo(pycurl.ACTIVESOCKET))) as connection:
+                    is_quick = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK)
+                local.go_on.set()
+                assert [await response.read(), await response.read()] == [b"1", b""]
+        await client.close()
+    assert is_quick
 
 
 async def test_none_is_kept_idle_while_another_request_waits(get, local):

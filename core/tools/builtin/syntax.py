@@ -13,6 +13,7 @@ from sluice.core.diff import shared
 
 MAX_CHARS = 2**20  # A larger file is not checked.
 LINE_CHARS = 200
+_LONG_QUOTES = '"""', "'''"
 _OPENINGS = "\ndef ", "\nasync def ", "\nclass "
 
 
@@ -64,8 +65,9 @@ def _changed_definitions(before: str, after: str) -> str:
     head, tail = shared(before, after)
     start = max(after.rfind(opening, 0, head) for opening in _OPENINGS) + 1
     ends = [end for opening in _OPENINGS if (end := after.find(opening, len(after) - tail)) >= 0]
-    may_be_in_string = any(after.count(quotes, 0, start) % 2 for quotes in ('"""', "'''"))
-    return "" if may_be_in_string else after[start : min(ends, default=len(after)) + 1]
+    end = min(ends, default=len(after)) + 1
+    may_cut_string = any(text.count(quotes) % 2 for text in (after[:start], after[end:]) for quotes in _LONG_QUOTES)
+    return "" if may_cut_string else after[start:end]
 
 
 def new_syntax_error(name: str, before: str, after: str) -> str:
