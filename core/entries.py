@@ -192,7 +192,7 @@ class FilesChanged(Tagged, frozen=True):
     cause: Literal["call", "job", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.
-    began: int = 0  # Where it belongs in the log, if it was recorded after the call's result or after a crash.
+    began: int = 0  # Where it belongs in the log, if Sluice was killed before it could be recorded.
 
 
 class Rewind(Tagged, frozen=True):

@@ -39,7 +39,8 @@ WIRES: dict[Api, type[Wire]] = {
 LOCAL_IDLE_TIMEOUT = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
 REMOTE_IDLE_TIMEOUT = 600.0
 USAGE_TIMEOUT = 3.0  # For the counts that follow a finished reply.
-END_SECONDS, LOOPBACK_END_SECONDS = 0.1, 0.001  # For the end of its body: about what a new connection would take.
+# A connection can be reused only once its response has ended. We wait about as long as a new one would take.
+END_SECONDS, LOOPBACK_END_SECONDS = 0.1, 0.001
 MAX_STREAM_BYTES = 256 * 1024 * 1024
 
 

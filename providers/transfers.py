@@ -31,7 +31,7 @@ class Transfers:
         self._running[curl] = ended, on_progress
         self.drive()  # Now, so that the request leaves before whatever else is waiting for the loop.
         for socket in [socket for socket, wanted in self._wanted.items() if wanted == pycurl.POLL_OUT]:
-            self.drive(socket)  # A connection to this machine has been made by now.
+            self.drive(socket)  # If the server is on this machine, the connection is made already.
         return ended
 
     def remove(self, curl: pycurl.Curl) -> None:

@@ -1,7 +1,6 @@
 """The `sluice` command's first and last steps. They save time, and change nothing for a program that uses the API."""
 
 import atexit
-import contextlib
 import gc
 import os
 import sys
@@ -14,16 +13,6 @@ def _import_asyncio() -> None:
     import asyncio  # noqa: F401
 
     del sys.modules["ssl"]
-
-
-def _await_children_without_threads() -> None:
-    """As asyncio does by itself from Python 3.12 on."""
-    import asyncio
-
-    if sys.platform == "linux" and sys.version_info < (3, 12):
-        with contextlib.suppress(AttributeError, OSError):  # An old kernel, or a Python that was built for one.
-            os.close(os.pidfd_open(os.getpid()))
-            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
 
 
 def main() -> int:
@@ -45,6 +34,5 @@ def main() -> int:
         _import_asyncio()
         from sluice.tui import cli
 
-    _await_children_without_threads()
     status = cli.main()
     return status

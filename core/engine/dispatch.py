@@ -13,10 +13,10 @@ from sluice.core.entries import Result
 from sluice.core.errors import StoreError
 from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
-from sluice.core.store.log import SEND_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
+SEND_SECONDS = 0.002  # The result of a read is stored this much later, by when the next request has left.
 
 
 async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:

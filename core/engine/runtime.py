@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import importlib
 import os
+import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -377,7 +378,7 @@ class Runtime:
             chat.read_ahead()
         from sluice.core.engine.work import get_ready_for_commands
 
-        self.background(asyncio.to_thread(get_ready_for_commands))
+        threading.Thread(target=get_ready_for_commands, daemon=True).start()  # Quitting does not wait for it.
 
     async def guard_stored_keys(self) -> None:
         """Learn the keys of connections and the keyring before they are needed, so that a pasted one is not stored."""

@@ -90,7 +90,8 @@ def get_ready_for_commands() -> None:
     from sluice.core.gate.shell.analysis import analyse
 
     analyse("sh -c 'ls .'", Part("shell", "tool", ""), "/", {})
-    bubblewrap.problem()
+    if bubblewrap.problem():
+        bubblewrap.problem.cache_clear()  # It may have passed, or been mended, by the first command.
     gc.collect(1)  # Or the first collection, in the middle of a turn, would look through all that has been loaded.
 
 

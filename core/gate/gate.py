@@ -93,8 +93,6 @@ class Gate:
 
     async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
-        if not call.only_looks:
-            await self._runner.settle()
         await call.ctx.buffers.save(call.effects.writes)
         await self._redactor.prepare(call.judgement.parts)
         try:
@@ -146,8 +144,6 @@ class Gate:
         ctx.is_protected = call.judge.inspector.is_protected
         with self._redactor.streaming(ctx.progress) as ctx.progress:
             output = await self._runner.run(call, prepared, self._hooks)
-        if ctx.buffers.has_editor:  # It may reformat what it is shown.
-            await self._runner.settle()
         await ctx.buffers.show(call.effects.writes)
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""

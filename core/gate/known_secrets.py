@@ -24,7 +24,7 @@ _IN_HOME = """
 
 
 def _is_there(path: str) -> bool:
-    return os.access(path, os.F_OK)  # Unlike `os.path.exists`, it raises nothing on the way, which is slow.
+    return os.access(path, os.F_OK)  # For a missing file, this is quicker than `os.path.exists`.
 
 
 class KnownSecrets:

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sluice.core.cancellation import uninterrupted
 from sluice.core.errors import StoreError, ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
@@ -49,15 +50,6 @@ def _changes(parts: Sequence[Part]) -> list[Part]:
     return [part for part in parts if part.not_read_only_reason and not part.internal]
 
 
-async def _uninterrupted(work: Coroutine[None, None, list[str]]) -> asyncio.Task[list[str]]:
-    """Returns once it is done, even if the caller is cancelled meanwhile."""
-    task = asyncio.create_task(work)
-    while not task.done():
-        with contextlib.suppress(asyncio.CancelledError):
-            await asyncio.shield(task)
-    return task
-
-
 class Runner:
     """For all the agents of one conversation."""
 
@@ -72,10 +64,6 @@ class Runner:
     def lock_for(self, call: Call) -> contextlib.AbstractAsyncContextManager[None]:
         """To hold around `prepare` and `run`. Edits whose snapshots overlapped could not be undone one by one."""
         return self._editing if call.tool.kind == "edit" else contextlib.nullcontext()
-
-    async def settle(self) -> None:
-        """Before any file is changed, or that would count as the work of an earlier call."""
-        await self._recorder.settle()
 
     def expect(self, call: Call) -> None:
         """While its card waits, the first snapshot can be taken."""
@@ -148,18 +136,13 @@ class Runner:
 
     async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
-        finishing = None
         try:
             if prepared.before:
                 await self._recorder.begin(prepared.before)
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
-            # The model need not wait, unless the snapshot also checks on the sandbox, or a hook may change files.
-            if prepared.before and not (prepared.in_work_sandbox or hooks.configured()):
-                self._recorder.after_soon(call.id, prepared.before)
-            elif prepared != Prepared():
-                finishing = await _uninterrupted(self._finish(call, prepared))
+            finishing = None if prepared == Prepared() else await uninterrupted(self._finish(call, prepared))
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         notes = finishing.result() if finishing else []

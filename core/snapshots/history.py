@@ -67,7 +67,7 @@ class ChangeHistory:
         return [*self._checkpoints(since), *steps]
 
     def _changed_before(self, since: int) -> set[str]:
-        entries = (item.entry for item in self._entries(0) if (item.entry.began or item.seq) < since)
+        entries = (item.entry for item in self._entries(0) if item.seq < since)
         points = (item.entry for item in self._points(0) if item.seq < since)
         paths = {change.path for entry in entries for change in entry.changes}
         return paths | {self._snapshots.name(point.path) for point in points}

@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -16,7 +14,7 @@ from sluice.core.snapshots.plan import GIT_INDEX
 from sluice.core.snapshots.planted import is_planted, set_aside
 from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from, without
 from sluice.core.snapshots.tree import is_git_state
-from sluice.core.store.log import SEND_SECONDS, Log
+from sluice.core.store.log import Log
 from sluice.core.text import some
 
 
@@ -38,9 +36,7 @@ class Recorder:
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
-        self._running: list[Snapshot] = []  # From before the calls that are not recorded yet.
-        self._ended: deque[Callable[[], Awaitable[str]]] = deque()  # Each records one of them.
-        self._recording: asyncio.Task[None] | None = None
+        self._running: list[Snapshot] = []  # From before the calls that have not ended.
         self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._catching_up = asyncio.Lock()
@@ -75,33 +71,6 @@ class Recorder:
 
     async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
         """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
-        await self.settle()
-        return await self._record_call(call_id, before, confined=confined)
-
-    def after_soon(self, call_id: str, before: Snapshot) -> None:
-        """Like `after`, for a call outside the sandbox, but while the model reads the result."""
-        began = self._log.last_seq  # A message of the user's may get into the log first.
-        self._ended.append(partial(self._record_call, call_id, before, confined=False, began=began))
-        asyncio.get_running_loop().call_later(SEND_SECONDS, self._start_recording)
-
-    async def settle(self) -> None:
-        """Returns once the calls that have ended are recorded. No file may be changed before that."""
-        self._start_recording()
-        if self._recording:
-            await asyncio.shield(self._recording)
-
-    def _start_recording(self) -> None:
-        async def record() -> None:
-            try:
-                while self._ended:
-                    await self._ended.popleft()()
-            finally:
-                self._recording = None
-
-        if self._ended and not self._recording:
-            self._recording = asyncio.create_task(record())
-
-    async def _record_call(self, call_id: str, before: Snapshot, *, confined: bool, began: int = 0) -> str:
         if not confined:
             self._approved.update(before.named)
         try:
@@ -109,13 +78,12 @@ class Recorder:
         except SnapshotError as error:
             changes, note = [], f"/undo cannot take back what this call changed. {error}"
         self._running = [each for each in self._running if each is not before]
-        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id, began=began), note)
+        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id), note)
         await self._keep_on_disk()
         return note
 
     async def catch_up(self) -> None:
         """Records what has changed while processes were running in the background, or since Sluice was killed."""
-        await self.settle()
         async with self._catching_up:
             with contextlib.suppress(SnapshotError, OSError):  # The next call reports it.
                 if self._may_have_been_killed:

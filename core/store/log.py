@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 __all__ = [
     "END",
     "REASONING",
-    "SEND_SECONDS",
     "STEP_SECONDS",
     "TEXT",
     "USER_COMMAND",
@@ -51,7 +50,6 @@ USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
 RECENT = 8  # Entries that stay in memory: about one step's.
 STEP_SECONDS = 0.02  # How long a reply with calls, and the decision on a read, may wait to be stored with what follows.
-SEND_SECONDS = 0.001  # What is put off for so long after a call no longer holds up the next request.
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
 _decode = msgspec.json.Decoder(Entry).decode
 

@@ -37,7 +37,8 @@ class _Write(Struct, frozen=True):
 
     @property
     def is_large(self) -> bool:
-        return sum(map(length_hint, chain.from_iterable(self.statements))) > MAX_INLINE_BYTES
+        sizes = map(length_hint, chain.from_iterable(self.statements))  # 0 for a number or None.
+        return sum(sizes) > MAX_INLINE_BYTES
 
     def commit(self, db: Database, *, wait: bool = True) -> None:
         with db.transaction(wait=wait):

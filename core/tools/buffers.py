@@ -41,10 +41,6 @@ class Buffers:
     def connect(self, editor: Editor) -> None:
         self._editor = editor
 
-    @property
-    def has_editor(self) -> bool:
-        return self._editor is not None
-
     def unsaved(self, path: Path) -> bytes | None:
         """What the file would hold if it were saved, as of the last `refresh`. None if the same as now."""
         return self._unsaved.get(Path(os.path.realpath(path))) if self._unsaved else None

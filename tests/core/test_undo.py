@@ -484,3 +484,18 @@ async def test_the_preview_of_edits_far_apart_shows_only_them(run, user, server,
     await user.say("/undo", False)
     added = [line for line in preview(user).splitlines() if line.startswith("+line")]
     assert added == ["+line 3.", "+line 9000.", "+line 19990."]
+
+
+async def test_what_the_user_saves_once_a_result_is_out_stays(user, chat, server, workspace):
+    approve_everything(user)
+    replies = iter([call("shell", command="touch made"), "Done."])
+
+    def respond(request):
+        if request["messages"][-1]["role"] == "tool":
+            (workspace / "mine").touch()
+        return next(replies)
+
+    server.respond = respond
+    await user.say("Go.")
+    await user.say("/undo", True)
+    assert [path.name for path in workspace.iterdir()] == ["mine"]

@@ -45,8 +45,7 @@ def play(flags, answer, home, workspace):
             terminal.type("\x04")
             assert terminal.wait() == 0
     exported = json.loads(sluice("export", sluice("list").stdout.split()[0], "--format", "json").stdout)
-    entries = [item["entry"] | {"seconds": 0} for item in exported["conversation"]["entries"]]
-    return sorted(entries, key=lambda entry: entry["type"] == "fileschanged")  # It is logged while the model replies.
+    return [item["entry"] | {"seconds": 0} for item in exported["conversation"]["entries"]]
 
 
 def test_both_frontends_leave_the_same_log(home, workspace):

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from sluice.core import disk
+from sluice.core.cancellation import uninterrupted
 from sluice.core.decoding import shown, text_of
 from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
@@ -129,7 +130,8 @@ class _Writer(Builtin[Args]):
             before, found, change = await asyncio.shield(working)
         except asyncio.CancelledError:
             stopped.set()
-            await asyncio.wait([working])  # A write that has begun must come before the snapshot that follows.
+            # A write that has begun must come before the snapshot that follows.
+            await uninterrupted(asyncio.gather(working, return_exceptions=True))
             raise
         if change.digest == found:
             return Output(f"Nothing was changed: {name} already has this content.", "unchanged")

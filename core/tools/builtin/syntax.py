@@ -58,9 +58,9 @@ def _problem(parse: Callable[[str], object], text: str) -> str:
 
 
 def _changed_definitions(before: str, after: str) -> str:
-    """The whole top-level definitions around a change. If they parse, it has broken nothing. Empty if in doubt.
+    """The whole top-level definitions around a change. Empty if they may start or end within a long string.
 
-    Python's parser holds up every other thread, the screen's too, for as long as it runs.
+    Only they are parsed at first, as Python's parser holds up every other thread, the screen's too.
     """
     head, tail = shared(before, after)
     start = max(after.rfind(opening, 0, head) for opening in _OPENINGS) + 1
