@@ -6,7 +6,6 @@ import hashlib
 import os
 import signal
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -101,11 +100,6 @@ def _keyring(service: Service) -> contextlib.AbstractContextManager[ModuleType]:
     return system_keyring(f"Sluice never keeps a key in a file, so put it in {variable}.")
 
 
-@lru_cache(64)  # Each request asks.
-def _mark_in(folder: Path, service: str) -> Path:
-    return folder / hashlib.sha256(service.encode()).hexdigest()[:16]
-
-
 class Credentials:
     """Finds, stores and removes keys.
 
@@ -120,11 +114,11 @@ class Credentials:
 
     def _mark(self, service: Service) -> Path:
         """An empty file that says that the keyring has a key for the service."""
-        return _mark_in(self._marks, service.name)
+        return self._marks / hashlib.sha256(service.name.encode()).hexdigest()[:16]
 
     def has_stored(self, service: Service) -> bool:
         """Whether a key was put in the keyring for the service. It does not open the keyring."""
-        return os.path.exists(self._mark(service))
+        return os.path.isdir(self._marks) and os.path.exists(self._mark(service))
 
     async def key(self, service: Service, *, refresh: bool = False) -> Key | None:
         """The service's key. `refresh` runs its command again, or asks the keyring whatever the service."""
