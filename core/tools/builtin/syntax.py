@@ -9,17 +9,13 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import PurePath
 
-from sluice.core.diff import shared
-
 MAX_CHARS = 2**20  # A larger file is not checked.
 LINE_CHARS = 200
-_LONG_QUOTES = '"""', "'''"
-_OPENINGS = "\ndef ", "\nasync def ", "\nclass "
 
 
 def _python(text: str) -> None:
     with warnings.catch_warnings(action="ignore"):  # An odd escape would be reported on the terminal.
-        symtable.symtable(text, "", "exec")  # Twice as quick as `ast.parse`, as it makes no object for each node.
+        symtable.symtable(text, "", "exec")  # Up to twice as quick as `ast.parse`, as it builds no tree of objects.
 
 
 def _yaml(text: str) -> None:
@@ -57,25 +53,10 @@ def _problem(parse: Callable[[str], object], text: str) -> str:
     return ""
 
 
-def _changed_definitions(before: str, after: str) -> str:
-    """The whole top-level definitions around a change. Empty if they may start or end within a long string.
-
-    Only they are parsed at first, as Python's parser holds up every other thread, the screen's too.
-    """
-    head, tail = shared(before, after)
-    start = max(after.rfind(opening, 0, head) for opening in _OPENINGS) + 1
-    ends = [end for opening in _OPENINGS if (end := after.find(opening, len(after) - tail)) >= 0]
-    end = min(ends, default=len(after)) + 1
-    may_cut_string = any(text.count(quotes) % 2 for text in (after[:start], after[end:]) for quotes in _LONG_QUOTES)
-    return "" if may_cut_string else after[start:end]
-
-
 def new_syntax_error(name: str, before: str, after: str) -> str:
     """What to tell the model. Nothing for a file that did not parse before: it may be a template, or a dialect."""
     language, parse = _PARSERS.get(PurePath(name).suffix.lower(), ("", None))
     if not parse or max(len(before), len(after)) > MAX_CHARS:
-        return ""
-    if parse is _python and (part := _changed_definitions(before, after)) and not _problem(parse, part):
         return ""
     if not (problem := _problem(parse, after)) or (before.strip() and _problem(parse, before)):
         return ""

@@ -148,6 +148,13 @@ async def test_a_new_syntax_error_is_reported_once(run, write, name, text, old, 
     assert "valid" not in (await run("edit_file", path=name, old="", new=" ")).text
 
 
+async def test_so_is_one_in_code_that_parses_by_itself_but_stands_in_a_string(run, write):
+    quotes = 'QUOTES = \'"""\'\n'
+    write("a.py", f'{quotes}TEMPLATE = """\ndef f():\n    pass\ndef g(): pass\n"""\n{quotes}')
+    result = await run("edit_file", path="a.py", old="    pass", new='    """Does nothing."""')
+    assert "not valid Python" in result.text
+
+
 @pytest.mark.parametrize("path", ["tax.py", "SRC/Tax.py", "src/tax", "/path/to/src/tax.py", "project/src/tax.py"])
 async def test_a_path_that_can_mean_one_file_does(user, server, write, path):
     file, cards = write("src/tax.py", "RATE = 1\n"), approve_everything(user)
