@@ -29,6 +29,7 @@ class Fitter:
 
     def __init__(self) -> None:
         self.pairing = history.Pairing()
+        self._alternation = history.Alternation()
         self._encoded = EncodedHistory()
         self._form: object = None  # What that was encoded for.
         self._given: tuple[tuple[ToolSpec, ...], str] = (), ""
@@ -60,7 +61,7 @@ class Fitter:
             messages = history.images_after_results(messages)
         if not dialect.system_role:
             system, messages = "", [UserMessage(system), *messages]
-        turns = tuple(history.alternating(messages, dialect))
+        turns = self._alternation.of(tuple(messages), dialect)
         can_enforce = not request.tools or (dialect.tools and dialect.tools_with_output_schema)
         schema = request.output_schema if can_enforce else None
         if request.call_schema and wire.info.can_be_forced:  # The call then comes as text, and is recovered from that.

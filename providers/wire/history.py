@@ -133,34 +133,43 @@ def images_after_results(messages: Iterable[Message]) -> Iterator[Message]:
     yield from moved
 
 
-def alternating(messages: Iterable[Message], dialect: Dialect) -> list[Message]:
-    """The user speaks first and last, and neither side twice in a row, as strict templates demand."""
-    turns: list[Message] = []
-    said: list[UserMessage] = []
+class Alternation:
+    """The user speaks first and last, and neither side twice in a row, as strict templates demand.
 
-    def user_turn() -> None:
-        after_result = bool(turns) and isinstance(turns[-1], ToolMessage)
-        if said:
-            if after_result and not dialect.user_after_tool:
-                turns.append(NO_REPLY)
-            text = "\n\n".join(part.text for part in said if part.text)
-            turns.append(UserMessage(text, tuple(image for part in said for image in part.images)))
-            said.clear()
-        elif not after_result:
-            turns.append(GO_ON)
+    Like `Pairing`, it goes on from the history that it was last given.
+    """
 
-    for message in messages:
-        if type(message) is ToolMessage:
-            turns.append(message)
-        elif type(message) is UserMessage:
-            if message.text.strip() or message.images:
-                said.append(message)
-        elif type(message) is AssistantMessage:
-            if said or not turns or type(turns[-1]) is not ToolMessage:
-                user_turn()
-            turns.append(message if message.calls or message.text.strip() else NO_REPLY)
-    user_turn()
-    return turns
+    def __init__(self) -> None:
+        self._start(user_after_tool=True)
+
+    def _start(self, user_after_tool: bool) -> None:
+        self._user_after_tool = user_after_tool
+        self._given: tuple[Message, ...] = ()
+        self._turns: list[Message] = []
+        self._said: list[UserMessage] = []  # Since the model last spoke.
+
+    def of(self, messages: tuple[Message, ...], dialect: Dialect) -> tuple[Message, ...]:
+        if dialect.user_after_tool != self._user_after_tool or messages[: len(self._given)] != self._given:
+            self._start(dialect.user_after_tool)
+        for message in messages[len(self._given) :]:
+            if isinstance(message, ToolMessage):
+                self._turns.append(message)
+            elif isinstance(message, AssistantMessage):
+                self._turns += *self._user_turn(), message if message.calls or message.text.strip() else NO_REPLY
+                self._said = []
+            elif message.text.strip() or message.images:
+                self._said.append(message)
+        self._given = messages
+        return (*self._turns, *self._user_turn())
+
+    def _user_turn(self) -> list[Message]:
+        """What must come before the model speaks again."""
+        after_result = bool(self._turns) and isinstance(self._turns[-1], ToolMessage)
+        if not self._said:
+            return [] if after_result else [GO_ON]
+        text = "\n\n".join(part.text for part in self._said if part.text)
+        joined = UserMessage(text, tuple(images_in(self._said)))
+        return [NO_REPLY, joined] if after_result and not self._user_after_tool else [joined]
 
 
 def interleaved(message: AssistantMessage) -> Iterator[tuple[Json, str | ToolCall | None]]:

@@ -11,7 +11,7 @@ from sluice.providers.dialect import PLAIN
 from sluice.providers.messages import AssistantMessage, ModelInfo, Request, ToolCall, ToolMessage, ToolSpec, UserMessage
 from sluice.providers.outgoing import Fitter
 from sluice.providers.wire.encoding import encoded
-from sluice.providers.wire.history import NO_RESULT, Pairing, alternating, repaired
+from sluice.providers.wire.history import NO_RESULT, Alternation, Pairing, repaired
 
 ids = st.sampled_from(["", "a", "b", "a.b", "x" * 99])
 words = st.sampled_from(["", " ", "words"])
@@ -25,7 +25,14 @@ histories = st.lists(
 
 
 def mended(history):
-    return alternating(repaired(history, PLAIN, Pairing()), PLAIN)
+    return list(Alternation().of(tuple(repaired(history, PLAIN, Pairing())), PLAIN))
+
+
+@given(histories, histories)
+def test_a_history_comes_out_the_same_whatever_came_before_it(earlier, later):
+    pairing, alternation = Pairing(), Alternation()
+    for history in earlier, earlier + later, later, earlier:
+        assert list(alternation.of(tuple(repaired(history, PLAIN, pairing)), PLAIN)) == mended(history)
 
 
 @given(histories)
