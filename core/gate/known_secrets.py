@@ -5,13 +5,15 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from sluice.core.config import Config
 from sluice.core.patterns.paths import is_credential, may_be_protected, small_text
 from sluice.core.secrets.filter import SecretFilter
 from sluice.core.secrets.sources import in_credential_file, in_variables
+from sluice.core.stamps import settled_stamp, stamp_of
 
 MAX_ENTRIES = 3000  # Of the workspace, nearest the top.
 MAX_VALUES = 100  # Of one file. Each costs a pass over every result.
@@ -27,6 +29,26 @@ def _is_there(path: str) -> bool:
     return os.access(path, os.F_OK)  # For a missing file, this is quicker than `os.path.exists`.
 
 
+class _Listing(NamedTuple):
+    stamp: int
+    size: int
+    folders: list[str]
+    suspects: list[str]
+
+
+def _listing(folder: str, is_suspect: Callable[[str], bool]) -> _Listing:
+    stamp = settled_stamp(os.stat(folder), time.time_ns())
+    with os.scandir(folder) as listed:
+        entries = list(itertools.islice(listed, MAX_ENTRIES))
+    in_suspect, folders, suspects = is_suspect(os.path.basename(folder)), [], []
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            folders += [] if entry.name in _NOT_ENTERED else [entry.path]
+        elif in_suspect or is_suspect(entry.name):
+            suspects.append(entry.path)
+    return _Listing(stamp, len(entries), folders, suspects)
+
+
 class KnownSecrets:
     def __init__(self, secrets: SecretFilter, workspace: Path, config: Config) -> None:
         self._secrets = secrets
@@ -35,6 +57,7 @@ class KnownSecrets:
         self._versions: dict[str, tuple[int, int]] = {}  # Of the files that have been read.
         self._variables: dict[str, str] = {}
         self._fresh_until = 0.0
+        self._listings: dict[tuple[str, object], _Listing] = {}  # By the folder and the test of names.
 
     @property
     def is_stale(self) -> bool:
@@ -65,13 +88,14 @@ class KnownSecrets:
 
     def _suspects(self) -> Iterator[str]:
         is_suspect = may_be_protected(self._config.settings.policy.credentials)
+        known, self._listings = self._listings, {}
         folders, left = deque([str(self.workspace)]), MAX_ENTRIES
         while folders and left > 0:
-            with contextlib.suppress(OSError), os.scandir(folder := folders.popleft()) as listing:
-                in_suspect = is_suspect(os.path.basename(folder))
-                for entry in itertools.islice(listing, left):
-                    left -= 1
-                    if entry.is_dir(follow_symlinks=False):
-                        folders += [] if entry.name in _NOT_ENTERED else [entry.path]
-                    elif in_suspect or is_suspect(entry.name):
-                        yield entry.path
+            with contextlib.suppress(OSError):
+                listing = known.get(key := (folder := folders.popleft(), is_suspect))
+                if not listing or listing.stamp != stamp_of(os.stat(folder)):
+                    listing = _listing(folder, is_suspect)
+                self._listings[key] = listing
+                folders += listing.folders
+                left -= listing.size
+                yield from listing.suspects

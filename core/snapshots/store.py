@@ -17,7 +17,8 @@ from sluice.core.errors import UsageError
 from sluice.core.patterns.paths import real, within
 from sluice.core.snapshots import tree as trees
 from sluice.core.snapshots.copies import Copies
-from sluice.core.snapshots.tree import HELD_KINDS, UNSETTLED, Kind, Node, TooLarge, Tree, Walk
+from sluice.core.snapshots.tree import HELD_KINDS, Kind, Node, TooLarge, Tree, Walk
+from sluice.core.stamps import UNSETTLED, stamp_of
 
 MAX_HISTORY_BYTES = 2**30  # Of earlier versions, beside the one copy of the workspace as it is.
 COMMIT_FILES = 500  # Another Sluice in the same workspace waits for no more than so many.
@@ -141,7 +142,8 @@ class Snapshots:
             node.kind = Kind.LEFT_OUT  # It went or changed just now.
         else:
             node.digest = copies.put(data, digest)
-            copies.note_read(path, node.stamp, node.digest)
+            if (node.stamp, node.digest) != (stamp, digest):
+                copies.note_read(path, node.stamp, node.digest)
 
     def _version(self, copies: Copies, path: str) -> FileVersion | None:
         absolute = os.path.join(self.workspace, path)
@@ -155,9 +157,10 @@ class Snapshots:
             return FileVersion(status.st_mode, stamp=0 if os.access(absolute, os.R_OK | os.X_OK) else 1)
         data = _contents(absolute, status.st_mode) if status.st_size <= trees.MAX_FILE_BYTES else None
         if data is None:
-            return FileVersion(status.st_mode, stamp=trees.stamp_of(status))
-        digest = copies.put(data, copies.last_read(path)[1])
-        copies.note_read(path, UNSETTLED, digest)
+            return FileVersion(status.st_mode, stamp=stamp_of(status))
+        last = copies.last_read(path)[1]
+        if (digest := copies.put(data, last)) != last:
+            copies.note_read(path, UNSETTLED, digest)
         return FileVersion(status.st_mode, digest)
 
     def claim(self, changes: Iterable[FileChange]) -> None:
@@ -189,7 +192,7 @@ class Snapshots:
 
     def _stamp(self, path: str) -> int | None:
         with contextlib.suppress(OSError):
-            return trees.stamp_of(os.lstat(os.path.join(self.workspace, path)))
+            return stamp_of(os.lstat(os.path.join(self.workspace, path)))
         return None
 
     @property

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import zip_longest
-from operator import attrgetter
 from typing import NamedTuple
 
 from sluice.core.patterns.paths import built_in
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.ignores import Ignores
+from sluice.core.stamps import STAMPED, settled_stamp, stamp_of
 
 MAX_FILES = 100_000
 MAX_BYTES = 2 * 2**30
@@ -22,9 +22,7 @@ MAX_FILE_BYTES = 64 * 2**20
 MAX_IGNORED_FILE_BYTES = 8 * 2**20
 MAX_IGNORED_FOLDER_BYTES = 64 * 2**20
 MAX_IGNORED_FOLDER_FILES = 2000
-UNSETTLED = 0  # The stamp of what is so new that it could change again within one tick of the clock.
 _COMPILED = b"\x7fELF", b"!<arch>\n", b"\0asm"  # How programs, libraries and object files start.
-_STAMPED = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
 class TooLarge(Exception):
@@ -45,7 +43,7 @@ class Kind(Enum):
 HELD_KINDS = Kind.HELD, Kind.PROTECTED, Kind.GIT_STATE
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """A file, folder or link."""
 
@@ -76,17 +74,6 @@ class Listing(NamedTuple):
 Tree = dict[str, Listing]  # By the folder's path in the workspace: "" for the top, and otherwise with a last slash.
 
 
-def stamp_of(status: os.stat_result) -> int:
-    """A number that changes whenever the file does."""
-    return hash(_STAMPED(status))
-
-
-def is_recent(status: os.stat_result, now_ns: int) -> bool:
-    """Whether the file system's clock may not have moved on since the last change. Some count in whole seconds."""
-    tick_ns = 20_000_000 if status.st_mtime_ns % 10**9 and status.st_ctime_ns % 10**9 else 2 * 10**9
-    return abs(now_ns - status.st_ctime_ns) < tick_ns or abs(now_ns - status.st_mtime_ns) < tick_ns
-
-
 def is_git_state(path: str) -> bool:
     """Whether a path in the workspace is, or leads to, a file that says where its repository stands."""
     inner = path.removeprefix(".git/") + "/"
@@ -107,9 +94,8 @@ def differences(old: Tree, new: Tree) -> Iterator[tuple[str, Node | None, Node |
     for folder in old.keys() | new.keys():
         if old.get(folder) is not new.get(folder):
             before, after = (tree[folder].nodes if folder in tree else {} for tree in (old, new))
-            for name in before.keys() | after.keys():
-                if before.get(name) is not after.get(name):
-                    yield folder + name, before.get(name), after.get(name)
+            for name in {name for name, _ in before.items() ^ after.items()}:
+                yield folder + name, before.get(name), after.get(name)
 
 
 class Walk:
@@ -171,13 +157,13 @@ class Walk:
         # A folder keeps its kind, or a command could take it out of the snapshots by editing .gitignore.
         stays = known and known.kind in HELD_KINDS and known.mode == status.st_mode and stat.S_ISDIR(known.mode)
         kind = known.kind if known and stays else self._kind(folder, name, status)
-        stamp = UNSETTLED if kind in HELD_KINDS and is_recent(status, self._started_ns) else stamp_of(status)
+        stamp = settled_stamp(status, self._started_ns) if kind in HELD_KINDS else stamp_of(status)
         return Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink)
 
     def _new_listing(self, folder: str, own: os.stat_result, nodes: dict[str, Node]) -> Listing:
         held = {name: node for name, node in nodes.items() if node.kind in HELD_KINDS or folder + name == ".git"}
         return Listing(
-            UNSETTLED if is_recent(own, self._started_ns) else stamp_of(own),
+            settled_stamp(own, self._started_ns),
             [node.stamp for node in nodes.values()],
             nodes,
             [f"{folder}{name}/" for name, node in held.items() if stat.S_ISDIR(node.mode)],
@@ -224,7 +210,7 @@ class Walk:
 def _stamps(names: list[str], folder_handle: int) -> list[int]:
     """None at all if one of the files has just gone."""
     try:  # Nearly all of a snapshot's time is spent on this line.
-        return [hash(_STAMPED(os.lstat(name, dir_fd=folder_handle))) for name in names]
+        return [hash(STAMPED(os.lstat(name, dir_fd=folder_handle))) for name in names]
     except FileNotFoundError:
         return []
 
