@@ -74,33 +74,34 @@ async def _read(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str,
     with disk.explained(path), ctx.buffers.open(path) as file:
         is_small = 0 < file.seek(0, os.SEEK_END) <= disk.SMALL_BYTES  # Files in /proc seem empty, whatever they hold.
         file.seek(0)
-        is_quick = is_small and not kind_of(file.read(SNIFFED_BYTES))  # However small it is, a PDF can take long.
-    return _read_now(path, args, ctx) if is_quick else await asyncio.to_thread(_read_now, path, args, ctx)
+        if is_small and not kind_of(data := file.read()):  # However small it is, a PDF can take long.
+            return _read_open(io.BytesIO(data), args, ctx)
+    return await asyncio.to_thread(_read_file, path, args, ctx)
 
 
-def _read_now(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
-    """The result, the file's digest, and the part of the file that the result shows as it is."""
+def _read_file(path: Path, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
     with disk.explained(path), ctx.buffers.open(path) as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest() if size <= disk.EDIT_BYTES else "too large"
-        file.seek(0)
-        start = file.read(SNIFFED_BYTES)
-        if kind_of(start) and (content := converted(start + file.read(MAX_BYTES), args.path)):
-            if content.image:
-                return Output(content.text, "image", images=(content.image,)), digest, None
-            return (
-                _fitting_page(io.StringIO(content.text, None), args, ctx, len(content.text.encode()))[0],
-                digest,
-                None,
-            )
-        mark, codec = encoding_of(start)
-        if not mark and b"\0" in start:
-            raise ToolError(f"{args.path} is a binary file of {size:,} bytes: not text, an image or a PDF.")
-        file.seek(len(mark))
-        text = io.TextIOWrapper(file, codec, errors_for(codec))
-        output, span = _fitting_page(text, args, ctx, size)
-        return output, digest, span
+        return _read_open(file, args, ctx)
+
+
+def _read_open(file: io.BufferedReader | io.BytesIO, args: _Page, ctx: ToolContext) -> tuple[Output, str, Span | None]:
+    """The result, the file's digest, and the part of the file that the result shows as it is."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    digest = hashlib.file_digest(file, "sha256").hexdigest() if size <= disk.EDIT_BYTES else "too large"
+    file.seek(0)
+    start = file.read(SNIFFED_BYTES)
+    if kind_of(start) and (content := converted(start + file.read(MAX_BYTES), args.path)):
+        if content.image:
+            return Output(content.text, "image", images=(content.image,)), digest, None
+        return _fitting_page(io.StringIO(content.text, None), args, ctx, len(content.text.encode()))[0], digest, None
+    mark, codec = encoding_of(start)
+    if not mark and b"\0" in start:
+        raise ToolError(f"{args.path} is a binary file of {size:,} bytes: not text, an image or a PDF.")
+    file.seek(len(mark))
+    text = io.TextIOWrapper(file, codec, errors_for(codec))
+    output, span = _fitting_page(text, args, ctx, size)
+    return output, digest, span
 
 
 def _fitting_page(file: io.TextIOBase, args: _Page, ctx: ToolContext, size: int) -> tuple[Output, Span]:
