@@ -7,7 +7,7 @@ import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import msgspec
 
@@ -48,6 +48,7 @@ __all__ = [
 
 USER_COMMAND, USER_OUTPUT = "!command", "!"
 END = 2**62
+LONG_SCAN = 32  # Entries in a page.
 RECENT = 8  # Entries that stay in memory: about one step's.
 STEP_SECONDS = 0.02  # How long a reply with calls, and the decision on a read, may wait to be stored with what follows.
 LAST_SECOND = 253_402_000_000  # Of the year 9999, where dates end.
@@ -129,8 +130,9 @@ class Log:
         # What was appended here is not read back. As a log only grows, a rewind is all that can outdate these.
         self._recent: deque[Logged[Entry]] = deque(maxlen=RECENT)
         self._latest: dict[type, Logged[Entry]] = {}  # Of each kind.
+        self._in_hand: dict[int, Logged[Entry]] = {}  # A long scan's page. Its reader may ask for neighbours.
         self._rewound: list[range] = []
-        self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, ">", "ASC")]
+        self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, 1)]
         self._apply_rewinds()
 
     @property
@@ -207,10 +209,10 @@ class Log:
 
     def backwards(self, *kinds: type[E], before: int = END) -> Iterator[Logged[E]]:
         """Newest first, read as needed, without what was rewound. No kinds means all."""
-        return (item for item in self._scan(kinds, before, "<", "DESC") if self._is_live(item.seq))
+        return (item for item in self._scan(kinds, before, -1) if self._is_live(item.seq))
 
     def forwards(self, *kinds: type[E], after: int = 0, rewound: bool = False) -> Iterator[Logged[E]]:
-        items = self._scan(kinds, after, ">", "ASC")
+        items = self._scan(kinds, after, 1)
         if self._recent and after >= self._recent[0].seq - 1:
             later = [item for item in self._recent if item.seq > after and (not kinds or isinstance(item.entry, kinds))]
             items = iter(cast("list[Logged[E]]", later))
@@ -237,25 +239,39 @@ class Log:
     def _is_live(self, seq: int) -> bool:
         return not (self._rewound and any(seq in span for span in self._rewound))
 
-    def _scan(self, kinds: tuple[type[E], ...], start: int, beyond: str, order: str) -> Iterator[Logged[E]]:
+    def _scan(self, kinds: tuple[type[E], ...], start: int, step: Literal[1, -1]) -> Iterator[Logged[E]]:
+        """The entries beyond `start`, nearest first."""
+        for item in self._entries(kinds, start, step):
+            if not kinds or isinstance(item.entry, kinds):
+                yield cast("Logged[E]", item)
+
+    def _entries(self, kinds: tuple[type, ...], start: int, step: Literal[1, -1]) -> Iterator[Logged[Entry]]:
+        """Entries of other kinds are left out only if they would have to be read."""
+        while item := self._in_hand.get(start := start + step):
+            yield item
+        size = 2  # Most readers want one or two entries, and some want all.
+        while page := self._page(kinds, start, step, size):
+            if size >= LONG_SCAN:
+                self._in_hand = page
+            try:
+                yield from page.values()
+            finally:
+                if self._in_hand is page:
+                    self._in_hand = {}
+            start, size = next(reversed(page)) + step, min(size * 4, 512)
+
+    def _page(self, kinds: tuple[type, ...], start: int, step: Literal[1, -1], size: int) -> dict[int, Logged[Entry]]:
         of_kinds = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        onwards, order = (">=", "ASC") if step > 0 else ("<=", "DESC")
         sql = (
-            f"SELECT seq, at, body FROM entries WHERE conversation = ? AND seq {beyond} ? {of_kinds} "
+            f"SELECT seq, at, body FROM entries WHERE conversation = ? AND seq {onwards} ? {of_kinds} "
             f"ORDER BY seq {order} LIMIT ?"
         )
-        page = 2  # Most readers want one or two entries, and some want all.
-        while True:
-            waiting = self._writer.waiting(self.id, "entries")
-            rows = self._db.execute(sql, self.id, start, *map(_kind, kinds), page)
-            found = {seq: (seq, at, body) for seq, at, body in rows}
-            later = (seq for seq in waiting if (seq > start if order == "ASC" else seq < start))
-            if not (seqs := sorted({*found, *later}, reverse=order == "DESC")[:page]):
-                return
-            for start in seqs:
-                item = waiting.get(start) or _decoded(*found[start])
-                if not kinds or isinstance(item.entry, kinds):
-                    yield cast("Logged[E]", item)
-            page = min(page * 4, 512)
+        found = {
+            seq: item for seq, item in self._writer.waiting(self.id, "entries").items() if (seq - start) * step >= 0
+        }
+        found |= {row[0]: _decoded(*row) for row in self._db.execute(sql, self.id, start, *map(_kind, kinds), size)}
+        return {seq: found[seq] for seq in sorted(found, reverse=step < 0)[:size]}
 
     def put_blob(self, data: bytes, blob_id: str = "") -> str:
         blob_id = blob_id or hashlib.sha256(data).hexdigest()[:16]
