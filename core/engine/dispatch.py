@@ -13,6 +13,7 @@ from sluice.core.entries import Result
 from sluice.core.errors import StoreError
 from sluice.core.gate.calls import Call
 from sluice.core.protocol import CallStarted
+from sluice.core.store.log import STEP_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
@@ -24,6 +25,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
     agent.refresh_tools()
     calls = [_resolved(agent, request) for request in requests]
     sizes, used = list(map(_likely_bytes, calls)), 0
+    may_wait = SEND_SECONDS if len(calls) == 1 else STEP_SECONDS  # Many results share a transaction.
 
     async def record(index: int, room: int) -> None:
         nonlocal used
@@ -35,7 +37,7 @@ async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:
         if isinstance(call, Call):  # Placeholders and hooks may have lengthened it.
             call.ctx.on_shown(len(result.text.encode(errors="replace")) <= room)
         result = agent.context.admit(result, room)
-        agent.log.append(result, within=SEND_SECONDS if isinstance(call, Call) and call.only_looks else 0)
+        agent.log.append(result, within=may_wait if isinstance(call, Call) and call.only_looks else 0)
         used += len(result.text.encode())
 
     for concurrent, group in itertools.groupby(range(len(calls)), lambda index: _is_concurrent(calls[index])):

@@ -1,5 +1,6 @@
 """Secrets in what reaches a model and the log, through the real turn loop."""
 
+import asyncio
 import json
 import random
 import re
@@ -106,6 +107,14 @@ async def test_a_credential_files_value_is_hidden_unless_the_user_lets_the_file_
     assert PASSWORD not in (await run("read_file", path="app.log")).text
     approve_everything(user)
     assert PASSWORD in (await run("read_file", path=".env")).text
+
+
+async def test_a_credential_file_that_a_command_adds_to_a_settled_folder_is_learned(run, runtime, workspace):
+    write(workspace, "app/make.sh", f"echo DB_PASSWORD={PASSWORD} > app/.env; echo connecting with {PASSWORD}\n")
+    runtime.allow = ("shell(sh *)",)
+    await asyncio.sleep(0.05)
+    await run("shell", command="sh -c true")
+    assert "connecting with [redacted:" in (await run("shell", command="sh app/make.sh")).text
 
 
 async def test_no_read_and_then_edit_or_rewrite_puts_a_placeholder_on_disk(run, runtime, workspace):
