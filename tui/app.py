@@ -115,7 +115,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
             self._show_progress()
         else:
             self.redraw()
-        if isinstance(event, Logged) and isinstance(event.entry, Result):  # The model is about to be waited for.
+        if isinstance(event, Logged) and isinstance(event.entry, Result):
             self._progress.use_lull()
             if self.main.shows_transcript:
                 self.main.transcript.frames.use_lull()

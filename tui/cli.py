@@ -2,11 +2,13 @@
 
 import argparse
 import asyncio
+import contextlib
 import gc
 import importlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -181,6 +183,16 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
         return status
 
 
+def _wait_for_children_without_threads() -> None:
+    """From 3.12, Python does this by itself."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        with contextlib.suppress(AttributeError, OSError):  # Python or the kernel was built without it.
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+            watcher.attach_loop(asyncio.get_running_loop())
+            warnings.filterwarnings("ignore", "A loop is being detached")  # The watchdog ends those that are left.
+
+
 async def _main(argv: Sequence[str], home: Home, streams: Streams) -> int:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
@@ -192,6 +204,7 @@ async def _main(argv: Sequence[str], home: Home, streams: Streams) -> int:
     for number in signal.SIGTERM, signal.SIGHUP:  # These too must end the turn and restore the terminal.
         loop.add_signal_handler(number, stop)
     streams.on_failure = stop
+    _wait_for_children_without_threads()
     if argv and argv[0] in SUBCOMMANDS:
         return await _subcommand(argv[0], argv[1:], home)
     return await _chat(chat_parser().parse_intermixed_args(argv), home)

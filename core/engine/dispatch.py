@@ -17,7 +17,7 @@ from sluice.core.store.log import STEP_SECONDS
 from sluice.providers.messages import ToolCall
 
 NOTICE_BYTES = 128  # A result that only says what was done, or a page's footer.
-SEND_SECONDS = 1e-6  # The result of a read is stored by a timer, which lets the next request leave first.
+SEND_SECONDS = 0.001  # The result of a read is stored this much later, by when the next request has left.
 
 
 async def run_calls(agent: Agent, requests: Sequence[ToolCall]) -> None:

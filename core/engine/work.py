@@ -12,6 +12,7 @@ from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.runner import Runner
 from sluice.core.home import Home
+from sluice.core.patterns.paths import built_in
 from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
@@ -86,10 +87,12 @@ class Work:
 
 
 def get_ready_for_commands() -> None:
-    """Loads the shell's parser and tries the sandbox, which would hold up the screen at the first command."""
+    """Loads the shell's parser and the protected paths, and tries the sandbox. These would hold up the first call."""
     from sluice.core.gate.shell.analysis import analyse
 
     analyse("sh -c 'ls .'", Part("shell", "tool", ""), "/", {})
+    for kind in "credentials", "configuration", "startup":
+        built_in(kind).match("/")
     if bubblewrap.problem():
         bubblewrap.problem.cache_clear()  # It may have passed, or been mended, by the first command.
     gc.collect(1)  # Or the first collection, in the middle of a turn, would look through all that has been loaded.

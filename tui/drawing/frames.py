@@ -6,6 +6,7 @@ from collections.abc import Callable
 FRAME_SECONDS = 1 / 30
 SLOW_FRAME_SECONDS = 1 / 7  # For what changes faster than anyone can read.
 EARLY_SECONDS = 0.04
+LULL_SECONDS = 0.001  # Until a lull begins: a server on this machine may need this core to take the request.
 
 
 class Frames:
@@ -24,9 +25,10 @@ class Frames:
             self._next = asyncio.get_running_loop().call_at(due, self._on_frame)
 
     def use_lull(self) -> None:
-        """Nothing else needs the time just now, so a frame that is nearly due is drawn early."""
-        if self._next and self._next.when() < asyncio.get_running_loop().time() + EARLY_SECONDS:
-            self.request(0)
+        """The model is about to be waited for, so a frame that is nearly due is drawn early."""
+        now = asyncio.get_running_loop().time()
+        if self._next and self._next.when() < now + EARLY_SECONDS:
+            self.request(now + LULL_SECONDS - self._last)
 
     def cancel(self) -> None:
         if self._next:

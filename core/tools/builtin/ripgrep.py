@@ -25,8 +25,8 @@ WALK = "--hidden", "--no-require-git", *(f"--glob=!{name}" for name in UNWALKED)
 @cache
 def _program() -> str:
     """The wheel's own copy, which need not be on PATH."""
-    beside = sysconfig.get_path("scripts"), os.path.dirname(sys.executable)
-    if not (found := shutil.which("rg", path=os.pathsep.join(beside)) or shutil.which("rg")):
+    found = shutil.which("rg", path=os.path.dirname(sys.executable))  # First, as `sysconfig` is slow to load.
+    if not (found := found or shutil.which("rg", path=sysconfig.get_path("scripts")) or shutil.which("rg")):
         raise ToolError("ripgrep (rg) is missing. The user can mend that by reinstalling Sluice.")
     return found
 
