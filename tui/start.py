@@ -8,11 +8,12 @@ import sys
 from sluice.tui import bytecode
 
 
-def _import_asyncio() -> None:
-    sys.modules["ssl"] = None  # type: ignore[assignment]  # For asyncio alone: libcurl and anyio do their own TLS.
-    import asyncio  # noqa: F401
-
-    del sys.modules["ssl"]
+def _import_without(name: str, optional: str) -> None:
+    """Any other module can still import `optional`."""
+    if optional not in sys.modules:
+        sys.modules[optional] = None  # type: ignore[assignment]
+        __import__(name)
+        del sys.modules[optional]
 
 
 def main() -> int:
@@ -31,7 +32,8 @@ def main() -> int:
     from sluice.tui import postponed
 
     with postponed.imports():
-        _import_asyncio()
+        _import_without("asyncio", "ssl")  # libcurl and anyio do their own TLS.
+        _import_without("msgspec", "typing_extensions")  # It only needs that before Python 3.11.
         from sluice.tui import cli
 
     status = cli.main()
