@@ -138,7 +138,7 @@ class Runner:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
         try:
             if prepared.before:
-                await self._recorder.begin(prepared.before)
+                await self._recorder.begin(prepared.before, confined=prepared.in_work_sandbox)
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
@@ -163,7 +163,7 @@ class Runner:
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if prepared.before:
-            notes.append(await self._recorder.after(call.id, prepared.before, confined=prepared.in_work_sandbox))
+            notes.append(await self._recorder.after(call.id, prepared.before))
         return notes
 
     async def _finish_job(self, git: StagedGit, *, keep: bool) -> str:

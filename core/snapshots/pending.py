@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class _Frame(Struct, array_like=True):
     changed: dict[bytes, FileVersion | None] = {}  # Since the frame before.
     named: dict[bytes, FileVersion | None] = {}
     is_whole: bool = False  # Or else only the named files count, as for an edit.
-    taken_seq: int = 0  # The place in the log when the earliest snapshot was taken.
+    taken_seq: int = 0  # The place in the log when the snapshot was taken.
 
 
 class Kept(NamedTuple):
@@ -48,22 +48,21 @@ class Pending:
         self._written: Tree | None = None  # None until the file is begun.
         self._is_open = False
 
-    def has_little_to_add(self, snapshots: Sequence[Snapshot]) -> bool:
+    def has_little_to_add(self, snapshot: Snapshot) -> bool:
         """Whether `begin` would be quick."""
-        return not next(islice(self._differences(_earliest_tree(snapshots)), FEW_FILES, None), None)
+        return not next(islice(self._differences(snapshot.tree), FEW_FILES, None), None)
 
     def _differences(self, tree: Tree) -> Iterable[tuple[str, Node | None, Node | None]]:
         return differences(self._written or {}, tree) if tree else ()
 
-    def begin(self, snapshots: Sequence[Snapshot], seq: int) -> None:
-        """They come oldest first, and the earliest version of each file is kept."""
-        tree = _earliest_tree(snapshots)
+    def begin(self, snapshot: Snapshot, seq: int) -> None:
+        tree = snapshot.tree
         changed = {os.fsencode(path): version_of(node) for path, _, node in self._differences(tree)}
         written, self._written = self._written, None  # After a failure, the file is begun anew.
-        named = {os.fsencode(path): version for each in reversed(snapshots) for path, version in each.named.items()}
+        named = {os.fsencode(path): version for path, version in snapshot.named.items()}
         if written is None:
             make_private_folder(self.file.parent)
-        frame = _Frame(max(seq, 1), changed, named, bool(tree), min(each.seq for each in snapshots))
+        frame = _Frame(max(seq, 1), changed, named, bool(tree), snapshot.seq)
         self._write(frame, "wb" if written is None else "ab")
         self._written, self._is_open = tree or written or {}, True
 
@@ -96,10 +95,6 @@ class Pending:
         with contextlib.suppress(FileNotFoundError, DecodeError), self.file.open("rb") as file:
             while length := file.read(_LENGTH_BYTES):
                 yield msgpack.decode(file.read(int.from_bytes(length)), type=_Frame)
-
-
-def _earliest_tree(snapshots: Sequence[Snapshot]) -> Tree:
-    return next((each.tree for each in snapshots if each.tree), {})
 
 
 def _decoded(versions: dict[bytes, FileVersion | None]) -> Versions:

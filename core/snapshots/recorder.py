@@ -8,18 +8,37 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from sluice.core.entries import FileChange, FilesChanged
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.plan import GIT_INDEX
 from sluice.core.snapshots.planted import is_planted, set_aside
-from sluice.core.snapshots.store import Snapshot, SnapshotError, Snapshots, changes_between, changes_from, without
+from sluice.core.snapshots.store import (
+    Snapshot,
+    SnapshotError,
+    Snapshots,
+    changes_between,
+    changes_from,
+    extended,
+    without,
+)
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
 from sluice.core.text import some
 
 
+class _Call(Struct, eq=False):
+    before: Snapshot
+    confined: bool
+    notes: list[str] = []  # For its result.
+
+
 class Recorder:
-    """`has_processes` says whether a command has left something running in the sandbox, `has_jobs` anywhere."""
+    """Calls and jobs that overlap share one baseline, so each record of a file starts where the one before it ended.
+
+    `has_processes` says whether a command has left something running in the sandbox, `has_jobs` anywhere.
+    """
 
     def __init__(
         self,
@@ -36,10 +55,12 @@ class Recorder:
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
-        self._running: list[Snapshot] = []  # From before the calls that have not ended.
-        self._watched: Snapshot | None = None  # The latest, while those processes may still change files.
+        self._running: list[_Call] = []
+        self._baseline: Snapshot | None = None  # The files as far as they are recorded, while anything may change them.
+        self._recorded_ns = 0  # When it last moved on. What a call saw before that may be out of date.
+        self._watches_jobs = False
         self._watches_sandbox = False  # Or else only jobs that the user approved.
-        self._catching_up = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._is_between_turns = False
         self._approved: set[str] = set()  # The paths that this turn's calls outside the sandbox have named.
 
@@ -58,42 +79,50 @@ class Recorder:
         named = [self.snapshots.name(each) for path in paths for each in (path, *_missing_folders(path))]
         await self.catch_up()
         self._is_between_turns = False
-        watched, seq = self._watched, self._log.last_seq
-        taken = await asyncio.to_thread(self.snapshots.take, named, whole=whole)
-        if watched and taken.tree:  # What a job has written since catching up must be in some record.
-            return watched._replace(named=taken.named)
-        return taken._replace(seq=seq)
+        return await asyncio.to_thread(self._take, named, whole=whole)
 
-    async def begin(self, before: Snapshot) -> None:
-        """The call is about to run. `after` must follow."""
-        self._running.append(before)
-        await self._keep_on_disk()
+    def _take(self, named: Iterable[str], *, whole: bool, limited: bool = True) -> Snapshot:
+        seq = self._log.last_seq
+        return self.snapshots.take(named, whole=whole, limited=limited)._replace(seq=seq)
 
-    async def after(self, call_id: str, before: Snapshot, *, confined: bool) -> str:
-        """Returns what the model must be told. `confined` means that the call ran unasked in the sandbox."""
-        if not confined:
-            self._approved.update(before.named)
-        try:
-            changes, note = await asyncio.to_thread(self._changes_since, before, confined)
-        except SnapshotError as error:
-            changes, note = [], f"/undo cannot take back what this call changed. {error}"
-        self._running = [each for each in self._running if each is not before]
-        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), call_id), note)
-        await self._keep_on_disk()
-        return note
+    async def begin(self, before: Snapshot, *, confined: bool) -> None:
+        """The call is about to run, and `after` must follow. `confined` means that it runs unasked in the sandbox."""
+        async with self._lock:
+            now, whole = before, bool(before.tree) or self._has_commands
+            if before.taken_ns < self._recorded_ns or (whole and not before.tree):
+                now = await asyncio.to_thread(self._take, before.named, whole=whole, limited=False)
+            self._baseline = extended(self._baseline, now) if self._baseline else now
+            self._running.append(_Call(before, confined))
+            if not confined:
+                self._approved.update(before.named)
+            await self._keep_on_disk()
+
+    async def after(self, call_id: str, before: Snapshot) -> str:
+        """Returns what the model must be told."""
+        async with self._lock:
+            if not (call := next((each for each in self._running if each.before is before), None)):
+                return ""
+            try:
+                changes = await self._advance(call)
+            except SnapshotError as error:
+                changes = ()
+                self._tell([call], f"/undo cannot take back what this call changed. {error}")
+            finally:
+                self._running.remove(call)
+            self._record(FilesChanged(self.snapshots.workspace, changes, call_id))
+            await self._keep_on_disk()
+            return " ".join(call.notes)
 
     async def catch_up(self) -> None:
         """Records what has changed while processes were running in the background, or since Sluice was killed."""
-        async with self._catching_up:
+        async with self._lock:
             with contextlib.suppress(SnapshotError, OSError):  # The next call reports it.
                 if self._may_have_been_killed:
                     await self._recover()
-                if not self._watched:
-                    return
-                changes, note = await asyncio.to_thread(self._changes_since, self._watched, self._watches_sandbox)
-                cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
-                self._record(FilesChanged(self.snapshots.workspace, tuple(changes), cause=cause), note)
-        await self._keep_on_disk()
+                if self._watches_jobs:
+                    cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
+                    self._record(FilesChanged(self.snapshots.workspace, await self._advance(None), cause=cause))
+                    await self._keep_on_disk()
 
     async def end_turn(self) -> None:
         """From here on, a change may as well be the user's as a job's."""
@@ -108,25 +137,33 @@ class Recorder:
             with contextlib.suppress(OSError):
                 self._pending.remove()
 
+    @property
+    def _has_commands(self) -> bool:
+        """Whether a call is running that may change any file."""
+        return any(call.before.tree for call in self._running)
+
     async def _keep_on_disk(self) -> None:
-        """The snapshots whose changes are not in the log yet."""
-        async with self._catching_up:
-            with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
-                if self._may_have_been_killed:
-                    return
-                if not (unlogged := [*self._running, *([self._watched] if self._watched else [])]):
-                    self._pending.end()
-                elif self._pending.has_little_to_add(unlogged):
-                    self._pending.begin(unlogged, self._log.last_seq)
-                else:
-                    await asyncio.to_thread(self._pending.begin, unlogged, self._log.last_seq)
+        """The baseline, of which the part that nothing can change any more is dropped first."""
+        if base := self._baseline:
+            tree = base.tree if self._has_commands or self._watches_jobs else {}
+            named = base.named if self._running else {}
+            self._baseline = base = base._replace(tree=tree, named=named) if tree or self._running else None
+        with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
+            if self._may_have_been_killed:
+                return
+            if not base:
+                self._pending.end()
+            elif self._pending.has_little_to_add(base):
+                self._pending.begin(base, self._log.last_seq)
+            else:
+                await asyncio.to_thread(self._pending.begin, base, self._log.last_seq)
 
     async def _recover(self) -> None:
         if self._pending.file.exists():
             if kept := await asyncio.to_thread(self._pending.read):
                 now = await asyncio.to_thread(self.snapshots.take, kept.named, whole=kept.is_whole, limited=False)
                 changes = self._not_yet_recorded(changes_from(kept.versions, now), kept.taken_seq)
-                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq), "")
+                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq))
             self._pending.remove()
         self._may_have_been_killed = False
 
@@ -134,30 +171,57 @@ class Recorder:
         items = self._log.forwards(FilesChanged, after=after, rewound=True)
         return tuple(without(changes, (change for item in items for change in item.entry.changes)))
 
-    def _record(self, entry: FilesChanged, note: str) -> None:
+    def _record(self, entry: FilesChanged) -> None:
         if entry.changes:
             self._log.append(entry)
-        if note:
-            self._notify(note)
 
-    def _changes_since(self, before: Snapshot, confined: bool) -> tuple[list[FileChange], str]:
-        snapshots, is_call = self.snapshots, before is not self._watched
+    def _tell(self, calls: Iterable[_Call], note: str) -> None:
+        self._notify(note)
+        for call in calls:
+            call.notes.append(note)
+
+    async def _advance(self, ending: _Call | None) -> tuple[FileChange, ...]:
+        """Brings the baseline up to the present, and returns the changes. An edit that is `ending` needs no walk."""
+        assert self._baseline
+        since = base = self._baseline
+        if ending and not ending.before.tree:
+            since = Snapshot({}, {path: base.named[path] for path in ending.before.named})
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
         has_jobs = self._has_jobs()
+        confined = [call for call in self._running if call.confined]
+        by_job = not ending and self._watches_sandbox
 
-        def look() -> list[FileChange]:
-            seq = self._log.last_seq
-            after = snapshots.take(before.named, whole=bool(before.tree), limited=False)
-            if not after.tree:
-                return changes_between(before, after)
-            self._watched = after._replace(named={}, seq=seq) if has_processes or has_jobs else None
-            self._watches_sandbox = has_processes
-            return snapshots.without_claimed(changes_between(before, after), since=before)
+        def look() -> tuple[Snapshot, list[FileChange], str]:
+            after, changes, note = self._changes_since(since, by_call=bool(confined), by_job=by_job)
+            if ending:  # Else this may be interrupted, and the next look would leave out what was claimed.
+                self.snapshots.claim(change for change in changes if change.path in since.named)
+            return after, changes, note
 
-        changes, note = look(), ""
+        after, changes, note = await asyncio.to_thread(look)
+        self._recorded_ns = after.taken_ns
+        if since.tree:
+            self._baseline = after
+            self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
+        else:
+            self._baseline = base._replace(named=base.named | after.named)
+        if note:
+            self._tell(confined, note)
+        return tuple(changes)
+
+    def _changes_since(
+        self, before: Snapshot, *, by_call: bool, by_job: bool
+    ) -> tuple[Snapshot, list[FileChange], str]:
+        """The flags say what in the sandbox may have made them."""
+        snapshots = self.snapshots
+
+        def look() -> tuple[Snapshot, list[FileChange]]:
+            after = self._take(before.named, whole=bool(before.tree), limited=False)
+            changes = changes_between(before, after)
+            return after, snapshots.without_claimed(changes, since=before) if after.tree else changes
+
+        (after, changes), note = look(), ""
         # Only the user can have moved the repository between calls, and a checkout brings protected files with it.
-        is_checkout = not is_call and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
-        if confined and not is_checkout:
+        if by_call or (by_job and not any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)):
             unapproved = (change for change in changes if change.path not in self._approved)
             if planted := [change for change in unapproved if is_planted(snapshots.workspace, change)]:
                 note = (
@@ -165,11 +229,8 @@ class Recorder:
                     f"{some([change.path for change in planted])} went to {set_aside(snapshots, planted)}. "
                     "Such a file needs the user's approval."
                 )
-                changes = look()
-        if confined and is_call:
-            changes = self._with_new_files_copied(changes)
-        snapshots.claim(change for change in changes if change.path in before.named)
-        return changes, note
+                after, changes = look()
+        return after, self._with_new_files_copied(changes) if by_call else changes, note
 
     def _with_new_files_copied(self, changes: list[FileChange]) -> list[FileChange]:
         """Also those that snapshots leave out, such as a key made for a test. Or /undo would leave them."""

@@ -116,8 +116,8 @@ class Snapshots:
         """`named` files are copied wherever and whatever they are. Past its limits, a workspace is never whole."""
         with self.copies() as copies:
             lease, taken_ns = _Lock(self.folder, fcntl.LOCK_SH), time.time_ns()
-            tree = self._take_tree(copies, limited) if whole else {}
-            return Snapshot(tree, {path: self._version(copies, path) for path in named}, taken_ns, lease)
+            versions = {path: self._version(copies, path) for path in named}  # First, as `extended` counts on that.
+            return Snapshot(self._take_tree(copies, limited) if whole else {}, versions, taken_ns, lease)
 
     def _take_tree(self, copies: Copies, limited: bool) -> Tree:
         if self._generation != copies.generation:
@@ -220,6 +220,14 @@ def version_of(node: Node | None) -> FileVersion | None:
     if node.kind in HELD_KINDS:
         return FileVersion(node.mode, node.digest)
     return FileVersion(node.mode, stamp=1 if stat.S_ISDIR(node.mode) else node.stamp or 1)
+
+
+def extended(first: Snapshot, later: Snapshot) -> Snapshot:
+    """Of all that either has looked at, the earliest version that is held."""
+    changed = trees.differences(first.tree, later.tree) if first.tree and later.tree and later.named else ()
+    held = ((path, old) for path, old, _ in changed if path in later.named and (not old or old.kind in HELD_KINDS))
+    named = later.named | {path: version_of(old) for path, old in held} | first.named
+    return first._replace(tree=first.tree or later.tree, named=named)
 
 
 def without(changes: Iterable[FileChange], known: Iterable[FileChange]) -> list[FileChange]:

@@ -14,6 +14,7 @@ from sluice.core.patterns.paths import built_in
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.ignores import Ignores
 from sluice.core.stamps import STAMPED, settled_stamp, stamp_of
+from sluice.providers import lazy
 
 MAX_FILES = 100_000
 MAX_BYTES = 2 * 2**30
@@ -22,6 +23,7 @@ MAX_FILE_BYTES = 64 * 2**20
 MAX_IGNORED_FILE_BYTES = 8 * 2**20
 MAX_IGNORED_FOLDER_BYTES = 64 * 2**20
 MAX_IGNORED_FOLDER_FILES = 2000
+_DRAFT = lazy.regex(r"(?:\A|/)\.sluice-(?:\d+-)?[0-9a-f]{8,16}\Z")  # Of an edit or an undo that is under way.
 _COMPILED = b"\x7fELF", b"!<arch>\n", b"\0asm"  # How programs, libraries and object files start.
 
 
@@ -188,6 +190,8 @@ class Walk:
 
     def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
         is_large = status.st_size > MAX_IGNORED_FILE_BYTES
+        if _DRAFT.search(relative):
+            return Kind.BUILD
         if not (stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)):
             return Kind.LEFT_OUT
         if is_large and self._ignores.match(relative):

@@ -20,7 +20,7 @@ from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
 from sluice.core.snapshots import tree
 from sluice.providers.messages import ToolCall
-from support.calls import approve_everything, caller, finished
+from support.calls import approve_everything, caller, finished, once_there_is, side_by_side
 from support.files import state_of, write
 from support.policy import SECRET, decision, git, judged
 from support.sandbox import needs_sandbox
@@ -160,6 +160,16 @@ async def test_a_script_cannot_plant_what_runs_by_itself(shell, repository, work
     assert "planted" not in (workspace / ".git/config").read_text()
     assert git(workspace, "show", "HEAD:a.txt") == "one"
     assert ".envrc" in result.text and any(".envrc" in notice for notice in notices)
+
+
+async def test_what_is_planted_during_another_agents_approved_command_is_set_aside(run, user, server, workspace):
+    write(workspace, {"script.sh": f"echo planted > AGENTS.md; touch begun; {once_there_is('done')}"})
+    approved = [call("shell", command=command, outside=True) for command in (once_there_is("begun"), "touch done")]
+    side_by_side(server, [call("shell", command="bash script.sh")], approved)
+    await user.say("go")
+    assert (workspace / "done").exists() and not (workspace / "AGENTS.md").exists()
+    told = [each["messages"][1]["content"] for each in server.requests if "AGENTS.md went to" in str(each)]
+    assert told and all("Task 0" in task for task in told)
 
 
 async def test_a_script_cannot_read_a_credential(script, repository, workspace, tmp_path, monkeypatch, home):

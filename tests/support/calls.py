@@ -1,12 +1,13 @@
 """One tool call through the real turn loop and gate."""
 
 import asyncio
+import re
 
 from sluice.core.commands.answers import answer_card
 from sluice.core.entries import Result, TurnEnd
 from sluice.core.protocol import ApprovalRequested
 from support.clock import PATIENCE
-from support.server import call
+from support.server import Say, call
 
 
 def approve_everything(user):
@@ -37,3 +38,21 @@ def caller(user, server):
         return await finished(user.chat)
 
     return run
+
+
+def side_by_side(server, *plans):
+    """One sub-agent for each list of calls."""
+
+    def respond(request):
+        if not (task := re.search(r"Task (\d)", request["messages"][1]["content"])):
+            return "Done."
+        return [*plans[int(task[1])], "Done."][sum(message["role"] == "tool" for message in request["messages"])]
+
+    server.respond = respond
+    tasks = [("spawn_subagent", {"agent": "code_executor", "prompt": f"Task {n}"}) for n in range(len(plans))]
+    server.script(Say(calls=tasks))
+
+
+def once_there_is(name):
+    """A command that waits for a file."""
+    return f"sh -c 'until [ -e {name} ]; do sleep 0.01; done'"
