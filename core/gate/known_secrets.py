@@ -88,7 +88,8 @@ class KnownSecrets:
 
     def _suspects(self) -> Iterator[str]:
         is_suspect = may_be_protected(self._config.settings.policy.credentials)
-        known, self._listings = self._listings, {}
+        known = {} if self.is_stale else self._listings  # Not every file system keeps its folders' times.
+        self._listings = {}
         folders, left = deque([str(self.workspace)]), MAX_ENTRIES
         while folders and left > 0:
             with contextlib.suppress(OSError):

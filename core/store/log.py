@@ -247,8 +247,10 @@ class Log:
 
     def _entries(self, kinds: tuple[type, ...], start: int, step: Literal[1, -1]) -> Iterator[Logged[Entry]]:
         """Entries of other kinds are left out only if they would have to be read."""
-        while item := self._in_hand.get(start := start + step):
+        start += step
+        while item := self._in_hand.get(start):
             yield item
+            start += step
         size = 2  # Most readers want one or two entries, and some want all.
         while page := self._page(kinds, start, step, size):
             if size >= LONG_SCAN:
@@ -258,7 +260,7 @@ class Log:
             finally:
                 if self._in_hand is page:
                     self._in_hand = {}
-            start, size = next(reversed(page)) + step, min(size * 4, 512)
+            start, size = next(reversed(page)) + step, min(size * 4, 128)
 
     def _page(self, kinds: tuple[type, ...], start: int, step: Literal[1, -1], size: int) -> dict[int, Logged[Entry]]:
         of_kinds = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""

@@ -19,7 +19,9 @@ class Frames:
 
     def request(self, seconds: float = FRAME_SECONDS) -> None:
         """Draw `seconds` after the last frame, unless another request has asked for sooner."""
-        due = self._last + seconds
+        self._draw_by(self._last + seconds)
+
+    def _draw_by(self, due: float) -> None:
         if not self._next or due < self._next.when():
             self.cancel()
             self._next = asyncio.get_running_loop().call_at(due, self._on_frame)
@@ -28,7 +30,7 @@ class Frames:
         """The model is about to be waited for, so a frame that is nearly due is drawn early."""
         now = asyncio.get_running_loop().time()
         if self._next and self._next.when() < now + EARLY_SECONDS:
-            self.request(now + LULL_SECONDS - self._last)
+            self._draw_by(now + LULL_SECONDS)
 
     def cancel(self) -> None:
         if self._next:
