@@ -11,7 +11,7 @@ from sluice.core.context.disclosures import provider_of
 from sluice.core.context.egress import consent_flag
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.subagents import Assignment, model_for
-from sluice.core.entries import Decision
+from sluice.core.entries import Decision, Reply
 from sluice.core.errors import EXPECTED, ToolError
 from sluice.core.instructions.definition import FORK, normal_id
 from sluice.core.instructions.roster import Roster
@@ -25,6 +25,11 @@ from sluice.providers.registry import Providers
 
 def _as_mode(mode: object) -> object:
     return (mode.strip().lower() or "typed") if isinstance(mode, str) else mode
+
+
+def _calling_model(ctx: ToolContext) -> str:
+    """The one that wrote the call. The user may have chosen another since, which has not been sent anything."""
+    return reply.entry.model if (reply := ctx.log.last(Reply)) else ctx.caller.model
 
 
 class _Spawn(Struct):
@@ -80,7 +85,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         One yes covers the later tasks for that model, but never a whole history.
         """
         log = ctx.conversation_log
-        if not log.state.local_only or self._providers().model(job.model).local or job.model == ctx.caller.model:
+        if not log.state.local_only or self._providers().model(job.model).local or job.model == _calling_model(ctx):
             return False
         if provider_of(job.model) in self._send_to:
             return False
@@ -90,8 +95,9 @@ class SpawnSubagent(Builtin[_Spawn]):
 
     def effects(self, args: _Spawn, ctx: ToolContext) -> Effects:
         job = self._assign(args, ctx)
+        ctx.previewed = job.model
         how = " (fork)" if job.is_fork and job.definition.id != FORK else ""
-        if job.model != ctx.caller.model:
+        if job.model != _calling_model(ctx):
             how += f" on {job.model}"
         what = "a conversation" if job.is_fork else "a task from a conversation"
         leaves = self._leaves_unasked(job, ctx)
@@ -105,4 +111,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         )
 
     async def run(self, args: _Spawn, ctx: ToolContext) -> Output:
-        return await self._delegate(self._assign(args, ctx), self._agents[ctx.log.id], ctx.call_id)
+        job = self._assign(args, ctx)
+        return await self._delegate(
+            job._replace(model=ctx.previewed or job.model), self._agents[ctx.log.id], ctx.call_id
+        )

@@ -27,10 +27,11 @@ class UserDecision(NamedTuple):
     reason: str = ""
 
     def holds_for(self, judgement: Judgement) -> bool:
-        """A yes does not cover a path that has since become a link, or a wildcard that now matches more."""
+        """A yes does not cover a path that has since become a link, a wider match, or a new reason to ask."""
 
         def reached(parts: list[Part]) -> set[tuple[str, str]]:
-            return {(touch.real, touch.protected) for part in parts for touch in part.touches}
+            reasons = {("", part.must_ask) for part in parts if part.must_ask}
+            return reasons | {(touch.real, touch.protected) for part in parts for touch in part.touches}
 
         return not self.allowed or reached(judgement.parts) <= reached(self.shown.parts)
 

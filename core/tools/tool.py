@@ -82,7 +82,7 @@ class ToolContext(Struct):
     on_shown: Callable[[bool], None] = lambda _: None  # A tool may set it, to learn whether its result was left uncut.
 
     # The gate fills in the rest.
-    previewed: str | None = None  # The digest of the file that the card's diff was made from.
+    previewed: str | None = None  # What the call was judged or shown with: a file's digest, or an agent's model.
     approved: bool = False  # The user allowed it once, on a card.
     is_hidden: Callable[[Path], bool] = lambda _: False  # Files whose contents a search must leave out.
     is_protected: Callable[[str], bool] = lambda _: False  # Those of them whose names may be told.

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import time
+from pathlib import Path
 
 from sluice.core.commands.answers import answer_card
 from sluice.core.entries import Result, TurnEnd
@@ -41,12 +43,19 @@ def caller(user, server):
 
 
 def side_by_side(server, *plans):
-    """One sub-agent for each list of calls."""
+    """One sub-agent for each list of calls. At a path in a list, its model waits until there is such a file."""
 
     def respond(request):
         if not (task := re.search(r"Task (\d)", request["messages"][1]["content"])):
             return "Done."
-        return [*plans[int(task[1])], "Done."][sum(message["role"] == "tool" for message in request["messages"])]
+        made, deadline = sum(message["role"] == "tool" for message in request["messages"]), time.monotonic() + PATIENCE
+        for step in plans[int(task[1])]:
+            if isinstance(step, Path):
+                while not step.exists() and time.monotonic() < deadline:
+                    time.sleep(0.01)
+            elif (made := made - 1) < 0:
+                return step
+        return "Done."
 
     server.respond = respond
     tasks = [("spawn_subagent", {"agent": "code_executor", "prompt": f"Task {n}"}) for n in range(len(plans))]

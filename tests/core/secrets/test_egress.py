@@ -1,14 +1,16 @@
 """What stayed on this machine stays there until a card says otherwise."""
 
 import json
+import threading
 
 import pytest
 
 from sluice.core.entries import TurnEnd
-from support.calls import approve_everything, caller
+from support.calls import approve_everything, caller, once_there_is
 from support.made_up import made_up
-from support.server import ScriptedServer, call
+from support.server import Say, ScriptedServer, call
 from support.terminal import sluice
+from support.user import until
 
 TYPED, PASSWORD = made_up("ghp_{a36}"), made_up("{a14}")
 
@@ -96,6 +98,34 @@ async def test_a_remote_tier_asks_once_and_is_not_given_the_secrets(private, use
         await caller(user, server)("spawn_subagent", agent="researcher", prompt=f"Try {PASSWORD} and {TYPED}.")
     assert sum("never left this machine" in card.reason for card in cards) == 1
     assert len(remote.requests) == 2 and not any(word in json.dumps(remote.requests) for word in (TYPED, PASSWORD))
+
+
+@pytest.mark.parametrize("agent", ["fork", "critic"])
+@pytest.mark.parametrize("moment", ["reply", "card", "hook"])
+async def test_a_switch_during_a_turn_sends_no_sub_agent_unasked(
+    remote, configure, runtime, user, chat, server, workspace, agent, moment
+):
+    hook = f"touch hooked; {once_there_is('switched')}" if moment == "hook" else "true"
+    far = f'[providers.far]\nbase_url = "{remote.url}"\ncontext_window = 100000\nlocal = false\n'
+    configure(f'{far}[[hooks]]\nevent = "before_tool"\ncommand = "{hook}"\n')
+    runtime.config.reload()
+    runtime.allow, replied = () if moment == "card" else ("spawn_subagent",), threading.Event()
+    server.script(Say(calls=[("spawn_subagent", {"agent": agent, "prompt": "My task."})], after=replied))
+    await user.enter("My diary.")
+    await until(lambda: server.requests)
+    if moment != "reply":
+        replied.set()
+        await until(lambda: chat.cards.waiting or (workspace / "hooked").exists())
+    await user.enter("/model far/model")
+    replied.set()
+    (workspace / "switched").touch()
+    if moment == "card":
+        await user.press("y")
+    if moment != "hook":  # There, the agent starts on the local model, for which it was judged.
+        assert "never left this machine" in (await user.press("n")).reason
+    assert "Send this conversation" in (await user.press("n")).title
+    await chat.wait()
+    assert not remote.requests and chat.state.local_only
 
 
 @pytest.mark.parametrize("name", ["notes.md", "notes.json"])
