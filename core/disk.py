@@ -104,7 +104,7 @@ def _require(path: Path, expected: str) -> None:
 
 
 def _swap(path: Path, data: bytes, expected: str) -> None:
-    _sweep(path.parent)
+    remove_drafts(path.parent)
     draft = path.with_name(f".sluice-{os.getpid()}-{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if expected else 0o666), "wb") as file:
@@ -122,8 +122,8 @@ def _swap(path: Path, data: bytes, expected: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _sweep(folder: Path) -> None:
-    """Removes the drafts that a killed Sluice left there."""
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed Sluice left there."""
     with contextlib.suppress(OSError):
         for draft in filter(None, map(_DRAFT.fullmatch, os.listdir(folder))):
             try:

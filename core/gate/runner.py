@@ -25,7 +25,7 @@ from sluice.core.protocol import Notify
 from sluice.core.sandbox.hints import hint
 from sluice.core.sandbox.staged_git import StagedGit
 from sluice.core.sandbox.work import WorkSandbox
-from sluice.core.snapshots.recorder import Recorder
+from sluice.core.snapshots.recorder import Recorder, Running
 from sluice.core.snapshots.store import Snapshot, SnapshotError
 from sluice.core.snapshots.tree import Kind, notable_nodes
 from sluice.core.text import some
@@ -136,13 +136,14 @@ class Runner:
 
     async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
+        running = Running(call.id, prepared.before, prepared.in_work_sandbox) if prepared.before else None
         try:
-            if prepared.before:
-                await self._recorder.begin(prepared.before, confined=prepared.in_work_sandbox)
+            if running:
+                await self._recorder.begin(running)
             # Within the snapshots, so that /undo takes back a formatter's work too.
             output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
-            finishing = None if prepared == Prepared() else await uninterrupted(self._finish(call, prepared))
+            finishing = None if prepared == Prepared() else await uninterrupted(self._finish(call, prepared, running))
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         notes = finishing.result() if finishing else []
@@ -151,7 +152,7 @@ class Runner:
         lines = [f"[{note}]" for note in notes if note]
         return replace(output, text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
 
-    async def _finish(self, call: Call, prepared: Prepared) -> list[str]:
+    async def _finish(self, call: Call, prepared: Prepared, running: Running | None) -> list[str]:
         """Returns what the model is told."""
         notes = []
         if git := prepared.git:
@@ -162,8 +163,8 @@ class Runner:
                 notes.append(await asyncio.to_thread(git.finish, keep=keep))
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
-        if prepared.before:
-            notes.append(await self._recorder.after(call.id, prepared.before))
+        if running:
+            notes.append(await self._recorder.end(running))
         return notes
 
     async def _finish_job(self, git: StagedGit, *, keep: bool) -> str:

@@ -10,7 +10,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sluice.core.entries import FileChange, FilesChanged
+from sluice.core import disk
+from sluice.core.entries import FileChange, FilesChanged, FileVersion
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.plan import GIT_INDEX
 from sluice.core.snapshots.planted import is_planted, set_aside
@@ -20,17 +21,22 @@ from sluice.core.snapshots.store import (
     Snapshots,
     changes_between,
     changes_from,
-    extended,
     without,
 )
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
 from sluice.core.text import some
 
+_NOTHING = Snapshot({}, {})
 
-class _Call(Struct, eq=False):
+
+class Running(Struct, eq=False):
+    """A call, from `Recorder.begin` to `Recorder.end`."""
+
+    id: str
     before: Snapshot
-    confined: bool
+    confined: bool  # It runs unasked in the sandbox.
+    made: set[str] = set()  # Files that snapshots leave out, and that it may have made.
     notes: list[str] = []  # For its result.
 
 
@@ -55,7 +61,7 @@ class Recorder:
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
-        self._running: list[_Call] = []
+        self._running: list[Running] = []
         self._baseline: Snapshot | None = None  # The files as far as they are recorded, while anything may change them.
         self._recorded_ns = 0  # When it last moved on. What a call saw before that may be out of date.
         self._watches_jobs = False
@@ -85,31 +91,31 @@ class Recorder:
         seq = self._log.last_seq
         return self.snapshots.take(named, whole=whole, limited=limited)._replace(seq=seq)
 
-    async def begin(self, before: Snapshot, *, confined: bool) -> None:
-        """The call is about to run, and `after` must follow. `confined` means that it runs unasked in the sandbox."""
+    async def begin(self, call: Running) -> None:
+        """The call is about to run. `end` must follow."""
         async with self._lock:
-            now, whole = before, bool(before.tree) or self._has_commands
-            if before.taken_ns < self._recorded_ns or (whole and not before.tree):
-                now = await asyncio.to_thread(self._take, before.named, whole=whole, limited=False)
-            self._baseline = extended(self._baseline, now) if self._baseline else now
-            self._running.append(_Call(before, confined))
-            if not confined:
+            before = call.before
+            if self._running or before.taken_ns < self._recorded_ns:  # What others have done so far is not its work.
+                with contextlib.suppress(SnapshotError):  # Its end reports that.
+                    await self._advance(beginning=call)
+            base = self._baseline or before
+            self._baseline = base._replace(tree=base.tree or before.tree, named=before.named | base.named)
+            self._running.append(call)
+            if not call.confined:
                 self._approved.update(before.named)
             await self._keep_on_disk()
 
-    async def after(self, call_id: str, before: Snapshot) -> str:
+    async def end(self, call: Running) -> str:
         """Returns what the model must be told."""
         async with self._lock:
-            if not (call := next((each for each in self._running if each.before is before), None)):
-                return ""
-            try:
-                changes = await self._advance(call)
-            except SnapshotError as error:
-                changes = ()
-                self._tell([call], f"/undo cannot take back what this call changed. {error}")
-            finally:
-                self._running.remove(call)
-            self._record(FilesChanged(self.snapshots.workspace, changes, call_id))
+            if call in self._running:
+                try:
+                    await self._advance(ending=call)
+                except SnapshotError as error:
+                    self._tell([call], f"/undo cannot take back what this call changed. {error}")
+                finally:
+                    self._running.remove(call)
+            self._narrow()
             await self._keep_on_disk()
             return " ".join(call.notes)
 
@@ -120,8 +126,8 @@ class Recorder:
                 if self._may_have_been_killed:
                     await self._recover()
                 if self._watches_jobs:
-                    cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
-                    self._record(FilesChanged(self.snapshots.workspace, await self._advance(None), cause=cause))
+                    await self._advance()
+                    self._narrow()
                     await self._keep_on_disk()
 
     async def end_turn(self) -> None:
@@ -137,21 +143,18 @@ class Recorder:
             with contextlib.suppress(OSError):
                 self._pending.remove()
 
-    @property
-    def _has_commands(self) -> bool:
-        """Whether a call is running that may change any file."""
-        return any(call.before.tree for call in self._running)
+    def _narrow(self) -> None:
+        """Takes out of the baseline what only the user can change from here on."""
+        if base := self._baseline:
+            tree = base.tree if self._watches_jobs or any(call.before.tree for call in self._running) else {}
+            named = {path: base.named[path] for call in self._running for path in (*call.before.named, *call.made)}
+            self._baseline = base._replace(tree=tree, named=named) if tree or self._running else None
 
     async def _keep_on_disk(self) -> None:
-        """The baseline, of which the part that nothing can change any more is dropped first."""
-        if base := self._baseline:
-            tree = base.tree if self._has_commands or self._watches_jobs else {}
-            named = base.named if self._running else {}
-            self._baseline = base = base._replace(tree=tree, named=named) if tree or self._running else None
         with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
             if self._may_have_been_killed:
                 return
-            if not base:
+            if not (base := self._baseline):
                 self._pending.end()
             elif self._pending.has_little_to_add(base):
                 self._pending.begin(base, self._log.last_seq)
@@ -161,6 +164,8 @@ class Recorder:
     async def _recover(self) -> None:
         if self._pending.file.exists():
             if kept := await asyncio.to_thread(self._pending.read):
+                for folder in {Path(self.snapshots.workspace, path).parent for path in kept.named}:
+                    await asyncio.to_thread(disk.remove_drafts, folder)
                 now = await asyncio.to_thread(self.snapshots.take, kept.named, whole=kept.is_whole, limited=False)
                 changes = self._not_yet_recorded(changes_from(kept.versions, now), kept.taken_seq)
                 self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq))
@@ -175,69 +180,65 @@ class Recorder:
         if entry.changes:
             self._log.append(entry)
 
-    def _tell(self, calls: Iterable[_Call], note: str) -> None:
+    def _tell(self, calls: Iterable[Running], note: str) -> None:
         self._notify(note)
         for call in calls:
             call.notes.append(note)
 
-    async def _advance(self, ending: _Call | None) -> tuple[FileChange, ...]:
-        """Brings the baseline up to the present, and returns the changes. An edit that is `ending` needs no walk."""
-        assert self._baseline
-        since = base = self._baseline
-        if ending and not ending.before.tree:
-            since = Snapshot({}, {path: base.named[path] for path in ending.before.named})
+    async def _advance(self, *, beginning: Running | None = None, ending: Running | None = None) -> None:
+        """Records what has changed since the baseline, and makes the present the baseline."""
+        base, more = self._baseline or _NOTHING, beginning.before if beginning else _NOTHING
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
         has_jobs = self._has_jobs()
         confined = [call for call in self._running if call.confined]
-        by_job = not ending and self._watches_sandbox
-
-        def look() -> tuple[Snapshot, list[FileChange], str]:
-            after, changes, note = self._changes_since(since, by_call=bool(confined), by_job=by_job)
-            if ending:  # Else this may be interrupted, and the next look would leave out what was claimed.
-                self.snapshots.claim(change for change in changes if change.path in since.named)
-            return after, changes, note
-
-        after, changes, note = await asyncio.to_thread(look)
-        self._recorded_ns = after.taken_ns
-        if since.tree:
-            self._baseline = after
-            self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
-        else:
-            self._baseline = base._replace(named=base.named | after.named)
-        if note:
-            self._tell(confined, note)
-        return tuple(changes)
-
-    def _changes_since(
-        self, before: Snapshot, *, by_call: bool, by_job: bool
-    ) -> tuple[Snapshot, list[FileChange], str]:
-        """The flags say what in the sandbox may have made them."""
-        snapshots = self.snapshots
 
         def look() -> tuple[Snapshot, list[FileChange]]:
-            after = self._take(before.named, whole=bool(before.tree), limited=False)
-            changes = changes_between(before, after)
-            return after, snapshots.without_claimed(changes, since=before) if after.tree else changes
+            now = self._take(base.named | more.named, whole=bool(base.tree or more.tree), limited=False)
+            changes = changes_between(base, now)
+            return now, self.snapshots.without_claimed(changes, since=base) if base.tree else changes
 
-        (after, changes), note = look(), ""
-        # Only the user can have moved the repository between calls, and a checkout brings protected files with it.
-        if by_call or (by_job and not any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)):
-            unapproved = (change for change in changes if change.path not in self._approved)
-            if planted := [change for change in unapproved if is_planted(snapshots.workspace, change)]:
-                note = (
-                    "The sandbox may not make files that run by themselves or steer later conversations, so "
-                    f"{some([change.path for change in planted])} went to {set_aside(snapshots, planted)}. "
-                    "Such a file needs the user's approval."
-                )
-                after, changes = look()
-        return after, self._with_new_files_copied(changes) if by_call else changes, note
+        def work() -> tuple[Snapshot, list[FileChange], str]:
+            now, changes = look()
+            if note := self._set_aside(changes, by_call=bool(confined)):
+                now, changes = look()
+            if confined and (copies := self._copies_of_new(changes)):
+                now = now._replace(named=now.named | copies)
+                changes = [FileChange(each.name, each.before, copies.get(each.path, each.after)) for each in changes]
+            if ending:  # Else this may be interrupted, and the next look would leave out what was claimed.
+                self.snapshots.claim(change for change in changes if change.path in base.named)
+            return now, changes, note
 
-    def _with_new_files_copied(self, changes: list[FileChange]) -> list[FileChange]:
-        """Also those that snapshots leave out, such as a key made for a test. Or /undo would leave them."""
+        now, changes, note = await asyncio.to_thread(work)
+        self._baseline, self._recorded_ns = now, now.taken_ns
+        if base.tree:
+            self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
+        for call in confined:
+            call.made |= now.named.keys() - base.named.keys() - more.named.keys()
+        cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
+        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), ending.id if ending else "", cause))
+        if note:
+            self._tell(confined or filter(None, [ending]), note)
+
+    def _set_aside(self, changes: list[FileChange], *, by_call: bool) -> str:
+        """What the sandbox may have planted. Returns a note, if there is any. `by_call` if a call runs in there."""
+        # Without such a call, a move of the repository is the user's will. A checkout brings protected files with it.
+        is_checkout = any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
+        if not (by_call or (self._watches_sandbox and not is_checkout)):
+            return ""
+        unapproved = (change for change in changes if change.path not in self._approved)
+        if not (planted := [change for change in unapproved if is_planted(self.snapshots.workspace, change)]):
+            return ""
+        return (
+            "The sandbox may not make files that run by themselves or steer later conversations, so "
+            f"{some([change.path for change in planted])} went to {set_aside(self.snapshots, planted)}. "
+            "Such a file needs the user's approval."
+        )
+
+    def _copies_of_new(self, changes: list[FileChange]) -> dict[str, FileVersion | None]:
+        """Of new files that snapshots leave out, such as a key made for a test. Or /undo would leave them."""
         new = [each.path for each in changes if not each.before and each.after and each.after.stamp]
         copied = self.snapshots.take(new, whole=False).named if new else {}
-        files = {path: version for path, version in copied.items() if version and not version.is_folder}
-        return [FileChange(each.name, each.before, files.get(each.path, each.after)) for each in changes]
+        return {path: version for path, version in copied.items() if version and not version.is_folder}
 
 
 def _missing_folders(path: str) -> list[str]:

@@ -116,8 +116,9 @@ class Snapshots:
         """`named` files are copied wherever and whatever they are. Past its limits, a workspace is never whole."""
         with self.copies() as copies:
             lease, taken_ns = _Lock(self.folder, fcntl.LOCK_SH), time.time_ns()
-            versions = {path: self._version(copies, path) for path in named}  # First, as `extended` counts on that.
-            return Snapshot(self._take_tree(copies, limited) if whole else {}, versions, taken_ns, lease)
+            tree = self._take_tree(copies, limited) if whole else {}
+            versions = {path: _held_version(tree, path) or self._version(copies, path) for path in named}
+            return Snapshot(tree, versions, taken_ns, lease)
 
     def _take_tree(self, copies: Copies, limited: bool) -> Tree:
         if self._generation != copies.generation:
@@ -222,12 +223,11 @@ def version_of(node: Node | None) -> FileVersion | None:
     return FileVersion(node.mode, stamp=1 if stat.S_ISDIR(node.mode) else node.stamp or 1)
 
 
-def extended(first: Snapshot, later: Snapshot) -> Snapshot:
-    """Of all that either has looked at, the earliest version that is held."""
-    changed = trees.differences(first.tree, later.tree) if first.tree and later.tree and later.named else ()
-    held = ((path, old) for path, old, _ in changed if path in later.named and (not old or old.kind in HELD_KINDS))
-    named = later.named | {path: version_of(old) for path, old in held} | first.named
-    return first._replace(tree=first.tree or later.tree, named=named)
+def _held_version(tree: Tree, path: str) -> FileVersion | None:
+    """To read it again could give one snapshot two versions of it."""
+    folder, slash, name = path.rpartition("/")
+    node = tree[folder + slash].nodes.get(name) if folder + slash in tree else None
+    return version_of(node) if node and node.kind in HELD_KINDS else None
 
 
 def without(changes: Iterable[FileChange], known: Iterable[FileChange]) -> list[FileChange]:
@@ -240,14 +240,19 @@ def without(changes: Iterable[FileChange], known: Iterable[FileChange]) -> list[
 
 
 def changes_between(before: Snapshot, after: Snapshot) -> list[FileChange]:
-    found = {path: (version_of(old), version_of(new)) for path, old, new in trees.differences(before.tree, after.tree)}
-    if not (".git/" in before.tree and ".git/" in after.tree):  # Its state alone would make no repository.
-        found = {path: pair for path, pair in found.items() if not path.startswith(".git/")}
-    for path, old in before.named.items():
-        new = after.named[path]
-        if path not in found or not any(version and version.is_folder for version in (old, new)):
-            found[path] = old, new
+    """`after` names at least what `before` does. The trees count only if both have one."""
+    found = {path: (old, after.named[path]) for path, old in before.named.items()}
+    has_git = ".git/" in before.tree and ".git/" in after.tree  # Its state alone would make no repository.
+    for path, old, new in trees.differences(before.tree, after.tree) if before.tree and after.tree else ():
+        if has_git or not path.startswith(".git/"):
+            found[path] = _version_in(before, path, old), _version_in(after, path, new)
     return [FileChange.of(path, old, new) for path, (old, new) in sorted(found.items()) if old != new]
+
+
+def _version_in(snapshot: Snapshot, path: str, node: Node | None) -> FileVersion | None:
+    """A file that walks leave out has a copy if it was named."""
+    is_left_out = node and node.kind not in HELD_KINDS and not stat.S_ISDIR(node.mode)
+    return snapshot.named[path] if is_left_out and path in snapshot.named else version_of(node)
 
 
 def changes_from(before: dict[str, FileVersion | None], after: Snapshot) -> list[FileChange]:

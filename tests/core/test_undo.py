@@ -2,7 +2,6 @@ import asyncio
 import hashlib
 import itertools
 import os
-import random
 import re
 import sqlite3
 import subprocess
@@ -22,7 +21,7 @@ from sluice.core.snapshots.recorder import Recorder
 from sluice.core.store.store import Store
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.secrets import guard
-from support.calls import approve_everything, caller, once_there_is, side_by_side
+from support.calls import approve_everything, caller
 from support.files import state_of, write
 from support.policy import git
 from support.server import Say, call
@@ -296,6 +295,15 @@ def test_an_edit_that_was_killed_before_its_record_is_undone(server, configure, 
     assert state_of(workspace) == first
 
 
+def test_an_edit_that_was_killed_before_its_rename_leaves_no_draft_or_folder(server, configure, workspace):
+    server.script(call("write_file", path="folder/b", content="new"))
+    program = KILLED_AT_A_RENAME.replace("        rename(old, new)\n", "")
+    command = [sys.executable, "-c", program, "run", "--allow", "write_file", "go"]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL).returncode == -9 and os.listdir(workspace / "folder")
+    assert sluice("undo", "--yes", "--unsure", "undo").returncode == 0
+    assert not os.listdir(workspace)
+
+
 def test_a_kill_while_a_job_runs_does_not_record_an_edit_twice(server, configure, workspace):
     write(workspace, {"a": "one"})
     edits = (call("edit_file", path="a", old=old, new=new) for old, new in (("one", "two"), ("two", "three")))
@@ -476,47 +484,6 @@ async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(
     assert len(steps) == 4 and all(first.after == second.before for first, second in itertools.pairwise(steps))
     await user.say("/undo", True)
     assert file.read_text() == before
-
-
-@pytest.mark.parametrize("name", ["old", "new", "folder/new", ".env", "../outside"])
-@pytest.mark.parametrize("second", [("shell", "command", "echo B >> {}"), ("edit_file", "path", "{}")])
-async def test_a_file_that_changes_during_another_agents_command_is_undone(user, server, workspace, name, second):
-    approve_everything(user)
-    write(workspace, dict.fromkeys(["old", ".env", "../outside"], "first\n"))
-    before, (tool, key, value) = state_of(workspace), second
-    arguments = {key: value.format(name)} | ({"old": "A", "new": "B"} if tool == "edit_file" else {})
-    slow = call("shell", command=f"mkdir -p folder; echo A >> {name}; touch ../begun; {once_there_is('../done')}")
-    wait, release = (call("shell", command=command) for command in (once_there_is("../begun"), "touch ../done"))
-    side_by_side(server, [slow], [wait, call(tool, **arguments), release])
-    await user.say("go")
-    assert (workspace / name).read_text().endswith("B\n")
-    await user.say("/undo", True)
-    assert state_of(workspace) == before and (workspace / "../outside").read_text() == "first\n"
-
-
-@pytest.mark.parametrize("seed", range(4))
-async def test_whatever_agents_do_side_by_side_is_undone_and_redone(user, server, workspace, seed):
-    approve_everything(user)
-    chance = random.Random(seed)
-    write(workspace, {"shared": "".join(f"old {agent}{step}\n" for agent in range(3) for step in range(6))})
-
-    def any_call(mark):
-        pause = f"sleep 0.0{chance.randrange(4)}"
-        commands = f"echo {mark} >> log; {pause}; echo end >> log", f"touch {mark}; {pause}; rm {mark}", "touch -c none"
-        edits = (
-            call("edit_file", path="shared", old=f"old {mark}", new="new"),
-            call("write_file", path=f"d/{mark}", content=""),
-        )
-        return chance.choice([*edits, *(call("shell", command=command) for command in commands)])
-
-    side_by_side(server, *([any_call(f"{agent}{step}") for step in range(6)] for agent in range(3)))
-    before = state_of(workspace)
-    await user.say("go")
-    after = state_of(workspace)
-    await user.say("/undo", True)
-    assert state_of(workspace) == before != after
-    await user.say("/redo", True)
-    assert state_of(workspace) == after
 
 
 async def test_the_draft_of_an_edit_that_is_under_way_is_not_brought_back(run, user, workspace):

@@ -172,6 +172,30 @@ async def test_what_is_planted_during_another_agents_approved_command_is_set_asi
     assert told and all("Task 0" in task for task in told)
 
 
+async def test_what_an_approved_command_made_before_another_agents_call_stays(run, user, server, workspace):
+    write(workspace, {"setup.sh": f"echo wanted > AGENTS.md; touch begun; {once_there_is('done')}"})
+    approved = call("shell", command="bash setup.sh", outside=True)
+    side_by_side(server, [approved], [workspace / "begun", call("shell", command="touch done")])
+    await user.say("go")
+    assert (workspace / "done").exists() and (workspace / "AGENTS.md").exists()
+
+
+async def test_a_job_cannot_plant_a_file_during_an_approved_command(run, workspace):
+    write(workspace, {"script.sh": f"{once_there_is('go')}; echo x > AGENTS.md; touch planted; sleep 60"})
+    await run("shell", command="bash script.sh", background=True)
+    result = await run("shell", command=f"touch go; {once_there_is('planted')}", outside=True)
+    assert "AGENTS.md went to" in result.text and not (workspace / "AGENTS.md").exists()
+
+
+async def test_a_key_that_is_made_and_changed_around_another_agents_call_is_undone(run, user, server, workspace):
+    write(workspace, {"script.sh": f"echo A=1 > .env; touch begun; {once_there_is('done')}; echo B=2 >> .env"})
+    before, others = state_of(workspace), [call("shell", command=f"touch {name}") for name in ("first", "done")]
+    side_by_side(server, [call("shell", command="bash script.sh")], [workspace / "begun", *others])
+    await user.say("go")
+    await user.say("/undo", True)
+    assert state_of(workspace) == before
+
+
 async def test_a_script_cannot_read_a_credential(script, repository, workspace, tmp_path, monkeypatch, home):
     monkeypatch.setenv("MY_SERVICE_TOKEN", SECRET)
     write(workspace, {".env": f"TOKEN={SECRET}", "a/b/c/.aws/credentials": SECRET, "secrets/db.txt": SECRET})
