@@ -271,6 +271,9 @@ class Connection:
 
     async def request(self, send: Callable[[Session], Awaitable[T]], ctx: ToolContext | None = None) -> T:
         """Connects if need be. What the server may have acted on is never sent twice."""
+        # If calls kept joining those that a hung server holds, it would never be probed alone, and so not replaced.
+        if self._suspect and self.pending and self._session and not await self._session.answers(PROBE_SECONDS):
+            await self.pending.is_empty.wait()
         session = await self.connected()
         seconds = self.server.settings.timeout
         try:

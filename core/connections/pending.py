@@ -31,6 +31,7 @@ class Pending:
     def __init__(self, server: str) -> None:
         self._server = server
         self._requests: list[_Request] = []
+        self.is_empty = asyncio.Event()
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -40,11 +41,14 @@ class Pending:
         """Raises `TimeoutError` after so many seconds of silence."""
         request = _Request(seconds, ctx)
         self._requests.append(request)
+        self.is_empty.clear()
         try:
             async with request.limit:
                 yield
         finally:
             self._requests.remove(request)
+            if not self._requests:
+                self.is_empty.set()
             for question in request.questions:
                 question.cancel()
 

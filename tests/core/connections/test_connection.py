@@ -138,6 +138,24 @@ async def test_a_hang_times_out_and_only_a_frozen_server_is_replaced(
     assert (after.outcome, after.text != pid, is_running(pid)) == ("ok", replaced, not replaced)
 
 
+async def test_a_frozen_server_is_replaced_though_its_callers_overlap(setup, runtime, monkeypatch):
+    monkeypatch.setattr("sluice.core.connections.connection.PROBE_SECONDS", 0.1)
+    await setup(connect("slow", TOOLS))
+    connection = runtime.connections.by_name["slow"]
+
+    def start(name):
+        return asyncio.create_task(connection.call(name, {}, None, lambda: None))
+
+    first, second = start("freeze"), start("echo")
+    await until(lambda: len(connection.pending) == 2 and received("slow"))
+    first.cancel()
+    await asyncio.wait([first])
+    third = start("echo")
+    await asyncio.sleep(0.2)
+    second.cancel()
+    assert (await asyncio.wait_for(third, PATIENCE))["content"]
+
+
 async def test_an_interrupt_cancels_the_call_at_the_server(setup, user, server, cards):
     await setup(connect("slow", TOOLS))
     server.script(call("ignore"))
