@@ -148,6 +148,24 @@ def test_a_dumb_terminal_gets_no_escape_sequence(server):
     assert b"\x1b" not in terminal.raw
 
 
+def test_an_answer_to_a_card_that_has_just_been_withdrawn_is_not_taken_for_the_next(server, workspace):
+    server.script(*(call("write_file", path=name, content="") for name in "ab"))
+    program = (
+        "from sluice.tui import cli; import sluice.tui.plain.frontend as f; f.DOUBLE_PRESS_SECONDS = 3600; cli.main()"
+    )
+    with Terminal("-c", program, "--plain", rows=80, program=sys.executable) as plain:
+        plain.expect("Auto-accept off")
+        plain.submit("write it")
+        plain.expect("Approval: write_file a")
+        plain.type("\x03")
+        plain.expect("No files changed.")
+        plain.submit("again")
+        plain.expect("Approval: write_file b")
+        plain.submit("1")
+        plain.expect("too soon")
+    assert not os.listdir(workspace)
+
+
 def test_a_number_that_was_typed_before_a_card_does_not_answer_it(plain, server, workspace):
     server.script(
         call("shell", command="until test -e go; do sleep 0.05; done"), call("write_file", path="a", content="")

@@ -72,7 +72,7 @@ class Plain(Console):
         self._narrator = Narrator(self.write, chat.log)
         self._changed = asyncio.Event()
         self._done = asyncio.Event()
-        self._answered_at = self._interrupted_at = float("-inf")
+        self._card_left_at = self._interrupted_at = float("-inf")
         self._typed_at = time.monotonic()
 
     async def run(self, prompt: str, opening: Opening | None) -> None:
@@ -161,13 +161,13 @@ class Plain(Console):
             self.write(f"Notice: Queued for the model's next step.{reminder}")
 
     async def _answer(self, card: Card, number: str) -> None:
-        if self._interactive and time.monotonic() - self._answered_at < DOUBLE_PRESS_SECONDS:
+        if self._interactive and time.monotonic() - self._card_left_at < DOUBLE_PRESS_SECONDS:
             self.write("Notice: This is another card, and that answer came too soon to be meant for it.")
         elif len(number) > 2 or not 0 < int(number) <= len(card.options):
             self.write(f"Notice: Choose from 1 to {len(card.options)}.")
         else:
             await self._do(answer_card(self._chat, self, card, card.options[int(number) - 1].key))
-            self._answered_at = time.monotonic()
+            self._card_left_at = time.monotonic()
             if self._card is card:
                 self.write("Notice: The card still waits for a number.")
 
@@ -207,8 +207,8 @@ class Plain(Console):
 
     def _on_chat_event(self, event: Event) -> None:
         if isinstance(event, ApprovalRequested | ApprovalResolved | StateChanged):
-            if self._card not in self._chat.cards.waiting[:1]:
-                self._card = None
+            if self._card and self._card not in self._chat.cards.waiting[:1]:
+                self._card, self._card_left_at = None, time.monotonic()
             self._changed.set()
             asyncio.get_running_loop().call_soon(self._catch_up)  # Later, as several cards may close together.
         elif isinstance(event.entry if isinstance(event, Logged) else event, Text | TurnEnd):
