@@ -9,7 +9,7 @@ from sluice.core.entries import Logged, Reply, Result, State, StopReason, TurnEn
 from sluice.core.errors import ToolError
 from sluice.core.instructions.definition import FORK, Definition
 from sluice.core.instructions.role import Role
-from sluice.core.protocol import Event, FromAgent
+from sluice.core.protocol import Event, FromAgent, innermost
 from sluice.core.store.log import Log
 from sluice.core.store.recovery import child_channel
 from sluice.core.store.store import Store
@@ -81,9 +81,9 @@ async def _start(assignment: Assignment, parent: Agent, call_id: str, store: Sto
 
     def emit(event: Event) -> None:
         parent.emit(FromAgent(definition.id, model, log.id, call_id, event))
-        if isinstance(event, Logged) and isinstance(event.entry, Result):
+        if isinstance(own := innermost(event)[1], Logged) and isinstance(own.entry, Result):
             # This is what the parent learns if both are stopped.
-            parent.log.stream(call_id, f"{_call_line(event.entry)}\n")
+            parent.log.stream(call_id, f"{_call_line(own.entry)}\n")
 
     if is_fork:
         _inherit_history(parent, log, store)

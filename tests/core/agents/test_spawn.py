@@ -207,6 +207,14 @@ async def test_an_interrupt_stops_every_child(user, chat, server, cards):
     assert {result.child for result in entries(chat, Result)} == {log.id for log in children}
 
 
+async def test_after_an_interrupt_the_parent_knows_what_its_childs_child_did(user, chat, server, cards):
+    server.script(spawn("fork"), spawn("fork"), call("write_file", path="deep", content="x"), Say("Half", hang=True))
+    await user.enter("go")
+    await until(lambda: len(server.requests) == 4)
+    chat.interrupt()
+    assert "write_file deep (ok)" in (await finished(chat)).text
+
+
 async def test_after_a_kill_the_parent_knows_what_its_child_did(runtime, server):
     server.script(spawn("code_executor"), call("write_file", path="made", content="x"), Say("Half", hang=True))
     rules = "--allow=spawn_subagent", "--allow=write_file"
