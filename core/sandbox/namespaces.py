@@ -67,7 +67,10 @@ class SharedNamespaces:
         """Whether a command has left something running."""
         with contextlib.suppress(OSError):
             if self._is_open:
-                return sum(map(str.isdecimal, os.listdir(f"/proc/{self._first_pid}/root/proc"))) > 1
+                inner = f"/proc/{self._first_pid}/root/proc"
+                names = os.listdir(inner)
+                alive = sum(_is_alive(f"{inner}/{name}") for name in names if name.isdecimal())
+                return alive > 1 or os.listdir(inner) != names  # One may have started another just before its end.
         return False
 
     def close(self) -> None:
@@ -75,3 +78,11 @@ class SharedNamespaces:
         if holder := self._holder:
             self._holder = None
             holder.communicate()
+
+
+def _is_alive(process: str) -> bool:
+    """One that has ended stays listed until it is waited for, which an orphan may never be."""
+    with contextlib.suppress(OSError), open(f"{process}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].split()
+        return fields[0] != b"Z" or int(fields[17]) > 1  # Its state, and how many threads it has.
+    return False

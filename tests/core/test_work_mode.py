@@ -196,6 +196,17 @@ async def test_a_key_that_is_made_and_changed_around_another_agents_call_is_undo
     assert state_of(workspace) == before
 
 
+async def test_what_the_user_makes_after_an_interrupted_command_is_theirs(run, user, chat, server, workspace):
+    server.script(call("shell", command="sleep 60 & touch begun; sleep 60; true"))
+    await user.enter("go")
+    await until((workspace / "begun").exists)
+    chat.interrupt()
+    await chat.wait()
+    write(workspace, {"AGENTS.md": "mine"})
+    await user.say("Go on.")
+    assert (workspace / "AGENTS.md").exists()
+
+
 async def test_a_script_cannot_read_a_credential(script, repository, workspace, tmp_path, monkeypatch, home):
     monkeypatch.setenv("MY_SERVICE_TOKEN", SECRET)
     write(workspace, {".env": f"TOKEN={SECRET}", "a/b/c/.aws/credentials": SECRET, "secrets/db.txt": SECRET})
