@@ -49,7 +49,9 @@ class Egress(Struct, dict=True):
             reply, epoch = self.log.last(Reply), self.log.last(Epoch)
             question = model.ref, reply.seq if reply else 0
             earlier = {item.entry.model for item in (reply, epoch) if item} - {"", model.ref}
-            if question == self._allowed or not any(map(self.is_local, earlier)):
+            # The provider itself may have been given another address.
+            has_been_local = any(map(self.is_local, earlier)) or (reply and self.log.state.local_only)
+            if question == self._allowed or not has_been_local:
                 return
             await self._ask_user(model.ref)
             self._allowed = question
@@ -69,6 +71,8 @@ class Egress(Struct, dict=True):
         await self.log.catch_up()  # A turn does not go on while it cannot be stored.
         await self.require_consent()
         self.on_send(model := self.model())
+        if model.local:  # A yes does not cover what is added from here on.
+            self._allowed = None
         return self.withhold(request, model.ref)
 
     def withhold(self, request: Request, model: str) -> Request:

@@ -15,7 +15,7 @@ from sluice.core.config import Config
 from sluice.core.context.manager import ContextManager
 from sluice.core.engine.guidance import Guidance
 from sluice.core.engine.schema_check import SchemaCheck
-from sluice.core.entries import TurnEnd
+from sluice.core.entries import Reply, TurnEnd
 from sluice.core.instructions.role import Role
 from sluice.core.process.jobs import Jobs
 from sluice.core.protocol import CallOutput, Capabilities, Card, Choice, Emit, Notify
@@ -91,19 +91,24 @@ class Agent(Struct, eq=False, dict=True, weakref=True):
 
     @property
     def caller(self) -> Caller:
-        is_local = self.is_local(self.log.state.model)
+        return self._caller_on(self.log.state.model)
+
+    def _caller_on(self, model: str) -> Caller:
+        is_local = self.is_local(model)
         stays_local = is_local and (not self.parent or self.parent.caller.stays_local)
-        return Caller(self.role.name, self.log.state.model, is_local, stays_local, self.role.is_archivist)
+        return Caller(self.role.name, model, is_local, stays_local, self.role.is_archivist)
 
     def tool_context(self, call_id: str) -> ToolContext:
         def progress(text: str) -> None:
             self.log.stream(call_id, text)
             self.emit(CallOutput(call_id, text))
 
+        # A remote model's call stays one, even if the user has chosen a local model since: they may go back.
+        author = reply.entry.model if (reply := self.log.last(Reply)) else ""
         return ToolContext(
             self.workspace,
             call_id,
-            self.caller,
+            self.caller if self.is_local(author) else self._caller_on(author),
             self.log,
             self.main.log,
             self.files,

@@ -22,6 +22,8 @@ from sluice.core.tools.disclosure import ROOMY_WINDOW
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.registry import Providers
 
+_NEVER_LEFT = "that never left this machine to"
+
 
 def _as_mode(mode: object) -> object:
     return (mode.strip().lower() or "typed") if isinstance(mode, str) else mode
@@ -90,8 +92,8 @@ class SpawnSubagent(Builtin[_Spawn]):
         if provider_of(job.model) in self._send_to:
             return False
         allowed = (item.entry for item in log.backwards(Decision) if item.entry.tool == self.name)
-        agents = (each.subject.partition(" “")[0] for each in allowed if (each.decision, each.by) == ("run", "user"))
-        return job.is_fork or not any(agent.endswith(f" on {job.model}") for agent in agents)
+        reasons = (each.reason for each in allowed if (each.decision, each.by) == ("run", "user"))
+        return job.is_fork or not any(reason.endswith(f"{_NEVER_LEFT} {job.model}.") for reason in reasons)
 
     def effects(self, args: _Spawn, ctx: ToolContext) -> Effects:
         job = self._assign(args, ctx)
@@ -106,7 +108,7 @@ class SpawnSubagent(Builtin[_Spawn]):
             f"{job.definition.id}{how} “{one_line(job.task)}”",
             read_only=True,
             delegates=True,
-            must_ask=f"It would send {what} that never left this machine to {job.model}." if leaves else "",
+            must_ask=f"It would send {what} {_NEVER_LEFT} {job.model}." if leaves else "",
             waived_by=consent_flag(job.model) if leaves else "",
         )
 

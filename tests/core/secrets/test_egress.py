@@ -8,7 +8,7 @@ import pytest
 from sluice.core.entries import TurnEnd
 from support.calls import approve_everything, caller, once_there_is
 from support.made_up import made_up
-from support.server import Say, ScriptedServer, call
+from support.server import Fail, Say, ScriptedServer, call
 from support.terminal import sluice
 from support.user import until
 
@@ -126,6 +126,52 @@ async def test_a_switch_during_a_turn_sends_no_sub_agent_unasked(
     assert "Send this conversation" in (await user.press("n")).title
     await chat.wait()
     assert not remote.requests and chat.state.local_only
+
+
+async def test_a_local_provider_that_is_given_a_remote_address_asks(private, user, chat, remote, home):
+    table = f'base_url = "{remote.url}"\ncontext_window = 100000\nlocal = false\n'
+    home.settings_file.write_text(f'model = "mock/model"\n[providers.mock]\n{table}')
+    chat.runtime.config.reload()
+    await user.enter("Go on.")
+    await user.press("n")
+    await chat.wait()
+    assert not remote.requests
+
+
+async def test_a_yes_does_not_cover_what_a_local_model_is_told_afterwards(private, user, chat, remote, server):
+    for each in remote, server:
+        each.script(Fail(400, "No."))
+    await user.say("/model far/model")
+    await user.enter("Go on.")
+    await user.press("y")
+    await chat.wait()
+    for message in "/model mock/model", "My secret plan.", "/model far/model":
+        await user.say(message)
+    await user.enter("Go on.")
+    await user.press("n")
+    await chat.wait()
+    assert "secret plan" not in json.dumps(remote.requests)
+
+
+async def test_a_yes_to_a_sub_agent_of_a_remote_model_is_no_consent_for_a_local_one(remote, user, runtime, server):
+    cards = approve_everything(user)
+    await user.say("/model other/model")
+    await caller(user, remote)("spawn_subagent", agent="researcher", prompt="Public.")
+    await user.say("/model mock/model")
+    runtime.allow = ("spawn_subagent",)
+    await caller(user, server)("spawn_subagent", agent="researcher", prompt="My diary.")
+    assert ["never left this machine" in card.reason for card in cards] == [False, True]
+
+
+async def test_a_remote_models_call_asks_for_local_memory_though_a_local_model_is_chosen(remote, user, runtime):
+    runtime.memory.save("My diary.", local_only=True)
+    remote.script(Say(calls=[("memory_read", {})], after=(replied := threading.Event())))
+    await user.say("/model far/model")
+    await user.enter("Go.")
+    await until(lambda: remote.requests)
+    await user.enter("/model mock/model")
+    replied.set()
+    assert "local-only" in (await user.press("n")).reason
 
 
 @pytest.mark.parametrize("name", ["notes.md", "notes.json"])
