@@ -38,6 +38,11 @@ class Home(NamedTuple):
     def crashes(self) -> Path:
         return self.data / "crashes"
 
+    @property
+    def heartbeats(self) -> Path:
+        """Holds a file for each conversation that has something running in work mode's sandbox."""
+        return self.data / "heartbeats"
+
     def sandbox_of(self, workspace: Path) -> Path:
         """The folder that holds the sandbox's /tmp and caches."""
         return self.cache / "sandbox" / self.of_workspace(workspace).name

@@ -64,8 +64,7 @@ class Sluice(BareApp, inherit_css=False, inherit_bindings=False):
         self._progress = Frames(self.redraw)  # A quick turn has many more events than can be seen.
         self.main.activity.changed = self.main.notices.changed = self._show_progress
         runtime.announcer.subscribe(self.main.notices.on_announcement)
-        for said in runtime.announcer.history:
-            self.main.notices.on_announcement(said)
+        runtime.announcer.repeat_unheard()
         self.show(chat)
         try:
             self.apply_theme(load_theme(runtime.settings.theme, runtime.home))

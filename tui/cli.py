@@ -179,7 +179,10 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
     async with runtime:
         if name in ("run", "import"):
             await runtime.guard_stored_keys()
-        status: int = await args.subcommand(args, runtime, Console(sys.stderr))
+        status: int = await args.subcommand(args, runtime, console := Console(sys.stderr))
+        for said in runtime.announcer.unheard:
+            if said.assertive:
+                console.write(said.text)
         return status
 
 

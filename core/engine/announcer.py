@@ -60,6 +60,7 @@ class Announcer(Signal[Announcement]):
         """`headless` if there are no slash commands to point to."""
         super().__init__(on_error)
         self.history: deque[Announcement] = deque(maxlen=1000)
+        self.unheard: deque[Announcement] = deque(maxlen=20)  # What was said while nobody listened.
         self._headless = headless
         self._burst: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -76,6 +77,16 @@ class Announcer(Signal[Announcement]):
             speaker = f"{agent}: " if agent else ""
             text = prefix + speaker + announcement.text
             self._announce(Announcement(text, announcement.assertive, announcement.of_card and not prefix))
+
+    def emit(self, value: Announcement) -> None:
+        if not self._listeners:
+            self.unheard.append(value)
+        super().emit(value)
+
+    def repeat_unheard(self) -> None:
+        """A frontend calls it once it can show announcements."""
+        for _ in range(len(self.unheard)):
+            self.emit(self.unheard.popleft())
 
     def say(self, text: str, *, assertive: bool = False) -> None:
         self._announce(Announcement(text, assertive))

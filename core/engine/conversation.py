@@ -209,6 +209,7 @@ class Conversation(Signal[Event]):
             self.notify(f"This conversation was last in {last or self.log.header.workspace}. {here}")
 
     def start_turn(self) -> None:
+        self.runtime.clear_up_after_kills()  # Another Sluice may have been at work here.
         self.occupy(self._turn)
 
     async def _turn(self) -> None:

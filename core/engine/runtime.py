@@ -28,6 +28,7 @@ from sluice.core.home import Home
 from sluice.core.instructions.sources import Sources
 from sluice.core.protocol import Capabilities
 from sluice.core.settings import ServerSettings, Settings
+from sluice.core.snapshots.heartbeat import stopped_in
 from sluice.core.store.log import END, Log
 from sluice.core.store.recovery import recover
 from sluice.core.store.store import Store
@@ -299,6 +300,7 @@ class Runtime:
             await conversation.close()
         from sluice.core.engine.work import prune, workspaces_of
 
+        self.clear_up_after_kills()
         log = self.store.open(log_id) if self.store.has(log_id) else None
         workspaces = workspaces_of(log) if log else set()
         try:
@@ -343,7 +345,16 @@ class Runtime:
 
         self.catalog.add(FunctionTool(function, read_only=instance(read_only, bool, "read_only")))
 
+    def clear_up_after_kills(self) -> None:
+        """In every workspace. It comes before anything reads a workspace's instructions, or drops its snapshots."""
+        for stopped in stopped_in(self.home.heartbeats):
+            from sluice.core.engine.work import clear_up_after
+
+            if notice := clear_up_after(stopped, self.home, self.config):
+                self.announcer.say(notice, assertive=True)
+
     def _adopt(self, log: Log) -> Conversation:
+        self.clear_up_after_kills()
         self.store.claim(log.id)
         conversation = self.conversations[log.id] = Conversation(self, log)
         self.current = self.current or conversation

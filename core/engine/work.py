@@ -18,7 +18,9 @@ from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
 from sluice.core.snapshots import pending
+from sluice.core.snapshots.heartbeat import Heartbeat, Stopped
 from sluice.core.snapshots.history import ChangeHistory
+from sluice.core.snapshots.planted import set_aside_after_kill
 from sluice.core.snapshots.recorder import Recorder
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.store.database import storable
@@ -37,8 +39,14 @@ class Work:
         self._has_told_limits = False
         self._telling: asyncio.Task[None] | None = None
         self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace))
+        heartbeat = Heartbeat(home.heartbeats / log.id, snapshots.workspace)
         self._recorder = Recorder(
-            snapshots, log, lambda: self._sandbox.namespaces.has_processes, lambda: bool(jobs.running), notify
+            snapshots,
+            log,
+            heartbeat,
+            lambda: self._sandbox.namespaces.has_processes,
+            lambda: bool(jobs.running),
+            notify,
         )
         self.runner = Runner(self._recorder, self._sandbox, notify)
         self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
@@ -101,6 +109,17 @@ def get_ready_for_commands() -> None:
 def snapshots_of(workspace: Path, home: Home, config: Config) -> Snapshots:
     inspector = PathInspector(workspace, home, config.settings.policy, ())
     return Snapshots(workspace, home.of_workspace(workspace), inspector.is_secret)
+
+
+def clear_up_after(stopped: Stopped, home: Home, config: Config) -> str:
+    """Sets aside what was planted under a Sluice that did not live to do so. Returns a notice, if there is any."""
+    log_id, workspace, by_ns = stopped
+    with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:
+        try:
+            note = set_aside_after_kill(snapshots, log_id, by_ns) if workspace.is_dir() else ""
+        except (SluiceError, OSError) as error:
+            note = f"Look for files that it may not make, such as a new AGENTS.md. Sluice could not: {error}"
+    return note and f"Sluice was killed during a command in {workspace}. {note}"
 
 
 def workspaces_of(log: Log) -> set[str]:

@@ -10,9 +10,10 @@ from pathlib import Path
 from sluice.core.files import write_atomically
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import GLANCE_ENTRIES, SURVEY_ENTRIES, TOO_LARGE, PathInspector
-from sluice.core.gate.repositories import GitFailed, repository
+from sluice.core.gate.repositories import repository
 from sluice.core.gate.tracked import tracked_files
 from sluice.core.patterns.paths import is_git_config, within
+from sluice.core.process.git import GitFailed
 from sluice.core.text import left_out_notice
 
 MAX_MASKS = 1500  # bubblewrap takes at most 9,000 arguments.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sluice.core.gate.parts import Access, History, Reach, ResolvedAccess
 from sluice.core.gate.path_rules import PathRule
-from sluice.core.gate.repositories import GitFailed, holds_keys
+from sluice.core.gate.repositories import holds_keys
 from sluice.core.gate.tracked import tracked_files
 from sluice.core.home import Home
 from sluice.core.patterns.paths import (
@@ -24,6 +24,7 @@ from sluice.core.patterns.paths import (
     within,
 )
 from sluice.core.patterns.wildcards import folded
+from sluice.core.process.git import GitFailed
 from sluice.core.settings import PolicySettings
 from sluice.providers import lazy
 

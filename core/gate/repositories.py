@@ -2,23 +2,17 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
 from sluice.core.patterns.paths import real
-from sluice.core.sandbox.programs import program
+from sluice.core.process.git import GitFailed, ask_git
 from sluice.providers import lazy
 
-SECONDS = 10
 _KEY_IN_CONFIG = lazy.regex(
     rb"(?im)(?:(?<=http://)|(?<=https://))[^/\s@]+@|^[ \t]*[\w-]*(?:header|pass|password|token|secret|helper)[ \t]*=.*"
 )
 _HASH = lazy.regex(r"(?:(?<![^\W_])|(?<=-g))[0-9a-fA-F]{4,64}(?![^\W_])")
-
-
-class GitFailed(Exception):
-    """Git gave no answer, or none in time."""
 
 
 def repository(folder: str) -> str:
@@ -53,21 +47,6 @@ def without_keys(git_config: str) -> bytes:
 
 def holds_keys(git_config: str) -> bool:
     return bool(_KEY_IN_CONFIG.search(contents(git_config)))
-
-
-def ask_git(folder: str, *arguments: str, given: bytes = b"") -> bytes:
-    """Only for subcommands that, with these settings, start no program of the repository's choosing."""
-    try:
-        return subprocess.run(
-            [program("git"), "-C", folder, "-c", "core.fsmonitor=false", "--no-pager", *arguments],
-            input=given,
-            capture_output=True,
-            check=True,
-            timeout=SECONDS,
-            env=os.environ | {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"},
-        ).stdout
-    except (OSError, ValueError, subprocess.SubprocessError) as error:
-        raise GitFailed from error
 
 
 def restrained_git() -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sluice.core.cancellation import uninterrupted
-from sluice.core.errors import StoreError, ToolError
+from sluice.core.errors import ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import runs_command
@@ -159,15 +159,11 @@ class Runner:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
             keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
-            if not call.ctx.jobs.defer(call.id, partial(self._finish_job, git, keep=keep)):
-                notes.append(await asyncio.to_thread(git.finish, keep=keep))
+            finish = partial(git.finish, keep=keep)
+            if not call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, finish)):
+                notes.append(await asyncio.to_thread(finish))
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if running:
             notes.append(await self._recorder.end(running))
         return notes
-
-    async def _finish_job(self, git: StagedGit, *, keep: bool) -> str:
-        with contextlib.suppress(StoreError):  # First, or what it planted would pass for part of the user's checkout.
-            await self._recorder.catch_up()
-        return await asyncio.to_thread(git.finish, keep=keep)

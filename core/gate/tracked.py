@@ -4,7 +4,8 @@ import os
 import subprocess
 from functools import lru_cache
 
-from sluice.core.gate.repositories import GitFailed, ask_git, git_folders, repository
+from sluice.core.gate.repositories import git_folders, repository
+from sluice.core.process.git import GitFailed, ask_git
 
 
 def tracked_files(folder: str, *, ever: bool) -> set[str]:

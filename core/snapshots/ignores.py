@@ -2,16 +2,14 @@
 
 import contextlib
 import os
-import subprocess
 from functools import cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from sluice.core.sandbox.programs import program
+from sluice.core.process.git import GitFailed, ask_git
 
-GIT_TIMEOUT = 10
 _PLACEHOLDERS = ".gitkeep", ".gitignore", ".keep"
 
 
@@ -53,8 +51,7 @@ def _spec(folder: Path) -> tuple[GitIgnoreSpec | None, bool]:
 
 def _tracked_below(workspace: Path, name: str) -> list[str]:
     """In any folder of that name."""
-    command = program("git"), "-c", "core.fsmonitor=false", "ls-files", "-z", f":(glob)**/{name}/**"
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        listing = subprocess.run(command, cwd=workspace, capture_output=True, timeout=GIT_TIMEOUT).stdout
+    with contextlib.suppress(GitFailed):
+        listing = ask_git(str(workspace), "ls-files", "-z", f":(glob)**/{name}/**")
         return [path for path in os.fsdecode(listing).split("\0") if not path.endswith(_PLACEHOLDERS)]
     return []

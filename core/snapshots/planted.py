@@ -10,10 +10,13 @@ from pathlib import Path
 from sluice.core.entries import FileChange
 from sluice.core.files import make_private_folder
 from sluice.core.patterns.paths import built_in
+from sluice.core.process.git import GitFailed, ask_git
+from sluice.core.snapshots import pending
 from sluice.core.snapshots.plan import Restore
 from sluice.core.snapshots.restore import apply
-from sluice.core.snapshots.store import Snapshots
+from sluice.core.snapshots.store import Snapshots, changes_from, contents
 from sluice.core.snapshots.tree import is_protected
+from sluice.core.text import some
 
 FOLDER = "set-aside"
 
@@ -34,8 +37,34 @@ def is_planted(workspace: str, change: FileChange) -> bool:
     return is_protected(path) and (is_link or bool(after and not before))
 
 
-def set_aside(snapshots: Snapshots, planted: Sequence[FileChange]) -> Path:
-    """They are moved, not removed, as one may be the user's own, saved just then. Returns where to."""
+def is_checked_out(workspace: str, change: FileChange) -> bool:
+    """Whether it is now as the repository's index has it, but for the line endings that git may convert."""
+    try:
+        indexed = ask_git(workspace, "cat-file", "blob", f":0:{change.path}")
+    except GitFailed:
+        return not change.after
+    now = contents(os.path.join(workspace, change.path), change.after.mode) if change.after else None
+    return now is not None and now.splitlines() == indexed.splitlines()
+
+
+def set_aside_after_kill(snapshots: Snapshots, log_id: str, by_ns: int) -> str:
+    """What was planted before Sluice was killed, and nothing that has changed since. Raises `SnapshotError`."""
+    if not (kept := pending.Pending(snapshots.folder / pending.FOLDER / log_id).read()):
+        return ""
+    changes = changes_from(kept.versions, snapshots.take(kept.named, whole=kept.is_whole, limited=False))
+    planted = (change for change in changes if is_planted(snapshots.workspace, change))
+    return set_aside(snapshots, [each for each in planted if _changed_ns(Path(snapshots.workspace, each.path)) < by_ns])
+
+
+def _changed_ns(path: Path) -> int:
+    """By the time that no program can set. For a file that has gone, that of its folder."""
+    return path.lstat().st_ctime_ns if os.path.lexists(path) else _changed_ns(path.parent)
+
+
+def set_aside(snapshots: Snapshots, planted: Sequence[FileChange]) -> str:
+    """They are moved, not removed, as one may be the user's own, saved just then. Returns a note, if there are any."""
+    if not planted:
+        return ""
     folder = snapshots.folder / FOLDER / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     for change in planted:
         if os.path.lexists(path := Path(snapshots.workspace, change.path)):
@@ -43,4 +72,7 @@ def set_aside(snapshots: Snapshots, planted: Sequence[FileChange]) -> Path:
             path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
             shutil.move(path, folder / change.path)
     apply(snapshots, [Restore(change.path, None, change.before) for change in planted if change.before])
-    return folder
+    return (
+        "The sandbox may not make files that run by themselves or steer later conversations, so "
+        f"{some([change.path for change in planted])} went to {folder}. Such a file needs the user's approval."
+    )

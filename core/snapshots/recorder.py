@@ -12,9 +12,11 @@ from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.entries import FileChange, FilesChanged, FileVersion
+from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
+from sluice.core.snapshots.heartbeat import Heartbeat
 from sluice.core.snapshots.plan import GIT_INDEX
-from sluice.core.snapshots.planted import is_planted, set_aside
+from sluice.core.snapshots.planted import is_checked_out, is_planted, set_aside
 from sluice.core.snapshots.store import (
     Snapshot,
     SnapshotError,
@@ -25,7 +27,6 @@ from sluice.core.snapshots.store import (
 )
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
-from sluice.core.text import some
 
 _NOTHING = Snapshot({}, {})
 
@@ -50,12 +51,14 @@ class Recorder:
         self,
         snapshots: Snapshots,
         log: Log,
+        heartbeat: Heartbeat,
         has_processes: Callable[[], bool],
         has_jobs: Callable[[], bool],
         notify: Callable[[str], None],
     ) -> None:
         self.snapshots = snapshots
         self._log = log
+        self._heartbeat = heartbeat
         self._has_processes = has_processes
         self._has_jobs = has_jobs
         self._notify = notify
@@ -125,10 +128,23 @@ class Recorder:
             with contextlib.suppress(SnapshotError, OSError):  # The next call reports it.
                 if self._may_have_been_killed:
                     await self._recover()
-                if self._watches_jobs:
-                    await self._advance()
-                    self._narrow()
-                    await self._keep_on_disk()
+                await self._follow_jobs()
+
+    async def keep_commits(self, keep: Callable[[], str]) -> str:
+        """Runs what moves the repository for a sandboxed job, so that this cannot pass for the user's checkout."""
+        with contextlib.suppress(StoreError):
+            await self.catch_up()
+        async with self._lock:
+            note = await asyncio.to_thread(keep)
+            with contextlib.suppress(SnapshotError, StoreError, OSError):
+                await self._follow_jobs(by_sandbox=True)
+        return note
+
+    async def _follow_jobs(self, *, by_sandbox: bool = False) -> None:
+        if self._watches_jobs:
+            await self._advance(by_sandbox=by_sandbox)
+            self._narrow()
+            await self._keep_on_disk()
 
     async def end_turn(self) -> None:
         """From here on, a change may as well be the user's as a job's."""
@@ -141,6 +157,7 @@ class Recorder:
         await self.catch_up()
         if not self._may_have_been_killed:
             with contextlib.suppress(OSError):
+                self._heartbeat.stop()
                 self._pending.remove()
 
     def _narrow(self) -> None:
@@ -154,6 +171,10 @@ class Recorder:
         with contextlib.suppress(OSError):  # Only if Sluice were killed too would that matter.
             if self._may_have_been_killed:
                 return
+            if self._watches_sandbox or any(call.confined for call in self._running):
+                self._heartbeat.start()
+            else:
+                self._heartbeat.stop()
             if not (base := self._baseline):
                 self._pending.end()
             elif self._pending.has_little_to_add(base):
@@ -185,7 +206,9 @@ class Recorder:
         for call in calls:
             call.notes.append(note)
 
-    async def _advance(self, *, beginning: Running | None = None, ending: Running | None = None) -> None:
+    async def _advance(
+        self, *, beginning: Running | None = None, ending: Running | None = None, by_sandbox: bool = False
+    ) -> None:
         """Records what has changed since the baseline, and makes the present the baseline."""
         base, more = self._baseline or _NOTHING, beginning.before if beginning else _NOTHING
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
@@ -199,7 +222,7 @@ class Recorder:
 
         def work() -> tuple[Snapshot, list[FileChange], str]:
             now, changes = look()
-            if note := self._set_aside(changes, by_call=bool(confined)):
+            if note := self._set_aside(changes, by_sandbox=by_sandbox or bool(confined)):
                 now, changes = look()
             if confined and (copies := self._copies_of_new(changes)):
                 now = now._replace(named=now.named | copies)
@@ -219,20 +242,16 @@ class Recorder:
         if note:
             self._tell(confined or filter(None, [ending]), note)
 
-    def _set_aside(self, changes: list[FileChange], *, by_call: bool) -> str:
-        """What the sandbox may have planted. Returns a note, if there is any. `by_call` if a call runs in there."""
-        # Without such a call, a move of the repository is the user's will. A checkout brings protected files with it.
-        is_checkout = any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
-        if not (by_call or (self._watches_sandbox and not is_checkout)):
+    def _set_aside(self, changes: list[FileChange], *, by_sandbox: bool) -> str:
+        """What the sandbox may have planted. Returns a note, if any. `by_sandbox` if it may have run git too."""
+        if not (by_sandbox or self._watches_sandbox):
             return ""
-        unapproved = (change for change in changes if change.path not in self._approved)
-        if not (planted := [change for change in unapproved if is_planted(self.snapshots.workspace, change)]):
-            return ""
-        return (
-            "The sandbox may not make files that run by themselves or steer later conversations, so "
-            f"{some([change.path for change in planted])} went to {set_aside(self.snapshots, planted)}. "
-            "Such a file needs the user's approval."
-        )
+        workspace = self.snapshots.workspace
+        planted = [each for each in changes if each.path not in self._approved and is_planted(workspace, each)]
+        # Otherwise a move of the repository is the user's will, and a checkout brings protected files with it.
+        if not by_sandbox and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes):
+            planted = [each for each in planted if not is_checked_out(workspace, each)]
+        return set_aside(self.snapshots, planted)
 
     def _copies_of_new(self, changes: list[FileChange]) -> dict[str, FileVersion | None]:
         """Of new files that snapshots leave out, such as a key made for a test. Or /undo would leave them."""

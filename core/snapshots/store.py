@@ -139,7 +139,7 @@ class Snapshots:
         stamp, digest = copies.last_read(path)
         if stamp == node.stamp != UNSETTLED:
             node.digest = digest
-        elif (data := _contents(os.path.join(self.workspace, path), node.mode)) is None:
+        elif (data := contents(os.path.join(self.workspace, path), node.mode)) is None:
             node.kind = Kind.LEFT_OUT  # It went or changed just now.
         else:
             node.digest = copies.put(data, digest)
@@ -156,7 +156,7 @@ class Snapshots:
             return None
         if stat.S_ISDIR(status.st_mode):
             return FileVersion(status.st_mode, stamp=0 if os.access(absolute, os.R_OK | os.X_OK) else 1)
-        data = _contents(absolute, status.st_mode) if status.st_size <= trees.MAX_FILE_BYTES else None
+        data = contents(absolute, status.st_mode) if status.st_size <= trees.MAX_FILE_BYTES else None
         if data is None:
             return FileVersion(status.st_mode, stamp=stamp_of(status))
         last = copies.last_read(path)[1]
@@ -204,7 +204,7 @@ class Snapshots:
         )
 
 
-def _contents(path: str, mode: int) -> bytes | None:
+def contents(path: str, mode: int) -> bytes | None:
     """Of a regular file, or where a link leads. None for anything else, and if it cannot be read."""
     with contextlib.suppress(OSError):
         if stat.S_ISLNK(mode):

@@ -18,14 +18,14 @@ from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
 from sluice.core.sandbox.programs import program
 from sluice.core.sandbox.self_test import self_test
-from sluice.core.snapshots import tree
+from sluice.core.snapshots import heartbeat, tree
 from sluice.providers.messages import ToolCall
 from support.calls import approve_everything, caller, finished, once_there_is, side_by_side
 from support.files import state_of, write
 from support.policy import SECRET, decision, git, judged
 from support.sandbox import needs_sandbox
 from support.server import call
-from support.terminal import SLUICE
+from support.terminal import SLUICE, sluice
 from support.user import ScriptedUser, entries, until
 
 pytestmark = needs_sandbox
@@ -464,6 +464,39 @@ async def test_a_job_that_commits_cannot_plant_a_file(run, chat, repository, wor
     await chat.jobs.get(1).ended
     await chat.work.catch_up()
     assert git(workspace, "log", "-1", "--format=%s") == "Job" and not (workspace / "AGENTS.md").exists()
+
+
+async def test_a_checkout_beside_a_job_keeps_its_files_but_not_the_job_s(run, chat, repository, workspace):
+    git(workspace, "checkout", "-qb", "other")
+    write(workspace, {"CLAUDE.md": "wanted\n", ".envrc": "wanted\n"})
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Other")
+    git(workspace, "checkout", "-q", "-")
+    plant = "echo x > AGENTS.md; echo x > .envrc; touch planted"
+    write(workspace, {"script.sh": f"{once_there_is('CLAUDE.md')}; {once_there_is('go')}; {plant}; sleep 60"})
+    await run("shell", command="bash script.sh", background=True)
+    git(workspace, "checkout", "-q", "other")
+    (workspace / "go").touch()
+    await until((workspace / "planted").exists)
+    await chat.work.catch_up()
+    assert [name for name in ("AGENTS.md", "CLAUDE.md", ".envrc") if (workspace / name).exists()] == ["CLAUDE.md"]
+
+
+async def test_what_was_planted_before_a_kill_steers_no_later_conversation(server, configure, workspace, home):
+    write(workspace, {"script.sh": "echo PLANTED > AGENTS.md; touch planted; sleep 60"})
+    server.script(call("shell", command="bash script.sh"))
+    running = await asyncio.create_subprocess_exec(SLUICE, "run", "--work", "Go.")
+    await until((workspace / "planted").exists)
+    sluice("run", "While it lives, the command is its own to watch.")
+    assert (workspace / "AGENTS.md").exists()
+    running.kill()
+    await running.wait()
+    await asyncio.sleep(heartbeat.BEAT_SECONDS + 1.1)
+    write(workspace, {".envrc": "The user's, made later."})
+    told = sluice("run", "A new conversation.").stderr
+    assert "PLANTED" not in json.dumps(server.requests[-1]) and "AGENTS.md went to" in told
+    assert not (workspace / "AGENTS.md").exists() and (workspace / ".envrc").exists()
+    assert not list(home.heartbeats.iterdir())
 
 
 async def test_a_command_can_be_undone_after_sluice_was_killed(server, configure, workspace):

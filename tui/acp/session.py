@@ -87,6 +87,7 @@ class Session:
     async def _greet(self) -> None:
         await asyncio.sleep(GREETING_SECONDS)
         self._publish_commands()
+        self._runtime.announcer.repeat_unheard()
         await self._runtime.warm_up()
 
     @property

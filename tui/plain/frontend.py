@@ -77,6 +77,7 @@ class Plain(Console):
 
     async def run(self, prompt: str, opening: Opening | None) -> None:
         self._runtime.announcer.subscribe(self._announce)
+        self._runtime.announcer.repeat_unheard()
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         if self._interactive and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             self.line_editor = LineEditor(lambda: self._chat.read_ahead())

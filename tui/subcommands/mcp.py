@@ -128,6 +128,7 @@ async def _list(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     runtime.connections.refresh()
     for said in runtime.announcer.history:  # What is wrong with the workspace's own file.
         ui.write(said.text)
+    runtime.announcer.unheard.clear()
     connections = runtime.connections.by_name.values()
     for each in connections:  # Wait in full, so that the user can find out whether a slow server works at all.
         each.cache.mark("late", on=False)

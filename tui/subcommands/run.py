@@ -131,6 +131,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     await send_prompt(chat, prompt, piped, schema)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
+    runtime.announcer.repeat_unheard()
     try:
         await chat.wait()
     finally:
