@@ -37,7 +37,7 @@ class Egress(Struct, dict=True):
     send_to: Collection[str]  # The providers that the user has said yes to for this run.
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     on_send: Callable[[Model], None]  # The history is about to go to this model.
-    _allowed: tuple[str, int] | None = None  # The model that the user said yes to, and the last reply at that time.
+    _allowed: tuple[str, int] | None = None  # The model that it may go to, and the last reply at that time.
 
     @cached_property
     def _disclosures(self) -> Disclosures:
@@ -50,10 +50,11 @@ class Egress(Struct, dict=True):
             question = model.ref, reply.seq if reply else 0
             earlier = {item.entry.model for item in (reply, epoch) if item} - {"", model.ref}
             # The provider itself may have been given another address.
-            has_been_local = any(map(self.is_local, earlier)) or (reply and self.log.state.local_only)
-            if question == self._allowed or not has_been_local:
+            has_been_local = any(map(self.is_local, earlier)) or ((reply or epoch) and self.log.state.local_only)
+            if question == self._allowed:
                 return
-            await self._ask_user(model.ref)
+            if has_been_local:
+                await self._ask_user(model.ref)
             self._allowed = question
 
     async def _ask_user(self, model: str) -> None:

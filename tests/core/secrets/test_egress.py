@@ -128,7 +128,10 @@ async def test_a_switch_during_a_turn_sends_no_sub_agent_unasked(
     assert not remote.requests and chat.state.local_only
 
 
-async def test_a_local_provider_that_is_given_a_remote_address_asks(private, user, chat, remote, home):
+@pytest.mark.parametrize("reply", ["Noted.", Fail(400)], ids=["answered", "unanswered"])
+async def test_a_local_provider_that_is_given_a_remote_address_asks(reply, user, chat, server, remote, home):
+    server.script(reply)
+    await user.say("My diary.")
     table = f'base_url = "{remote.url}"\ncontext_window = 100000\nlocal = false\n'
     home.settings_file.write_text(f'model = "mock/model"\n[providers.mock]\n{table}')
     chat.runtime.config.reload()
