@@ -188,7 +188,7 @@ class FilesChanged(Tagged, frozen=True):
     workspace: str
     changes: tuple[FileChange, ...]
     call_id: str = ""
-    # "job" may as well be the user's: between turns while a job ran, or after Sluice was killed during a call.
+    # "job" may as well be the user's: between turns while a job ran, during a `!command`, or after Sluice was killed.
     cause: Literal["call", "job", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.

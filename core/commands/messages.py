@@ -9,9 +9,10 @@ from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.navigation import edit_from
 from sluice.core.dialogs import Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
-from sluice.core.entries import Compaction, Reply, Result, Rewind, User, UserShell, spoken
+from sluice.core.entries import Compaction, Entry, Note, Reply, Result, Rewind, TurnEnd, User, UserShell, spoken
 from sluice.core.errors import UsageError
 from sluice.core.text import count, one_line
+from sluice.core.wording import describe_stop
 
 LISTED = 200
 COPYABLE = 30
@@ -30,13 +31,29 @@ async def _pick(ui: Frontend, title: str, texts: Sequence[str], cells: Sequence[
     return int(picked.row.id) if picked and picked.row else None
 
 
+def _said_of_files(entry: Entry) -> str:
+    """What the user has taken back since a reply stays so when the reply goes."""
+    match entry:
+        case Note(text, "files") | Rewind(summary=text):
+            return text
+    return ""
+
+
 async def retry(chat: Conversation, ui: Frontend, argument: str) -> None:
     """Calls that were made stay in the history: their effects are still there, so the model must know of them."""
     chat.require_idle()
     if not (answered := next(chat.log.backwards(User, Result), None)):
         raise UsageError("There is no reply to retry yet.")
+    if chat.state.is_over_budget:  # Or the reply would go, and no other would come.
+        raise UsageError(describe_stop(TurnEnd("cost_limit")))
+    chat.agent.model()  # So would it with a wrong model.
     if reply := next(chat.log.forwards(Reply, after=answered.seq), None):
-        chat.log.append(Rewind(reply.seq))
+        later = [item.entry for item in chat.log.forwards(Note, Rewind, UserShell, after=reply.seq)]
+        chat.log.append(Rewind(reply.seq, " ".join(filter(None, map(_said_of_files, later)))))
+        for command in later:
+            if isinstance(command, UserShell):
+                chat.log.append(command)
+    chat.note_move()
     chat.start_turn()
 
 

@@ -2,7 +2,8 @@
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.engine.conversation import Conversation
-from sluice.core.entries import User
+from sluice.core.entries import Note, User
+from sluice.core.text import some
 
 
 def go_to(chat: Conversation, ui: Frontend) -> None:
@@ -34,5 +35,9 @@ def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
     if message := next(chat.log.backwards(User, before=seq + 1), None):
         fork = chat.runtime.fork(chat, before=message.seq)
         fork.update(draft=message.entry.text, context_tokens=0)
+        left = ""
+        if paths := chat.changes.paths(message.seq):
+            left = f" What the original conversation later did to {some(paths, 20)} is still there."
+            fork.log.append(Note(left.strip(), "files"))
         go_to(fork, ui)
-        chat.runtime.announcer.say("You are now in a fork, with that message as the draft.")
+        chat.runtime.announcer.say(f"You are now in a fork, with that message as the draft.{left}")

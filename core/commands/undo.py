@@ -1,5 +1,6 @@
 """/diff, /undo, /rewind and /redo."""
 
+import asyncio
 import itertools
 from typing import Literal, cast
 
@@ -21,14 +22,19 @@ _ON_CONFLICT = (
     Row("keep", "Keep those changes, and restore all else"),
     Row("overwrite", "Overwrite them too; /redo brings them back"),
 )
+_ON_JOBS = Row("stop", "Stop, so that nothing more is changed"), Row("leave", "Leave running")
 _ON_UNSURE = Row("leave", "Leave those changes"), Row("take", "Take those back too")
 
 
 async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
     review = Review(chat)
+    await chat.work.catch_up()
     await review.load(only_turn=bool(argument and choice(argument, Literal["turn"], "/diff")))
+    unsure = await unsure_changes(chat, chat.changes.turn_start() if review.only_turn else 1, "files")
     if not review.files:
-        raise UsageError(f"No file has changes from {review.scope}.")
+        raise UsageError(f"No file has changes from {review.scope}{f' for certain. {unsure}' if unsure else '.'}")
+    if unsure:
+        chat.notify(f"Not in the review: {unsure}")
     try:
         await ui.review(review)
     finally:
@@ -71,6 +77,8 @@ async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent, draft: str) -> None:
     chat.require_idle()
+    if since and extent != "conversation" and not await _settle_jobs(chat, ui, since):
+        return
     with_unsure = False
     if intro := await unsure_changes(chat, since, extent):
         if not ((picked := await ui.choose(Menu("Changes that may be yours", _ON_UNSURE, intro))) and picked.row):
@@ -80,6 +88,17 @@ async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent,
     others = "With `files` or `conversation`, the command takes back only that." if extent == "both" else ""
     if await _confirm_and_make(move, ui, f"{NOT_COVERED} {others}".strip()) and move.rewind_to:
         ui.set_draft(draft)
+
+
+async def _settle_jobs(chat: Conversation, ui: Frontend, since: int) -> bool:
+    """A job that outlived its turn's undo would go on changing files. False if the user backs out."""
+    if jobs := chat.work.jobs_since(next(chat.log.forwards(after=since - 1)).at):
+        menu = Menu(f"{count(len(jobs), 'job')} from then still running", _ON_JOBS, "\n".join(map(str, jobs)))
+        if not ((picked := await ui.choose(menu)) and picked.row):
+            return False
+        if picked.row.id == "stop":
+            await asyncio.gather(*(job.stop() for job in jobs))
+    return True
 
 
 async def redo(chat: Conversation, ui: Frontend, argument: str) -> None:

@@ -24,9 +24,10 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
         environment = command_environment(workspace, chat.runtime.key_variables)
         redactor = chat.runtime.redactor
         redactor.known.refresh()
-        with redactor.streaming(show) as show_filtered:
-            process = await ShellProcess.start(command, workspace, environment, show_filtered)
-            ran = await chat.jobs.run(process, command, USER_OUTPUT, None, background=False)
+        async with chat.work.beside_user():
+            with redactor.streaming(show) as show_filtered:
+                process = await ShellProcess.start(command, workspace, environment, show_filtered)
+                ran = await chat.jobs.run(process, command, USER_OUTPUT, None, background=False)
         if isinstance(ran, Job):
             output, job = ran.read(), ran.id
         else:

@@ -113,7 +113,7 @@ class Conversation(Signal[Event]):
     def _hooks(self) -> TurnHooks:
         from sluice.core.engine.turn_hooks import TurnHooks
 
-        return TurnHooks(self.runtime.hooks, self.log, self.notify)
+        return TurnHooks(self.runtime.hooks, self.log, self.notify, lambda: self.work.runner.as_part_of_turn())
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:
@@ -181,7 +181,7 @@ class Conversation(Signal[Event]):
         if self.state.agent:
             find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.
-        self._note_move()
+        self.note_move()
         if self._hooks.check_messages:  # Nothing is stored before they have passed it.
             self.inbox.put(message)
         else:
@@ -200,7 +200,7 @@ class Conversation(Signal[Event]):
         finally:
             unsubscribe()
 
-    def _note_move(self) -> None:
+    def note_move(self) -> None:
         """A conversation can be resumed from another folder, which is then its workspace."""
         here, last = f"The workspace is now {self.runtime.workspace}.", self.runtime.store.fact(self.id, "folder", str)
         if (last or self.log.header.workspace) != storable(str(self.runtime.workspace)):

@@ -292,6 +292,9 @@ class Runtime:
         log = self.store.create(self.workspace, replace(source.state, title=f"{source.state.title} (fork)", draft=""))
         self.store.copy(source.log, log, before=before)
         SeenFiles(self.store, source.id).copy_to(log.id, before)
+        for folder in {source.log.header.workspace, self.store.fact(source.id, "folder", str)} - {log.header.workspace}:
+            if folder:  # Its history speaks of another folder, so the model must be told of this one.
+                self.store.set_fact(log.id, "folder", folder)
         recover(log, "The fork was made during this turn.")
         return self._adopt(log)
 

@@ -1,5 +1,8 @@
 """The hooks that run around a conversation's turns."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
 from msgspec import Struct
 
 from sluice.core.context.cutting import cut
@@ -19,6 +22,7 @@ class TurnHooks(Struct):
     hooks: Hooks
     log: Log
     notify: Notify
+    as_part_of_turn: Callable[[], AbstractAsyncContextManager[None]]
     _continuations: int = 0
 
     def _events_before_message(self) -> list[HookEvent]:
@@ -49,7 +53,8 @@ class TurnHooks(Struct):
         if not self.hooks.matching("turn_end"):
             return False
         reply = last.entry.message.text if (last := self.log.last(Reply)) and not end.error else ""
-        said = await self.hooks.run("turn_end", conversation=self.log.id, stop_reason=end.stop_reason, reply=reply)
+        async with self.as_part_of_turn():
+            said = await self.hooks.run("turn_end", conversation=self.log.id, stop_reason=end.stop_reason, reply=reply)
         if said.objection and end.stop_reason == "finished":
             if self._continuations < MAX_CONTINUATIONS:
                 self._continuations += 1

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from sluice.core.entries import FilesChanged, Logged, Note, Rewind, User
+from sluice.core.entries import FilesChanged, Logged, Note, Reply, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.history import is_file_change
 from sluice.core.snapshots.plan import Plan, Restore
 from sluice.core.snapshots.tree import is_git_state
+from sluice.core.store.recovery import is_in_turn
 from sluice.core.text import count, one_line, some
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ class Move(NamedTuple):
 
         names = [each.path for each in restores if _is_file(each)]
         if rewind:
+            if is_in_turn(chat.log):  # The message was sent during a turn, whose own end is hidden now.
+                chat.log.append_quietly(TurnEnd("interrupted"))
             chat.agent.files.forget_from(self.rewind_to)
             chat.agent.context.publish()
         elif names:
@@ -85,6 +88,8 @@ class Move(NamedTuple):
         leaves_files = not (self.redoes or kept or self.files.forced)
         still = [diff.path for diff in await self.chat.changes.diffs(self.rewind_to)] if leaves_files else []
         facts = [*kept, *([f"Their changes to {some(still, 20)} are still there."] if still else [])]
+        if not self.redoes and (reverted := self.chat.changes.earlier_reverts(self.rewind_to)):
+            facts.append(f"They also took back earlier changes to {some(reverted, 20)}.")
         return " ".join([f"The user {'redid' if self.redoes else 'took back'} some turns.", *facts]) if facts else ""
 
 
@@ -97,8 +102,8 @@ async def unsure_changes(chat: Conversation, since: int, extent: Extent) -> str:
     if not since or extent == "conversation" or not (paths := await chat.changes.unsure(since)):
         return ""
     return (
-        f"{some([one_line(path) for path in paths], 10)} changed between turns while a job ran, or after Sluice was "
-        "killed during a command. That may have been the command, or you."
+        f"{some([one_line(path) for path in paths], 10)} changed between turns while a job ran, during a command of "
+        "yours, or after Sluice was killed during a command. That may have been the model, or you."
     )
 
 
@@ -111,9 +116,13 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
     files = Plan.empty()
     if extent != "conversation":
         files = await chat.changes.plan(since, with_unsure=with_unsure)
-        files.left.update(
-            dict.fromkeys(chat.changes.other_workspaces(since), "Resume the conversation there for that.")
-        )
+        if elsewhere := sorted(chat.changes.other_workspaces(since)):
+            if not (files.forced or files.left):
+                raise UsageError(
+                    f"The changes were made in {some(elsewhere)}. Resume the conversation there to undo them."
+                )
+            files.left.update(dict.fromkeys(elsewhere, "Resume the conversation there for that."))
+            extent = "files"  # The messages stay, so that the rest can be undone there.
     what = {"both": "", "files": " in the files", "conversation": " in the conversation"}[extent]
     where = f"back{what} to before “{title}”"
     return Move(chat, f"Go {where}", f"Went {where}", files, 0 if extent == "files" else since, chat.log.last(User))
@@ -125,7 +134,7 @@ async def plan_redo(chat: Conversation) -> Move:
     if not (undo := chat.changes.last_undo()):
         raise UsageError("There is nothing to redo.")
     rewind = next(chat.log.forwards(Rewind, after=undo.seq, rewound=True), None) if undo.entry.rewinds else None
-    went_on = next(chat.log.forwards(User, after=undo.seq), None)
+    went_on = next(chat.log.forwards(User, Reply, after=undo.seq), None)
     rewind_to = rewind.seq if rewind and not went_on else 0
     what = "what was undone" if rewind_to else "the files that were undone"
     files = await chat.changes.plan_redo(undo.entry)

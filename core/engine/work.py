@@ -13,7 +13,7 @@ from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.runner import Runner
 from sluice.core.home import Home
 from sluice.core.patterns.paths import built_in
-from sluice.core.process.jobs import Jobs
+from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
@@ -24,7 +24,7 @@ from sluice.core.snapshots.planted import set_aside_after_kill
 from sluice.core.snapshots.recorder import Recorder
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.store.database import storable
-from sluice.core.store.log import Log
+from sluice.core.store.log import USER_OUTPUT, Log
 from sluice.core.store.store import Store
 
 
@@ -39,17 +39,23 @@ class Work:
         self._has_told_limits = False
         self._telling: asyncio.Task[None] | None = None
         self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace))
+        self._jobs = jobs
         heartbeat = Heartbeat(home.heartbeats / log.id, snapshots.workspace)
         self._recorder = Recorder(
             snapshots,
             log,
             heartbeat,
             lambda: self._sandbox.namespaces.has_processes,
-            lambda: bool(jobs.running),
+            lambda: bool(self.jobs_since(0)),
             notify,
         )
-        self.runner = Runner(self._recorder, self._sandbox, notify)
-        self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
+        self.beside_user = self._recorder.beside_user
+        self.changes = changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
+        self.runner = Runner(self._recorder, self._sandbox, lambda: changes.paths(changes.turn_start()), notify)
+
+    def jobs_since(self, moment: float) -> list[Job]:
+        """Those of the model's that it has started since then, and that still run."""
+        return [job for job in self._jobs.running if job.call_id != USER_OUTPUT and job.started >= moment]
 
     def begin_turn(self) -> None:
         """It does not wait, so that an interruption always finds the turn begun."""

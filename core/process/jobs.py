@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ class Job:
         self.id = number
         self.command = command
         self.call_id = call_id  # The call that started it.
+        self.started = time.time()
         self.output = process.output
         self.status: int | None = None  # Its exit status. None while it runs, or if it was stopped.
         self.is_reported = False  # The model has been told that it ended.

@@ -109,8 +109,17 @@ class ChangeHistory:
         return sorted({".git" if is_git_state(path) else path for path in paths & steps.keys() if path != GIT_INDEX})
 
     def other_workspaces(self, since: int) -> set[str]:
-        """Where the conversation made changes before it was resumed here."""
-        return {item.entry.workspace for item in self._entries(since)} - {self._snapshots.workspace}
+        """Where the conversation made changes before it was resumed here, and has not taken them back."""
+        steps: dict[str, list[FileChange]] = {}
+        for item in self._entries(since):
+            if item.entry.workspace != self._snapshots.workspace and item.entry.cause != "job":
+                steps.setdefault(item.entry.workspace, []).extend(item.entry.changes)
+        return {workspace for workspace, changes in steps.items() if by_path(changes)}
+
+    def earlier_reverts(self, since: int) -> list[str]:
+        """The files with reverts that an undo back to there leaves as they are."""
+        reverts = [each for item in self._entries(since) if item.entry.cause == "revert" for each in item.entry.changes]
+        return sorted(by_path(reverts).keys() & self._changed_before(since)) if reverts else []
 
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sluice.core import disk
+from sluice.core.cancellation import uninterrupted
 from sluice.core.entries import FileChange, FilesChanged, FileVersion
 from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
@@ -71,6 +72,7 @@ class Recorder:
         self._watches_sandbox = False  # Or else only jobs that the user approved.
         self._lock = asyncio.Lock()
         self._is_between_turns = False
+        self._is_beside_user = False
         self._approved: set[str] = set()  # The paths that this turn's calls outside the sandbox have named.
 
     def prepare(self) -> None:
@@ -145,6 +147,25 @@ class Recorder:
             await self._advance(by_sandbox=by_sandbox)
             self._narrow()
             await self._keep_on_disk()
+
+    @contextlib.asynccontextmanager
+    async def beside_user(self) -> AsyncIterator[None]:
+        """Around a command of the user's. What changes meanwhile may be its work, unless a call has named the file."""
+
+        async def switch(on: bool) -> None:
+            async with self._lock:
+                with contextlib.suppress(SnapshotError, StoreError):  # The next call reports it.
+                    if self._baseline and self._baseline.tree:
+                        await self._advance()
+                        self._narrow()
+                        await self._keep_on_disk()
+                self._is_beside_user = on
+
+        await switch(True)
+        try:
+            yield
+        finally:
+            await uninterrupted(switch(False))
 
     async def end_turn(self) -> None:
         """From here on, a change may as well be the user's as a job's."""
@@ -237,8 +258,12 @@ class Recorder:
             self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
         for call in confined:
             call.made |= now.named.keys() - base.named.keys() - more.named.keys()
-        cause: Literal["job", "call"] = "job" if self._is_between_turns else "call"
-        self._record(FilesChanged(self.snapshots.workspace, tuple(changes), ending.id if ending else "", cause))
+        by_cause: dict[Literal["job", "call"], list[FileChange]] = {}
+        for change in changes:
+            is_unsure = self._is_between_turns or (self._is_beside_user and change.path not in base.named)
+            by_cause.setdefault("job" if is_unsure else "call", []).append(change)
+        for cause, own in by_cause.items():
+            self._record(FilesChanged(self.snapshots.workspace, tuple(own), ending.id if ending else "", cause))
         if note:
             self._tell(confined or filter(None, [ending]), note)
 

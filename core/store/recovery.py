@@ -28,12 +28,15 @@ def recover(log: Log, why: str = "Sluice stopped during this turn.") -> bool:
     """True if a turn was left open."""
     if command := log.partial(USER_COMMAND):
         log.append(UserShell(command, log.partial(USER_OUTPUT), None))
-    last_end = log.last(TurnEnd)
-    since = last_end.seq if last_end else 0
-    if next(log.forwards(User, Reply, after=since), None) or log.partial(TEXT) or log.partial(REASONING):
+    if is_in_turn(log) or log.partial(TEXT) or log.partial(REASONING):
         end_turn(log, TurnEnd("interrupted", why))
         return True
     return False
+
+
+def is_in_turn(log: Log) -> bool:
+    last_end = log.last(TurnEnd)
+    return any(log.forwards(User, Reply, after=last_end.seq if last_end else 0))
 
 
 def _answer_open_calls(log: Log) -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sluice.core.gate import repositories
+from sluice.core.process import git as own_git
 from support.calls import caller
 from support.policy import KEY, SECRET, Declared, decision, git, judged, offer
 
@@ -94,7 +94,7 @@ async def test_a_diff_asks_when_it_is_chained_to_a_command_that_runs_unmasked(au
 
 
 async def test_a_history_that_cannot_be_listed_in_time_asks(auto, commit, monkeypatch):
-    monkeypatch.setattr(repositories, "SECONDS", 0)
+    monkeypatch.setattr(own_git, "SECONDS", 0)
     assert "could not be checked" in (await judged(auto, "shell", command="git log -Sx")).judgement.verdict.reason
 
 

@@ -1,0 +1,176 @@
+"""/undo, /retry and /edit beside the user's own commands, jobs, hooks, queued messages and other folders."""
+
+import json
+
+import pytest
+
+from sluice.core.commands.review import Review
+from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Reply, TurnEnd, UserShell
+from sluice.core.errors import UsageError
+from sluice.providers.messages import Usage
+from support.calls import approve_everything, caller, once_there_is
+from support.files import state_of, write
+from support.server import call
+from support.user import ScriptedUser, entries, until
+
+
+@pytest.fixture
+def run(user, server):
+    approve_everything(user)
+    return caller(user, server)
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def last_request(server):
+    return json.dumps(server.requests[-1]["messages"])
+
+
+async def test_what_the_user_s_command_did_beside_the_model_s_is_asked_about(run, user, chat, server, workspace):
+    server.script(call("shell", command=f"touch early; {once_there_is('../go')}; touch late"), "Done.")
+    await user.enter("go")
+    await until((workspace / "early").exists)
+    await user.enter("!echo precious > mine")
+    await until(lambda: entries(chat, UserShell))
+    (workspace / "../go").touch()
+    await chat.wait()
+    await user.say("/undo", "Leave", True)
+    assert user.shown[0].intro.startswith("mine changed") and names(workspace) == ["mine"]
+
+
+async def test_the_user_s_own_job_is_not_watched(run, user, chat, server, workspace):
+    await user.enter("!sleep 60")
+    await until(lambda: chat.jobs.has_foreground)
+    await user.say("/background")
+    server.respond = lambda _: write(workspace, {"mine": "rows"}) or "Done."
+    server.script(call("shell", command="touch a"))
+    await user.say("go")
+    await user.say("/undo", True)
+    assert names(workspace) == ["mine"] and chat.jobs.running
+
+
+@pytest.mark.parametrize(("answer", "running"), [("Stop", [1]), ("Leave", [1, 2])])
+async def test_undo_offers_to_stop_the_jobs_of_its_turn(run, user, chat, workspace, answer, running):
+    await run("shell", command="sleep 60", background=True)
+    await run("shell", command="touch a; sleep 60", background=True)
+    await user.say("/undo", answer, True)
+    assert [job.id for job in chat.jobs.running] == running and not names(workspace)
+
+
+async def test_diff_names_what_a_job_may_have_changed(run, user, chat, workspace):
+    await run("shell", command=f"{once_there_is('../go')}; touch late", background=True)
+    (workspace / "../go").touch()
+    await chat.jobs.get(1).ended
+    with pytest.raises(UsageError, match="late changed between turns"):
+        await user.say("/diff")
+
+
+async def test_a_rewind_to_a_queued_message_ends_the_turn_there(run, user, chat, server, workspace):
+    server.script(call("shell", command=f"touch a; {once_there_is('../go')}"), call("shell", command="touch b"), "Ok.")
+    await user.enter("big task")
+    await until((workspace / "a").exists)
+    await user.enter("steer")
+    (workspace / "../go").touch()
+    await chat.wait()
+    await user.say("/rewind", "steer", True)
+    assert entries(chat, TurnEnd) == [TurnEnd("interrupted")]
+    await run("shell", command="touch c")
+    await user.say("/undo", True)
+    assert names(workspace) == ["a"]
+
+
+@pytest.mark.parametrize("event", ["after_tool", "turn_end"])
+async def test_a_formatter_s_work_is_undone_with_the_turn(configure, runtime, run, user, server, workspace, event):
+    match = 'match = "write_file"' * (event == "after_tool")
+    configure(f'[[hooks]]\nevent = "{event}"\n{match}\ncommand = "sed -i.bak s/x=/y=/ *.py; rm *.bak"\n')
+    runtime.config.reload()
+    before = state_of(workspace)
+    server.script(call("shell", command="echo x=5 > gen.py"), call("write_file", path="a.py", content="x=1\n"), "Ok.")
+    await user.say("go")
+    assert (workspace / "gen.py").read_text() == "y=5\n"
+    await user.say("/undo", True)
+    assert state_of(workspace) == before
+
+
+async def test_a_retry_keeps_what_the_user_has_done_since_the_reply(run, user, chat, server):
+    await run("write_file", path="a", content="A")
+    await user.say("/undo files", True)
+    await user.say("!echo hello")
+    for _ in range(2):
+        await user.say("/retry")
+        assert last_request(server).count("took back the changes to a") == 1
+    assert [each.command for each in entries(chat, UserShell)] == ["echo hello"]
+
+
+async def test_a_retry_at_the_spending_limit_keeps_the_reply(user, chat):
+    await user.say("hello")
+    chat.update(max_cost=1, spent=Usage(cost=2))
+    with pytest.raises(UsageError, match="limit"):
+        await user.say("/retry")
+    assert entries(chat, Reply)
+
+
+async def test_the_model_still_hears_of_a_revert_that_an_undo_leaves(run, user, chat, server):
+    await run("write_file", path="a", content="A")
+    await user.say("question")
+    await (review := Review(chat)).load()
+    await review.revert(review.files[0])
+    await user.say("/undo", True)
+    await user.say("next")
+    assert "took back earlier changes to a" in last_request(server)
+
+
+async def test_a_redo_after_a_retry_keeps_the_new_reply(run, user, server, workspace):
+    await user.say("first")
+    await run("write_file", path="a", content="A")
+    await user.say("/undo", True)
+    server.script("A better answer.")
+    await user.say("/retry")
+    await user.say("/redo", True)
+    await user.say("next")
+    assert "A better answer." in last_request(server) and names(workspace) == ["a"]
+
+
+async def test_an_edited_message_s_fork_is_told_of_later_changes(run, user, server):
+    await run("write_file", path="a", content="A")
+    await user.say("/edit", "Use")
+    await user.say("again")
+    assert "later did to a is still there" in last_request(server)
+
+
+@pytest.fixture
+def resumed(home, configure, server, workspace, tmp_path):
+    """Takes a step in one conversation, each time in a new Sluice: in the workspace, or else in the folder `other`."""
+    (tmp_path / "other").mkdir()
+    ids = []
+
+    async def step(folder, *steps):
+        async with Runtime(tmp_path / folder, home) as runtime:
+            user = ScriptedUser(runtime.open(ids[0]) if ids else runtime.new())
+            ids.append(user.chat.id)
+            approve_everything(user)
+            for text, *answers in steps:
+                await user.say(text, *answers)
+
+    return step
+
+
+async def test_changes_are_undone_in_the_folder_that_has_them(resumed, server, workspace, tmp_path):
+    for name in "good", "bad", "elsewhere":
+        server.script(call("write_file", path=name, content="x"), "Done.")
+    await resumed("project", ["good turn"], ["bad turn"])
+    with pytest.raises(UsageError, match="Resume the conversation there"):
+        await resumed("other", ["/undo", True])
+    await resumed("other", ["third turn"], ["/rewind", "bad turn", True])
+    await resumed("project", ["/rewind", "bad turn", True], ["next"])
+    assert names(workspace) == ["good"] and not names(tmp_path / "other") and "bad turn" not in last_request(server)
+
+
+@pytest.mark.parametrize("steps", [[["/retry"]], [["/fork"], ["on"]], [["/edit", "two"], ["on"]]], ids=str)
+async def test_the_model_is_told_of_a_new_folder(resumed, server, steps):
+    await resumed("project", ["one"], ["two"])
+    await resumed("other", *steps)
+    assert "The workspace is now" in last_request(server)
