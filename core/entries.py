@@ -86,6 +86,11 @@ class Result(Tagged, frozen=True):
     def is_error(self) -> bool:
         return self.outcome != "ok"
 
+    @property
+    def shows_protected(self) -> bool:
+        """Whether its text may be a protected file's, which only the provider that asked for it is shown."""
+        return self.protected and self.outcome in ("ok", "failed") and not self.diff
+
 
 class Note(Tagged, frozen=True):
     """News for the model. It is appended, so that the prompt only grows."""
@@ -105,6 +110,7 @@ class Epoch(Tagged, frozen=True):
     allowance: int = 0  # The most tokens that one message may take.
     persona: str = ""  # The `State.persona` that it was made for.
     profile: str = "full"
+    local: bool | None = None  # Whether the model ran on the user's own machines. Sluice 0.1 did not say.
 
 
 class Disclosed(Tagged, frozen=True):

@@ -53,7 +53,11 @@ def _actions(parts: Sequence[PromptPart]) -> Iterator[str]:
                 action = (
                     f"{'Failed' if entry.is_error else 'Done'}: {entry.tool} {one_line(entry.subject, DETAIL_CHARS)}"
                 )
-                outcome = one_line(entry.text, DETAIL_CHARS) if entry.is_error else entry.summary
+                outcome = (
+                    one_line(entry.text, DETAIL_CHARS)
+                    if entry.is_error and not entry.shows_protected
+                    else entry.summary
+                )
                 yield f"{action} ({outcome})" if outcome else action
 
 

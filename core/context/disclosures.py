@@ -1,10 +1,12 @@
 """The secrets that the user chose to show, each to one provider: those they typed, and files they let it read."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sluice.core.entries import Epoch, Reply, Result, TurnEnd, User
+from sluice.core.entries import Epoch, Reply, Result, Rewind, TurnEnd, User
 from sluice.core.secrets.sources import in_credential_file
 from sluice.core.store.log import Log
 from sluice.providers.messages import AssistantMessage, Message, Request, ToolMessage
@@ -16,46 +18,64 @@ def provider_of(model: str) -> str:
     return model.partition("/")[0]
 
 
-class Disclosures:
-    """They are read from the log, and only once a conversation has to do with a second provider."""
+class Audience(NamedTuple):
+    """Who is shown something. One provider may have both, as Ollama has with its cloud models."""
 
-    def __init__(self, log: Log) -> None:
+    provider: str
+    is_local: bool
+
+
+class Disclosures:
+    """They are read from the log, and only once a conversation has to do with a second audience."""
+
+    def __init__(self, log: Log, is_local: Callable[[str], bool]) -> None:
         self._log = log
+        self._is_local = is_local
         self._secrets = log.secrets
-        self._values: defaultdict[str, set[str]] = defaultdict(set)  # Each with the providers that may see it.
-        self._results: dict[str, str] = {}  # By call id.
+        self._values: defaultdict[str, set[Audience]] = defaultdict(set)  # Each with those who may see it.
+        self._results: dict[str, Audience] = {}  # By call id, and by the id of the whole text.
         self._typed: set[str] = set()  # In messages that no model has answered yet.
-        self._provider = ""
+        self._in_force = [(0, Audience("", False))]  # Each from a place in the log on.
         self._read_through = 0
-        self._providers: set[str] = set()
+        self._audiences: set[Audience] = set()
         self._epochs_through = 0
 
-    def withhold(self, request: Request, model: str) -> Request:
-        """The request without what was shown only to other providers, wherever a reply or summary repeats it."""
-        provider = provider_of(model)
+    def _audience(self, model: str, is_local: bool | None = None) -> Audience:
+        return Audience(provider_of(model), self._is_local(model) if is_local is None else is_local)
+
+    def shown_to(self, result_id: str) -> Audience | None:
+        """None unless the result came from a protected file."""
+        self._catch_up()
+        return self._results.get(result_id)
+
+    def withhold(self, request: Request, audience: Audience) -> Request:
+        """The request without what was shown only to others, wherever a reply or summary repeats it."""
         for epoch in self._log.forwards(Epoch, after=self._epochs_through, rewound=True):
-            self._providers.add(provider_of(epoch.entry.model))
+            self._audiences.add(self._audience(epoch.entry.model, epoch.entry.local))
         self._epochs_through = self._log.last_seq
-        if self._providers <= {provider}:
+        if self._audiences <= {audience}:
             return request
         self._catch_up()
-        values = {value for value, providers in self._values.items() if provider not in providers}
-        values = values - self._typed if provider == provider_of(self._log.state.model) else values | self._typed
-        calls = {call_id for call_id, shown_to in self._results.items() if shown_to != provider}
+        values = {value for value, audiences in self._values.items() if audience not in audiences}
+        values = values - self._typed if audience == self._audience(self._log.state.model) else values | self._typed
+        calls = {call_id for call_id, shown_to in self._results.items() if shown_to != audience}
         if not (values or calls):
             return request
         return replace(request, messages=tuple(self._without(each, values, calls) for each in request.messages))
 
     def _catch_up(self) -> None:
-        kinds = Epoch, Reply, Result, TurnEnd, User
+        kinds = Epoch, Reply, Result, Rewind, TurnEnd, User
         for item in self._log.forwards(*kinds, after=self._read_through, rewound=True):
             match entry := item.entry:
                 case Epoch():
-                    self._provider = provider_of(entry.model)
+                    self._in_force.append((item.seq, self._audience(entry.model, entry.local)))
+                case Rewind():  # It brings back the epoch of its time.
+                    earlier = (audience for seq, audience in reversed(self._in_force) if seq < entry.to)
+                    self._in_force.append((item.seq, next(earlier, self._in_force[0][1])))
                 case User():
                     self._typed |= self._secrets.values_in(entry.text)
-                case Result(protected=True, outcome="ok" | "failed", diff=""):
-                    self._results[entry.call_id] = self._provider
+                case Result() if entry.shows_protected:
+                    self._results |= dict.fromkeys(filter(None, (entry.call_id, entry.whole)), self._in_force[-1][1])
                     self._disclose(self._secrets.values_in(entry.text) | in_credential_file(entry.text))
                 case Reply() | TurnEnd():
                     self._disclose(self._typed)
@@ -64,7 +84,7 @@ class Disclosures:
 
     def _disclose(self, values: set[str]) -> None:
         for value in values:
-            self._values[value].add(self._provider)
+            self._values[value].add(self._in_force[-1][1])
 
     def _without(self, message: Message, values: set[str], calls: set[str]) -> Message:
         def hide(text: str) -> str:

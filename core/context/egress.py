@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from sluice.core.context.disclosures import Disclosures, provider_of
+from sluice.core.context.disclosures import Audience, Disclosures, provider_of
 from sluice.core.entries import Epoch, Reply
 from sluice.core.errors import UsageError
 from sluice.core.protocol import Allow, Card, Choice, Deny, Option
@@ -41,7 +41,7 @@ class Egress(Struct, dict=True):
 
     @cached_property
     def _disclosures(self) -> Disclosures:
-        return Disclosures(self.log)
+        return Disclosures(self.log, self.is_local)
 
     async def require_consent(self) -> None:
         """Raises `UsageError` unless the history may go to the model that is chosen when this returns."""
@@ -74,9 +74,13 @@ class Egress(Struct, dict=True):
         self.on_send(model := self.model())
         if model.local:  # A yes does not cover what is added from here on.
             self._allowed = None
-        return self.withhold(request, model.ref)
+        return self.withhold(request, model)
 
-    def withhold(self, request: Request, model: str) -> Request:
+    def shown_to(self, result_id: str) -> Audience | None:
+        """Who was shown a protected result of this agent's, or of one that it answers to. None for any other."""
+        return self._disclosures.shown_to(result_id) or (self.parent.shown_to(result_id) if self.parent else None)
+
+    def withhold(self, request: Request, model: Model) -> Request:
         """Without what this agent, or one that it answers to, showed only to other providers."""
-        request = self._disclosures.withhold(request, model)
+        request = self._disclosures.withhold(request, Audience(provider_of(model.ref), model.local))
         return self.parent.withhold(request, model) if self.parent else request

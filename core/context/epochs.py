@@ -29,7 +29,7 @@ class Epochs(Struct):
         """Empty if the present epoch goes on. A rewind needs none: it brings back the epoch of its time."""
         if not (epoch := self.history.epoch.entry).model:
             return "start"
-        if epoch.model != self.model().ref:
+        if epoch.model != (model := self.model()).ref or epoch.local == (not model.local):
             return "model"
         if epoch.window != self.sizing.window:
             return "window"
@@ -56,7 +56,7 @@ class Epochs(Struct):
         budget = empty.budget(sizing.window, sizing.max_output)
         allowance = int(budget.allowance / empty.gauge.cautious)
         persona, profile = self.prompt.choices.persona, self.toolbox.profile().name
-        return replace(epoch, allowance=allowance, profile=profile, persona=persona)
+        return replace(epoch, allowance=allowance, profile=profile, persona=persona, local=self.model().local)
 
     def renew(self, *, may_change_tools: bool = False) -> None:
         """Start an epoch if one is due, and append the notes that the model has not had."""

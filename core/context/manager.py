@@ -151,7 +151,7 @@ class ContextManager:
             view.add(Logged(place, 0, entry))
         if view.tokens > self.sizing.budget(view).limit or not (model := self._model()).local:
             return None
-        return self.egress.withhold(self._request_for(view), model.ref)
+        return self.egress.withhold(self._request_for(view), model)
 
     def _request_for(self, view: View) -> Request:
         epoch = view.epoch.entry

@@ -10,7 +10,7 @@ from sluice.core.context.cutting import cut, cut_to_tokens, latest_batches
 from sluice.core.context.digest import digest
 from sluice.core.context.tokens import estimate, weigh
 from sluice.core.context.view import PromptPart, View
-from sluice.core.entries import User
+from sluice.core.entries import Result, User
 from sluice.providers.errors import ContextOverflow, ProviderError
 from sluice.providers.messages import AssistantMessage, Finished, Request, ToolMessage, UserMessage
 
@@ -105,6 +105,8 @@ def _as_text(part: PromptPart) -> str:
         case _, AssistantMessage(text=text, calls=calls):
             made = (f"Assistant called {call.name} {cut(call.arguments, ARGUMENT_BYTES)}" for call in calls)
             return "\n".join([f"Assistant: {text}", *made] if text else made)
+        case Result(shows_protected=True), _:  # As plain text, it could not be kept from another provider.
+            return "Result: from a protected file"
         case _, ToolMessage(text=text, is_error=is_error):
             return f"{'Error' if is_error else 'Result'}: {text}"
     return part.message.text

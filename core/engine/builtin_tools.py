@@ -39,7 +39,7 @@ def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
         SetTaskList(),
         *([AskUser()] if runtime.capabilities.can_ask else []),
         WebFetch(),
-        ResultRead(),
+        ResultRead(lambda log, result_id: runtime.agents[log.id].context.egress.shown_to(result_id)),
         MemorySearch(runtime.memory, runtime.store.db, lambda: runtime.connections.synced()),
         MemoryRead(runtime.memory),
         MemoryWrite(runtime.memory),

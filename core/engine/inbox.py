@@ -71,8 +71,13 @@ class Inbox:
         return "\n\n".join(message.text for message in taken)
 
     def _append(self, message: User) -> None:
-        self._log.append(message)
-        self._log.state.title = self._log.state.title or one_line(message.text, TITLE_CHARS)
+        log = self._log
+        if log.rewind_count and not log.last(User):  # A title goes with the message that it was made from.
+            undone = (one_line(item.entry.text, TITLE_CHARS) for item in log.forwards(User, rewound=True))
+            if any(log.state.title.startswith(title) for title in undone):
+                log.state.title = ""
+        log.append(message)
+        log.state.title = log.state.title or one_line(message.text, TITLE_CHARS)
 
     def _changed(self) -> None:
         self._on_change()

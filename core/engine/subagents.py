@@ -113,12 +113,16 @@ def _call_line(result: Result) -> str:
     return f"- {result.tool} {one_line(result.subject)} ({result.outcome})"
 
 
+def _gist(result: Result) -> str:
+    """The report may go on to another model than the one that was shown these."""
+    if result.protected or result.recalled:
+        return "from a protected file" if result.protected else "from memory"
+    return one_line(result.text, RESULT_CHARS)
+
+
 def _progress(log: Log, first: int) -> str:
     said = [text for item in log.forwards(Reply, after=first) if (text := item.entry.message.text.strip())]
     results = [item.entry for item in log.forwards(Result, after=first)][-RESULTS_REPORTED:]
-    done = [
-        f"{_call_line(result)}: {'from a protected file' if result.protected else one_line(result.text, RESULT_CHARS)}"
-        for result in results
-    ]
+    done = [f"{_call_line(result)}: {_gist(result)}" for result in results]
     parts = {"Its last calls": done, "What it had said": said}
     return "".join(f"\n\n{title}:\n" + "\n".join(lines) for title, lines in parts.items() if lines)

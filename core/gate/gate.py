@@ -82,7 +82,7 @@ class Gate:
             output.summary,
             diff=output.diff,
             images=output.images,
-            protected=call.touches_protected,
+            protected=call.touches_protected or output.protected,
             child=output.child,
             colours=coloured_end(self._log.partial(call.id), output.text) if call.effects.command else "",
             topic=output.topic,

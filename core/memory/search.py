@@ -70,4 +70,5 @@ def _best_lines(text: str, query: str) -> list[str]:
 
 def _origin(hit: Hit) -> str:
     day = time.strftime("%Y-%m-%d", time.localtime(hit.conversation.updated))
-    return f"Conversation “{one_line(hit.conversation.state.title, 40)}”, {day}"
+    title = re.sub("[!-~]+…", "…", one_line(hit.conversation.state.title, 40))  # Half a key would not be recognised.
+    return f"Conversation “{title}”, {day}"

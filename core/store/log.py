@@ -42,6 +42,7 @@ __all__ = [
     "USER_OUTPUT",
     "Header",
     "Log",
+    "hidden_by",
     "searchable",
     "sound_time",
 ]
@@ -76,6 +77,15 @@ def searchable(entry: Entry) -> str:
 def sound_time(at: object) -> float:
     """A damaged one becomes the start of 1970."""
     return at if isinstance(at, float) and 0 <= at < LAST_SECOND else 0
+
+
+def hidden_by(rewinds: Sequence[range]) -> list[range]:
+    """Each reaches up to its own entry, and they are oldest first. One that has itself been rewound hides nothing."""
+    hidden: list[range] = []
+    for span in reversed(rewinds):
+        if not any(span.stop in later for later in hidden):
+            hidden.append(span)
+    return hidden
 
 
 def _channels(entry: Entry) -> tuple[str, ...]:
@@ -131,20 +141,12 @@ class Log:
         self._recent: deque[Logged[Entry]] = deque(maxlen=RECENT)
         self._latest: dict[type, Logged[Entry]] = {}  # Of each kind.
         self._in_hand: dict[int, Logged[Entry]] = {}  # A long scan's page. Its reader may ask for neighbours.
-        self._rewound: list[range] = []
         self._rewinds = [range(item.entry.to, item.seq) for item in self._scan((Rewind,), 0, 1)]
-        self._apply_rewinds()
+        self._rewound = hidden_by(self._rewinds)
 
     @property
     def rewind_count(self) -> int:
         return len(self._rewinds)
-
-    def _apply_rewinds(self) -> None:
-        """One that has itself been rewound hides nothing."""
-        self._rewound = []
-        for span in reversed(self._rewinds):
-            if self._is_live(span.stop):
-                self._rewound.append(span)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -197,7 +199,7 @@ class Log:
         self._latest[type(entry)] = self._recent[-1]
         if isinstance(entry, Rewind):
             self._rewinds.append(range(entry.to, logged.seq))
-            self._apply_rewinds()
+            self._rewound = hidden_by(self._rewinds)
         return logged
 
     def _insertion(self, logged: Logged[Entry], body: str) -> Iterator[Statement]:

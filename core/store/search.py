@@ -1,14 +1,16 @@
 """Full-text search over conversations, and over documents synced from connections."""
 
 from collections.abc import Collection
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core.store import fulltext
 from sluice.core.store.database import Database, encode, storable
-from sluice.core.store.log import Header
+from sluice.core.store.log import Header, hidden_by
 from sluice.core.store.store import header_of
 
+SPARE = 10  # Matches that are read for each that is wanted, as some may have been undone.
 _TEXT_COLUMN = {"entry_words": 0, "document_words": 1}
 
 
@@ -60,17 +62,28 @@ def search_conversations(db: Database, query: str, limit: int = 50) -> list[Hit]
 
 
 def recall(db: Database, query: str, workspace: Path, limit: int, but: str = "") -> list[Hit]:
-    """The entries of a workspace's conversations that best match any word of the query."""
+    """The entries of a workspace's conversations that best match any word of the query. None that was undone."""
     if not (expression := fulltext.match(query, any_word=True)):
         return []
-    rows = db.execute(
+    hidden = cache(partial(_hidden_in, db))
+    found = db.execute(
         "SELECT c.*, e.id, e.seq FROM entry_words JOIN entries e ON e.id = entry_words.rowid "
         "JOIN conversations c ON c.id = e.conversation "
         "WHERE entry_words MATCH ? AND c.workspace = ? AND c.id != ? ORDER BY rank LIMIT ?",
-        *(expression, storable(str(workspace)), but, limit),
+        *(expression, storable(str(workspace)), but, limit * SPARE),
     )
+    rows = [row for row in found if not any(row[7] in span for span in hidden(row[0]))][:limit]
     snippets = _snippets(db, "entry_words", expression, [row[6] for row in rows], 64)
     return [Hit(header_of(row), row[7], snippets[row[6]]) for row in rows]
+
+
+def _hidden_in(db: Database, conversation: str) -> list[range]:
+    rows = db.execute(
+        "SELECT json_extract(body, '$.to'), seq FROM entries "
+        "WHERE conversation = ? AND type = 'rewind' AND json_valid(body) ORDER BY seq",
+        conversation,
+    )
+    return hidden_by([range(to, seq) for to, seq in rows if isinstance(to, int)])
 
 
 def put_document(db: Database, document: Document) -> None:

@@ -49,6 +49,7 @@ class Output(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     child: str = ""  # The log of the sub-agent that did the work.
     topic: str = ""  # Compaction keeps the latest result on each topic.
+    protected: bool = False  # It repeats a protected file, which the call does not name.
 
 
 class Caller(Struct, frozen=True):

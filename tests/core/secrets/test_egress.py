@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sluice.core.entries import TurnEnd
+from sluice.core.entries import Result, TurnEnd
 from support.calls import approve_everything, caller, once_there_is
 from support.made_up import made_up
 from support.server import Fail, Say, ScriptedServer, call
@@ -192,3 +192,67 @@ async def test_an_export_lands_outside_the_workspace_or_is_kept_from_searches(pr
     await user.chat.wait()
     assert user.chat.log.last(TurnEnd).entry.stop_reason == "finished"
     assert "My diary" not in json.dumps(remote.requests)
+
+
+def leaked(requests):
+    return [word for word in (TYPED, PASSWORD, "intranet") if word in json.dumps(requests)]
+
+
+async def agree(user, message):
+    await user.enter(message)
+    await user.press("y")
+    await user.chat.wait()
+
+
+async def test_after_an_undo_across_a_switch_secrets_belong_to_the_model_that_is_back(remote, user, server, workspace):
+    (workspace / ".env").write_text(f"DB_PASSWORD={PASSWORD}\nHOST=intranet\n")
+    approve_everything(user)
+    await user.say("Hello.")
+    await user.say("/model far/model")
+    await agree(user, "A hard question.")
+    await user.say("/undo", True)
+    await user.say("/model mock/model")
+    server.script(call("read_file", path=".env"), "Read.")
+    await user.say(f"My token is {TYPED}.")
+    await user.say("/model far/model")
+    await agree(user, "Go on.")
+    assert len(leaked(server.requests)) == 3 and not leaked(remote.requests)
+
+
+async def test_a_provider_s_remote_model_is_not_shown_what_its_local_one_was(private, user, chat, remote, home):
+    table = f'base_url = "{remote.url}"\ncontext_window = 100000\nlocal = false\n'
+    home.settings_file.write_text(f'model = "mock/model"\n[providers.mock]\n{table}')
+    chat.runtime.config.reload()
+    await agree(user, "Go on.")
+    assert "My diary" in json.dumps(remote.requests) and not leaked(remote.requests)
+
+
+async def test_a_summary_in_pieces_leaves_a_protected_file_behind(private, user, remote):
+    await user.say("/model far/model")
+    remote.script(call("read_file", path="a"))
+    await agree(user, "/compact")
+    assert "You summarise" in json.dumps(remote.requests) and not leaked(remote.requests)
+
+
+@pytest.mark.parametrize("handle", ["call_id", "seq"])
+async def test_a_protected_result_is_read_again_only_by_its_provider(private, user, chat, server, remote, handle):
+    result = chat.log.last(Result)
+    name = result.entry.call_id if handle == "call_id" else f"r{result.seq}"
+    assert "intranet" in (await caller(user, server)("result_read", id=name)).text
+    await user.say("/model far/model")
+    await agree(user, "Go on.")
+    assert "Left out" in (await caller(user, remote)("result_read", id=name)).text
+    assert not leaked(remote.requests)
+
+
+@pytest.mark.parametrize("way", [["/undo", True], ["/edit", "My diary"]], ids=str)
+async def test_a_local_message_that_was_taken_back_is_not_found_by_a_remote_model(remote, user, way):
+    await user.say("My diary: zebrapox.")
+    await user.say(*way)
+    await user.say("/model far/model")
+    await user.say("On kettles.")
+    await user.say("/new")
+    await user.say("/model far/model")
+    asked = approve_everything(user)
+    found = await caller(user, remote)("memory_search", query="kettles" if "/edit" in way else "kettles diary")
+    assert "On kettles" in found.text and "zebrapox" not in json.dumps(remote.requests), asked
