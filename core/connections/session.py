@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 MAX_PAGES = 10_000
 MAX_INSTRUCTIONS_CHARS = 100_000
 PROMPTS_SECONDS = 5
+REFUSAL_SECONDS = 5
 _CLIENT = types.Implementation(name="sluice", version=version("sluice-chat"))
 
 for _name in "mcp", "client":  # Or they would print over the screen.
@@ -60,6 +61,7 @@ class Session:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._status = 0  # Of the last HTTP response that refused a request.
+        self._calls: set[asyncio.Future[None]] = set()  # Each is done when its call has been answered.
         self.lost = ""  # Why it is over.
 
     def _lose(self, why: str) -> None:
@@ -215,10 +217,26 @@ class Session:
             return False
         return True
 
+    @contextlib.asynccontextmanager
+    async def _in_flight(self) -> AsyncIterator[None]:
+        """An expired session is kept until the other calls have had the refusal that lets them be sent again."""
+        self._calls.add(answered := asyncio.get_running_loop().create_future())
+        try:
+            try:
+                yield
+            finally:
+                self._calls.remove(answered)
+                answered.set_result(None)
+        except mcp.SessionNotFoundError:
+            if self._calls:
+                await asyncio.wait(self._calls, timeout=REFUSAL_SECONDS)
+            raise
+
     async def call(self, name: str, arguments: Json, progress: ProgressFnT) -> Json:
         try:
             with self.explained():
-                return _plain(await self._client.call_tool(name, arguments, progress_callback=progress))
+                async with self._in_flight():
+                    return _plain(await self._client.call_tool(name, arguments, progress_callback=progress))
         except (SessionExpired, SignInNeeded):
             raise
         except ConnectionFailed as error:

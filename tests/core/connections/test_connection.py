@@ -1,14 +1,18 @@
 import asyncio
+import itertools
 import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from sluice.core.engine.runtime import Runtime
+from sluice.core.entries import Result
 from sluice.core.protocol import CallOutput, CallStarted
+from support import mcp_http
 from support.calls import approve_everything, caller, finished
 from support.clock import PATIENCE
 from support.mcp import (
@@ -26,9 +30,9 @@ from support.mcp import (
     tool,
 )
 from support.mcp_http import HttpServer
-from support.server import call
+from support.server import Say, call
 from support.terminal import SLUICE
-from support.user import ScriptedUser, until
+from support.user import ScriptedUser, entries, until
 
 MODERN = str(Path(SCRIPT).with_name("mcp_modern.py"))
 
@@ -296,6 +300,24 @@ async def test_http_carries_headers_and_survives_a_lost_session(setup, run, monk
         assert (await run("echo")).text == "answered over HTTP"
     assert http.calls == ["echo", "echo"]
     assert {headers["x-api-key"] for headers in http.headers_seen} == {SECRET}
+
+
+async def test_calls_side_by_side_all_survive_a_lost_session(setup, run, user, server, monkeypatch):
+    answer, arrivals = mcp_http._Handler.message, itertools.count()
+
+    def first_is_quickest(handler, request):
+        time.sleep(0.1 * (request.get("method") == "tools/call" and next(arrivals) == 2))
+        return answer(handler, request)
+
+    monkeypatch.setattr(mcp_http._Handler, "message", first_is_quickest)
+    with HttpServer([tool("get_a", read_only=True)]) as http:
+        await setup(f'[mcp.web]\nurl = "{http.url}"')
+        await run("web__get_a")
+        http.session = "second"
+        user.chat.update(auto_accept=True)
+        server.script(Say(calls=[("web__get_a", {})] * 2), "Done.")
+        await user.say("Both.")
+    assert [each.outcome for each in entries(user.chat, Result)] == ["ok"] * 3
 
 
 async def test_a_server_that_keeps_announcing_changes_is_listed_less_and_less(setup, run, runtime):
