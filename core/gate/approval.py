@@ -77,7 +77,7 @@ async def _in_full(call: Call) -> str:
     if call.started:  # Its own card still shows the earlier diff.
         call.ctx.previewed = previewed
     asker = f"{call.ctx.caller.name}: " if call.ctx.caller.name else ""
-    return f"{asker}{_title(call)}\n{revealed(call.judgement.verdict.reason)}\n{body.rstrip()}"
+    return f"{asker}{_title(call)}\n{_reason(call)}\n{body.rstrip()}"
 
 
 def _options(call: Call, *, has_similar: bool) -> tuple[Option, ...]:
@@ -106,7 +106,8 @@ def _reason(call: Call) -> str:
     also = f" If you allow it, it can also read {count(len(exposed), 'protected file')} there." if exposed else ""
     unsaved = list(dict.fromkeys(name for part in parts for name in part.unsaved))
     lost = f" No snapshot holds {some(unsaved)}, so /undo cannot bring that back." if unsaved else ""
-    return revealed(plain_reason(verdict.reason, parts) + also + lost)
+    task = call.ctx.log.state.title.partition(": ")[2] if call.ctx.caller.name else ""  # Several of a kind may ask.
+    return revealed(plain_reason(verdict.reason, parts) + also + lost + (task and f" The agent's task: “{task}”"))
 
 
 def _is_settled(call: Call) -> bool:
