@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from sluice.core.cards import Cards
 from sluice.core.engine.checks import checked
 from sluice.core.engine.inbox import Inbox
@@ -38,6 +40,7 @@ from sluice.core.protocol import (
 from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
+from sluice.core.store.recovery import is_in_turn
 from sluice.core.text import one_line, printable
 from sluice.providers.errors import ProviderError
 from sluice.providers.secrets import redact
@@ -176,6 +179,13 @@ class Conversation(Signal[Event]):
         if len(message.text) > MESSAGE_CHARS:
             raise UsageError(f"The message has more than {MESSAGE_CHARS:,} characters. Put it in a file instead.")
         if self.busy:
+            if (
+                not after_turn
+                and message.output_schema is None
+                and is_in_turn(self.log)
+                and (last := self.log.last(User))
+            ):
+                message = replace(message, output_schema=last.entry.output_schema)  # It is still the same turn.
             self.inbox.put(message, after_turn=after_turn)
             return
         if self.state.agent:
@@ -218,6 +228,7 @@ class Conversation(Signal[Event]):
         async def tally(since: int) -> tuple[DiffStat, ...] | None:
             return await self.work.tally(since) if "work" in vars(self) else ()
 
+        self._hooks.begin_turn()
         if self.state.work or self.log.last(Decision):  # Otherwise no file can change before a call, which loads it.
             self.work.begin_turn()
         try:

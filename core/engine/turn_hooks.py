@@ -38,6 +38,9 @@ class TurnHooks(Struct):
         size = min(MAX_NOTE_BYTES, self.log.state.window // 4 or MAX_NOTE_BYTES // 4)
         return Note(f"A hook says: {cut(text, size, self.log.put_text(text)) if len(text) > size else text}", "hook")
 
+    def begin_turn(self) -> None:
+        self._continuations = 0
+
     async def before_message(self, message: User) -> list[Note]:
         """The feedback that goes with the message. Raises `MessageBlocked`."""
         feedback = []
@@ -52,15 +55,15 @@ class TurnHooks(Struct):
         """Whether a hook sends the model back to work."""
         if not self.hooks.matching("turn_end"):
             return False
-        reply = last.entry.message.text if (last := self.log.last(Reply)) and not end.error else ""
+        last = next(self.log.backwards(Reply, TurnEnd), None)
+        reply = last.entry.message.text if last and isinstance(last.entry, Reply) and not end.error else ""
         async with self.as_part_of_turn():
             said = await self.hooks.run("turn_end", conversation=self.log.id, stop_reason=end.stop_reason, reply=reply)
         if said.objection and end.stop_reason == "finished":
-            if self._continuations < MAX_CONTINUATIONS:
+            if self._continuations < MAX_CONTINUATIONS and not self.log.state.plan:  # A plan can mend nothing.
                 self._continuations += 1
                 self.notify(f"A hook sent the model back to work: {one_line(said.objection)}")
                 self.log.append(self._note(said.objection))
                 return True
             self.notify(f"A turn_end hook still objects: {one_line(said.objection, 300)}", assertive=True)
-        self._continuations = 0
         return False

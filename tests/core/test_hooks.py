@@ -122,3 +122,17 @@ async def test_the_user_hears_once_of_hooks_that_wait_for_trust(user, chat, serv
     await user.say("again")
     assert len(server.requests) == 2
     assert sum("hooks.toml is ignored" in each.text for each in chat.runtime.announcer.history) == 1
+
+
+async def test_a_check_s_tries_start_anew_with_each_turn_and_a_plan_gets_none(hooked, user, chat, server):
+    hooked(hook("turn_end", "echo Tests fail. >&2; exit 2"))
+    server.script("One.", "Two.", call("shell", command="touch a"))
+    await user.enter("go")
+    await user.card()
+    chat.interrupt()
+    await chat.wait()
+    await user.say("again")
+    assert len(server.requests) == 3 + 4
+    await user.say("/plan on")
+    await user.say("plan")
+    assert len(server.requests) == 3 + 4 + 1

@@ -1,10 +1,12 @@
 """The task list, questions and the plan card."""
 
+import threading
+
 import pytest
 
-from sluice.core.entries import Result, Task
+from sluice.core.entries import Result, Task, User
 from support.calls import caller, finished
-from support.server import call
+from support.server import Say, call
 from support.user import entries, until
 from support.window import text_of
 
@@ -63,3 +65,13 @@ async def test_a_message_or_a_no_keeps_planning(user, chat, server):
     await user.say("Shorter.")
     assert await user.press("n") != first
     assert chat.state.plan and not chat.cards.waiting and len(server.requests) == 2
+
+
+async def test_a_message_during_a_turn_keeps_its_schema(chat, server):
+    server.script(Say("{}", after=(steered := threading.Event())), "Plain words.", "{}")
+    chat.send(User("Go.", output_schema={"type": "object"}))
+    await until(lambda: server.requests)
+    chat.send(User("And more."))
+    steered.set()
+    await chat.wait()
+    assert "does not fit the schema" in text_of(server.requests[-1])

@@ -133,3 +133,10 @@ def test_a_stop_names_what_to_do_in_a_shell(server, reply):
     run = sluice("run", "go")
     assert run.returncode == 1 and ("sluice run -c" in run.stderr or "--model" in run.stderr)
     assert " /" not in run.stderr
+
+
+def test_the_id_comes_before_any_announcement(workspace):
+    (workspace / ".sluice").mkdir()
+    (workspace / ".sluice/hooks.toml").write_text('[[hooks]]\nevent = "turn_end"\ncommand = "true"\n')
+    first, second, *_ = events(sluice("run", "--json", "go"))
+    assert first["type"] == "conversation" and "until you trust it" in second["text"]

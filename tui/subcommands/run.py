@@ -126,11 +126,11 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
     printer = _Printer(ui, args.json, final)
     chat.subscribe(printer.event)
-    runtime.announcer.subscribe(printer.announcement)
     await runtime.connections.start()
     await send_prompt(chat, prompt, piped, schema)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
+    runtime.announcer.subscribe(printer.announcement)  # Only now, as the id comes first.
     runtime.announcer.repeat_unheard()
     try:
         await chat.wait()
