@@ -66,9 +66,14 @@ def summary(marker: Compaction) -> UserMessage:
 def result(seq: int, entry: Result, edited: Json | None, size: int, allowance: int) -> ToolMessage:
     """It was cut when it was stored, but the window may have been larger then."""
     images, notice = _images_within(entry.images, allowance)
-    if edited is not None:
-        notice += f"[The user changed the arguments to: {cut(json.dumps(edited, ensure_ascii=False), size // 2)}]\n"
-    return ToolMessage(entry.call_id, notice + cut(entry.text, size, entry_handle(seq)), entry.is_error, images)
+    text = notice + _as_edited(edited, size // 2) + cut(entry.text, size, entry_handle(seq))
+    return ToolMessage(entry.call_id, text, entry.is_error, images)
+
+
+def _as_edited(edited: Json | None, size: int) -> str:
+    if edited is None:
+        return ""
+    return f"[The user changed the arguments to: {cut(json.dumps(edited, ensure_ascii=False), size)}]\n"
 
 
 def _gist(text: str) -> str:
@@ -78,11 +83,15 @@ def _gist(text: str) -> str:
     )
 
 
-def cleared(seq: int, message: ToolMessage) -> ToolMessage:
+def cleared(seq: int, message: ToolMessage, edited: Json | None) -> ToolMessage:
     if len(message.text) < WORTH_CLEARING and not message.images:
         return message
     failure = f"The call failed: {_gist(message.text)} " if message.is_error else ""
-    return replace(message, text=f"{failure}[Cleared; {how_to_read(entry_handle(seq))}]", images=())
+    return replace(
+        message,
+        text=f"{_as_edited(edited, WORTH_CLEARING)}{failure}[Cleared; {how_to_read(entry_handle(seq))}]",
+        images=(),
+    )
 
 
 def without_long_arguments(message: AssistantMessage) -> AssistantMessage:

@@ -271,7 +271,7 @@ class View:
         if message.images:
             self._only_grows = False
         if seq <= self.cleared_through and seq not in self._never_cleared:
-            message = render.cleared(seq, message)
+            message = render.cleared(seq, message, edited)
         weight = weigh(message)
         self.weight += weight - part.weight
         part.entry, part.entry_seq, part.message, part.weight = result, seq, message, weight

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from sluice.core.entries import Decision, Result
+from sluice.core.errors import ToolError
 from sluice.core.gate import hooked
 from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
@@ -93,7 +94,8 @@ class Gate:
 
     async def _prepare(self, call: Call, *, approved: bool) -> Prepared | None:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
-        await call.ctx.buffers.save(call.effects.writes)
+        if unsaved := await call.ctx.buffers.to_save(call.effects.writes):
+            await self._runner.write_for_user(unsaved, call.ctx.buffers.save)
         await self._redactor.prepare(call.judgement.parts)
         try:
             prepared = await self._runner.prepare(call, approved=approved)
@@ -135,16 +137,24 @@ class Gate:
             call.answer = None
             self._toolbox.mark_promotable(call.tool)
             self._runner.expect(call)
-            await self.approver.ask(call, later)
-            call.describe()
+            try:
+                await self.approver.ask(call, later)
+                call.describe()
+            except ToolError as error:
+                if not call.edited:
+                    raise
+                # Only a decision tells the model that the arguments were no longer its own.
+                return decided("refuse", "policy", "It cannot run with your changes."), str(error)
 
     async def _run(self, call: Call, prepared: Prepared) -> Output:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
         ctx.is_protected = call.judge.inspector.is_protected
-        with self._redactor.streaming(ctx.progress) as ctx.progress:
-            output = await self._runner.run(call, prepared, self._hooks)
-        await ctx.buffers.show(call.effects.writes)
+        try:
+            with self._redactor.streaming(ctx.progress) as ctx.progress:
+                output = await self._runner.run(call, prepared, self._hooks)
+        finally:  # It may have been interrupted after it wrote.
+            await ctx.buffers.show(call.effects.writes)
         parts, verdict = call.judgement
         notice = notice_for(parts, str(ctx.workspace)) if verdict.sandboxed and not ctx.approved else ""
         return replace(output, text=f"{output.text.rstrip()}\n{notice}") if notice else output

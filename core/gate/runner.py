@@ -73,6 +73,10 @@ class Runner:
         if not all(part.is_edit for part in _changes(call.judgement.parts)):
             self._recorder.prepare()
 
+    async def write_for_user(self, paths: Sequence[Path], write: Callable[[Sequence[Path]], None]) -> None:
+        """The change is the user's own, so a command or a job that runs meanwhile must not be blamed for it."""
+        await self._recorder.leave_out(map(os.path.realpath, paths), partial(write, paths))
+
     async def prepare(self, call: Call, *, approved: bool) -> Prepared:
         """Raises `NotReady`."""
         parts, verdict = call.judgement

@@ -167,6 +167,22 @@ class Recorder:
         finally:
             await uninterrupted(switch(False))
 
+    async def leave_out(self, paths: Iterable[str], change: Callable[[], None]) -> None:
+        """Makes a change to these files, in a thread, that no record is to hold."""
+        named = [self.snapshots.name(path) for path in paths]
+
+        def work() -> None:
+            before = None
+            with contextlib.suppress(SnapshotError):  # The next call reports it.
+                before = self.snapshots.take(named, whole=False)
+            change()
+            with contextlib.suppress(SnapshotError):
+                self.snapshots.claim(changes_between(before, self.snapshots.take(named, whole=False)) if before else ())
+
+        await self.catch_up()
+        async with self._lock:
+            await uninterrupted(asyncio.to_thread(work))
+
     async def end_turn(self) -> None:
         """From here on, a change may as well be the user's as a job's."""
         await self.catch_up()

@@ -312,3 +312,12 @@ async def test_a_secret_that_is_only_in_the_editor_stays_from_the_model_and_surv
 async def test_a_long_message_arrives_whole(editor, server):
     await editor.prompt(long := f"{prose(20_000)}end")
     assert len(long) > 2**16 and text_of(server.requests[0]).endswith(long)
+
+
+async def test_a_cancel_takes_a_plan_s_card_down(editor):
+    await editor.agent.set_session_mode(session_id=editor.session, mode_id="plan")
+    prompt = asyncio.create_task(editor.prompt("Plan"))
+    await until(lambda: editor.requests)
+    await editor.agent.cancel(session_id=editor.session)
+    assert await prompt == "cancelled"
+    assert await asyncio.wait_for(editor.prompt("/help"), PATIENCE) == "end_turn"

@@ -19,7 +19,7 @@ class EditorFiles:
     async def read(self, path: Path) -> str | None:
         try:
             return (await self._client.read_text_file(self._session_id, str(path))).content
-        except (RequestError, ValidationError):  # Editors refuse files outside their project.
+        except (RequestError, ValidationError, ConnectionError):  # Editors refuse files outside their project.
             return None
 
     async def write(self, path: Path, text: str) -> None:

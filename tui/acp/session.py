@@ -118,7 +118,7 @@ class Session:
             raise UsageError("This session is still working on a prompt. Wait for it, or cancel it.")
         self._is_prompting, self._is_cancelled, self._end = True, False, None
         try:
-            if not self._dialogs.take(None if self._is_command(text) else text):
+            if not self._dialogs.take(None if files or self._is_command(text) else text):
                 self._work = asyncio.create_task(self._handle(text, files, self._work))
             await self._until_done_or_asking()
         except asyncio.CancelledError:
@@ -174,6 +174,8 @@ class Session:
     def cancel(self) -> None:
         self._is_cancelled = True
         self._chat.interrupt()
+        for card in () if self._chat.busy else self._chat.cards.waiting:  # Such as a plan's, which no turn takes down.
+            self._chat.apply(Answer(card.id, Deny()))
         if self._work:
             self._work.cancel()
 

@@ -223,3 +223,16 @@ async def test_a_model_is_warned_before_it_is_stopped(sized, user, chat, server)
     server.script(Say(calls=[("read_file", {"path": "missing.txt"})] * 6))
     await user.say("Go.")
     assert (entries(chat, TurnEnd), entries(chat, Compaction)) == ([TurnEnd("finished", changes=())], [])
+
+
+async def test_a_cleared_result_still_says_that_the_user_changed_its_call(chat):
+    for entry in (
+        User("Go."),
+        Reply(AssistantMessage(calls=(ToolCall("a", "shell", '{"command": "deploy production"}'),))),
+        Decision("a", "shell", "", "run", "user", "", {"command": "deploy staging"}),
+        Result("a", "shell", "line\n" * 100),
+        Compaction("microcompact", 2, 1, through=4),
+    ):
+        chat.log.append(entry)
+    text = (await chat.agent.context.request()).messages[2].text
+    assert "deploy staging" in text and "[Cleared" in text

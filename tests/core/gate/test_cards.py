@@ -6,9 +6,9 @@ import pytest
 
 from sluice.core.entries import Decision, Result
 from sluice.core.errors import ToolError
-from sluice.core.protocol import UNATTENDED, CallStarted
+from sluice.core.protocol import UNATTENDED, Answer, CallStarted, Edit
 from sluice.core.tools.tool import Effects
-from support.calls import caller, finished
+from support.calls import caller, finished, side_by_side
 from support.policy import Declared, offer
 from support.server import Say, call
 from support.user import entries, until
@@ -236,3 +236,27 @@ async def test_discarding_work_asks_despite_a_broad_rule(request_calls, user, po
     policy(allow=["shell"])
     await request_calls(call("shell", command="git reset --hard"))
     assert "delete or destroy" in (await user.press("n")).reason
+
+
+async def test_a_batch_keeps_each_call_s_warning(request_calls, user, workspace):
+    (workspace / ".env").write_text("A=1\n")
+    await request_calls(call("shell", command="mkdir out"), call("shell", command="grep -r A ."))
+    await user.press("t")
+    await until(lambda: len(user.chat.cards.waiting) == 2)
+    assert "it can also read" in (await user.press("n")).body
+
+
+async def test_the_model_hears_that_a_call_failed_with_the_user_s_arguments(request_calls, user, chat, server):
+    chat.update(auto_accept=True)
+    await request_calls(call("read_file", path="a.txt"), call("edit_file", path="a.txt", old="foo", new="bar"))
+    chat.apply(Answer((await user.card()).id, Edit({"path": "a.txt", "old": "absent", "new": "bar"})))
+    await finished(chat)
+    assert "The user changed the arguments" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_the_cards_of_sub_agents_of_one_kind_name_their_tasks(user, chat, server):
+    chat.rules.add("conversation", ["spawn_subagent"])
+    side_by_side(server, *[[call("shell", command="touch a")]] * 2)
+    await user.enter("go")
+    await until(lambda: len(chat.cards.waiting) == 2)
+    assert sorted(card.reason[-8:] for card in chat.cards.waiting) == ["“Task 0”", "“Task 1”"]
