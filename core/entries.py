@@ -111,6 +111,7 @@ class Epoch(Tagged, frozen=True):
     persona: str = ""  # The `State.persona` that it was made for.
     profile: str = "full"
     local: bool | None = None  # Whether the model ran on the user's own machines. Sluice 0.1 did not say.
+    workspace: str = ""  # Nor this.
 
 
 class Disclosed(Tagged, frozen=True):

@@ -3,7 +3,7 @@
 from sluice.core.commands.frontend import Frontend
 from sluice.core.engine.conversation import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.memory.file import Memory
+from sluice.core.memory.file import Memory, lines_added
 
 TAKES_EFFECT = "The model sees it in a new conversation, or after the next compaction."
 
@@ -26,7 +26,9 @@ async def _edit(saved: Memory, ui: Frontend) -> bool:
     title = f"Memory of this workspace ({saved.path})"
     while (edited := await ui.edit(title, text)) is not None and edited.strip() != before:
         try:
-            saved.save("\n".join([edited.strip(), *saved.added_since(before)]))  # A turn may have written meanwhile.
+            saved.save(
+                "\n".join([edited.strip(), *lines_added(before, saved.read())])
+            )  # A turn may have written meanwhile.
         except UsageError as error:
             title, text = f"Not saved. {error}", edited
         else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sluice.core.entries import Epoch, Reply, Result, Rewind, TurnEnd, User
+from sluice.core.entries import Decision, Epoch, Reply, Result, Rewind, TurnEnd, User, UserShell
 from sluice.core.secrets.sources import in_credential_file
 from sluice.core.store.log import Log
 from sluice.providers.messages import AssistantMessage, Message, Request, ToolMessage
@@ -48,6 +48,11 @@ class Disclosures:
         self._catch_up()
         return self._results.get(result_id)
 
+    def hide(self, text: str) -> str:
+        """For text that leaves the conversation: without the secrets that anyone was shown in it."""
+        self._catch_up()
+        return self._secrets.hide_only(text, self._values.keys() | self._typed)
+
     def withhold(self, request: Request, audience: Audience) -> Request:
         """The request without what was shown only to others, wherever a reply or summary repeats it."""
         for epoch in self._log.forwards(Epoch, after=self._epochs_through, rewound=True):
@@ -64,7 +69,7 @@ class Disclosures:
         return replace(request, messages=tuple(self._without(each, values, calls) for each in request.messages))
 
     def _catch_up(self) -> None:
-        kinds = Epoch, Reply, Result, Rewind, TurnEnd, User
+        kinds = Decision, Epoch, Reply, Result, Rewind, TurnEnd, User, UserShell
         for item in self._log.forwards(*kinds, after=self._read_through, rewound=True):
             match entry := item.entry:
                 case Epoch():
@@ -74,6 +79,10 @@ class Disclosures:
                     self._in_force.append((item.seq, next(earlier, self._in_force[0][1])))
                 case User():
                     self._typed |= self._secrets.values_in(entry.text)
+                case UserShell():
+                    self._disclose(self._secrets.values_in(entry.command))
+                case Decision(arguments=dict() as edited):
+                    self._disclose(self._secrets.values_in("\n".join(map(str, edited.values()))))
                 case Result() if entry.shows_protected:
                     self._results |= dict.fromkeys(filter(None, (entry.call_id, entry.whole)), self._in_force[-1][1])
                     self._disclose(self._secrets.values_in(entry.text) | in_credential_file(entry.text))

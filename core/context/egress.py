@@ -37,10 +37,11 @@ class Egress(Struct, dict=True):
     send_to: Collection[str]  # The providers that the user has said yes to for this run.
     ask: Callable[[Card], Awaitable[Choice | None]] | None  # None where there is nobody to ask.
     on_send: Callable[[Model], None]  # The history is about to go to this model.
+    may_delegate_to: set[str] = set()  # The remote models that the user has let sub-agents' tasks go to.
     _allowed: tuple[str, int] | None = None  # The model that it may go to, and the last reply at that time.
 
     @cached_property
-    def _disclosures(self) -> Disclosures:
+    def disclosures(self) -> Disclosures:
         return Disclosures(self.log, self.is_local)
 
     async def require_consent(self) -> None:
@@ -78,9 +79,9 @@ class Egress(Struct, dict=True):
 
     def shown_to(self, result_id: str) -> Audience | None:
         """Who was shown a protected result of this agent's, or of one that it answers to. None for any other."""
-        return self._disclosures.shown_to(result_id) or (self.parent.shown_to(result_id) if self.parent else None)
+        return self.disclosures.shown_to(result_id) or (self.parent.shown_to(result_id) if self.parent else None)
 
     def withhold(self, request: Request, model: Model) -> Request:
         """Without what this agent, or one that it answers to, showed only to other providers."""
-        request = self._disclosures.withhold(request, Audience(provider_of(model.ref), model.local))
+        request = self.disclosures.withhold(request, Audience(provider_of(model.ref), model.local))
         return self.parent.withhold(request, model) if self.parent else request

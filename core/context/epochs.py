@@ -10,6 +10,7 @@ from sluice.core.context.prompt import Prompt
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View
 from sluice.core.entries import Epoch, Logged
+from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.tools.toolbox import Toolbox
 from sluice.providers.model import Model
@@ -25,12 +26,18 @@ class Epochs(Struct):
     prompt: Prompt
     model: Callable[[], Model]
 
+    @property
+    def _workspace(self) -> str:
+        return storable(str(self.prompt.workspace or ""))
+
     def reason_to_start(self, *, may_change_tools: bool = False) -> str:
         """Empty if the present epoch goes on. A rewind needs none: it brings back the epoch of its time."""
         if not (epoch := self.history.epoch.entry).model:
             return "start"
         if epoch.model != (model := self.model()).ref or epoch.local == (not model.local):
             return "model"
+        if epoch.workspace not in ("", self._workspace):
+            return "workspace"
         if epoch.window != self.sizing.window:
             return "window"
         if epoch.profile != self.toolbox.profile().name:
@@ -56,7 +63,14 @@ class Epochs(Struct):
         budget = empty.budget(sizing.window, sizing.max_output)
         allowance = int(budget.allowance / empty.gauge.cautious)
         persona, profile = self.prompt.choices.persona, self.toolbox.profile().name
-        return replace(epoch, allowance=allowance, profile=profile, persona=persona, local=self.model().local)
+        return replace(
+            epoch,
+            allowance=allowance,
+            profile=profile,
+            persona=persona,
+            local=self.model().local,
+            workspace=self._workspace,
+        )
 
     def renew(self, *, may_change_tools: bool = False) -> None:
         """Start an epoch if one is due, and append the notes that the model has not had."""

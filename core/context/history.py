@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sluice.core.context.budget import Budget
+from sluice.core.context.disclosures import provider_of
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View, latest_summary
 from sluice.core.entries import Compaction, Entry, Epoch, Logged, Rewind, User
@@ -30,11 +31,27 @@ def _entries_in_force(log: Log, summary: Logged[Compaction] | None) -> Iterator[
     yield from log.forwards(after=summary.entry.through if summary else 0)
 
 
+def _narrowed_at(log: Log, present: Logged[Epoch]) -> int:
+    """The end of the last epoch that had a larger window or another provider. 0 if there is none."""
+    now, following = present.entry, present.seq
+    for item in log.backwards(Epoch, before=present.seq):
+        then = item.entry
+        if (
+            then.window > now.window
+            or provider_of(then.model) != provider_of(now.model)
+            or then.local == (not now.local)
+        ):
+            return following
+        following = item.seq
+    return 0
+
+
 class History:
     def __init__(self, log: Log, sizing: Sizing) -> None:
         self._log = log
         self._sizing = sizing
         self._view: View | None = None
+        self._narrowed = 0, 0  # An epoch, and `_narrowed_at` for it.
 
     @property
     def view(self) -> View:
@@ -47,6 +64,14 @@ class History:
     @property
     def budget(self) -> Budget:
         return self._sizing.budget(self.view)
+
+    @property
+    def out_of_view_through(self) -> int:
+        """What the model read up to this entry may since have been cleared, cut to a smaller window or withheld."""
+        epoch = (view := self.view).epoch
+        if self._narrowed[0] != epoch.seq:
+            self._narrowed = epoch.seq, _narrowed_at(self._log, epoch)
+        return max(view.cleared_through, self._narrowed[1])
 
     @property
     def is_over_limit(self) -> bool:

@@ -21,7 +21,7 @@ from sluice.core.errors import EXPECTED, SluiceError
 from sluice.core.instructions.definition import ARCHIVIST
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.roster import Roster
-from sluice.core.memory.file import Memory
+from sluice.core.memory.file import Memory, lines_added
 from sluice.core.protocol import Event, FromAgent, Notify, Spent
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
@@ -32,7 +32,7 @@ MAX_BATCHES = 4
 BATCH_TOKENS = 16_000
 
 # Facts that the store keeps for a conversation: its last entry when the archivist last succeeded, and last tried.
-_READ, _TRIED = "archivist read", "archivist tried"
+_READ, _TRIED = f"{ARCHIVIST} read", f"{ARCHIVIST} tried"
 
 
 def _has_grown(log: Log, since: int) -> bool:
@@ -128,7 +128,7 @@ class Archivist(Struct):
         finally:
             if has_changed := memory.read() != before:  # Also in a run that failed or was stopped.
                 memory.set_undo_point(before)
-                self._announce_saved(memory.added_since(before))
+                self._announce_saved(before, memory.read())
         if not has_changed:
             self.notify("The archivist found nothing new to remember.")
 
@@ -157,9 +157,13 @@ class Archivist(Struct):
         last = main.log.last(Compaction)
         return bool(last and last.entry.kind != "undone") and await main.context.compactor.run("early")
 
-    def _announce_saved(self, lines: list[str]) -> None:
-        gist = f": {one_line(' '.join(lines), 80)}" if lines else ""
-        self.notify(f"The archivist saved {count(len(lines), 'line')} to memory (/memory undo takes it back){gist}")
+    def _announce_saved(self, before: str, after: str) -> None:
+        added, removed = lines_added(before, after), lines_added(after, before)
+        gist = f": {one_line(' '.join(added), 80)}" if added else "."
+        gone = f" It removed: {one_line(' '.join(removed), 80)}" if removed else ""
+        self.notify(
+            f"The archivist saved {count(len(added), 'line')} to memory (/memory undo takes it back){gist}{gone}"
+        )
 
 
 async def _read_batch(agent: Agent, known: str, said: str) -> None:

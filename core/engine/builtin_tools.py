@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from sluice.core.context.disclosures import Disclosures
 from sluice.core.context.paging import ResultRead
 from sluice.core.engine.spawn import SpawnSubagent
 from sluice.core.engine.subagents import delegate
@@ -27,6 +28,12 @@ if TYPE_CHECKING:
 
 def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
     """Each is constructed with what it needs beyond a `ToolContext`."""
+
+    def without_shown(log_id: str, text: str) -> str:
+        if agent := runtime.agents.get(log_id):
+            return agent.context.egress.disclosures.hide(text)
+        return Disclosures(runtime.store.open(log_id), runtime.is_local).hide(text)
+
     return (
         ReadFile(),
         ListDir(),
@@ -40,9 +47,9 @@ def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
         *([AskUser()] if runtime.capabilities.can_ask else []),
         WebFetch(),
         ResultRead(lambda log, result_id: runtime.agents[log.id].context.egress.shown_to(result_id)),
-        MemorySearch(runtime.memory, runtime.store.db, lambda: runtime.connections.synced()),
+        MemorySearch(runtime.memory, runtime.store.db, lambda: runtime.connections.synced(), without_shown),
         MemoryRead(runtime.memory),
-        MemoryWrite(runtime.memory),
+        MemoryWrite(runtime.memory, without_shown),
         SkillSearch(lambda: find_skills(runtime.sources).for_model),
         SpawnSubagent(
             runtime.roster,

@@ -41,7 +41,7 @@ from sluice.core.signals import Signal
 from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.store.recovery import is_in_turn
-from sluice.core.text import one_line, printable
+from sluice.core.text import one_line, printable, some
 from sluice.providers.errors import ProviderError
 from sluice.providers.secrets import redact
 
@@ -212,11 +212,13 @@ class Conversation(Signal[Event]):
 
     def note_move(self) -> None:
         """A conversation can be resumed from another folder, which is then its workspace."""
-        here, last = f"The workspace is now {self.runtime.workspace}.", self.runtime.store.fact(self.id, "folder", str)
-        if (last or self.log.header.workspace) != storable(str(self.runtime.workspace)):
-            self.runtime.store.set_fact(self.id, "folder", str(self.runtime.workspace))
-            self.log.append(Note(here, "workspace"))
-            self.notify(f"This conversation was last in {last or self.log.header.workspace}. {here}")
+        if (last := self.log.header.workspace) != (here := storable(str(self.runtime.workspace))):
+            self.log.move_to(here)
+            self.log.append(Note(news := f"The workspace is now {here}.", "workspace"))
+            if rules := self.rules.saved("conversation"):
+                self.rules.save("conversation", ())
+            dropped = f" Its rules were made for that folder, and are dropped: {some(rules)}." if rules else ""
+            self.notify(f"This conversation was last in {last}. {news}{dropped}")
 
     def start_turn(self) -> None:
         self.runtime.clear_up_after_kills()  # Another Sluice may have been at work here.

@@ -25,10 +25,12 @@ from sluice.core.entries import State
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.gate.rules import check_rules
 from sluice.core.home import Home
+from sluice.core.instructions.definition import ARCHIVIST
 from sluice.core.instructions.sources import Sources
 from sluice.core.protocol import Capabilities
 from sluice.core.settings import ServerSettings, Settings
 from sluice.core.snapshots.heartbeat import stopped_in
+from sluice.core.store.database import storable
 from sluice.core.store.log import END, Log
 from sluice.core.store.recovery import recover
 from sluice.core.store.store import Store
@@ -255,9 +257,12 @@ class Runtime:
         for conversation in tuple(self.conversations.values()):
             conversation.cards.reconsider()
 
+    @property
+    def _starts_in_work_mode(self) -> bool:
+        return self.settings.work or bool(self.store.fact(self.workspace, "work", bool))
+
     def new(self) -> Conversation:
-        settings = self.settings
-        work = settings.work or bool(self.store.fact(self.workspace, "work", bool))
+        settings, work = self.settings, self._starts_in_work_mode
         state = State(
             model=settings.model or settings.tiers.reasoning,
             auto_accept=settings.auto_accept or work,
@@ -271,7 +276,10 @@ class Runtime:
         log_id = self.store.open(id_or_prefix).id if id_or_prefix not in self.conversations else id_or_prefix
         if log_id in self.conversations:
             return self.conversations[log_id]
-        return self._adopt(self.store.resume(log_id))
+        log = self.store.resume(log_id)
+        if log.header.workspace != storable(str(self.workspace)):  # Work mode was switched on for that folder.
+            log.state.work = log.state.work and self._starts_in_work_mode
+        return self._adopt(log)
 
     def latest(self) -> Conversation:
         return self.open(self._latest_id())
@@ -292,9 +300,8 @@ class Runtime:
         log = self.store.create(self.workspace, replace(source.state, title=f"{source.state.title} (fork)", draft=""))
         self.store.copy(source.log, log, before=before)
         SeenFiles(self.store, source.id).copy_to(log.id, before)
-        for folder in {source.log.header.workspace, self.store.fact(source.id, "folder", str)} - {log.header.workspace}:
-            if folder:  # Its history speaks of another folder, so the model must be told of this one.
-                self.store.set_fact(log.id, "folder", folder)
+        for name, seq in self.store.facts(source.id, ARCHIVIST, int).items():  # How far it has read.
+            self.store.set_fact(log.id, ARCHIVIST + name, min(seq, log.last_seq))
         recover(log, "The fork was made during this turn.")
         return self._adopt(log)
 

@@ -11,7 +11,7 @@ from sluice.core.context.disclosures import provider_of
 from sluice.core.context.egress import consent_flag
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.subagents import Assignment, model_for
-from sluice.core.entries import Decision, Reply
+from sluice.core.entries import Reply
 from sluice.core.errors import EXPECTED, ToolError
 from sluice.core.instructions.definition import FORK, normal_id
 from sluice.core.instructions.roster import Roster
@@ -21,8 +21,6 @@ from sluice.core.tools.builtin.fields import stripped
 from sluice.core.tools.disclosure import ROOMY_WINDOW
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.registry import Providers
-
-_NEVER_LEFT = "that never left this machine to"
 
 
 def _as_mode(mode: object) -> object:
@@ -91,9 +89,7 @@ class SpawnSubagent(Builtin[_Spawn]):
             return False
         if provider_of(job.model) in self._send_to:
             return False
-        allowed = (item.entry for item in log.backwards(Decision) if item.entry.tool == self.name)
-        reasons = (each.reason for each in allowed if (each.decision, each.by) == ("run", "user"))
-        return job.is_fork or not any(reason.endswith(f"{_NEVER_LEFT} {job.model}.") for reason in reasons)
+        return job.is_fork or job.model not in self._agents[log.id].context.egress.may_delegate_to
 
     def effects(self, args: _Spawn, ctx: ToolContext) -> Effects:
         job = self._assign(args, ctx)
@@ -108,12 +104,13 @@ class SpawnSubagent(Builtin[_Spawn]):
             f"{job.definition.id}{how} “{one_line(job.task)}”",
             read_only=True,
             delegates=True,
-            must_ask=f"It would send {what} {_NEVER_LEFT} {job.model}." if leaves else "",
+            must_ask=f"It would send {what} that never left this machine to {job.model}." if leaves else "",
             waived_by=consent_flag(job.model) if leaves else "",
         )
 
     async def run(self, args: _Spawn, ctx: ToolContext) -> Output:
         job = self._assign(args, ctx)
-        return await self._delegate(
-            job._replace(model=ctx.previewed or job.model), self._agents[ctx.log.id], ctx.call_id
-        )
+        job, parent = job._replace(model=ctx.previewed or job.model), self._agents[ctx.log.id]
+        if ctx.approved and self._leaves_unasked(job, ctx):
+            parent.main.context.egress.may_delegate_to.add(job.model)
+        return await self._delegate(job, parent, ctx.call_id)

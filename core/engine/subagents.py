@@ -101,8 +101,8 @@ async def _start(assignment: Assignment, parent: Agent, call_id: str, store: Sto
 
 def _inherit_history(parent: Agent, log: Log, store: Store) -> None:
     store.copy(parent.log, log, after=parent.context.view_start())
-    parent.files.copy_to(log.id)
     if reply := log.last(Reply):
+        parent.files.copy_to(log.id, reply.seq)  # It may not be given the results of the calls beside its own.
         answered = {item.entry.call_id for item in log.forwards(Result, after=reply.seq)}
         for call in reply.entry.message.calls:
             if call.id not in answered:

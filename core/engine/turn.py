@@ -64,7 +64,7 @@ async def _steps(agent: Agent) -> TurnEnd:
             return TurnEnd(reply.stop)
         from sluice.core.engine.dispatch import run_calls
 
-        agent.files.cleared_through = agent.context.view.cleared_through
+        agent.files.cleared_through = agent.context.history.out_of_view_through
         await run_calls(agent, reply.message.calls)
         if agent.context.repeats.stuck:
             return TurnEnd("repeating")

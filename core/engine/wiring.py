@@ -19,7 +19,7 @@ from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
 from sluice.core.engine.job_notes import job_notes
 from sluice.core.engine.schema_check import SchemaCheck
-from sluice.core.entries import Logged, Reply, User
+from sluice.core.entries import Logged, Reply, Rewind, User
 from sluice.core.errors import UsageError
 from sluice.core.instructions.main_agent import main_definition
 from sluice.core.instructions.role import Role
@@ -60,6 +60,8 @@ def build_main_agent(chat: Conversation) -> Agent:
         elif isinstance(event, Logged) and isinstance(event.entry, User):
             attached.add(event.entry.attachments, event.seq)
             agent.guidance.touch(real(agent.workspace / each.name) for each in event.entry.attachments)
+        elif isinstance(event, Logged) and isinstance(event.entry, Rewind):
+            attached.forget_from(event.entry.to)
         elif isinstance(event, Logged) and isinstance(event.entry, Reply):
             attached.sent(agent.context.view.cut_requests)
 

@@ -6,7 +6,7 @@ import gc
 from pathlib import Path
 
 from sluice.core.config import Config
-from sluice.core.entries import DiffStat, FilesChanged
+from sluice.core.entries import DiffStat, Epoch, FilesChanged
 from sluice.core.errors import SluiceError, StoreError
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
@@ -129,7 +129,9 @@ def clear_up_after(stopped: Stopped, home: Home, config: Config) -> str:
 
 
 def workspaces_of(log: Log) -> set[str]:
-    return {log.header.workspace, *(item.entry.workspace for item in log.forwards(FilesChanged, rewound=True))}
+    named = {item.entry.workspace for item in log.forwards(FilesChanged, rewound=True)}
+    named |= {item.entry.workspace for item in log.forwards(Epoch, rewound=True)}
+    return {log.header.workspace, *named} - {""}
 
 
 async def prune(store: Store, home: Home, config: Config, workspace: Path) -> None:

@@ -33,6 +33,17 @@ def _lines(text: str) -> set[str]:
     return {line.strip() for line in text.splitlines()} - {""}
 
 
+def lines_added(before: str, after: str) -> list[str]:
+    old = _lines(before) | {""}
+    return [line for line in map(str.strip, after.splitlines()) if line not in old]
+
+
+def _still_private(private: set[str], before: str, after: str, *, local_only: bool = False) -> set[str]:
+    """After a change. The words of a private line that was altered may live on in a new one."""
+    is_tainted = local_only or not private.isdisjoint(lines_added(after, before))
+    return private.union(lines_added(before, after)) if is_tainted else private
+
+
 class Memory:
     def __init__(self, path: Path, workspace: Path, store: Store, is_local: Callable[[str], bool]) -> None:
         """`is_local` tells whether a PROVIDER/MODEL runs on the user's own machines."""
@@ -64,7 +75,10 @@ class Memory:
         return self.read_for(caller) != self.read()
 
     def _private(self) -> set[str]:
-        return self._store.fact(self._workspace, _PRIVATE, set[str]) or set()
+        """The file may have been edited in another program since it was saved."""
+        private = self._store.fact(self._workspace, _PRIVATE, set[str]) or set()
+        change = self._store.fact(self._workspace, _LAST_CHANGE, tuple[str, str]) if private else None
+        return _still_private(private, change[1], self.read()) if change else private
 
     def save(self, text: str, *, local_only: bool = False) -> None:
         """`local_only` if the new lines come from such a conversation."""
@@ -74,21 +88,13 @@ class Memory:
             raise UsageError(f"Memory holds {MAX_BYTES:,} bytes, and this would make it {size:,}.")
         if text == before:
             return
-        self._mark_private(_lines(before), _lines(text), local_only=local_only)
+        if private := _still_private(self._private(), before, text, local_only=local_only):
+            self._store.set_fact(self._workspace, _PRIVATE, sorted(private))
         try:
             write_atomically(self.path, f"{text}\n".encode())
         except OSError as error:
             raise UsageError(f"{self.path} cannot be written: {error.strerror}.") from error
         self.set_undo_point(before)
-
-    def _mark_private(self, old: set[str], new: set[str], *, local_only: bool) -> None:
-        private, added, removed = self._private(), new - old, old - new
-        if local_only or private & removed:  # The words of an altered line may live on in another.
-            self._store.set_fact(self._workspace, _PRIVATE, sorted(private | added))
-
-    def added_since(self, before: str) -> list[str]:
-        old = set(before.splitlines())
-        return [line for line in self.read().splitlines() if line not in old]
 
     def set_undo_point(self, before: str) -> None:
         """Make `undo` go back to this text."""

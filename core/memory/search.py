@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ from sluice.core.tools.tool import Caller
 HITS = 6  # From each of memory, conversations and documents.
 EXCERPT_CHARS = 600
 STEM_CHARS = 5  # So that "deploying" finds "deploys".
+# Given a log's id and some text: that text without the secrets that were shown there, which a model may have repeated.
+WithoutShown = Callable[[str, str], str]
 
 
 class Recalled(Struct, frozen=True):
@@ -34,10 +36,13 @@ class Recalled(Struct, frozen=True):
         hits = [hit for hit in self.hits if not memory.is_local_only(hit.conversation.state)]
         return Recalled([line for line in self.lines if line in open_lines], hits, self.documents)
 
-    def excerpts(self) -> list[str]:
+    def excerpts(self, without_shown: WithoutShown) -> list[str]:
         return [
             *(f"Memory: {line}" for line in self.lines),
-            *(f"{_origin(hit)}: {one_line(hit.snippet, EXCERPT_CHARS)}" for hit in self.hits),
+            *(
+                f"{_origin(hit)}: {one_line(without_shown(hit.conversation.id, hit.snippet), EXCERPT_CHARS)}"
+                for hit in self.hits
+            ),
             *(
                 f"{document.source}, “{one_line(document.title)}” ({document.key}): "
                 + one_line(document.text, EXCERPT_CHARS)

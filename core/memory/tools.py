@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from sluice.core.errors import ToolError, UsageError
 from sluice.core.memory.file import HISTORICAL, SAVED, Memory
-from sluice.core.memory.search import Recalled, search
+from sluice.core.memory.search import Recalled, WithoutShown, search
 from sluice.core.store.database import Database
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.base import Builtin
@@ -58,17 +58,26 @@ class MemoryWrite(_MemoryTool[Facts]):
     keeps_placeholders = True
     writes = True
 
+    def __init__(self, memory: Memory, without_shown: WithoutShown) -> None:
+        super().__init__(memory)
+        self._without_shown = without_shown
+
+    def _saved_with(self, saved: str, args: Facts, ctx: ToolContext) -> str:
+        return _with_facts(saved, Facts(ctx.previewed or "", args.old))
+
     def effects(self, args: Facts, ctx: ToolContext) -> Effects:
-        return Effects(self.name, one_line(args.text or f"forget {args.old}"), internal=ctx.caller.is_archivist)
+        # Here, as a preview runs in a thread, where the log cannot be read.
+        ctx.previewed = text = self._without_shown(ctx.conversation_log.id, self._without_shown(ctx.log.id, args.text))
+        return Effects(self.name, one_line(text or f"forget {args.old}"), internal=ctx.caller.is_archivist)
 
     def preview(self, args: Facts, ctx: ToolContext) -> str:
         before = self._memory.read()
-        lines = before.splitlines(), _with_facts(before, args).splitlines()
+        lines = before.splitlines(), self._saved_with(before, args, ctx).splitlines()
         return "\n".join(difflib.unified_diff(*lines, "MEMORY.md", "MEMORY.md", lineterm=""))
 
     async def run(self, args: Facts, ctx: ToolContext) -> Output:
         memory = self._memory
-        text, diff = _with_facts(memory.read(), args), self.preview(args, ctx)
+        text, diff = self._saved_with(memory.read(), args, ctx), self.preview(args, ctx)
         try:
             memory.save(text, local_only=memory.is_local_only(ctx.conversation_log.state))
         except UsageError as error:
@@ -105,11 +114,18 @@ class MemorySearch(_MemoryTool[Query]):
     indexed = False
     recalls = True
 
-    def __init__(self, memory: Memory, db: Database, synced: Callable[[], Mapping[str, Sequence[Effects]]]) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        db: Database,
+        synced: Callable[[], Mapping[str, Sequence[Effects]]],
+        without_shown: WithoutShown,
+    ) -> None:
         """`synced` gives the sources of documents that may be read, each with what reading it amounts to."""
         super().__init__(memory)
         self._db = db
         self._synced = synced
+        self._without_shown = without_shown
 
     def _search(self, args: Query, ctx: ToolContext) -> tuple[Recalled, bool]:
         """All that matches, and whether some of it is withheld from the caller."""
@@ -127,7 +143,7 @@ class MemorySearch(_MemoryTool[Query]):
         found, is_withheld = self._search(args, ctx)
         if ctx.approved and is_withheld:
             self._memory.open_to_remote_models()
-        excerpts = found.open_to(ctx.caller, self._memory).excerpts()
+        excerpts = found.open_to(ctx.caller, self._memory).excerpts(self._without_shown)
         text = "\n".join([HISTORICAL, *excerpts]) if excerpts else "Nothing matches. Try other words."
         return Output(text, count(len(excerpts), "hit"))
 

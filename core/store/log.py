@@ -182,6 +182,10 @@ class Log:
             update = "UPDATE conversations SET state = ? WHERE id = ?", encode(self.state), self.id
             self._writer.write(Key(self.id, "state"), [update], self.state, within=LAZY_SECONDS if lazily else 0)
 
+    def move_to(self, workspace: str) -> None:
+        self.header = self.header._replace(workspace=workspace)
+        self.write("workspace", None, [("UPDATE conversations SET workspace = ? WHERE id = ?", workspace, self.id)])
+
     def append(self, entry: E, *, within: float = 0) -> Logged[E]:  # type: ignore[misc]
         """It is stored at once, or else `within` so many seconds."""
         logged = self.append_quietly(without_secrets(entry, lambda text: self.secrets.hide(text)), within=within)

@@ -56,6 +56,11 @@ def to_format_2(db: sqlite3.Connection) -> None:
         "json_each(CASE WHEN file.type = 'array' THEN file.value END) AS version WHERE version.type = 'array'"
     )
     db.execute("DELETE FROM facts WHERE name = 'files seen'")
+    db.execute(  # A conversation that was resumed in another folder is now listed under that one.
+        "UPDATE conversations SET workspace = coalesce((SELECT json_extract(value, '$') FROM facts "
+        "WHERE owner = conversations.id AND name = 'folder' AND json_valid(value)), workspace)"
+    )
+    db.execute("DELETE FROM facts WHERE name = 'folder'")
     # Disclosure is in the log now. What an epoch advertises stays, and a tool is promoted again when it is next used.
     db.execute("DELETE FROM facts WHERE name IN ('tools shown', 'tools promoted', 'tools told')")
 

@@ -169,7 +169,13 @@ class Store:
         ]
         if not target.header.parent:  # A sub-agent reads its parent's blobs, and is not indexed.
             statements += [
-                ("INSERT INTO blobs SELECT ?, id, data FROM blobs WHERE conversation = ?", target.id, source.id),
+                (  # Without the whole texts of the results that are left out.
+                    "WITH wholes (id, seq) AS (SELECT json_extract(body, '$.whole'), seq FROM entries "
+                    "WHERE ?3 <= ?4 AND conversation = ?2 AND type = 'result' AND json_valid(body)) "
+                    "INSERT INTO blobs SELECT ?1, id, data FROM blobs WHERE conversation = ?2 "
+                    "AND id NOT IN (SELECT id FROM wholes WHERE id NOT NULL GROUP BY id HAVING min(seq) >= ?3)",
+                    *(target.id, source.id, before, source.last_seq),
+                ),
                 (
                     "INSERT INTO entry_words (rowid, text) SELECT copy.id, text FROM entries copy "
                     "JOIN entries original ON original.conversation = ? AND original.seq = copy.seq "

@@ -11,7 +11,7 @@ from sluice.core.errors import UsageError
 from sluice.providers.messages import Usage
 from support.calls import approve_everything, caller, once_there_is
 from support.files import state_of, write
-from support.server import call
+from support.server import Fail, call
 from support.user import ScriptedUser, entries, until
 
 
@@ -170,7 +170,45 @@ async def test_changes_are_undone_in_the_folder_that_has_them(resumed, server, w
 
 
 @pytest.mark.parametrize("steps", [[["/retry"]], [["/fork"], ["on"]], [["/edit", "two"], ["on"]]], ids=str)
-async def test_the_model_is_told_of_a_new_folder(resumed, server, steps):
+async def test_the_model_is_told_of_a_new_folder(resumed, server, steps, tmp_path):
     await resumed("project", ["one"], ["two"])
     await resumed("other", *steps)
-    assert "The workspace is now" in last_request(server)
+    assert f"Workspace: {(tmp_path / 'other').resolve()} " in last_request(server)
+
+
+async def test_a_conversation_that_moves_leaves_its_permissions_and_its_place_behind(home, configure, server, tmp_path):
+    (tmp_path / "other").mkdir()
+    async with Runtime(tmp_path / "project", home) as runtime:
+        await (user := ScriptedUser(moving := runtime.new())).say("/work on")
+        moving.rules.add("conversation", ["edits(**)"])
+        await user.say("one")
+    async with Runtime(tmp_path / "other", home) as runtime:
+        await ScriptedUser(runtime.new()).say("earlier")
+        server.script(call("write_file", path="a", content="x"))
+        await (user := ScriptedUser(runtime.open(moving.id))).enter("two")
+        await user.press("n")
+        await user.chat.wait()
+    async with Runtime(tmp_path / "other", home) as runtime:
+        assert runtime.latest().id == moving.id and not runtime.store.headers((tmp_path / "project").resolve())
+
+
+async def test_an_attachment_that_was_undone_unanswered_does_not_count_as_read(run, user, server, workspace):
+    write(workspace, {"a": "precious"})
+    server.script(Fail(400))
+    await user.say("see @a")
+    await user.say("/undo", True)
+    assert (await run("write_file", path="a", content="new")).is_error
+
+
+async def test_a_file_that_was_read_in_a_larger_window_is_not_overwritten(run, configure, runtime, workspace):
+    write(workspace, {"a": "a line of important data\n" * 400})
+    await run("read_file", path="a")
+    configure(window=16_384)
+    runtime.config.reload()
+    assert (await run("write_file", path="a", content="new")).is_error
+
+
+async def test_an_edited_message_s_fork_keeps_only_its_own_long_results(run, user, chat):
+    kept, dropped = [(await run("shell", command=f"seq {first} 99999")).whole for first in (1, 2)]
+    await user.say("/edit", "Use")
+    assert user.chat.log.blob(kept) and chat.log.blob(dropped) and not user.chat.log.blob(dropped)

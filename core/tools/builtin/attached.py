@@ -55,6 +55,9 @@ class AttachedFiles:
                 if not lines:
                     self._unsent.append((path, digest, seq))
 
+    def forget_from(self, seq: int) -> None:
+        self._unsent = [each for each in self._unsent if each[2] < seq]
+
     def sent(self, cut: Container[int]) -> None:
         """The model has answered. It has seen the whole files, but for those in the messages that had to be cut."""
         for path, digest, seq in self._unsent:

@@ -27,6 +27,19 @@ def spare(remote, runtime):
     return remote
 
 
+async def test_it_says_what_it_removed_and_reads_no_fork_s_past_again(user, chat, server, spare, memory):
+    memory.save("Never deploy on Friday.")
+    spare.script(call("memory_write", text="", old="Never deploy on Friday."))
+    await work(user, server)
+    await at_rest(chat)
+    assert "It removed: Never deploy on Friday." in said(chat)
+    spare.requests.clear()
+    await user.say("/fork")
+    await user.say("Hello.")
+    await at_rest(user.chat)
+    assert not spare.requests
+
+
 async def test_it_saves_what_was_said_without_a_card_and_can_be_undone(user, chat, server, spare, memory):
     memory.save("Likes tea.")
     spare.script(SAVE, call("memory_write", text="Owns a cat."))

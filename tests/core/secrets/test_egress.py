@@ -256,3 +256,52 @@ async def test_a_local_message_that_was_taken_back_is_not_found_by_a_remote_mode
     asked = approve_everything(user)
     found = await caller(user, remote)("memory_search", query="kettles" if "/edit" in way else "kettles diary")
     assert "On kettles" in found.text and "zebrapox" not in json.dumps(remote.requests), asked
+
+
+@pytest.mark.parametrize("where", ["command", "card"])
+async def test_a_secret_that_was_typed_outside_a_message_stays_behind(remote, user, chat, server, where):
+    if where == "command":
+        await user.say(f"!GITHUB_TOKEN={TYPED} true")
+        await user.say("Why?")
+    else:
+        server.script(call("shell", command="true"))
+        await user.enter("Run it.")
+        await user.press("e", f"GITHUB_TOKEN={TYPED} true")
+        await user.press("y")
+        await chat.wait()
+    await user.say("/model far/model")
+    await agree(user, "Go on.")
+    assert leaked(server.requests) and not leaked(remote.requests)
+
+
+async def test_a_secret_that_a_model_repeats_is_neither_remembered_nor_found(remote, user):
+    approve_everything(user)
+    await user.say("/model far/model")
+    remote.script(call("memory_write", text=f"Log in to staging with {PASSWORD}."), f"Staging takes {PASSWORD}.")
+    await user.say(f"Remember it: DB_PASSWORD={PASSWORD}")
+    await user.say("/new")
+    await user.say("/model other/model")
+    remote.requests.clear()
+    found = await caller(user, remote)("memory_search", query="staging")
+    assert "Log in to" in found.text and "Staging takes" in found.text and not leaked(remote.requests)
+
+
+async def test_a_local_line_of_memory_stays_local_when_its_file_is_edited(remote, user, runtime):
+    runtime.memory.save("The diary is in the atic.", local_only=True)
+    runtime.memory.path.write_text("The diary is in the attic.\n")
+    for _ in range(2):
+        await user.say("/new")
+        await user.say("/model far/model")
+        await user.say("Hello.")
+        runtime.memory.save(f"{runtime.memory.read()}\nLikes tea.")
+    assert "diary" not in json.dumps(remote.requests) and "Likes tea" in json.dumps(remote.requests)
+
+
+async def test_an_import_brings_no_consent(remote, user, server, tmp_path):
+    approve_everything(user)
+    await caller(user, server)("spawn_subagent", agent="researcher", prompt="One.")
+    await user.say(f"/export {tmp_path}/a.json")
+    await user.say(f"/import {tmp_path}/a.json")
+    cards = approve_everything(user)
+    await caller(user, server)("spawn_subagent", agent="researcher", prompt="Two.")
+    assert "never left this machine" in cards[0].reason

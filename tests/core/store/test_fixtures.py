@@ -70,6 +70,13 @@ def test_the_versions_of_files_that_the_model_saw_in_format_1_are_kept(tmp_path)
     assert files.digest(notes).startswith("d1dc098d")
 
 
+def test_a_conversation_that_moved_in_format_1_is_listed_where_it_went(tmp_path):
+    shutil.copyfile(FIXTURES / "format-1.db", tmp_path / "sluice.db")
+    with closing(sqlite3.connect(tmp_path / "sluice.db")) as db, db:
+        db.execute("INSERT OR REPLACE INTO facts VALUES ('7c9c8b7df0dc', 'folder', ?)", [json.dumps("/elsewhere")])
+    assert [header.id for header in Store(tmp_path).headers(Path("/elsewhere"))] == ["7c9c8b7df0dc"]
+
+
 def stored(version):
     """Each entry and state in the database, as its JSON and its type."""
     with closing(sqlite3.connect(f"{(FIXTURES / f'format-{version}.db').as_uri()}?immutable=1", uri=True)) as db:
