@@ -16,6 +16,7 @@ from sluice.core.commands.submit import (
     is_command,
     send_message,
     send_prompt,
+    shell_line,
     submit,
     welcome,
 )
@@ -76,6 +77,7 @@ __all__ = [
     "searchable",
     "send_message",
     "send_prompt",
+    "shell_line",
     "standing",
     "submit",
     "suggest_commands",

@@ -123,6 +123,10 @@ class Console:
         with unechoed() if secret and sys.stdin.isatty() else contextlib.nullcontext():
             self.write(indented(f"{question} (Enter for: {default})" if default else question))
             answer = await self.read_line()
+            while (
+                answer is not None and self.line_editor and self.line_editor.newline_was_pasted
+            ):  # Only Enter answers.
+                answer = None if (more := await self.read_line()) is None else f"{answer}\n{more}"
         if answer is None:
             return None
         return answer.strip() or default or None

@@ -12,7 +12,21 @@ from weakref import WeakKeyDictionary
 
 from sluice.core.api import Conversation
 from sluice.core.errors import UsageError
-from sluice.core.frontend import Menu, Opening, Picked, Progress, Report, Review, Row, commands, loaded, submit, welcome
+from sluice.core.frontend import (
+    Menu,
+    Opening,
+    Picked,
+    Progress,
+    Report,
+    Review,
+    Row,
+    before_draft,
+    commands,
+    is_command,
+    loaded,
+    submit,
+    welcome,
+)
 from sluice.tui.external import run_editor
 from sluice.tui.screens.forms import Confirmation, Editor, LogView, Question, Reader
 from sluice.tui.screens.menu import MenuDialog
@@ -70,8 +84,14 @@ class FullScreen:
             self._runtime.background(look())
 
     async def send(self, chat: Conversation, text: str, *, after_turn: bool = False) -> None:
+        if is_command(text):  # It may list the drafts.
+            self._screen.composer.save()
         try:
             await submit(chat, self, text, after_turn=after_turn)
+        except asyncio.CancelledError:  # The user has quit while its attachments were read.
+            if not is_command(text):
+                chat.keep_draft(before_draft(text, chat.state.draft))
+            raise
         except Exception:
             composer = self._screen.composer
             composer.give_back(text, chat)
@@ -86,7 +106,7 @@ class FullScreen:
         known = commands(self._runtime)
         rows = [Row(name, f"/{name}", (command.help, self._keys.hint(name))) for name, command in known.items()]
         if (picked := await self.choose(Menu("Commands", rows))) and picked.row:
-            await known[picked.row.id].run(self._screen.chat, self, "")
+            await submit(self._screen.chat, self, f"/{picked.row.id}")
 
     def edit_outside(self, field: Field) -> None:
         self._runtime.background(self._edit_outside(field))

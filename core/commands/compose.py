@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from sluice.core import disk
 from sluice.core.decoding import text_of
 from sluice.core.diff import count_lines
+from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import ToolError, UsageError
@@ -19,6 +20,7 @@ from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
 from sluice.providers import lazy
 
+SLOW_SECONDS = 0.5
 FILE_BYTES = 16 * 2**20
 # Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS
 # puts in the name of a screenshot is never escaped.
@@ -34,6 +36,16 @@ _IMAGE_PATH = lazy.regex(
     re.MULTILINE,
 )
 _PUNCTUATION = ".,;:!?)]。，、）\u202f"
+
+
+async def attachments_in(typed: str, chat: Conversation) -> tuple[Attachment, ...]:
+    """Reading a large file takes a while, and no later message may overtake this one meanwhile."""
+    slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, chat.notify, "Reading the attachments.")
+    try:
+        async with chat.inbox.composing:
+            return (await compose(typed, chat.runtime)).attachments
+    finally:
+        slow.cancel()
 
 
 async def compose(typed: str, runtime: Runtime) -> User:

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from sluice.core.commands.compose import compose
+from sluice.core.commands.compose import attachments_in
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import ALIASES, BUILT_IN_NAMES, Command
 from sluice.core.engine.conversation import Conversation
@@ -46,10 +46,12 @@ def _filled(skill: Skill, argument: str) -> str:
     return filled if filled != text else f"{text}\n\n{argument}".strip()
 
 
-async def _send(chat: Conversation, skill: Skill, argument: str, piped: str = "", schema: Json | None = None) -> None:
+async def _message(
+    chat: Conversation, skill: Skill, argument: str, piped: str = "", schema: Json | None = None
+) -> User:
     # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
     text = "\n\n".join(filter(None, [_filled(skill, argument), piped]))
-    chat.send(User(text, (await compose(argument, chat.runtime)).attachments, skill.topic, schema))
+    return User(text, await attachments_in(argument, chat), skill.topic, schema)
 
 
 async def send_custom(chat: Conversation, name: str, argument: str, piped: str, schema: Json | None) -> bool:
@@ -57,12 +59,12 @@ async def send_custom(chat: Conversation, name: str, argument: str, piped: str, 
     skill = find_skills(chat.runtime.sources, BUILT_IN_NAMES, ALIASES).found.get(name.lower())
     if not (skill and skill.for_user):
         return False
-    await _send(chat, skill, argument, piped, schema)
+    chat.send(await _message(chat, skill, argument, piped, schema))
     return True
 
 
 def _command(skill: Skill) -> Command:
-    async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
-        await _send(chat, skill, argument)
+    async def send(chat: Conversation, ui: Frontend, argument: str) -> User:
+        return await _message(chat, skill, argument)
 
     return Command(skill.name, skill.usage or "[TEXT]", skill.description, send)

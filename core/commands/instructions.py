@@ -32,8 +32,8 @@ _NOT_READ = {  # Other programs' files that a user might expect to count.
 }
 
 
-async def init(chat: Conversation, ui: Frontend, argument: str) -> None:
-    chat.send(User(f"{_INIT}\n\n{argument}".strip()))
+async def init(chat: Conversation, ui: Frontend, argument: str) -> User:
+    return User(f"{_INIT}\n\n{argument}".strip())
 
 
 def _skill_line(skill: Skill, sources: Sources) -> str:

@@ -1,5 +1,7 @@
 """Putting another conversation on screen."""
 
+import asyncio
+
 from sluice.core.commands.frontend import Frontend
 from sluice.core.engine.conversation import Conversation
 from sluice.core.entries import Note, User
@@ -21,7 +23,11 @@ async def let_go(chat: Conversation) -> None:
         is_held = runtime.conversations.get(chat.id) is chat
         return is_held and not (chat is runtime.current or chat.busy or chat.cards.waiting or chat.jobs.running)
 
+    async with chat.inbox.composing:  # Its turn begins as soon as its message has been put together.
+        pass
     await chat.wait()
+    if jobs := [job.ended for job in chat.jobs.running]:
+        await asyncio.wait(jobs)
     await runtime.archivist.wait()
     if is_unused():
         await chat.close()

@@ -43,18 +43,18 @@ def _values(prompt: ListedPrompt, typed: str) -> dict[str, str]:
 def _command(connection: Connection, prompt: ListedPrompt) -> Command:
     name = re.sub(r"[^\w:-]+", "-", f"{connection.prefix}:{prompt.name}").lower()
 
-    async def send(chat: Conversation, ui: Frontend, argument: str) -> None:
+    async def send(chat: Conversation, ui: Frontend, argument: str) -> User | None:
         values = _values(prompt, argument)
         for missing in [each for each, is_required in prompt.arguments.items() if is_required and each not in values]:
             if (answer := await ui.ask(one_line(missing))) is None:
-                return
+                return None
             values[missing] = answer
         with ui.progress(f"Getting /{name}"):
             messages = await connection.request(lambda session: session.prompt(prompt.name, values))
         if not messages:
             raise UsageError(f"{connection.name} sent an empty prompt.")
         output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
-        chat.send(User(output.text, tuple(Attachment(name, image=image) for image in output.images)))
+        return User(output.text, tuple(Attachment(name, image=image) for image in output.images))
 
     usage = " ".join(
         each.upper() if is_required else f"[{each.upper()}]" for each, is_required in prompt.arguments.items()

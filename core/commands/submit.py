@@ -20,6 +20,11 @@ def is_command(text: str) -> bool:
     return bool(_SLASH.fullmatch(text.rstrip()))
 
 
+def shell_line(text: str) -> str:
+    """What a `!command` would run. Empty if the text is none."""
+    return text[1:].strip() if text.startswith("!") and not text.startswith("![") else ""
+
+
 def command_in(runtime: Runtime, text: str) -> Command | None:
     """The slash command that the text would run. Raises `UsageError` if there is none of that name."""
     return _find_command(runtime, found[1]) if (found := _SLASH.fullmatch(text.rstrip())) else None
@@ -47,8 +52,9 @@ async def submit(
 ) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     if found := _SLASH.fullmatch(text.rstrip()):
-        await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or "")
-    elif text.startswith("!") and not text.startswith("![") and (line := text[1:].strip()):
+        if message := await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or ""):
+            chat.send(message, after_turn=after_turn)
+    elif line := shell_line(text):
         from sluice.core.commands.user_shell import run_user_shell
 
         chat.run_shell(lambda: run_user_shell(chat, line))
@@ -66,9 +72,9 @@ async def send_message(
     output_schema: Json | None = None,
 ) -> None:
     """With the files, and the resources of connections, that `typed` names with `@`. Piped text attaches nothing."""
-    from sluice.core.commands.compose import compose
+    from sluice.core.commands.compose import attachments_in
 
-    named = (await compose(typed, chat.runtime)).attachments
+    named = await attachments_in(typed, chat)
     text = "\n\n".join(filter(None, [typed, piped]))
     chat.send(User(text, (*attached, *named), output_schema=output_schema), after_turn=after_turn)
 

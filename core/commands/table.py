@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from sluice.core.commands.frontend import Frontend
     from sluice.core.engine.conversation import Conversation
     from sluice.core.engine.runtime import Runtime
+    from sluice.core.entries import User
 
-    Handler = Callable[[Conversation, Frontend, str], Awaitable[None]]
+    Handler = Callable[[Conversation, Frontend, str], Awaitable[User | None]]  # It may give a message to send.
 
 
 class Command(Struct, frozen=True):
@@ -24,8 +25,9 @@ class Command(Struct, frozen=True):
 
 
 def _command(usage: str, help: str, handler: str) -> Command:
-    async def run(chat: Conversation, ui: Frontend, argument: str) -> None:
-        await pkgutil.resolve_name(f"sluice.core.commands.{handler}")(chat, ui, argument)
+    async def run(chat: Conversation, ui: Frontend, argument: str) -> User | None:
+        loaded: Handler = pkgutil.resolve_name(f"sluice.core.commands.{handler}")
+        return await loaded(chat, ui, argument)
 
     name, _, argument = usage.partition(" ")
     return Command(name, argument, help, run)

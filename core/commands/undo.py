@@ -6,6 +6,7 @@ from typing import Literal, cast
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.review import Review
+from sluice.core.commands.submit import before_draft
 from sluice.core.dialogs import Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.undo import Extent, Move, OnConflict, plan_redo, plan_undo, unsure_changes
@@ -38,7 +39,9 @@ async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
     try:
         await ui.review(review)
     finally:
-        if review.comments:
+        if review.comments and chat.runtime.current is not chat:
+            chat.update(draft=before_draft(review.draft, chat.state.draft))
+        elif review.comments:
             ui.set_draft(review.draft)
 
 

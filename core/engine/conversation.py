@@ -17,7 +17,7 @@ from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.engine.spending import Spending
 from sluice.core.entries import Decision, DiffStat, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
-from sluice.core.errors import UsageError
+from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.main_agent import find_agent
 from sluice.core.process.jobs import Job, Jobs
@@ -247,7 +247,10 @@ class Conversation(Signal[Event]):
         def is_moot() -> bool:
             return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
 
-        if not is_moot() and isinstance(answer := await self.cards.ask(plan_card(self.state), is_moot=is_moot), Allow):
+        answer = None
+        while not is_moot() and (answer := await self.cards.ask(plan_card(self.state), is_moot=is_moot)) is None:
+            await self.wait()  # After work that is no turn, such as a `!command`, the plan still stands.
+        if isinstance(answer, Allow):
             self.set_plan(False)
             if (mode := answer.values.get("mode")) == "work":
                 self.set_work(True)
@@ -259,6 +262,8 @@ class Conversation(Signal[Event]):
     async def _before_step(self) -> None:
         while self.inbox.queue and self._hooks.check_messages:
             await self.inbox.deliver_checked(self._hooks.before_message)
+            if not (self.inbox.queue or is_in_turn(self.log)):
+                raise MessageBlocked("You took the message back, so nothing was sent.")
         self.inbox.deliver()
         await self.idle_tasks.preempt()
 

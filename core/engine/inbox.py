@@ -1,5 +1,6 @@
 """The user's messages on their way into the log. Those that wait are stored, so a crash loses none."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from sluice.core.entries import Note, User
@@ -16,6 +17,7 @@ class Inbox:
         self.queue: list[User] = []  # For the turn's next step.
         self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
         self._blocked: list[User] = []  # A hook did not let them through.
+        self.composing = asyncio.Lock()  # Held while the attachments of a message are read.
         self._log = log
         self._store = store
         self._on_change = on_change
@@ -25,7 +27,7 @@ class Inbox:
         """Messages that still waited when Sluice stopped come back as the draft."""
         if self._log.stored and (queued := self._store.fact(self._log.id, "queue", list[str])):
             self._stored = queued
-            self._log.state.draft = "\n\n".join([*queued, self._log.state.draft]).strip()
+            self._log.state.draft = "\n\n".join(filter(None, [*queued, self._log.state.draft]))
             self._changed()
 
     def put(self, message: User, *, after_turn: bool = False) -> None:
@@ -81,6 +83,6 @@ class Inbox:
 
     def _changed(self) -> None:
         self._on_change()
-        if (queued := [message.text for message in self.queue + self.follow_ups]) != self._stored:
+        if (queued := [message.text for message in self._blocked + self.queue + self.follow_ups]) != self._stored:
             self._store.set_fact(self._log.id, "queue", queued)
         self._stored = queued

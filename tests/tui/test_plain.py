@@ -242,3 +242,34 @@ def test_every_character_of_a_reply_is_said_once_under_one_label(pieces):
     said = "\n".join(lines)
     assert "".join(said.removeprefix("Sluice:").split()) == "".join("".join(pieces).split())
     assert all(line.startswith("  ") for line in said.split("\n")[1:])
+
+
+def test_a_message_and_a_command_are_never_joined(plain, server, workspace):
+    plain.submit("rewrite everything")
+    plain.expect("Ready.")
+    plain.submit("/undo")
+    plain.expect("1 yes")
+    plain.submit("1")
+    plain.expect("Enter sends it")
+    plain.submit("!echo ran$((1 + 1))")
+    plain.expect("ran2")
+    plain.submit("/discard")
+    plain.submit("!sleep 60")
+    plain.submit("!echo refused")
+    plain.expect("Draft: !echo refused")
+    plain.submit("touch up the README")
+    plain.expect("Queued")
+    assert len(server.requests) == 1 and not list(workspace.iterdir())
+
+
+def test_a_paste_answers_a_question_whole_and_only_with_enter(plain, server):
+    server.script(call("shell", command="touch a"), "Understood.")
+    plain.submit("go")
+    plain.expect("1. allow once")
+    plain.submit(re.search(r"(\d)\. deny with a reason", plain.text)[1])
+    plain.expect("be told")
+    plain.type(f"{PASTE_START}It fails with:\nline two{PASTE_END}")
+    plain.expect("line two")
+    plain.submit("")
+    plain.expect("Understood.")
+    assert server.requests[-1]["messages"][-1]["content"].endswith("It fails with:\nline two")

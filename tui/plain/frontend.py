@@ -26,6 +26,7 @@ from sluice.core.frontend import (
     is_command,
     loaded,
     searchable,
+    shell_line,
     submit,
     welcome,
 )
@@ -68,6 +69,7 @@ class Plain(Console):
         self._interactive = sys.stdin.isatty()  # Otherwise a script writes the lines, and each waits its turn.
         self._unsubscribe: Callable[[], None] = lambda: None
         self._card: Card | None = None  # The one that was read out last, and that a number answers.
+        self._continues = False  # The draft ends with what was pasted, or with a line that asked for another.
         self._command: asyncio.Task[None] | None = None
         self._narrator = Narrator(self.write, chat.log)
         self._changed = asyncio.Event()
@@ -125,6 +127,7 @@ class Plain(Console):
     async def _take(self, text: str, *, is_pasted: bool) -> None:
         draft, word = self._chat.state.draft, text.strip().lower()
         whole = "\n".join(filter(None, [draft, text]))
+        continues, self._continues = self._continues, is_pasted or text.endswith("\\")
         if is_pasted:
             self._chat.update(draft=whole)
             lines = count(whole.count("\n") + 1, "line")
@@ -148,15 +151,18 @@ class Plain(Console):
             self._chat.update(draft=whole.removesuffix("\\"))
         elif is_command(text):  # A command leaves the draft alone.
             await self._do(submit(self._chat, self, text))
+        elif text and not continues and (shell_line(text) or shell_line(draft) or is_command(draft)):
+            await self._send(text, draft=draft)  # Joined, a message would run as a command, or a command go as text.
         else:
             await self._send(whole)
 
-    async def _send(self, text: str) -> None:
+    async def _send(self, text: str, *, draft: str = "") -> None:
         chat = self._chat
-        chat.update(draft="")
+        chat.update(draft=draft)
         queued = len(chat.inbox.queue)
         if not await self._do(submit(chat, self, text)):
-            self.set_draft(text)
+            if not (draft and shell_line(text)):  # Enter would run the draft as a part of it.
+                self.set_draft(text)
         elif len(chat.inbox.queue) > queued:
             reminder = " A card still waits for a number." if self._card else ""
             self.write(f"Notice: Queued for the model's next step.{reminder}")

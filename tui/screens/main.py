@@ -94,6 +94,8 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
         return bool(self._transcript and self._transcript.display)
 
     def show(self, chat: Conversation) -> None:
+        for dialog in self.dialogs.stack if chat is not self.chat else ():  # It is about the conversation that is left.
+            dialog.answer.set_result(None)
         self.composer.show(chat)
         self.chat = chat
         self.suggestions.close()
