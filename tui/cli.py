@@ -155,8 +155,15 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             status: int = await frontend.main(chat, " ".join(args.prompt), opening)
             return status
     finally:
-        for text in runtime.unsaved:
-            _complain(f"This could not be saved:\n{text}")
+        _say_what_is_left(runtime)
+
+
+def _say_what_is_left(runtime: Runtime) -> None:
+    for said in runtime.announcer.unheard:
+        if said.assertive:
+            _complain(said.text)
+    for text in runtime.unsaved:
+        _complain(f"This could not be saved:\n{text}")
 
 
 async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
@@ -176,14 +183,14 @@ async def _subcommand(name: str, argv: Sequence[str], home: Home) -> int:
         send_to=args.send_to,
         lenient=args.lenient,
     )
-    async with runtime:
-        if name in ("run", "import"):
-            await runtime.guard_stored_keys()
-        status: int = await args.subcommand(args, runtime, console := Console(sys.stderr))
-        for said in runtime.announcer.unheard:
-            if said.assertive:
-                console.write(said.text)
-        return status
+    try:
+        async with runtime:
+            if name in ("run", "import"):
+                await runtime.guard_stored_keys()
+            status: int = await args.subcommand(args, runtime, Console(sys.stderr))
+            return status
+    finally:
+        _say_what_is_left(runtime)
 
 
 def _wait_for_children_without_threads() -> None:

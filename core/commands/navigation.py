@@ -4,6 +4,7 @@ import asyncio
 
 from sluice.core.commands.frontend import Frontend
 from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.inbox import title_without
 from sluice.core.entries import Note, User
 from sluice.core.text import some
 
@@ -40,7 +41,7 @@ def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
     """Open a fork that ends just before the user's message at or before `seq`, with that message as its draft."""
     if message := next(chat.log.backwards(User, before=seq + 1), None):
         fork = chat.runtime.fork(chat, before=message.seq)
-        fork.update(draft=message.entry.text, context_tokens=0, title=fork.state.title if fork.log.last(User) else "")
+        fork.update(draft=message.entry.text, context_tokens=0, title=title_without(fork.state.title, message.entry))
         left = ""
         if paths := chat.changes.paths(message.seq):
             left = f" What the original conversation later did to {some(paths, 20)} is still there."

@@ -60,7 +60,7 @@ class Announcer(Signal[Announcement]):
         """`headless` if there are no slash commands to point to."""
         super().__init__(on_error)
         self.history: deque[Announcement] = deque(maxlen=1000)
-        self.unheard: deque[Announcement] = deque(maxlen=20)  # What was said while nobody listened.
+        self.unheard: deque[Announcement] = deque(maxlen=1000)  # What was said while nobody listened.
         self._headless = headless
         self._burst: list[str] = []
         self._timer: asyncio.TimerHandle | None = None

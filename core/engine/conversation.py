@@ -116,7 +116,7 @@ class Conversation(Signal[Event]):
     def _hooks(self) -> TurnHooks:
         from sluice.core.engine.turn_hooks import TurnHooks
 
-        return TurnHooks(self.runtime.hooks, self.log, self.notify, lambda: self.work.runner.as_part_of_turn())
+        return TurnHooks(self.runtime.hooks, self.log, self.notify)
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:

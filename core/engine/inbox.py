@@ -12,6 +12,11 @@ from sluice.core.text import one_line
 TITLE_CHARS = 60
 
 
+def title_without(title: str, message: User) -> str:
+    """Empty if the title was made from the message, here or in a conversation that this one was forked from."""
+    return "" if title.replace(" (fork)", "") == one_line(message.text, TITLE_CHARS).replace(" (fork)", "") else title
+
+
 class Inbox:
     def __init__(self, log: Log, store: Store, on_change: Callable[[], None]) -> None:
         self.queue: list[User] = []  # For the turn's next step.
@@ -75,9 +80,8 @@ class Inbox:
     def _append(self, message: User) -> None:
         log = self._log
         if log.rewind_count and not log.last(User):  # A title goes with the message that it was made from.
-            undone = (one_line(item.entry.text, TITLE_CHARS) for item in log.forwards(User, rewound=True))
-            if any(log.state.title.startswith(title) for title in undone):
-                log.state.title = ""
+            for undone in log.forwards(User, rewound=True):
+                log.state.title = title_without(log.state.title, undone.entry)
         log.append(message)
         log.state.title = log.state.title or one_line(message.text, TITLE_CHARS)
 

@@ -1,7 +1,5 @@
 """The hooks that run around a conversation's turns."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 
 from msgspec import Struct
 
@@ -22,7 +20,6 @@ class TurnHooks(Struct):
     hooks: Hooks
     log: Log
     notify: Notify
-    as_part_of_turn: Callable[[], AbstractAsyncContextManager[None]]
     _continuations: int = 0
 
     def _events_before_message(self) -> list[HookEvent]:
@@ -57,8 +54,7 @@ class TurnHooks(Struct):
             return False
         last = next(self.log.backwards(Reply, TurnEnd), None)
         reply = last.entry.message.text if last and isinstance(last.entry, Reply) and not end.error else ""
-        async with self.as_part_of_turn():
-            said = await self.hooks.run("turn_end", conversation=self.log.id, stop_reason=end.stop_reason, reply=reply)
+        said = await self.hooks.run("turn_end", conversation=self.log.id, stop_reason=end.stop_reason, reply=reply)
         if said.objection and end.stop_reason == "finished":
             if self._continuations < MAX_CONTINUATIONS and not self.log.state.plan:  # A plan can mend nothing.
                 self._continuations += 1

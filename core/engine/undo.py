@@ -119,7 +119,8 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
         if elsewhere := sorted(chat.changes.other_workspaces(since)):
             if not (files.forced or files.left):
                 raise UsageError(
-                    f"The changes were made in {some(elsewhere)}. Resume the conversation there to undo them."
+                    f"The changes were made in {some(elsewhere)}. Resume the conversation there to undo them, "
+                    "or take back only the `conversation`."
                 )
             files.left.update(dict.fromkeys(elsewhere, "Resume the conversation there for that."))
             extent = "files"  # The messages stay, so that the rest can be undone there.

@@ -50,8 +50,8 @@ class Work:
             notify,
         )
         self.beside_user = self._recorder.beside_user
-        self.changes = changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
-        self.runner = Runner(self._recorder, self._sandbox, lambda: changes.paths(changes.turn_start()), notify)
+        self.changes = ChangeHistory(log, snapshots, self._recorder.catch_up)
+        self.runner = Runner(self._recorder, self._sandbox, notify)
 
     def jobs_since(self, moment: float) -> list[Job]:
         """Those of the model's that it has started since then, and that still run."""
@@ -69,12 +69,12 @@ class Work:
             await self._recorder.end_turn()
 
     async def tally(self, since: int) -> tuple[DiffStat, ...] | None:
-        """The files changed since a place in the log. Without whole snapshots, finding none proves nothing."""
+        """The files changed since a place in the log. None if finding none proves nothing."""
         with contextlib.suppress(SluiceError, OSError):  # The calls have reported it.
             await self._recorder.catch_up()
             diffs = await self.changes.with_renames(await self.changes.diffs(since))
             changed = tuple(DiffStat(storable(d.path), d.added, d.removed, storable(d.old_path)) for d in diffs)
-            return changed if changed or not self._snapshots.problem else None
+            return changed if changed or not (self._snapshots.problem or await self.changes.unsure(since)) else None
         return None
 
     async def tell_limits(self) -> None:

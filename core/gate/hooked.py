@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,16 +37,13 @@ async def before_call(hooks: Hooks, call: Call) -> bool:
     return True
 
 
-async def after_call(
-    hooks: Hooks, call: Call, output: Output, around: Callable[[], contextlib.AbstractAsyncContextManager[None]]
-) -> Output:
-    """The output, with what the hooks have to say. They run within `around`."""
+async def after_call(hooks: Hooks, call: Call, output: Output) -> Output:
+    """The output, with what the hooks have to say."""
     said, changed = [call.hooked.feedback], []
     if hooks.matching("after_tool", _names(call)):
-        async with around():
-            said += await hooks.run(
-                "after_tool", _names(call), **_details(call), result=output.text, failed=output.is_error
-            )
+        said += await hooks.run(
+            "after_tool", _names(call), **_details(call), result=output.text, failed=output.is_error
+        )
         changed = [] if output.is_error else await _note_changed_files(call)
     lines = [f"[A hook says: {text}]" for text in said if text] + [f"[A hook then changed {name}.]" for name in changed]
     return replace(output, text="\n".join([output.text, *lines])) if lines else output

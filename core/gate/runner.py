@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -53,13 +53,10 @@ def _changes(parts: Sequence[Part]) -> list[Part]:
 class Runner:
     """For all the agents of one conversation."""
 
-    def __init__(
-        self, recorder: Recorder, sandbox: WorkSandbox, changed_in_turn: Callable[[], list[str]], notify: Notify
-    ) -> None:
+    def __init__(self, recorder: Recorder, sandbox: WorkSandbox, notify: Notify) -> None:
         self._recorder = recorder
         self._snapshots = recorder.snapshots
         self._sandbox = sandbox
-        self._changed_in_turn = changed_in_turn
         self._notify = notify
         self._told = ""  # Why there are no snapshots, as the user last heard it.
         self._editing = asyncio.Lock()
@@ -147,12 +144,8 @@ class Runner:
         try:
             if running:
                 await self._recorder.begin(running)
-            output = await call.tool.run(call.args, call.ctx)
-            # Within the snapshots, so that /undo takes back a formatter's work too. An edit's holds only its file.
-            is_narrow = running and not running.before.tree
-            output = await hooked.after_call(
-                hooks, call, output, self.as_part_of_turn if is_narrow else contextlib.nullcontext
-            )
+            # Within the snapshots, so that /undo takes back a formatter's work too.
+            output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
         finally:  # A call that fails or is interrupted may have changed files too.
             notes = [] if prepared == Prepared() else await uninterrupted(self._finish(call, prepared, running))
         if (task := asyncio.current_task()) and task.cancelling():
@@ -161,20 +154,6 @@ class Runner:
             notes.append(hint(output.text, failed=output.is_error, hidden=prepared.hidden))
         lines = [f"[{note}]" for note in notes if note]
         return replace(output, text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
-
-    @contextlib.asynccontextmanager
-    async def as_part_of_turn(self) -> AsyncIterator[None]:
-        """Around a hook. What it does to the files that the turn has changed is undone with the turn."""
-        running = None
-        try:
-            with contextlib.suppress(SnapshotError):  # The calls have reported it.
-                if paths := [os.path.join(self._snapshots.workspace, path) for path in self._changed_in_turn()]:
-                    running = Running("", await self._recorder.before(paths, whole=False), confined=False)
-                    await self._recorder.begin(running)
-            yield
-        finally:
-            if running:
-                await uninterrupted(self._recorder.end(running))
 
     async def _finish(self, call: Call, prepared: Prepared, running: Running | None) -> list[str]:
         """Returns what the model is told."""

@@ -16,8 +16,7 @@ from sluice.core.entries import FileChange, FilesChanged, FileVersion
 from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.heartbeat import Heartbeat
-from sluice.core.snapshots.plan import GIT_INDEX
-from sluice.core.snapshots.planted import is_checked_out, is_planted, set_aside
+from sluice.core.snapshots.planted import planted_among, set_aside
 from sluice.core.snapshots.store import (
     Snapshot,
     SnapshotError,
@@ -26,7 +25,6 @@ from sluice.core.snapshots.store import (
     changes_from,
     without,
 )
-from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.log import Log
 
 _NOTHING = Snapshot({}, {})
@@ -255,7 +253,7 @@ class Recorder:
         def look() -> tuple[Snapshot, list[FileChange]]:
             now = self._take(base.named | more.named, whole=bool(base.tree or more.tree), limited=False)
             changes = changes_between(base, now)
-            return now, self.snapshots.without_claimed(changes, since=base) if base.tree else changes
+            return now, self.snapshots.without_claimed(changes, base.taken_ns) if base.tree else changes
 
         def work() -> tuple[Snapshot, list[FileChange], str]:
             now, changes = look()
@@ -287,12 +285,8 @@ class Recorder:
         """What the sandbox may have planted. Returns a note, if any. `by_sandbox` if it may have run git too."""
         if not (by_sandbox or self._watches_sandbox):
             return ""
-        workspace = self.snapshots.workspace
-        planted = [each for each in changes if each.path not in self._approved and is_planted(workspace, each)]
-        # Otherwise a move of the repository is the user's will, and a checkout brings protected files with it.
-        if not by_sandbox and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes):
-            planted = [each for each in planted if not is_checked_out(workspace, each)]
-        return set_aside(self.snapshots, planted)
+        unapproved = [change for change in changes if change.path not in self._approved]
+        return set_aside(self.snapshots, planted_among(self.snapshots.workspace, unapproved, by_sandbox=by_sandbox))
 
     def _copies_of_new(self, changes: list[FileChange]) -> dict[str, FileVersion | None]:
         """Of new files that snapshots leave out, such as a key made for a test. Or /undo would leave them."""

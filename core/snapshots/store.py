@@ -170,11 +170,11 @@ class Snapshots:
             with contextlib.suppress(SnapshotError), self.copies() as copies:
                 copies.claim(changes)
 
-    def without_claimed(self, changes: list[FileChange], since: Snapshot) -> list[FileChange]:
+    def without_claimed(self, changes: list[FileChange], since_ns: int) -> list[FileChange]:
         if not changes:
             return changes
         with self.copies() as copies:
-            return without(changes, copies.claimed(since.taken_ns))
+            return without(changes, copies.claimed(since_ns))
 
     def prune(self, wanted: list[str]) -> None:
         """Drops all but the workspace as it is and the `wanted` copies, newest first. With none wanted, drops all."""

@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 import io
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from sluice.core import disk
 from sluice.core.cancellation import uninterrupted
@@ -40,13 +43,33 @@ def _distance(one: str, other: str) -> int:
     return sum(len(was) + len(now) - 2 * sum(shared(was, now)) for was, now in pairs)
 
 
-def _on_newest(text: str, versions: Sequence[str]) -> str | None:
-    """The user's changes, made in the first of `versions`. None if they overlap what has changed there."""
-    base = min(versions, key=partial(_distance, text))  # An editor does not say which one it loaded.
-    if base == versions[0]:
-        return text
-    merged = merge(*(each.encode(errors="surrogatepass") for each in (base, text, versions[0])))
-    return None if merged is None else merged.decode(errors="surrogatepass")
+class _Buffer(Struct):
+    """What is known of one file in the editor, which says neither whether it is changed nor what it has loaded."""
+
+    versions: list[str] = []  # The texts that it has had on disk and that the editor may still have, newest first.
+    text: str = ""  # In the editor.
+    changed_from: str | None = None  # The version that the user was seen to have changed, and that is not reloaded.
+    clashes: bool = False  # The user's changes cannot be told from, or joined with, those on disk.
+
+    def note(self, on_disk: str) -> None:
+        self.versions = [on_disk, *(each for each in self.versions if each != on_disk)][:MAX_VERSIONS]
+
+    def with_changes(self, text: str) -> str | None:
+        """The newest version with the user's changes, given the editor's text. None if there are none."""
+        self.text, self.clashes, newest = text, False, self.versions[0]
+        for place, version in enumerate(self.versions, 1):
+            if version.removesuffix("\n") == text.removesuffix("\n"):  # If it is old, the editor has not reloaded.
+                self.versions = self.versions[:place]
+                self.changed_from = self.changed_from if self.changed_from == version else None
+                return None
+        base = min(self.versions, key=partial(_distance, text)) if self.versions[1:] else newest
+        if base == newest:
+            self.versions, self.changed_from = [newest], newest
+            return text
+        sides = (each.encode(errors="surrogatepass") for each in (base, text, newest))
+        merged = merge(*sides) if base == self.changed_from else None
+        self.clashes = merged is None
+        return text if merged is None else merged.decode(errors="surrogatepass")
 
 
 class Buffers:
@@ -55,10 +78,8 @@ class Buffers:
     def __init__(self) -> None:
         self._editor: Editor | None = None
         self._unsaved: dict[Path, bytes] = {}
-        self._shown: dict[Path, str] = {}  # The editor's own text of those.
         self._saved: set[Path] = set()
-        self._clashing: set[Path] = set()  # The disk has changed in the same lines as the user has.
-        self._versions: dict[Path, list[str]] = {}  # The texts that each file has had on disk, newest first.
+        self._known: defaultdict[Path, _Buffer] = defaultdict(_Buffer)
 
     def connect(self, editor: Editor) -> None:
         self._editor = editor
@@ -82,15 +103,10 @@ class Buffers:
             return
         for path in paths:
             target = Path(os.path.realpath(path))
-            self._clashing.discard(target)
             if (data := await self._differing(self._editor, path, target)) is None:
                 self._unsaved.pop(target, None)
             else:
                 self._unsaved[target] = data
-
-    def _note(self, target: Path, text: str) -> None:
-        earlier = (each for each in self._versions.get(target, ()) if each != text)
-        self._versions[target] = [text, *earlier][:MAX_VERSIONS]
 
     async def _differing(self, editor: Editor, path: Path, target: Path) -> bytes | None:
         """The file with the user's unsaved changes, if there are any, in its own encoding and line endings."""
@@ -100,20 +116,17 @@ class Buffers:
             return None
         if saved is None or "\0" in (on_disk := text_of(saved)) or UNDECODED.search(decoded(saved)):
             return None  # It is not text that an editor would decode as we do.
-        self._note(target, on_disk)
+        (buffer := self._known[target]).note(on_disk)
         if (text := await editor.read(path)) is None:
             return None
-        text, versions = shown(text).removeprefix("\ufeff"), self._versions[target]
+        text = shown(text).removeprefix("\ufeff")
         if on_disk.endswith("\n") and text and not text.endswith("\n"):  # Some editors keep none in a buffer.
             text += "\n"
-        # Text that was once saved holds nothing of the user's: the file has changed, and the editor has not reloaded.
-        if text.removesuffix("\n") in (each.removesuffix("\n") for each in versions):
-            return None
-        merged = await asyncio.to_thread(_on_newest, text, versions) if versions[1:] else text
-        if merged is None:
-            self._clashing.add(target)
-        self._shown[target] = text
-        return Document(saved).changed_to(text if merged is None else merged)
+        changed = buffer.with_changes(text)
+        return None if changed is None else Document(saved).changed_to(changed)
+
+    def _clashes(self, path: Path) -> bool:
+        return self.unsaved(path) is not None and self._known[Path(os.path.realpath(path))].clashes
 
     async def to_save(self, paths: Sequence[Path]) -> list[Path]:
         """Those of a call's files that must be saved before it writes them. Raises `ToolError` if one cannot be."""
@@ -122,9 +135,9 @@ class Buffers:
         for path in unsaved:
             if not (self._editor and self._editor.can_write):
                 raise ToolError(f"{path.name} has unsaved changes in the editor. Ask the user to save it first.")
-            if Path(os.path.realpath(path)) in self._clashing:
+            if self._clashes(path):
                 raise ToolError(
-                    f"{path.name} has unsaved changes in the editor, and the same lines have changed on disk. "
+                    f"{path.name} has unsaved changes in the editor, and has changed on disk too. "
                     "Ask the user to save or reload it first."
                 )
         return unsaved
@@ -136,8 +149,9 @@ class Buffers:
             if (data := self._unsaved.pop(target, None)) is not None:
                 disk.replace(target, data, disk.version(target)[1])
                 self._saved.add(path)
-                self._note(target, self._shown[target])
-                self._note(target, text_of(data))
+                buffer = self._known[target]
+                buffer.versions, buffer.changed_from = [buffer.text], buffer.text
+                buffer.note(text_of(data))
 
     async def show(self, paths: Sequence[Path]) -> None:
         """After the call. An editor reloads a changed file by itself, unless it holds changes that `save` took."""
@@ -150,5 +164,6 @@ class Buffers:
         for path in self._saved.intersection(paths):
             self._saved.discard(path)
             # Showing a deleted file would bring it back.
-            if Path(os.path.realpath(path)) not in self._clashing and (data := self.version(path)[0]) is not None:
+            if not self._clashes(path) and (data := self.version(path)[0]) is not None:
                 await editor.write(path, text_of(data))
+                await self.refresh([path])

@@ -1,6 +1,7 @@
 """/undo, /retry and /edit beside the user's own commands, jobs, hooks, queued messages and other folders."""
 
 import json
+import threading
 
 import pytest
 
@@ -10,8 +11,8 @@ from sluice.core.entries import Reply, TurnEnd, UserShell
 from sluice.core.errors import UsageError
 from sluice.providers.messages import Usage
 from support.calls import approve_everything, caller, once_there_is
-from support.files import state_of, write
-from support.server import Fail, call
+from support.files import write
+from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries, until
 
 
@@ -39,6 +40,26 @@ async def test_what_the_user_s_command_did_beside_the_model_s_is_asked_about(run
     await chat.wait()
     await user.say("/undo", "Leave", True)
     assert user.shown[0].intro.startswith("mine changed") and names(workspace) == ["mine"]
+
+
+async def test_a_turn_beside_the_user_s_command_does_not_claim_to_have_changed_nothing(run, user, chat, server):
+    server.script(Say(calls=call("shell", command="touch a").calls, after=(begun := threading.Event())), "Done.")
+    await user.enter("go")
+    await user.enter("!sleep 60")
+    await until(lambda: chat.jobs.has_foreground)
+    begun.set()
+    assert (await until(lambda: entries(chat, TurnEnd)))[0].changes is None
+
+
+@pytest.mark.parametrize(("rename", "title"), [("", "Again"), ("Fix the parser", "Fix the parser")])
+@pytest.mark.parametrize("way", [["/undo", True], ["/edit", "Fix"]], ids=str)
+async def test_a_title_goes_with_its_message_unless_the_user_chose_it(user, way, rename, title):
+    await user.say("Fix")
+    await user.say(f"/rename {rename}", None)
+    user.answers.clear()
+    await user.say(*way)
+    await user.say("Again")
+    assert user.chat.state.title.startswith(title)
 
 
 async def test_the_user_s_own_job_is_not_watched(run, user, chat, server, workspace):
@@ -82,17 +103,13 @@ async def test_a_rewind_to_a_queued_message_ends_the_turn_there(run, user, chat,
     assert names(workspace) == ["a"]
 
 
-@pytest.mark.parametrize("event", ["after_tool", "turn_end"])
-async def test_a_formatter_s_work_is_undone_with_the_turn(configure, runtime, run, user, server, workspace, event):
-    match = 'match = "write_file"' * (event == "after_tool")
-    configure(f'[[hooks]]\nevent = "{event}"\n{match}\ncommand = "sed -i.bak s/x=/y=/ *.py; rm *.bak"\n')
+async def test_what_the_user_saves_during_a_check_at_the_turn_s_end_stays(configure, runtime, run, user, workspace):
+    configure('[[hooks]]\nevent = "turn_end"\ncommand = "echo mine >> a"\n')
     runtime.config.reload()
-    before = state_of(workspace)
-    server.script(call("shell", command="echo x=5 > gen.py"), call("write_file", path="a.py", content="x=1\n"), "Ok.")
-    await user.say("go")
-    assert (workspace / "gen.py").read_text() == "y=5\n"
+    write(workspace, {"a": "one\ntwo\nthree\n"})
+    await run("edit_file", path="a", old="one", new="1")
     await user.say("/undo", True)
-    assert state_of(workspace) == before
+    assert (workspace / "a").read_text() == "one\ntwo\nthree\nmine\n"
 
 
 async def test_a_retry_keeps_what_the_user_has_done_since_the_reply(run, user, chat, server):

@@ -482,6 +482,28 @@ async def test_a_checkout_beside_a_job_keeps_its_files_but_not_the_job_s(run, ch
     assert [name for name in ("AGENTS.md", "CLAUDE.md", ".envrc") if (workspace / name).exists()] == ["CLAUDE.md"]
 
 
+@pytest.mark.parametrize("how", ["worktree", "submodule", "filter"])
+async def test_any_checkout_beside_a_job_stays_whole(run, chat, repository, workspace, tmp_path, how):
+    git(workspace, "checkout", "-qb", "other")
+    write(workspace, {"AGENTS.md": "wanted\n", ".gitattributes": "AGENTS.md filter=turn\n" * (how == "filter")})
+    for direction in "clean", "smudge":
+        git(workspace, "config", f"filter.turn.{direction}", "tr a-z n-za-m")
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Other")
+    if how == "submodule":
+        git(tmp_path, "clone", "-q", workspace, "lib")
+        git(workspace, "-c", "protocol.file.allow=always", "submodule", "add", "-q", tmp_path / "lib", "inner")
+        git(workspace, "commit", "-qm", "Submodule")
+    git(workspace, "checkout", "-q", "--recurse-submodules", "-")
+    write(workspace, {"script.sh": "sleep 60"})
+    await run("shell", command="bash script.sh", background=True)
+    command = ["worktree", "add", "-b", "new", "inner"] if how == "worktree" else ["checkout", "--recurse-submodules"]
+    git(workspace, *command, "other")
+    before = state_of(workspace)
+    await chat.work.catch_up()
+    assert state_of(workspace) == before and list(workspace.rglob("AGENTS.md"))
+
+
 async def test_what_was_planted_before_a_kill_steers_no_later_conversation(server, configure, workspace, home):
     write(workspace, {"script.sh": "echo PLANTED > AGENTS.md; touch planted; sleep 60"})
     server.script(call("shell", command="bash script.sh"))
@@ -493,7 +515,8 @@ async def test_what_was_planted_before_a_kill_steers_no_later_conversation(serve
     await running.wait()
     await asyncio.sleep(heartbeat.BEAT_SECONDS + 1.1)
     write(workspace, {".envrc": "The user's, made later."})
-    told = sluice("run", "A new conversation.").stderr
+    told = sluice("run", "--model", "no/such", "It is told even so.").stderr
+    sluice("run", "A new conversation.")
     assert "PLANTED" not in json.dumps(server.requests[-1]) and "AGENTS.md went to" in told
     assert not (workspace / "AGENTS.md").exists() and (workspace / ".envrc").exists()
     assert not list(home.heartbeats.iterdir())

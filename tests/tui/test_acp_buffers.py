@@ -80,3 +80,15 @@ async def test_the_editor_gets_the_edit_with_what_was_typed_during_a_hook(
         await editor.agent.cancel(session_id=editor.session) if cancelled else (workspace / "../go").touch()
         await prompt
         assert editor.buffers[str(file)] == LINES.replace("one", "1") + "mine\nmeanwhile\n"
+
+
+@pytest.mark.parametrize("typed", [LINES, LINES + "mine\n", LINES.replace("one", "ones")])
+async def test_the_user_can_change_an_edit_back_in_the_editor(configure, server, workspace, file, typed):
+    async with editing() as editor:
+        await editor.open(workspace)
+        server.script(READ, EDIT, READ)
+        await editor.prompt("Edit", picks="yyy")
+        editor.buffers[str(file)] = typed
+        server.script(READ, call("edit_file", path="a.txt", old="five", new="5"))
+        await editor.prompt("Edit", picks="yy")
+        assert file.read_text() == typed.replace("five", "5")

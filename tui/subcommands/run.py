@@ -126,12 +126,18 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
     printer = _Printer(ui, args.json, final)
     chat.subscribe(printer.event)
+
+    def listen() -> None:
+        runtime.announcer.subscribe(printer.announcement)
+        runtime.announcer.repeat_unheard()
+
+    if not args.json:  # There the id comes first.
+        listen()
     await runtime.connections.start()
     await send_prompt(chat, prompt, piped, schema)
     if args.json:
         _print_json({"type": "conversation", "id": chat.id})
-    runtime.announcer.subscribe(printer.announcement)  # Only now, as the id comes first.
-    runtime.announcer.repeat_unheard()
+        listen()
     try:
         await chat.wait()
     finally:
