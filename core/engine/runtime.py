@@ -1,11 +1,10 @@
-"""One running Sluice: what its conversations share. The slow imports wait until something needs them."""
+"""One running Sluice: its conversations and their tools, from its start to its end."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import importlib
-import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
@@ -15,46 +14,31 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from sluice.core.config import Config
-from sluice.core.crash import explain
 from sluice.core.engine import traces
-from sluice.core.engine.announcer import Announcer
 from sluice.core.engine.checks import checked, instance, path_of
 from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.resources import Resources
 from sluice.core.entries import State
 from sluice.core.errors import StoreError, UsageError
-from sluice.core.gate.rules import check_rules
 from sluice.core.home import Home
 from sluice.core.instructions.definition import ARCHIVIST
-from sluice.core.instructions.sources import Sources
 from sluice.core.protocol import Capabilities
-from sluice.core.settings import ServerSettings, Settings
+from sluice.core.settings import ServerSettings
 from sluice.core.snapshots.heartbeat import stopped_in
 from sluice.core.store.database import storable
 from sluice.core.store.log import END, Log
 from sluice.core.store.recovery import recover
-from sluice.core.store.store import Store
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.errors import ProviderError
-from sluice.providers.secrets import guard
-from sluice.providers.services import key_variables, services
+from sluice.providers.services import services
 
 if TYPE_CHECKING:
     from sluice.core.connections.pool import Connections
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.archivist import Archivist
-    from sluice.core.gate.known_secrets import KnownSecrets
-    from sluice.core.gate.redaction import Redactor
-    from sluice.core.gate.trust import Trust
-    from sluice.core.instructions.roster import Roster
-    from sluice.core.memory.file import Memory
-    from sluice.core.process.hooks import Hooks
     from sluice.core.snapshots.history import ChangeHistory
-    from sluice.core.snapshots.store import Snapshots
     from sluice.core.store.search import Hit
-    from sluice.core.tools.buffers import Buffers
     from sluice.core.tools.catalog import Catalog
-    from sluice.providers.registry import Providers
 
 T = TypeVar("T")
 _FOR_A_TURN = "wiring", "builtin_tools", "idle_tasks", "dispatch", "work"
@@ -70,7 +54,7 @@ def _texts(texts: Sequence[str], name: str) -> tuple[str, ...]:
     return tuple(checked([texts] if isinstance(texts, str) else texts, list[str], name))
 
 
-class Runtime:
+class Runtime(Resources):
     def __init__(
         self,
         workspace: Path | str = ".",
@@ -87,57 +71,22 @@ class Runtime:
         `send_to` are the remote providers that may get a local conversation without a card, as with `--send-to`.
         `lenient` is for a command that must work with broken settings.
         """
-        self.workspace = path_of(workspace, "workspace").resolve()
-        if not self.workspace.is_dir():
-            raise UsageError(f"The workspace {self.workspace} is not a folder.")
-        self.home = Home.find() if home is None else _home_of(home)
-        self.capabilities = checked(capabilities, Capabilities, "capabilities")
-        self.allow = _texts(allow, "allow")
         self.send_to = _texts(send_to, "send_to")
         self._servers = checked(dict(instance(servers, Mapping, "servers")), dict[str, ServerSettings], "servers")
-        self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.conversations: dict[str, Conversation] = {}
         self.current: Conversation | None = None  # The one on screen.
         self.is_warm = False  # `warm_up` is done.
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
+        self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_closed = False
-        self.config = Config(self.home.settings_file, self._apply, self.announcer.say)
-        self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
-        self.settings_problem = ""  # Only if `lenient`.
-        try:
-            self.config.reload()
-        except UsageError as error:
-            if not lenient:
-                raise
-            self.settings_problem = str(error)
-            self._apply(self.settings)
-
-    @property
-    def settings(self) -> Settings:
-        return self.config.settings
-
-    def _apply(self, settings: Settings) -> None:
-        check_rules(settings.policy, self.allow, self.home.settings_file)
-        self.key_variables = key_variables(settings.providers)
-        for variable in self.key_variables:
-            guard(os.environ.get(variable, "").strip())
-        if "providers" in vars(self):
-            self.providers.configure(settings.providers, settings.models)
-
-    @cached_property
-    def store(self) -> Store:
-        store = Store(self.home.data)
-        store.writer.on_problem = lambda text: self.announcer.say(text, assertive=True)
-        return store
-
-    @cached_property
-    def providers(self) -> Providers:
-        from sluice.providers.registry import Providers
-
-        providers = Providers(self.settings.providers, self.home.cache, self.settings.models)
-        providers.restarts_replies = self.capabilities.can_retract
-        return providers
+        super().__init__(
+            path_of(workspace, "workspace").resolve(),
+            Home.find() if home is None else _home_of(home),
+            checked(capabilities, Capabilities, "capabilities"),
+            _texts(allow, "allow"),
+            lenient=lenient,
+        )
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -165,50 +114,6 @@ class Runtime:
         return Connections(environment, lambda tools: self.catalog.set_connected(tools))
 
     @cached_property
-    def snapshots(self) -> Snapshots:
-        from sluice.core.engine.work import snapshots_of
-
-        return snapshots_of(self.workspace, self.home, self.config)
-
-    @cached_property
-    def buffers(self) -> Buffers:
-        from sluice.core.tools.buffers import Buffers
-
-        return Buffers()
-
-    @cached_property
-    def known_secrets(self) -> KnownSecrets:
-        from sluice.core.gate.known_secrets import KnownSecrets
-
-        return KnownSecrets(self.store.secrets, self.workspace, self.config)
-
-    @cached_property
-    def redactor(self) -> Redactor:
-        from sluice.core.gate.redaction import Redactor
-
-        self.known_secrets.learn_once()
-        return Redactor(self.store.secrets, self.known_secrets)
-
-    @cached_property
-    def trust(self) -> Trust:
-        from sluice.core.gate.trust import Trust
-        from sluice.core.instructions.skills import project_skill_files
-
-        return Trust(self.workspace, self.store, lambda: project_skill_files(self.sources))
-
-    @cached_property
-    def roster(self) -> Roster:
-        from sluice.core.instructions.roster import Roster
-
-        return Roster(self.workspace, self.home, self.config, lambda: self.trust.granted, self.announcer.say)
-
-    @cached_property
-    def memory(self) -> Memory:
-        from sluice.core.memory.file import Memory
-
-        return Memory(self.home.of_workspace(self.workspace) / "MEMORY.md", self.workspace, self.store, self.is_local)
-
-    @cached_property
     def archivist(self) -> Archivist:
         from sluice.core.engine.archivist import Archivist
 
@@ -222,35 +127,6 @@ class Runtime:
             others_are_busy=lambda but: any(chat.busy for chat in self.conversations.values() if chat.id != but),
             is_in_new_conversation=lambda: bool(self.current and not self.current.log.last_seq),
         )
-
-    @cached_property
-    def hooks(self) -> Hooks:
-        from sluice.core.process.hooks import Hooks
-
-        return Hooks(
-            self.workspace,
-            lambda: self.settings.hooks,
-            lambda: self.trust.granted,
-            self.environment,
-            self.announcer.say,
-        )
-
-    @property
-    def sources(self) -> Sources:
-        return Sources(self.workspace, self.home.config, self.settings.policy.credentials, lambda: self.trust.granted)
-
-    def environment(self) -> dict[str, str]:
-        """For commands."""
-        from sluice.core.process.shell import command_environment
-
-        return command_environment(self.workspace, self.key_variables)
-
-    def is_local(self, ref: str) -> bool:
-        """Whether a model runs on the user's own machines. One that is unknown counts too: nothing can go to it."""
-        try:
-            return self.providers.model(ref).local
-        except ProviderError:
-            return True
 
     def reconsider_cards(self) -> None:
         """Close the cards, in any conversation, that a change of rules or trust has made needless."""
@@ -383,10 +259,6 @@ class Runtime:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self.report(error)
-
-    def report(self, error: BaseException) -> None:
-        """Announce an error that nobody else can handle."""
-        self.announcer.say(explain(error, self.home), assertive=True)
 
     async def warm_up(self) -> None:
         """Call once the screen is up: loads what the first turn needs, and starts the connections."""

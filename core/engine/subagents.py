@@ -53,7 +53,12 @@ def model_for(definition: Definition, parent: Agent, *, is_fork: bool = False) -
 
 async def delegate(assignment: Assignment, parent: Agent, call_id: str, store: Store, catalog: Catalog) -> Output:
     name, say = assignment.definition.id, parent.notify
-    async with parent.main.semaphores[parent.role.depth + 1]:
+    places, show = parent.main.semaphores[parent.role.depth + 1], parent.tool_context(call_id).progress
+    if must_wait := places.locked():  # A stop would report this too.
+        show("Not started yet: it waits for another agent to finish.\n")
+    async with places:
+        if must_wait:
+            show("Started.\n")
         child = await _start(assignment, parent, call_id, store, catalog)
         parent.log.stream(child_channel(call_id), child.log.id)
         started, first = time.monotonic(), child.log.last_seq

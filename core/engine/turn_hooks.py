@@ -1,6 +1,5 @@
 """The hooks that run around a conversation's turns."""
 
-
 from msgspec import Struct
 
 from sluice.core.context.cutting import cut

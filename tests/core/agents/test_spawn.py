@@ -276,3 +276,14 @@ async def test_a_parent_must_read_again_what_its_child_changed(delegate, user, s
     (workspace / "a").write_text("one")
     await delegate(call("read_file", path="a"), spawn("fork"), call("edit_file", path="a", old="one", new="two"))
     assert "changed since" in (await caller(user, server)("write_file", path="a", content="three")).text
+
+
+async def test_a_stop_says_which_agents_had_not_started(user, chat, server, cards):
+    server.script(Say(calls=[spawn("critic", f"Task {n}").calls[0] for n in range(MAX_SIDE_BY_SIDE + 1)]))
+    server.respond = lambda _: Say(hang=True)
+    await user.enter("go")
+    calls = (await until(lambda: chat.log.last(Reply))).entry.message.calls
+    await until(lambda: any("Not started" in chat.log.partial(each.id) for each in calls))
+    chat.interrupt()
+    await chat.wait()
+    assert sum("Not started yet" in result.text for result in entries(chat, Result)) == 1
