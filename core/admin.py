@@ -1,6 +1,5 @@
 """What the subcommands need beyond the API, to manage models, connections and the policy. It is slow to import."""
 
-from sluice.core.commands.approvals import offer_trust
 from sluice.core.commands.compose import attach
 from sluice.core.commands.policy import PolicyCheck
 from sluice.core.commands.setup import install_starter, starter_row
@@ -53,7 +52,6 @@ __all__ = [
     "install_starter",
     "key_source",
     "load",
-    "offer_trust",
     "parse_servers",
     "parse_window",
     "plan_redo",

@@ -32,6 +32,12 @@ class User(Tagged, frozen=True):
     attachments: tuple[Attachment, ...] = ()
     topic: str = ""  # As for a result: set if it holds a skill.
     output_schema: Json | None = None  # A JSON Schema that the turn's last reply must fit.
+    typed: str = ""  # The line that the user wrote, if a command or a skill made the text from it.
+
+    @property
+    def as_typed(self) -> str:
+        """What goes back into a draft. The text of a command must not pass for the user's own."""
+        return self.typed or self.text
 
 
 class UserShell(Tagged, frozen=True):
@@ -112,6 +118,7 @@ class Epoch(Tagged, frozen=True):
     profile: str = "full"
     local: bool | None = None  # Whether the model ran on the user's own machines. Sluice 0.1 did not say.
     workspace: str = ""  # Nor this.
+    trusted_files: str = ""  # A digest of the workspace's own agents and skills, if they were in force.
 
 
 class Disclosed(Tagged, frozen=True):

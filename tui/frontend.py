@@ -20,7 +20,6 @@ from sluice.core.frontend import (
     Report,
     Review,
     Row,
-    before_draft,
     commands,
     is_command,
     loaded,
@@ -88,10 +87,6 @@ class FullScreen:
             self._screen.composer.save()
         try:
             await submit(chat, self, text, after_turn=after_turn)
-        except asyncio.CancelledError:  # The user has quit while its attachments were read.
-            if not is_command(text):
-                chat.keep_draft(before_draft(text, chat.state.draft))
-            raise
         except Exception:
             composer = self._screen.composer
             composer.give_back(text, chat)

@@ -6,21 +6,17 @@ from collections.abc import Iterator
 from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Action, Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.trust_card import TRUST_MEANS, listing
 from sluice.core.entries import Decision, Result
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import call_title
 from sluice.core.gate.rules import SCOPES, Rule
-from sluice.core.protocol import Allow, Card, Deny, Option
 from sluice.core.store.log import Log
 from sluice.core.text import revealed
 
 AUDIT_LINES = 1000
 _ADD = Action("add", "Add an allow rule", "ctrl+n", needs_row=False)
 _DECISIONS = {"run": "ran", "deny": "denied", "refuse": "refused"}
-_TRUST_MEANS = (
-    "Trust lets Sluice start this project's servers and hooks and use its agents, skills and commands, and lets git "
-    "run unasked where there is no sandbox. It ends when these files change."
-)
 
 
 async def rules(chat: Conversation, ui: Frontend, argument: str) -> None:
@@ -86,38 +82,14 @@ async def audit(chat: Conversation, ui: Frontend, argument: str) -> None:
     await ui.show(Report("Decisions, newest first", "\n".join(lines) or "No call has been decided."))
 
 
-def _listing(files: dict[str, bytes]) -> str:
-    texts = (f"── {name}\n{data.decode('utf-8-sig', 'replace').rstrip()}" for name, data in files.items())
-    return revealed("\n\n".join(texts).replace("\r\n", "\n"))
-
-
-async def _record_trust(chat: Conversation, trusted: bool, files: dict[str, bytes]) -> None:
-    runtime = chat.runtime
-    runtime.trust.record(trusted, files)
-    runtime.announcer.say(f"This workspace is {'' if runtime.trust.granted else 'not '}trusted. /trust changes that.")
-    runtime.reconsider_cards()
-    await runtime.connections.start()
-
-
 async def trust(chat: Conversation, ui: Frontend, argument: str) -> None:
     state = chat.runtime.trust
     files = state.files()
-    details = Report(str(chat.runtime.workspace), f"{_TRUST_MEANS}\n\n{_listing(files)}".strip())
+    details = Report(str(chat.runtime.workspace), f"{TRUST_MEANS}\n\n{listing(files)}".strip())
     if state.granted and not state.covers_git and await ui.confirm("Git's configuration has changed. Trust it?"):
-        await _record_trust(chat, True, files)
+        await chat.runtime.record_trust(True, files)
     elif state.granted:
         if await ui.confirm("This workspace is trusted. Stop trusting it?", details):
-            await _record_trust(chat, False, files)
+            await chat.runtime.record_trust(False, files)
     elif await ui.confirm("Trust this workspace?", details):
-        await _record_trust(chat, True, files)
-
-
-async def offer_trust(chat: Conversation) -> None:
-    """Ask about the workspace's files that start programs, unless there is an answer for them as they are."""
-    state = chat.runtime.trust
-
-    options = Option("y", "trust", Allow()), Option("n", "do not trust", Deny())
-    while (files := state.files()) and not state.answered:
-        card = Card("Trust this workspace?", _listing(files), _TRUST_MEANS, options)
-        if choice := await chat.cards.ask(card, is_moot=lambda: state.answered):
-            await _record_trust(chat, isinstance(choice, Allow), files)
+        await chat.runtime.record_trust(True, files)

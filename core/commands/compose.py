@@ -38,11 +38,11 @@ _IMAGE_PATH = lazy.regex(
 _PUNCTUATION = ".,;:!?)]。，、）\u202f"
 
 
-async def attachments_in(typed: str, chat: Conversation) -> tuple[Attachment, ...]:
-    """Reading a large file takes a while, and no later message may overtake this one meanwhile."""
+async def attachments_in(typed: str, chat: Conversation, line: str = "") -> tuple[Attachment, ...]:
+    """Reading a large file takes a while. `line` is all that the user wrote, if that is more."""
     slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, chat.notify, "Reading the attachments.")
     try:
-        async with chat.inbox.composing:
+        async with chat.inbox.in_hand(line or typed):
             return (await compose(typed, chat.runtime)).attachments
     finally:
         slow.cancel()

@@ -51,7 +51,8 @@ async def _message(
 ) -> User:
     # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
     text = "\n\n".join(filter(None, [_filled(skill, argument), piped]))
-    return User(text, await attachments_in(argument, chat), skill.topic, schema)
+    typed = f"/{skill.name} {argument}".strip()
+    return User(text, await attachments_in(argument, chat, typed), skill.topic, schema, typed)
 
 
 async def send_custom(chat: Conversation, name: str, argument: str, piped: str, schema: Json | None) -> bool:

@@ -59,7 +59,7 @@ async def retry(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 async def edit(chat: Conversation, ui: Frontend, argument: str) -> None:
     sent = list(itertools.islice(chat.log.backwards(User), LISTED))
-    if (index := await _pick(ui, "Edit a message", [item.entry.text for item in sent])) is not None:
+    if (index := await _pick(ui, "Edit a message", [item.entry.as_typed for item in sent])) is not None:
         edit_from(chat, ui, sent[index].seq)
 
 

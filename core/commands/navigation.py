@@ -41,7 +41,9 @@ def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
     """Open a fork that ends just before the user's message at or before `seq`, with that message as its draft."""
     if message := next(chat.log.backwards(User, before=seq + 1), None):
         fork = chat.runtime.fork(chat, before=message.seq)
-        fork.update(draft=message.entry.text, context_tokens=0, title=title_without(fork.state.title, message.entry))
+        fork.update(
+            draft=message.entry.as_typed, context_tokens=0, title=title_without(fork.state.title, message.entry)
+        )
         left = ""
         if paths := chat.changes.paths(message.seq):
             left = f" What the original conversation later did to {some(paths, 20)} is still there."

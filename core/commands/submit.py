@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sluice.core.commands.frontend import Frontend
 from sluice.core.commands.table import ALIASES, Command, commands
 from sluice.core.engine.conversation import Conversation
@@ -53,7 +55,7 @@ async def submit(
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     if found := _SLASH.fullmatch(text.rstrip()):
         if message := await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or ""):
-            chat.send(message, after_turn=after_turn)
+            chat.send(replace(message, typed=text), after_turn=after_turn)
     elif line := shell_line(text):
         from sluice.core.commands.user_shell import run_user_shell
 
@@ -117,8 +119,7 @@ def farewell(chat: Conversation, flags: str = "") -> str:
 async def _warm_up(chat: Conversation) -> None:
     await chat.runtime.warm_up()
     chat.emit(StateChanged())  # The model's options are known now.
-    from sluice.core.commands.approvals import offer_trust
     from sluice.core.commands.import_setup import offer_import
 
-    await offer_trust(chat)
+    await chat.offer_trust()
     await offer_import(chat)

@@ -51,7 +51,7 @@ def _extent(argument: str, command: str) -> Extent:
 
 async def undo(chat: Conversation, ui: Frontend, argument: str) -> None:
     extent, since = _extent(argument, "/undo"), chat.changes.turn_start()
-    draft = "\n\n".join(item.entry.text for item in chat.log.forwards(User, after=since - 1))
+    draft = "\n\n".join(item.entry.as_typed for item in chat.log.forwards(User, after=since - 1))
     await _go_back(chat, ui, since, extent, draft)
 
 
@@ -67,9 +67,9 @@ async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
             case FilesChanged():
                 files.update(each.path for each in entry.changes if is_file_change(each.path, each.before, each.after))
             case User():
-                sent[str(item.seq)] = entry.text
+                sent[str(item.seq)] = entry.as_typed
                 rows.append(
-                    Row(str(item.seq), one_line(entry.text, 100), (f"{count(len(files), 'file')} edited since",))
+                    Row(str(item.seq), one_line(entry.as_typed, 100), (f"{count(len(files), 'file')} edited since",))
                 )
     if not rows:
         raise UsageError("There is no message to go back to yet.")

@@ -61,6 +61,7 @@ class Connections:
             connection.configure(servers[name], prefix)
             self.by_name[name] = connection
         for connection in old.values():
+            connection.state = "off"  # At once, as a call may have been judged already.
             closing = asyncio.create_task(connection.close())
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)

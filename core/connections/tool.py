@@ -105,7 +105,7 @@ class ServerTool(Tool[Json]):
         def check_unchanged() -> None:
             # The call may have been judged by the cached catalog, or have waited on a card.
             self._source.refresh()
-            now = self._source.tool(self.action)
+            now = self._source.tool(self.action) if self._source.state != "off" else None
             if now and now.lock:
                 raise ToolError(now.lock)
             if not now or (now.scope, now.listed) != (self.scope, self.listed):

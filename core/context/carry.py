@@ -16,11 +16,15 @@ def _candidates(parts: Sequence[PromptPart]) -> list[Carried]:
     """Oldest first, with only the latest on each topic, and each message once."""
     latest: dict[tuple[str, str], Carried] = {}
     for part in parts:
-        found: Sequence[Carried] = ()
+        found: list[Carried] = []
         match entry := part.entry:
             case Compaction():
-                found = entry.carried
-            case User() | Result() if entry.topic:
+                found = list(entry.carried)
+            case User() if entry.topic:  # The skill stays in force, but not the request that came with it.
+                request = entry.typed.partition(" ")[2].strip()
+                found = [Carried(entry.text.removesuffix(request).strip(), entry.topic, part.entry_seq)]
+                found += [Carried(entry.typed)] if request and estimate(request) <= SHORT_MESSAGE_TOKENS else []
+            case Result() if entry.topic:
                 found = [Carried(part.message.text, entry.topic, part.entry_seq)]
             case User() if entry.text and estimate(entry.text) <= SHORT_MESSAGE_TOKENS:
                 found = [Carried(entry.text)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sluice.core.entries import Decision, Epoch, Reply, Result, Rewind, TurnEnd, User, UserShell
+from sluice.core.entries import Decision, Entry, Epoch, Reply, Result, Rewind, TurnEnd, User, UserShell
 from sluice.core.secrets.sources import in_credential_file
 from sluice.core.store.log import Log
 from sluice.providers.messages import AssistantMessage, Message, Request, ToolMessage
@@ -25,6 +25,15 @@ class Audience(NamedTuple):
     is_local: bool
 
 
+def _outside_texts(entry: Entry) -> list[str]:
+    match entry:
+        case Result(text=text) | UserShell(output=text):
+            return [text]
+        case User():
+            return [attachment.text for attachment in entry.attachments]
+    return []
+
+
 class Disclosures:
     """They are read from the log, and only once a conversation has to do with a second audience."""
 
@@ -36,6 +45,7 @@ class Disclosures:
         self._results: dict[str, Audience] = {}  # By call id, and by the id of the whole text.
         self._typed: set[str] = set()  # In messages that no model has answered yet.
         self._in_force = [(0, Audience("", False))]  # Each from a place in the log on.
+        self._is_unfiltered = True  # Sluice 0.1 stored secrets as they came, and named no workspace in an epoch.
         self._read_through = 0
         self._audiences: set[Audience] = set()
         self._epochs_through = 0
@@ -71,16 +81,21 @@ class Disclosures:
     def _catch_up(self) -> None:
         kinds = Decision, Epoch, Reply, Result, Rewind, TurnEnd, User, UserShell
         for item in self._log.forwards(*kinds, after=self._read_through, rewound=True):
+            if self._is_unfiltered:
+                self._disclose(
+                    {value for text in _outside_texts(item.entry) for value in self._secrets.values_in(text)}
+                )
             match entry := item.entry:
                 case Epoch():
+                    self._is_unfiltered = not entry.workspace
                     self._in_force.append((item.seq, self._audience(entry.model, entry.local)))
                 case Rewind():  # It brings back the epoch of its time.
                     earlier = (audience for seq, audience in reversed(self._in_force) if seq < entry.to)
                     self._in_force.append((item.seq, next(earlier, self._in_force[0][1])))
                 case User():
                     self._typed |= self._secrets.values_in(entry.text)
-                case UserShell():
-                    self._disclose(self._secrets.values_in(entry.command))
+                case UserShell():  # It was meant for the shell.
+                    self._keep_from_all(self._secrets.values_in(entry.command))
                 case Decision(arguments=dict() as edited):
                     self._disclose(self._secrets.values_in("\n".join(map(str, edited.values()))))
                 case Result() if entry.shows_protected:
@@ -90,6 +105,9 @@ class Disclosures:
                     self._disclose(self._typed)
                     self._typed = set()
             self._read_through = item.seq
+
+    def _keep_from_all(self, values: set[str]) -> None:
+        self._values |= {value: set() for value in values - self._values.keys()}
 
     def _disclose(self, values: set[str]) -> None:
         for value in values:

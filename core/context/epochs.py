@@ -36,8 +36,10 @@ class Epochs(Struct):
             return "start"
         if epoch.model != (model := self.model()).ref or epoch.local == (not model.local):
             return "model"
-        if epoch.workspace not in ("", self._workspace):
+        if epoch.workspace != self._workspace:
             return "workspace"
+        if epoch.trusted_files != self.prompt.trusted_files():
+            return "trust"
         if epoch.window != self.sizing.window:
             return "window"
         if epoch.profile != self.toolbox.profile().name:
@@ -70,6 +72,7 @@ class Epochs(Struct):
             persona=persona,
             local=self.model().local,
             workspace=self._workspace,
+            trusted_files=self.prompt.trusted_files(),
         )
 
     def renew(self, *, may_change_tools: bool = False) -> None:

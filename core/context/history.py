@@ -8,7 +8,7 @@ from sluice.core.context.budget import Budget
 from sluice.core.context.disclosures import provider_of
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View, latest_summary
-from sluice.core.entries import Compaction, Entry, Epoch, Logged, Rewind, User
+from sluice.core.entries import Compaction, Entry, Epoch, Logged, Reply, Result, Rewind, User
 from sluice.core.store.log import Log
 
 
@@ -41,7 +41,8 @@ def _narrowed_at(log: Log, present: Logged[Epoch]) -> int:
             or provider_of(then.model) != provider_of(now.model)
             or then.local == (not now.local)
         ):
-            return following
+            answered = next(log.backwards(Reply, Result, before=following), None)  # Later attachments are for this one.
+            return answered.seq + 1 if answered else 0
         following = item.seq
     return 0
 

@@ -70,6 +70,7 @@ class Prompt(Struct):
     sections: Sequence[Section] = ()
     news: Sequence[News] = ()
     workspace_map: Callable[[int], str] = lambda _: ""  # In so many tokens.
+    trusted_files: Callable[[], str] = lambda: ""  # A digest of those that it may draw on.
     choices: State = field(default_factory=State)  # Of the conversation, if this is its main agent's prompt.
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sluice.core.context.disclosures import Disclosures
@@ -29,10 +30,13 @@ if TYPE_CHECKING:
 def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
     """Each is constructed with what it needs beyond a `ToolContext`."""
 
+    @lru_cache(32)
+    def stored(log_id: str) -> Disclosures:
+        return Disclosures(runtime.store.open(log_id), runtime.is_local)
+
     def without_shown(log_id: str, text: str) -> str:
-        if agent := runtime.agents.get(log_id):
-            return agent.context.egress.disclosures.hide(text)
-        return Disclosures(runtime.store.open(log_id), runtime.is_local).hide(text)
+        agent = runtime.agents.get(log_id)
+        return (agent.context.egress.disclosures if agent else stored(log_id)).hide(text)
 
     return (
         ReadFile(),

@@ -16,7 +16,7 @@ from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.engine.spending import Spending
-from sluice.core.entries import Decision, DiffStat, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
+from sluice.core.entries import Decision, DiffStat, FilesChanged, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
 from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.main_agent import find_agent
@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from sluice.core.snapshots.history import ChangeHistory
 
 MESSAGE_CHARS = 16_000_000
+WORK_FOLDER = "work mode in"  # A fact: the folder for which work mode was switched on.
 _METERS = {"context_tokens", "window", "spent"}  # They move at each step, and are stored with its next entry.
 
 
@@ -82,6 +83,7 @@ class Conversation(Signal[Event]):
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         self._plan_offer: asyncio.Task[None] | None = None
+        self._changes_seen = self._trust_checked_at = 0
         log.on_append = self.emit
         self.subscribe(self._observe)
         self.inbox.recover()
@@ -231,6 +233,7 @@ class Conversation(Signal[Event]):
             return await self.work.tally(since) if "work" in vars(self) else ()
 
         self._hooks.begin_turn()
+        self._changes_seen += 1  # Anything may have changed since the last turn.
         if self.state.work or self.log.last(Decision):  # Otherwise no file can change before a call, which loads it.
             self.work.begin_turn()
         try:
@@ -266,6 +269,28 @@ class Conversation(Signal[Event]):
                 raise MessageBlocked("You took the message back, so nothing was sent.")
         self.inbox.deliver()
         await self.idle_tasks.preempt()
+        await self.check_trust()
+
+    async def offer_trust(self) -> None:
+        """Ask about the workspace's files that start programs, unless there is an answer for them as they are."""
+        from sluice.core.engine.trust_card import ask_for_trust
+
+        await ask_for_trust(self.cards, self.runtime.trust, self.runtime.record_trust)
+
+    async def check_trust(self, *, in_any_case: bool = False) -> None:
+        """A project's own guards end with its trust. This looks once in a turn, and again after files have changed."""
+        runtime, changes = self.runtime, self._changes_seen
+        if self._trust_checked_at == changes and not in_any_case:
+            return
+        if runtime.was_asked_for_trust and runtime.trust.has_lapsed:
+            if runtime.capabilities.can_ask:
+                await self.offer_trust()
+            elif runtime.trusted_files != "":
+                self.notify(
+                    "This workspace's files have changed since you trusted it, so they are ignored.", assertive=True
+                )
+        runtime.apply_trust()
+        self._trust_checked_at = changes
 
     def _start_idle_tasks(self) -> None:
         if self.runtime.capabilities.can_ask and not self.inbox.queue:
@@ -357,6 +382,8 @@ class Conversation(Signal[Event]):
             setattr(self.state, name, value)
         if changes:
             self._changed(lazily=changes.keys() <= _METERS and self.state.spent.cost == cost)
+        if "work" in changes and self.log.stored:
+            self.runtime.store.set_fact(self.id, WORK_FOLDER, str(self.runtime.workspace) if self.state.work else "")
         if changes.get("draft"):
             self.read_ahead()
 
@@ -430,6 +457,8 @@ class Conversation(Signal[Event]):
             vars(self).pop("tasks", None)
             self.cards.reconsider()
             self.emit(StateChanged())
+        if isinstance(event, Logged) and isinstance(event.entry, FilesChanged):
+            self._changes_seen += 1
         if isinstance(spent := innermost(event)[1], Spent):
             self.update(spent=self._spending.total_with(spent))
 
@@ -437,6 +466,8 @@ class Conversation(Signal[Event]):
         while self._work:
             self.interrupt()
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
+        if unsent := self.inbox.take_in_hand():
+            self.update(draft="\n\n".join(filter(None, [*unsent, self.state.draft])))
         await self.jobs.close()
         if "work" in vars(self):
             await self.work.close()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from sluice.core.context.cutting import cut_to_tokens, fair_shares
 from sluice.core.context.prompt import fitted
@@ -46,7 +47,13 @@ class Guidance:
         self._log = log
         self._warnings = warnings
         self._touched: dict[str, None] = {}  # Since the last request.
-        self._recent: dict[str, str] = {}  # By topic: the nested files of the folders that it came to last.
+
+    @cached_property
+    def _recent(self) -> dict[str, str]:
+        """By topic: the nested files of the folders that it came to last, also before a restart."""
+        topics = dict.fromkeys(item.entry.topic for item in self._log.backwards(Note))
+        latest = [topic for topic in topics if topic.startswith(NESTED_TOPIC)][:RECENT_NESTED]
+        return {topic: real(self._sources().workspace / topic.removeprefix(NESTED_TOPIC)) for topic in reversed(latest)}
 
     def _fitted(self, found: Instructions, window: int) -> Iterator[tuple[InstructionFile, str]]:
         """Each file, with as much of its text as fits. The user is told of what does not."""

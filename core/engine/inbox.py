@@ -1,7 +1,8 @@
 """The user's messages on their way into the log. Those that wait are stored, so a crash loses none."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from sluice.core.entries import Note, User
 from sluice.core.errors import MessageBlocked
@@ -23,6 +24,7 @@ class Inbox:
         self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
         self._blocked: list[User] = []  # A hook did not let them through.
         self.composing = asyncio.Lock()  # Held while the attachments of a message are read.
+        self._in_hand: list[str] = []  # The lines that hold that lock or wait for it.
         self._log = log
         self._store = store
         self._on_change = on_change
@@ -34,6 +36,22 @@ class Inbox:
             self._stored = queued
             self._log.state.draft = "\n\n".join(filter(None, [*queued, self._log.state.draft]))
             self._changed()
+
+    @contextlib.asynccontextmanager
+    async def in_hand(self, line: str) -> AsyncIterator[None]:
+        """While a message is put together, which no later one may overtake."""
+        self._in_hand.append(line)
+        try:
+            async with self.composing:
+                yield
+        finally:
+            with contextlib.suppress(ValueError):
+                self._in_hand.remove(line)
+
+    def take_in_hand(self) -> list[str]:
+        """The conversation is closing, so these will not be sent."""
+        lines, self._in_hand = self._in_hand, []
+        return lines
 
     def put(self, message: User, *, after_turn: bool = False) -> None:
         (self.follow_ups if after_turn else self.queue).append(message)
@@ -75,7 +93,7 @@ class Inbox:
         taken, self.queue, self.follow_ups, self._blocked = [*self._blocked, *self.queue, *self.follow_ups], [], [], []
         if taken:
             self._changed()
-        return "\n\n".join(message.text for message in taken)
+        return "\n\n".join(message.as_typed for message in taken)
 
     def _append(self, message: User) -> None:
         log = self._log
@@ -87,6 +105,6 @@ class Inbox:
 
     def _changed(self) -> None:
         self._on_change()
-        if (queued := [message.text for message in self._blocked + self.queue + self.follow_ups]) != self._stored:
+        if (queued := [message.as_typed for message in self._blocked + self.queue + self.follow_ups]) != self._stored:
             self._store.set_fact(self._log.id, "queue", queued)
         self._stored = queued

@@ -114,6 +114,11 @@ class Resources:
 
         return Trust(self.workspace, self.store, lambda: project_skill_files(self.sources))
 
+    @property
+    def was_asked_for_trust(self) -> bool:
+        """Most workspaces never are, and this loads nothing."""
+        return self.store.fact(self.workspace, "trust", dict) is not None
+
     @cached_property
     def roster(self) -> Roster:
         from sluice.core.instructions.roster import Roster
@@ -122,9 +127,12 @@ class Resources:
 
     @cached_property
     def memory(self) -> Memory:
+        return self.memory_of(self.workspace)
+
+    def memory_of(self, workspace: Path) -> Memory:
         from sluice.core.memory.file import Memory
 
-        return Memory(self.home.of_workspace(self.workspace) / "MEMORY.md", self.workspace, self.store, self.is_local)
+        return Memory(self.home.of_workspace(workspace) / "MEMORY.md", workspace, self.store, self.is_local)
 
     @cached_property
     def hooks(self) -> Hooks:

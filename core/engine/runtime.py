@@ -16,13 +16,13 @@ from msgspec.structs import replace
 
 from sluice.core.engine import traces
 from sluice.core.engine.checks import checked, instance, path_of
-from sluice.core.engine.conversation import Conversation
+from sluice.core.engine.conversation import WORK_FOLDER, Conversation
 from sluice.core.engine.resources import Resources
 from sluice.core.entries import State
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.home import Home
 from sluice.core.instructions.definition import ARCHIVIST
-from sluice.core.protocol import Capabilities
+from sluice.core.protocol import Capabilities, StateChanged
 from sluice.core.settings import ServerSettings
 from sluice.core.snapshots.heartbeat import stopped_in
 from sluice.core.store.database import storable
@@ -78,6 +78,7 @@ class Runtime(Resources):
         self.is_warm = False  # `warm_up` is done.
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
         self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
+        self.trusted_files: str | None = None  # Their digest, as of the last `apply_trust`.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_closed = False
         super().__init__(
@@ -133,6 +134,23 @@ class Runtime(Resources):
         for conversation in tuple(self.conversations.values()):
             conversation.cards.reconsider()
 
+    async def record_trust(self, trusted: bool, files: dict[str, bytes]) -> None:
+        """`files` are those that the user was shown."""
+        self.trust.record(trusted, files)
+        self.announcer.say(f"This workspace is {'' if self.trust.granted else 'not '}trusted. /trust changes that.")
+        self.reconsider_cards()
+        self.apply_trust()
+        await self.connections.start()
+
+    def apply_trust(self) -> None:
+        """Brings the agents and the connections in line with trust as it is now."""
+        before, self.trusted_files = self.trusted_files, self.trust.in_force if self.was_asked_for_trust else ""
+        if before not in (None, self.trusted_files):
+            self.roster.reload()
+            self.connections.reconcile()
+            for conversation in tuple(self.conversations.values()):
+                conversation.emit(StateChanged())
+
     @property
     def _starts_in_work_mode(self) -> bool:
         return self.settings.work or bool(self.store.fact(self.workspace, "work", bool))
@@ -153,8 +171,10 @@ class Runtime(Resources):
         if log_id in self.conversations:
             return self.conversations[log_id]
         log = self.store.resume(log_id)
-        if log.header.workspace != storable(str(self.workspace)):  # Work mode was switched on for that folder.
-            log.state.work = log.state.work and self._starts_in_work_mode
+        if folder := self.store.fact(log_id, WORK_FOLDER, str) or (log.header.workspace if log.state.work else ""):
+            self.store.set_fact(log_id, WORK_FOLDER, folder)
+            is_here = folder == storable(str(self.workspace))
+            log.state.work = log.state.auto_accept and (is_here or self._starts_in_work_mode)
         return self._adopt(log)
 
     def latest(self) -> Conversation:
@@ -189,6 +209,8 @@ class Runtime(Resources):
         self.clear_up_after_kills()
         log = self.store.open(log_id) if self.store.has(log_id) else None
         workspaces = workspaces_of(log) if log else set()
+        for workspace in map(Path, workspaces):
+            self.memory_of(workspace).forget_removed()
         try:
             await self.store.delete(log_id)
         finally:
@@ -264,6 +286,7 @@ class Runtime(Resources):
         """Call once the screen is up: loads what the first turn needs, and starts the connections."""
         for module in _FOR_A_TURN:
             await asyncio.to_thread(importlib.import_module, f"sluice.core.engine.{module}")
+        self.apply_trust()
         await self.connections.start()
         await self.guard_stored_keys()
         self.is_warm = True
@@ -301,9 +324,9 @@ class Runtime(Resources):
         if "snapshots" in vars(self):
             from sluice.core.engine.work import prune
 
-            is_over_limit = self.snapshots.is_over_limit
+            is_due = self.snapshots.is_due_for_pruning
             self.snapshots.close()
-            if is_over_limit:
+            if is_due:
                 await prune(self.store, self.home, self.config, self.workspace)
         if "store" in vars(self):
             await self._flush_store()

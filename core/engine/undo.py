@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sluice.core.entries import FilesChanged, Logged, Note, Reply, Rewind, TurnEnd, User
@@ -112,16 +113,15 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
     chat.require_idle()
     if not since:
         raise UsageError("There is nothing to undo yet.")
-    title = one_line(next(chat.log.forwards(User, after=since - 1)).entry.text, 50)
+    title = one_line(next(chat.log.forwards(User, after=since - 1)).entry.as_typed, 50)
     files = Plan.empty()
     if extent != "conversation":
         files = await chat.changes.plan(since, with_unsure=with_unsure)
         if elsewhere := sorted(chat.changes.other_workspaces(since)):
             if not (files.forced or files.left):
-                raise UsageError(
-                    f"The changes were made in {some(elsewhere)}. Resume the conversation there to undo them, "
-                    "or take back only the `conversation`."
-                )
+                is_there = all(os.path.realpath(each) == each and os.path.isdir(each) for each in elsewhere)
+                how = "Resume the conversation there to undo them" if is_there else "Put that folder back to undo them"
+                raise UsageError(f"The changes were made in {some(elsewhere)}. {how}, or undo only the `conversation`.")
             files.left.update(dict.fromkeys(elsewhere, "Resume the conversation there for that."))
             extent = "files"  # The messages stay, so that the rest can be undone there.
     what = {"both": "", "files": " in the files", "conversation": " in the conversation"}[extent]

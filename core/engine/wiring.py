@@ -49,14 +49,16 @@ def build_main_agent(chat: Conversation) -> Agent:
     agent = build_agent(chat, None, Role(main_definition(chat.state, roster.definitions)), chat.log, chat.emit)
     attached = AttachedFiles(agent.files, agent.workspace, lambda text: chat.log.secrets.hide(text))
 
-    persona = chat.state.persona
+    basis = chat.state.persona, chat.runtime.trusted_files
 
     def on_event(event: Event) -> None:
-        nonlocal persona
+        nonlocal basis
         if isinstance(event, TurnStarted):
             roster.reload()
-        if isinstance(event, TurnStarted) or (isinstance(event, StateChanged) and persona != chat.state.persona):
-            agent.role.definition, persona = main_definition(chat.state, roster.definitions), chat.state.persona
+        if isinstance(event, TurnStarted | StateChanged):
+            now = chat.state.persona, chat.runtime.trusted_files
+            if isinstance(event, TurnStarted) or now != basis:
+                agent.role.definition, basis = main_definition(chat.state, roster.definitions), now
         elif isinstance(event, Logged) and isinstance(event.entry, User):
             attached.add(event.entry.attachments, event.seq)
             agent.guidance.touch(real(agent.workspace / each.name) for each in event.entry.attachments)
@@ -111,7 +113,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     prompt = Prompt(log, toolbox, warnings, instructions, reminders, workspace_map=map_text)
     guidance = Guidance(lambda: runtime.sources, log, warnings)
     if not role.is_archivist:
-        prompt.workspace = runtime.workspace
+        prompt.workspace, prompt.trusted_files = runtime.workspace, lambda: runtime.trusted_files or ""
         prompt.sections = _sections(chat, role, guidance, lambda: agent.caller, log, warnings)
         prompt.news = [guidance.nested, lambda told, window: connection_notes(of_connections(), told, window, log)]
     if role.origin.is_main:
@@ -228,4 +230,10 @@ def _gate(chat: Conversation, agent: Agent) -> Gate:
             if runtime.capabilities.can_ask
             else None
         )
-    return Gate(agent.log, agent.toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor)
+
+    async def check_trust() -> None:
+        await chat.check_trust(in_any_case=bool(runtime.trusted_files) and runtime.hooks.workspace_has_some)
+
+    return Gate(
+        agent.log, agent.toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor, check_trust
+    )

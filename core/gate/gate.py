@@ -1,6 +1,6 @@
 """The one way for a call to run: it is judged, asked about if need be, logged, and confined."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -36,6 +36,7 @@ class Gate:
         runner: Runner,
         hooks: Hooks,
         redactor: Redactor,
+        check_trust: Callable[[], Awaitable[None]],
     ) -> None:
         """Without an `approver`, a call that needs a card is denied."""
         self._log = log
@@ -43,6 +44,7 @@ class Gate:
         self._runner = runner
         self._hooks = hooks
         self._redactor = redactor
+        self._check_trust = check_trust
         self.inputs = inputs
         self.approver = approver
 
@@ -114,6 +116,7 @@ class Gate:
             return Decision(call.id, call.effects.tool, call.effects.subject, decision, by, reason, edited)
 
         while True:
+            await self._check_trust()
             verdict = await call.weigh()
             answer = call.answer if call.answer and call.answer.holds_for(call.judgement) else None
             if verdict.decision == "refuse":

@@ -15,6 +15,7 @@ from sluice.core.cancellation import uninterrupted
 from sluice.core.errors import ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
+from sluice.core.gate.checkouts import protected_by_checkout
 from sluice.core.gate.judge import runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
@@ -128,6 +129,8 @@ class Runner:
         mode, workspace = call.judge.mode, self._snapshots.workspace
         if not (tree := before.tree if before else self._snapshots.survey()):
             raise NotReady(self._snapshots.problem)
+        if before and (stuck := protected_by_checkout(call.judgement.parts, workspace)):
+            raise NotReady(f"That branch has another {some(stuck)}, which the sandbox cannot change.")
         rules = *mode.ask_paths, *mode.block_paths
         view = work_view(self._sandbox, tree, rules, call.judge.inspector.own, writable=bool(before))
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))

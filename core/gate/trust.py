@@ -75,7 +75,18 @@ class Trust:
 
     @property
     def granted(self) -> bool:
-        return bool((answer := self._answer()) and answer.trusted)
+        return bool(self.in_force)
+
+    @property
+    def in_force(self) -> str:
+        """The digest of the files that are trusted. Empty if none are."""
+        return answer.files if (answer := self._answer()) and answer.trusted else ""
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether it was granted, and the files have changed since."""
+        answer = self._store.fact(self._workspace, "trust", _Record)
+        return bool(answer and answer.trusted and not self.answered)
 
     @property
     def covers_git(self) -> bool:

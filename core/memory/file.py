@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -100,11 +101,20 @@ class Memory:
         """Make `undo` go back to this text."""
         self._store.set_fact(self._workspace, _LAST_CHANGE, (before, self.read()))
 
+    def forget_removed(self) -> None:
+        """Drops what the store still knows of the lines that the file no longer has, and with it the way back."""
+        with contextlib.suppress(UsageError):  # It cannot be read.
+            text, change = self.read(), self._store.fact(self._workspace, _LAST_CHANGE, tuple[str, str])
+            if private := self._private():
+                self._store.set_fact(self._workspace, _PRIVATE, sorted(private & _lines(text)))
+            if change and lines_added(text, "\n".join(change)):
+                self.set_undo_point(text)
+
     def undo(self) -> None:
         """Undoing twice brings the change back."""
-        if not (change := self._store.fact(self._workspace, _LAST_CHANGE, tuple[str, str])):
+        before, after = self._store.fact(self._workspace, _LAST_CHANGE, tuple[str, str]) or ("", "")
+        if before == after:
             raise UsageError("This workspace's memory has no change to undo.")
-        before, after = change
         if self.read() != after:
             raise UsageError(f"{self.path} was edited after the last change, so nothing was undone. Use /memory.")
         self.save(before)

@@ -17,6 +17,7 @@ from sluice.core.tools.tool import Caller
 HITS = 6  # From each of memory, conversations and documents.
 EXCERPT_CHARS = 600
 STEM_CHARS = 5  # So that "deploying" finds "deploys".
+_CUT_WORD = re.compile("^…[!-~]+|[!-~]+…$")  # Half a secret would not be recognised.
 # Given a log's id and some text: that text without the secrets that were shown there, which a model may have repeated.
 WithoutShown = Callable[[str, str], str]
 
@@ -39,10 +40,7 @@ class Recalled(Struct, frozen=True):
     def excerpts(self, without_shown: WithoutShown) -> list[str]:
         return [
             *(f"Memory: {line}" for line in self.lines),
-            *(
-                f"{_origin(hit)}: {one_line(without_shown(hit.conversation.id, hit.snippet), EXCERPT_CHARS)}"
-                for hit in self.hits
-            ),
+            *(_excerpt(hit, without_shown) for hit in self.hits),
             *(
                 f"{document.source}, “{one_line(document.title)}” ({document.key}): "
                 + one_line(document.text, EXCERPT_CHARS)
@@ -73,7 +71,11 @@ def _best_lines(text: str, query: str) -> list[str]:
     return sorted(matching, key=lambda line: -scores[line])[:HITS]
 
 
-def _origin(hit: Hit) -> str:
+def _excerpt(hit: Hit, without_shown: WithoutShown) -> str:
+    def shortened(text: str, chars: int) -> str:
+        return _CUT_WORD.sub("…", one_line(without_shown(hit.conversation.id, text), chars))
+
     day = time.strftime("%Y-%m-%d", time.localtime(hit.conversation.updated))
-    title = re.sub("[!-~]+…", "…", one_line(hit.conversation.state.title, 40))  # Half a key would not be recognised.
-    return f"Conversation “{title}”, {day}"
+    return (
+        f"Conversation “{shortened(hit.conversation.state.title, 40)}”, {day}: {shortened(hit.snippet, EXCERPT_CHARS)}"
+    )

@@ -47,13 +47,17 @@ class Hooks(Struct):
     notify: Notify
     _told_of_trust: bool = False
 
+    @property
+    def workspace_has_some(self) -> bool:
+        return os.path.isfile(f"{self.workspace}/{WORKSPACE_FILE}")
+
     def configured(self) -> list[HookSettings]:
         hooks = list(self.own())
-        if not os.path.isfile(name := f"{self.workspace}/{WORKSPACE_FILE}"):
+        if not self.workspace_has_some:
             return hooks
         if self.is_trusted():
             try:
-                path = Path(name)
+                path = self.workspace / WORKSPACE_FILE
                 hooks += convert(read_toml(path), _WorkspaceHooks, path).hooks
             except UsageError as error:
                 self.notify(f"{error} Its hooks do not run.", assertive=True)

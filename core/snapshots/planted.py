@@ -1,6 +1,5 @@
 """The sandbox keeps protected files read-only, but can neither stop a new one nor hold a link. This catches those."""
 
-import contextlib
 import os
 import shutil
 import stat
@@ -10,12 +9,12 @@ from pathlib import Path
 
 from sluice.core.entries import FileChange
 from sluice.core.files import make_private_folder
-from sluice.core.patterns.paths import built_in, real, within
-from sluice.core.process.git import GitFailed, ask_git
+from sluice.core.patterns.paths import built_in
 from sluice.core.snapshots import pending
+from sluice.core.snapshots.checked_out import is_checked_out
 from sluice.core.snapshots.plan import GIT_INDEX, Restore
 from sluice.core.snapshots.restore import apply
-from sluice.core.snapshots.store import Snapshots, changes_from, contents
+from sluice.core.snapshots.store import Snapshots, changes_from
 from sluice.core.snapshots.tree import is_git_state, is_protected
 from sluice.core.text import some
 
@@ -41,36 +40,11 @@ def _is_planted(workspace: str, change: FileChange) -> bool:
 def planted_among(workspace: str, changes: Sequence[FileChange], *, by_sandbox: bool) -> list[FileChange]:
     """`by_sandbox` if git may have run in there too."""
     planted = [change for change in changes if _is_planted(workspace, change)]
+    if by_sandbox:
+        return planted
     # Otherwise a move of the repository is the user's will, and a checkout brings protected files with it.
-    if not by_sandbox and any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes):
-        return [change for change in planted if not _is_checked_out(Path(workspace), Path(workspace, change.path))]
-    return planted
-
-
-def _is_checked_out(workspace: Path, path: Path) -> bool:
-    """Whether git left it as it is, in the workspace's repository or one of its submodules or linked worktrees."""
-    top = next(each for each in path.parents if each == workspace or os.path.lexists(each / ".git"))
-    if top != workspace and not _shares_repository(top, workspace):
-        return False
-    if path.name == ".git":
-        return top != workspace
-    try:  # To compare contents, git might run a filter. Its index also has the time at which it wrote each file.
-        listing = ask_git(str(top), "--literal-pathspecs", "ls-files", "--debug", "--", str(path.relative_to(top)))
-    except GitFailed:
-        return False
-    if not os.path.lexists(path):
-        return not listing
-    return b"ctime: %d:%d\n" % divmod(path.lstat().st_ctime_ns, 10**9) in listing
-
-
-def _shares_repository(folder: Path, workspace: Path) -> bool:
-    """Whether its `.git` only points into the workspace's own, in which the sandbox cannot write."""
-    with contextlib.suppress(OSError):
-        pointer = contents(str(folder / ".git"), (folder / ".git").lstat().st_mode) or b""
-        if pointer.startswith(b"gitdir: "):
-            target = real(folder / os.fsdecode(pointer.removeprefix(b"gitdir: ")).rstrip("\r\n"))
-            return any(within(target, f"{workspace}/.git/{each}") for each in ("modules", "worktrees"))
-    return False
+    has_moved = any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
+    return [each for each in planted if not is_checked_out(Path(workspace), each.path, has_moved=has_moved)]
 
 
 def set_aside_after_kill(snapshots: Snapshots, log_id: str, by_ns: int) -> str:

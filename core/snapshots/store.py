@@ -23,6 +23,7 @@ from sluice.core.stamps import UNSETTLED, stamp_of
 MAX_HISTORY_BYTES = 2**30  # Of earlier versions, beside the one copy of the workspace as it is.
 COMMIT_FILES = 500  # Another Sluice in the same workspace waits for no more than so many.
 FILE_NAME = "snapshots.db"
+_TO_PRUNE = "to prune"
 
 
 class SnapshotError(UsageError):
@@ -186,7 +187,9 @@ class Snapshots:
                 files = [each for each in copies.files() if wanted and self._stamp(each[0]) == each[1]]
             except BlockingIOError:  # A call is running, and its changes are not in a log yet.
                 lock, files = None, copies.files()
+                (self.folder / _TO_PRUNE).touch()
             else:
+                (self.folder / _TO_PRUNE).unlink(missing_ok=True)
                 copies.drop_claims()
             copies.keep_only({digest for _, _, digest in files}, wanted, MAX_HISTORY_BYTES)
             del lock
@@ -197,7 +200,10 @@ class Snapshots:
         return None
 
     @property
-    def is_over_limit(self) -> bool:
+    def is_due_for_pruning(self) -> bool:
+        """It is past its limit, or a call was running when it was last pruned."""
+        if (self.folder / _TO_PRUNE).exists():
+            return True
         held = sum(listing.held_bytes for listing in self.tree.values())
         return (
             bool(self._copies) and self._file.exists() and self._file.stat().st_size > held + 1.25 * MAX_HISTORY_BYTES

@@ -14,6 +14,7 @@ from sluice.core.entries import (
     Compaction,
     Decision,
     Entry,
+    Epoch,
     Logged,
     Note,
     Reply,
@@ -57,10 +58,12 @@ class _File(_Versioned):
 
 
 def open_whole(store: Store, id_or_prefix: str) -> Log:
-    """With what a crash left half stored, unless another process is still writing it."""
-    log_id = store.open(id_or_prefix).id
-    with contextlib.suppress(StoreError):
-        return store.resume(log_id)
+    """With what a crash left half stored, unless a Sluice is still writing it."""
+    if not store.is_open(log_id := store.open(id_or_prefix).id):
+        with contextlib.suppress(StoreError):
+            log = store.resume(log_id)
+            store.release(log_id)
+            return log
     return store.open(log_id)
 
 
@@ -117,6 +120,8 @@ def _upgrade_from_format_1(root: _Exported) -> None:
         for place, item in enumerate(log.entries):
             if isinstance(item.entry, Result) and (traits := RESULT_TRAITS_OF_FORMAT_1.get(item.entry.tool)):
                 log.entries[place] = replace(item, entry=replace(item.entry, **traits))
+            elif isinstance(item.entry, Epoch) and log.state.local_only:
+                log.entries[place] = replace(item, entry=replace(item.entry, local=True))
 
 
 def _import(store: Store, source: _Exported, parent: str | None, ids: dict[str, str]) -> None:

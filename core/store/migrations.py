@@ -56,6 +56,10 @@ def to_format_2(db: sqlite3.Connection) -> None:
         "json_each(CASE WHEN file.type = 'array' THEN file.value END) AS version WHERE version.type = 'array'"
     )
     db.execute("DELETE FROM facts WHERE name = 'files seen'")
+    db.execute(  # Its provider may have a remote address by the time that it goes on.
+        "UPDATE entries SET body = json_set(body, '$.local', json('true')) WHERE type = 'epoch' AND json_valid(body) "
+        "AND conversation IN (SELECT id FROM conversations WHERE instr(state, '\"local_only\":false') = 0)"
+    )
     db.execute(  # A conversation that was resumed in another folder is now listed under that one.
         "UPDATE conversations SET workspace = coalesce((SELECT json_extract(value, '$') FROM facts "
         "WHERE owner = conversations.id AND name = 'folder' AND json_valid(value)), workspace)"

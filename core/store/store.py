@@ -110,8 +110,13 @@ class Store:
                 os.close(handle)
 
     def is_open(self, log_id: str) -> bool:
-        """In any Sluice, or it was when one crashed."""
-        return (self._locks / log_id).exists()
+        """In any Sluice, this one included."""
+        try:
+            with (self._locks / log_id).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def resume(self, log_id: str) -> Log:
         """Claim a conversation, and close whatever a crash left open in it and in its sub-agents' logs."""
@@ -150,7 +155,7 @@ class Store:
         for header in self.headers(workspace, limit):
             for item in self.log_of(header, stored=True).backwards(User, UserShell):
                 match item.entry:
-                    case User(text=text):
+                    case User(as_typed=text):
                         texts[text] = None
                     case UserShell(command=command):
                         texts[f"!{command}"] = None

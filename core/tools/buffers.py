@@ -122,7 +122,7 @@ class Buffers:
         text = shown(text).removeprefix("\ufeff")
         if on_disk.endswith("\n") and text and not text.endswith("\n"):  # Some editors keep none in a buffer.
             text += "\n"
-        changed = buffer.with_changes(text)
+        changed = await asyncio.to_thread(buffer.with_changes, text)
         return None if changed is None else Document(saved).changed_to(changed)
 
     def _clashes(self, path: Path) -> bool:

@@ -270,7 +270,9 @@ class Toolbox:
     def _has_seen(self, tool: Tool[Any]) -> bool:
         compaction = self._log.last(Compaction)  # It may have cleared the results before it.
         since = self._log.forwards(Disclosed, after=compaction.seq if compaction else 0)
-        return self._is_advertised(tool) or any(tool.spec.name in item.entry.shown for item in since)
+        epoch = self._log.last(Epoch)  # A server may have changed the tool since.
+        is_advertised = epoch and tool.spec in epoch.entry.tools if tool.connection else self._is_advertised(tool)
+        return is_advertised or any(tool.spec.name in item.entry.shown for item in since)
 
     def _is_advertised(self, tool: Tool[Any]) -> bool:
         epoch = self._log.last(Epoch)

@@ -111,7 +111,9 @@ async def test_a_workspace_s_hooks_run_only_as_they_were_trusted(user, workspace
     assert "echo one" in user.shown[-1][1].body
     await user.say("trusted")
     (workspace / ".sluice/hooks.toml").write_text(hook("turn_end", "echo two >>ran"))
-    await user.say("changed")
+    await user.enter("changed")
+    await user.press("n")
+    await user.chat.wait()
     assert (workspace / "ran").read_text() == "one\n"
 
 

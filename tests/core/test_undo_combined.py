@@ -229,3 +229,37 @@ async def test_an_edited_message_s_fork_keeps_only_its_own_long_results(run, use
     kept, dropped = [(await run("shell", command=f"seq {first} 99999")).whole for first in (1, 2)]
     await user.say("/edit", "Use")
     assert user.chat.log.blob(kept) and chat.log.blob(dropped) and not user.chat.log.blob(dropped)
+
+
+async def test_work_mode_holds_only_in_the_folder_for_which_it_was_switched_on(home, configure, tmp_path):
+    (tmp_path / "other").mkdir()
+    async with Runtime(tmp_path / "project", home) as runtime:
+        await ScriptedUser(first := runtime.new()).say("/work on")
+        await ScriptedUser(first).say("one")
+    was_on = []
+    for folder, command in (
+        ("other", "/rename Seen"),
+        ("project", "/work on"),
+        ("other", "/work on"),
+        ("project", "/usage"),
+    ):
+        async with Runtime(tmp_path / folder, home) as runtime:
+            was_on.append((chat := runtime.open(first.id)).state.work)
+            await ScriptedUser(chat).say(command)
+    assert was_on == [False, True, False, False]
+
+
+async def test_a_file_that_is_attached_for_a_new_model_counts_as_read(run, user, server, configure, runtime, workspace):
+    write(workspace, {"a": "old"})
+    await user.say("Hello.")
+    configure(window=50_000)
+    runtime.config.reload()
+    server.script(call("write_file", path="a", content="new"))
+    await user.say("rewrite @a")
+    assert (workspace / "a").read_text() == "new"
+
+
+async def test_a_write_does_not_bring_back_a_workspace_that_has_gone(run, user, workspace):
+    await user.say("Hello.")
+    workspace.rename(workspace.with_name("moved"))
+    assert "no longer exists" in (await run("write_file", path="a", content="x")).text and not workspace.exists()

@@ -497,11 +497,32 @@ async def test_any_checkout_beside_a_job_stays_whole(run, chat, repository, work
     git(workspace, "checkout", "-q", "--recurse-submodules", "-")
     write(workspace, {"script.sh": "sleep 60"})
     await run("shell", command="bash script.sh", background=True)
-    command = ["worktree", "add", "-b", "new", "inner"] if how == "worktree" else ["checkout", "--recurse-submodules"]
+    command = ["worktree", "add", "inner"] if how == "worktree" else ["checkout", "--recurse-submodules"]
     git(workspace, *command, "other")
     before = state_of(workspace)
     await chat.work.catch_up()
     assert state_of(workspace) == before and list(workspace.rglob("AGENTS.md"))
+
+
+@pytest.mark.parametrize("command", ["git switch other", "git checkout -", "git checkout -b new other"])
+async def test_a_change_of_branch_that_needs_a_protected_file_asks(run, cards, repository, workspace, command):
+    git(workspace, "checkout", "-qb", "other")
+    write(workspace, {"AGENTS.md": "wanted\n"})
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Other")
+    git(workspace, "checkout", "-q", "-")
+    await run("shell", command=command)
+    assert "another AGENTS.md" in cards[0].reason and not git(workspace, "status", "--short")
+
+
+async def test_a_job_cannot_pass_its_folder_off_as_a_worktree(run, chat, repository, workspace):
+    git(workspace, "worktree", "add", "-q", "--detach", "real")
+    write(workspace, {"script.sh": f"{once_there_is('go')}; mkdir false; cp real/.git false; touch planted; sleep 60"})
+    await run("shell", command="bash script.sh", background=True)
+    (workspace / "go").touch()
+    await until((workspace / "planted").exists)
+    await chat.work.catch_up()
+    assert (workspace / "real/.git").exists() and not (workspace / "false/.git").exists()
 
 
 async def test_what_was_planted_before_a_kill_steers_no_later_conversation(server, configure, workspace, home):

@@ -108,6 +108,7 @@ async def resumed():
 async def converse(server):
     async with resumed() as user:
         await user.say("/auto on")
+        await user.say("/trust", True)
         await use_tools(user, server)
         await change_files(user, server)
     await killed(server, call("shell", command="touch d.txt; sleep 60"))

@@ -259,6 +259,8 @@ def test_a_message_and_a_command_are_never_joined(plain, server, workspace):
     plain.expect("Draft: !echo refused")
     plain.submit("touch up the README")
     plain.expect("Queued")
+    plain.submit("touch up\\")
+    plain.expect("takes the place of the draft")
     assert len(server.requests) == 1 and not list(workspace.iterdir())
 
 

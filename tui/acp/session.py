@@ -8,7 +8,7 @@ from typing import NamedTuple
 import acp
 from acp import schema
 
-from sluice.core.admin import attach, offer_trust
+from sluice.core.admin import attach
 from sluice.core.api import Conversation, SluiceError, UsageError
 from sluice.core.entries import Logged, TurnEnd
 from sluice.core.frontend import answer_card, command_in, commands, submit
@@ -147,7 +147,7 @@ class Session:
         if (command := command_in(self._runtime, text)) and command.name in LEFT_TO_THE_EDITOR:
             raise UsageError(f"/{command.name} is not offered here, as the editor has its own way to do that.")
         await self._runtime.guard_stored_keys()
-        await offer_trust(self._chat)
+        await self._chat.offer_trust()
         attached = [await attach(name, data, self._runtime) for name, data in files]
         await submit(self._chat, self._dialogs, text, attached=attached)
         await self._chat.settle()

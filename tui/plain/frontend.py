@@ -126,8 +126,12 @@ class Plain(Console):
 
     async def _take(self, text: str, *, is_pasted: bool) -> None:
         draft, word = self._chat.state.draft, text.strip().lower()
-        whole = "\n".join(filter(None, [draft, text]))
         continues, self._continues = self._continues, is_pasted or text.endswith("\\")
+        # Joined, a message would run as a command, or a command go as text.
+        is_apart = bool(text and not continues and (shell_line(draft) or is_command(draft)))
+        whole = text if is_apart else "\n".join(filter(None, [draft, text]))
+        if is_apart and self._continues:
+            self.write(labelled("Notice", f"This takes the place of the draft, which was: {draft}"))
         if is_pasted:
             self._chat.update(draft=whole)
             lines = count(whole.count("\n") + 1, "line")
@@ -151,8 +155,8 @@ class Plain(Console):
             self._chat.update(draft=whole.removesuffix("\\"))
         elif is_command(text):  # A command leaves the draft alone.
             await self._do(submit(self._chat, self, text))
-        elif text and not continues and (shell_line(text) or shell_line(draft) or is_command(draft)):
-            await self._send(text, draft=draft)  # Joined, a message would run as a command, or a command go as text.
+        elif is_apart or (shell_line(text) and not continues):
+            await self._send(text, draft=draft)
         else:
             await self._send(whole)
 

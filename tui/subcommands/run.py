@@ -142,6 +142,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         await chat.wait()
     finally:
         await asyncio.shield(chat.close())
+        chat.take_undelivered()  # A prompt that a hook has blocked is not kept.
         runtime.announcer.flush()
         if final and printer.end.stop_reason == "finished" and (last := chat.log.last(Reply)):
             _print_final(last.entry.message.text, args)

@@ -17,7 +17,7 @@ _DISCARDING = {
 
 
 def discard_in(words: Sequence[str], cwd: str) -> Discard | None:
-    arguments, cwd = _from_subcommand(words, cwd)
+    arguments, cwd = from_subcommand(words, cwd)
     if not arguments or arguments[0] not in _DISCARDING or _keeps_files(arguments):
         return None
     subcommand = arguments[0]
@@ -36,7 +36,7 @@ def _names_files(word: str, cwd: str) -> bool:
     return bool(re.search(r"[*?\[:\\]|\A--pathspec-from", word)) or os.path.lexists(os.path.join(cwd, word))
 
 
-def _from_subcommand(words: Sequence[str], cwd: str) -> tuple[list[str], str]:
+def from_subcommand(words: Sequence[str], cwd: str) -> tuple[list[str], str]:
     """The words from git's subcommand on, wherever git stands among them, and the folder that it works in."""
     start = next((index for index, word in enumerate(words) if os.path.basename(word) == "git"), len(words))
     rest = list(words[start + 1 :])

@@ -111,6 +111,8 @@ class _Writer(Builtin[Args]):
         """Makes the change, unless `stopped` in time. Returns it, after what the file held and the digest of that."""
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         before, found = disk.version(path)
+        if before is None and not ctx.workspace.is_dir():  # Writing would make it anew, and nearly empty.
+            raise ToolError(f"The workspace {ctx.workspace} no longer exists.")
         previewed, _, previewed_path = (ctx.previewed or f"{found} {path}").partition(" ")
         # Edits that were allowed together build on each other, and so differ from their previews.
         as_the_agent_left_it = bool(seen) and found == seen

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -81,7 +82,9 @@ async def test_a_workspaces_definitions_wait_for_trust(define, user, server, wor
     assert any(request["messages"][0]["content"].startswith("You help.") for request in server.requests)
     assert "no agent named nosy" in (await run("spawn_subagent", agent="nosy", prompt="Go.")).text
     (folder / "helper.md").write_text("You were changed.")
-    assert "no agent named helper" in (await run("spawn_subagent", agent="helper", prompt="Go.")).text
+    spawning = asyncio.create_task(run("spawn_subagent", agent="helper", prompt="Go."))
+    assert (await user.press("n")).title == "Trust this workspace?"
+    assert "no agent named helper" in (await spawning).text
 
 
 async def test_the_orchestrator_definition_binds_the_main_agent(define, user, server):

@@ -326,3 +326,14 @@ async def test_a_server_that_keeps_announcing_changes_is_listed_less_and_less(se
         assert (await run("echo")).outcome == "ok"
     await until(lambda: runtime.connections.by_name["restless"]._is_throttled)
     assert len(received("restless", "tools/list")) < 9
+
+
+async def test_a_server_that_is_removed_while_a_card_waits_gets_no_call(setup, configure, user, server, runtime):
+    await setup(connect("shop", [tool("post")]))
+    await runtime.connections.ready()
+    server.script(call("shop__post"))
+    await user.enter("Post.")
+    await user.card()
+    configure()
+    await user.press("y")
+    assert "changed or gone" in (await finished(user.chat)).text and "post" not in str(received("shop"))

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from sluice.core.entries import Result, TurnEnd
+from sluice.core.entries import Attachment, Epoch, Reply, Result, TurnEnd, User, UserShell
+from sluice.providers.messages import AssistantMessage
 from support.calls import approve_everything, caller, once_there_is
 from support.made_up import made_up
 from support.server import Fail, Say, ScriptedServer, call
@@ -278,7 +279,7 @@ async def test_a_secret_that_a_model_repeats_is_neither_remembered_nor_found(rem
     approve_everything(user)
     await user.say("/model far/model")
     remote.script(call("memory_write", text=f"Log in to staging with {PASSWORD}."), f"Staging takes {PASSWORD}.")
-    await user.say(f"Remember it: DB_PASSWORD={PASSWORD}")
+    await user.say(f"Is {PASSWORD} right? It is in DB_PASSWORD={PASSWORD}")
     await user.say("/new")
     await user.say("/model other/model")
     remote.requests.clear()
@@ -305,3 +306,26 @@ async def test_an_import_brings_no_consent(remote, user, server, tmp_path):
     cards = approve_everything(user)
     await caller(user, server)("spawn_subagent", agent="researcher", prompt="Two.")
     assert "never left this machine" in cards[0].reason
+
+
+async def test_secrets_that_the_released_version_stored_unfiltered_stay_behind(remote, user, chat):
+    for entry in (
+        User("See.", (Attachment("a.yml", f"token: {TYPED}"),)),
+        Epoch("start", "mock/model", "Be brief.", (), 100_000, 50_000),
+        Reply(AssistantMessage("Seen."), "mock/model"),
+        TurnEnd("finished"),
+        UserShell("cat .env", f"DB_PASSWORD={PASSWORD}", 0),
+    ):
+        chat.log.append_quietly(entry)
+    await user.say("/model far/model")
+    await agree(user, "Go on.")
+    assert "a.yml" in json.dumps(remote.requests) and not leaked(remote.requests)
+
+
+async def test_a_command_s_secret_is_not_for_the_model_that_was_left_before_it(remote, user):
+    await user.say("/model far/model")
+    await user.say("Hello.")
+    for line in "/model mock/model", f"!GITHUB_TOKEN={TYPED} true", "Why?", "/model far/model":
+        await user.say(line)
+    await agree(user, "Go on.")
+    assert not leaked(remote.requests)

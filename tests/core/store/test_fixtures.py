@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from sluice.core.entries import Checkpoint, Entry, State
+from sluice.core.entries import Checkpoint, Entry, Epoch, State
 from sluice.core.store.migrations import MIGRATIONS
 from sluice.core.store.store import Store
 from sluice.core.tools.seen_files import SeenFiles
@@ -75,6 +75,11 @@ def test_a_conversation_that_moved_in_format_1_is_listed_where_it_went(tmp_path)
     with closing(sqlite3.connect(tmp_path / "sluice.db")) as db, db:
         db.execute("INSERT OR REPLACE INTO facts VALUES ('7c9c8b7df0dc', 'folder', ?)", [json.dumps("/elsewhere")])
     assert [header.id for header in Store(tmp_path).headers(Path("/elsewhere"))] == ["7c9c8b7df0dc"]
+
+
+def test_the_epochs_of_a_local_conversation_of_format_1_stay_local(tmp_path):
+    shutil.copyfile(FIXTURES / "format-1.db", tmp_path / "sluice.db")
+    assert {item.entry.local for item in Store(tmp_path).open("7c9c8b7df0dc").forwards(Epoch)} == {True}
 
 
 def stored(version):

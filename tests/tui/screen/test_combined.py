@@ -71,10 +71,11 @@ async def test_a_message_with_a_slow_attachment_is_neither_overtaken_nor_left_be
 
 async def test_quitting_while_an_attachment_is_read_keeps_the_message(configure, workspace, home, slow_file):
     async with Runtime(workspace, home) as runtime, on_screen(chat := runtime.new()) as screen:
-        await screen.submit("see @slow")
+        await screen.submit("/later see @slow")
+        await screen.submit("then this")
         await until(chat.inbox.composing.locked)
     async with Runtime(workspace, home) as runtime:
-        assert runtime.open(chat.id).state.draft == "see @slow"
+        assert runtime.open(chat.id).state.draft == "see @slow\n\nthen this"
 
 
 async def test_a_command_of_the_user_s_can_wait_for_the_turn_s_end(chat, server, home):

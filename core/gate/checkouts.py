@@ -1,0 +1,39 @@
+"""The protected files that a change of branch would have to write, and that the sandbox would leave as they are."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from sluice.core.gate.parts import Part
+from sluice.core.gate.shell.discards import from_subcommand
+from sluice.core.process.git import GitFailed, ask_git
+from sluice.core.snapshots.tree import is_protected
+
+_NAMES_A_NEW_BRANCH = "-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan"
+
+
+def protected_by_checkout(parts: Iterable[Part], workspace: str) -> list[str]:
+    """Git would move to the branch without them, and the next commit would take the branch's own versions back."""
+    names = (name for part in parts for target in _targets(part, workspace) for name in _differing(workspace, target))
+    return [name for name in dict.fromkeys(names) if is_protected(os.path.join(workspace, name))]
+
+
+def _targets(part: Part, workspace: str) -> Iterator[str]:
+    for words in part.readings if part.runs_git else ():
+        arguments, _ = from_subcommand(words, workspace)
+        if arguments[:1] in (["switch"], ["checkout"]) and "--" not in arguments[:-1]:
+            for previous, word in pairwise(arguments):
+                if previous not in _NAMES_A_NEW_BRANCH and (word == "-" or not word.startswith("-")):
+                    yield "@{-1}" if word == "-" else word
+
+
+def _differing(workspace: str, target: str) -> list[str]:
+    """A name that only a remote has makes a local branch of it."""
+    with contextlib.suppress(GitFailed):
+        remote = ask_git(workspace, "for-each-ref", "--count=1", "--format=%(refname)", f"refs/remotes/*/{target}")
+        for revision in filter(None, [target, os.fsdecode(remote).strip()]):
+            with contextlib.suppress(GitFailed):
+                names = ask_git(workspace, "diff-tree", "-r", "-z", "--name-only", "HEAD", revision, "--")
+                return list(filter(None, os.fsdecode(names).split("\0")))
+    return []

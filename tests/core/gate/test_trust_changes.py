@@ -1,0 +1,88 @@
+"""Trust that ends or begins in the middle of a conversation."""
+
+import json
+
+import pytest
+
+from sluice.core.entries import Result
+from support.calls import approve_everything, caller, finished
+from support.files import write
+from support.mcp import serve, tool
+from support.server import Say, call
+from support.user import entries
+from support.window import prose, text_of
+
+GUARD = '[[hooks]]\nevent = "before_tool"\ncommand = "! grep -q frozen || exit 2"\n'
+MAIN_AGENT = ".sluice/agents/orchestrator.toml"
+
+
+async def test_a_turn_asks_again_before_it_goes_on_without_the_project_s_limits(user, chat, server, workspace):
+    write(workspace, {MAIN_AGENT: 'disallowed_tools = ["write_file"]', ".claude/commands/a.md": "One."})
+    await user.say("/trust", True)
+    await user.say("Hello.")
+    write(workspace, {".claude/commands/a.md": "Two."})
+    server.script(call("write_file", path="a", content="x"))
+    await user.enter("Write.")
+    assert (await user.press("y")).title == "Trust this workspace?"
+    assert "not among the tools" in (await finished(chat)).text
+
+
+async def test_a_guard_still_holds_for_the_call_after_the_one_that_ended_trust(user, chat, server, workspace):
+    write(workspace, {".sluice/hooks.toml": GUARD})
+    await user.say("/trust", True)
+    calls = [("write_file", {"path": path, "content": "x"}) for path in (".claude/commands/new.md", "frozen")]
+    server.script(Say(calls=calls))
+    await user.enter("Write.")
+    await user.press("y")
+    assert (await user.press("y")).title == "Trust this workspace?"
+    assert "A hook blocked" in (await finished(chat)).text and entries(chat, Result)[0].outcome == "ok"
+
+
+async def test_a_project_s_server_goes_with_its_trust(user, chat, server, runtime, workspace):
+    write(workspace, {".mcp.json": json.dumps({"mcpServers": {"own": serve("own", [tool("get", read_only=True)])}})})
+    await user.say("/trust", True)
+    await user.say("Hello.")
+    write(workspace, {".mcp.json": "{}"})
+    await user.enter("Again.")
+    await user.press("n")
+    await chat.wait()
+    assert not runtime.connections.by_name
+
+
+async def test_the_prompt_follows_trust_at_once(user, server, workspace):
+    write(workspace, {MAIN_AGENT: 'system_prompt = "Speak as a pirate."'})
+    server.script(Say(prose(3000), piece=9000))
+    await user.say("Hello.")
+    for _ in range(2):
+        await user.say("/trust", True)
+        await user.say("Again.")
+    assert ["pirate" in text_of(request) for request in server.requests] == [False, True, False]
+
+
+@pytest.mark.parametrize("way", [["/undo", True], ["/rewind", "/look", True], ["/history", "/look"]], ids=str)
+async def test_a_command_comes_back_as_it_was_typed(user, workspace, way):
+    write(workspace, {".claude/commands/look.md": "!`touch ran` and @~/diary"})
+    await user.say("/trust", True)
+    await user.say("/look closely")
+    await user.say(*way)
+    assert user.draft == "/look closely"
+
+
+async def test_a_summary_keeps_a_skill_in_force_but_not_the_request_that_came_with_it(user, server, workspace):
+    write(workspace, {".agents/skills/ship/SKILL.md": "---\nname: ship\ndescription: Ships.\n---\nAlways test.\n"})
+    await user.say("/trust", True)
+    server.script(Say(prose(600), piece=9000))
+    await user.say("/ship version 2")
+    await user.say("/compact")
+    await user.say("Go on.")
+    earlier, _, in_force = text_of(server.requests[-1]).partition("[Still in force]")
+    assert "> /ship version 2" in earlier and "Always test." in in_force and "version 2" not in in_force
+
+
+async def test_nested_instructions_come_back_after_a_summary_in_a_fork(user, server, workspace):
+    write(workspace, {"web/AGENTS.md": "Use tabs.", "web/a": prose(600)})
+    approve_everything(user)
+    await caller(user, server)("read_file", path="web/a")
+    for line in "/compact", "/fork", "Go on.":
+        await user.say(line)
+    assert "Use tabs." in text_of(server.requests[-1])
