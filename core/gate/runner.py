@@ -19,7 +19,7 @@ from sluice.core.gate.checkouts import protected_by_checkout
 from sluice.core.gate.judge import runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
-from sluice.core.gate.work_view import run_indirectly, work_view
+from sluice.core.gate.work_view import git_files_out_of_sight, run_indirectly, work_view
 from sluice.core.patterns.paths import within
 from sluice.core.process.hooks import Hooks
 from sluice.core.protocol import Notify
@@ -49,6 +49,10 @@ class Prepared(NamedTuple):
 
 def _changes(parts: Sequence[Part]) -> list[Part]:
     return [part for part in parts if part.not_read_only_reason and not part.internal]
+
+
+def _changes_repository(call: Call) -> bool:
+    return any(part.runs_git for part in _changes(call.judgement.parts))
 
 
 class Runner:
@@ -131,6 +135,8 @@ class Runner:
             raise NotReady(self._snapshots.problem)
         if before and (stuck := protected_by_checkout(call.judgement.parts, workspace)):
             raise NotReady(f"That branch has another {some(stuck)}, which the sandbox cannot change.")
+        if before and _changes_repository(call) and (unseen := git_files_out_of_sight(workspace)):
+            raise NotReady(f"Git needs {some(unseen)} here, which the sandbox cannot see.")
         rules = *mode.ask_paths, *mode.block_paths
         view = work_view(self._sandbox, tree, rules, call.judge.inspector.own, writable=bool(before))
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))
@@ -164,7 +170,7 @@ class Runner:
         if git := prepared.git:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
-            keep = bool(prepared.before) and any(part.runs_git for part in _changes(call.judgement.parts))
+            keep = bool(prepared.before) and _changes_repository(call)
             finish = partial(git.finish, keep=keep)
             if not call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, finish)):
                 notes.append(await asyncio.to_thread(finish))
@@ -172,4 +178,11 @@ class Runner:
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if running:
             notes.append(await self._recorder.end(running))
+            if copies := self._empty_copies(running.made, prepared.hidden):
+                notes.append(f"The sandbox hides credential files, so a copy of one is empty: {some(copies)}.")
         return notes
+
+    def _empty_copies(self, made: Iterable[str], hidden: Iterable[str]) -> list[str]:
+        names = set(map(os.path.basename, hidden))
+        alike = (Path(self._snapshots.workspace, path) for path in sorted(made) if os.path.basename(path) in names)
+        return [self._snapshots.name(str(path)) for path in alike if path.is_file() and not path.stat().st_size]

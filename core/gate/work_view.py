@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePath
 
 from sluice.core.gate.path_rules import PathRule
@@ -15,7 +15,10 @@ from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
 from sluice.providers import lazy
 
-_NAMES_A_FILE = lazy.regex(rb'(?im)^\s*(hookspath|fsmonitor|path)\s*=\s*"?([^"\n]*[^"\s])')
+_SETTING = lazy.regex(rb'(?m)^\s*(\w+)\s*=\s*"?([^"\n]*[^"\s])')
+_RUNS = b"hookspath", b"fsmonitor", b"path"
+_SHAPES_A_COMMIT = b"hookspath", b"path", b"excludesfile", b"attributesfile"
+_SEEN = "/dev", "/usr", "/etc", "/opt", "/nix"
 
 
 def work_view(
@@ -81,11 +84,31 @@ def run_indirectly(workspace: str, tree: Tree) -> list[str]:
     """Where protected links lead, and the hooks and includes that git's settings keep among the other files."""
     links = (path for path, node in notable_nodes(tree) if node.kind is Kind.PROTECTED and stat.S_ISLNK(node.mode))
     paths = [os.path.join(workspace, path) for path in links]
-    for setting, name in _NAMES_A_FILE.findall(contents(f"{workspace}/.git/config")):
-        paths.append(os.path.join(workspace, ".git" if setting.lower() == b"path" else "", os.fsdecode(name)))
+    paths += _named_by_git(workspace, _RUNS)
+    return [path for path in map(real, paths) if within(path, workspace) and path != workspace]
+
+
+def git_files_out_of_sight(workspace: str) -> list[str]:
+    """The hooks and settings that the repository keeps elsewhere. Git would go without them, and not say so.
+
+    They are not shown instead, as a stranger's repository could name any file.
+    """
+    paths = dict.fromkeys(map(real, _named_by_git(workspace, _SHAPES_A_COMMIT)))
+    return [
+        path for path in paths if os.path.exists(path) and not any(within(path, top) for top in (workspace, *_SEEN))
+    ]
+
+
+def _named_by_git(workspace: str, settings: Collection[bytes]) -> list[str]:
+    """Its hooks, and the files that these settings of the repository's name."""
+    paths = [
+        os.path.join(workspace, ".git" if setting.lower() == b"path" else "", os.path.expanduser(os.fsdecode(name)))
+        for setting, name in _SETTING.findall(contents(f"{workspace}/.git/config"))
+        if setting.lower() in settings
+    ]
     if os.path.isdir(hooks := f"{workspace}/.git/hooks"):
         paths += [hooks, *(entry.path for entry in os.scandir(hooks) if entry.is_symlink())]
-    return [path for path in map(real, paths) if within(path, workspace) and path != workspace]
+    return paths
 
 
 def _scratch_folders(sandbox: WorkSandbox, dependencies: Iterable[str]) -> dict[str, str]:

@@ -48,6 +48,7 @@ _TOOLCHAINS = """
 .local/share/fnm .local/share/pnpm .nix-profile .linuxbrew miniconda3 miniforge3 anaconda3 micromamba .tool-versions
 .config/git/ignore .gitignore .gitignore_global .cargo/git .conda/envs .virtualenvs .local/share/virtualenvs
 .local/share/hatch .cache/pypoetry/virtualenvs .cache/node/corepack .cache/ms-playwright .m2/repository .nuget/packages
+.config/git/attributes
 """
 _SECRET_VARIABLE = lazy.regex("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)|COOKIE|_URL$|_DSN$", re.IGNORECASE)
 _PYTHON = lazy.regex(r".*/bin/(python|pypy)[\d.]*t?")

@@ -8,20 +8,21 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from sluice.core.patterns.tables import listed
+from sluice.core.process.git import GitFailed, ask_git
+from sluice.core.process.git_index import merged_index
 from sluice.core.sandbox.bubblewrap import Visibility
-from sluice.core.sandbox.programs import program
 from sluice.providers import lazy
 
 OBJECTS = "/run/git-objects"  # Where the sandbox has the real ones.
-TIMEOUT = 30
 _REFLOGS = "logs/HEAD", "logs/refs/heads"
-_OBJECT = lazy.regex(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))")
-_SCRATCH = "COMMIT_EDITMSG", "AUTO_MERGE", "MERGE_RR", "SQUASH_MSG"
+_OBJECT = lazy.regex(
+    r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))|lfs/objects/([0-9a-f]{2}/){2}[0-9a-f]{64}"
+)
+_SCRATCH = "COMMIT_EDITMSG", "AUTO_MERGE", "MERGE_RR"
 
 
 class StagedGit:
@@ -68,20 +69,12 @@ class StagedGit:
         return tracked
 
     def _git(self, *arguments: str, index: Path | None = None) -> str:
-        """On the staged index, with the real repository's settings, and starting no program that they name."""
-        safely = "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "core.splitIndex=false"
+        """On the staged index, with the real repository's settings."""
+        options = f"--git-dir={self._real}", "--literal-pathspecs"
         try:
-            done = subprocess.run(
-                [program("git"), *safely, "--literal-pathspecs", *arguments],
-                cwd=self._workspace,
-                env=os.environ | {"GIT_INDEX_FILE": str(index or self._folder / "index"), "GIT_DIR": str(self._real)},
-                capture_output=True,
-                check=True,
-                timeout=TIMEOUT,
-            )
-        except subprocess.SubprocessError as error:
-            raise OSError(f"git could not be told which files are hidden ({error})") from error
-        return os.fsdecode(done.stdout)
+            return os.fsdecode(ask_git(self._workspace, *options, *arguments, index=index or self._folder / "index"))
+        except GitFailed as error:
+            raise OSError(f"git could not be told which files are hidden ({error.__cause__})") from error
 
     def finish(self, *, keep: bool) -> str:
         """Returns why what git did could not be kept. The real branches and index are then as they were."""
@@ -100,9 +93,11 @@ class StagedGit:
         changed = {
             name: now.get(name) for name in now.keys() | self._original.keys() if self._is_kept(name, now, state)
         }
-        for name, data in sorted(_read(self._folder, "objects").items(), reverse=True):  # A pack before its index.
+        for name, data in sorted(
+            _read(self._folder, "objects", "lfs/objects").items(), reverse=True
+        ):  # A pack before its index.
             if _OBJECT.fullmatch(name) and not (target := self._real / name).exists():
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 draft = target.with_name(f"tmp_obj_{os.urandom(6).hex()}")
                 draft.write_bytes(data)
                 draft.chmod(0o444)
@@ -125,17 +120,28 @@ class StagedGit:
                     locks[name] = lock
                     file.write(data or b"")
             current = _read(self._real, *changed)
-            # Even `git status` rewrites the index, so that is no sign of a change.
             if any(current.get(name) != self._original.get(name) for name in changed.keys() - {"index"}):
                 raise OSError("it changed meanwhile")
-            if "index" in locks and self.unseen:
-                listing = self._git("ls-files", "-z", "--", *self.unseen, index=locks["index"])
-                self._git("update-index", "--no-skip-worktree", "--", *listing.split("\0")[:-1], index=locks["index"])
+            if "index" in locks:
+                self._settle_index(locks["index"], current.get("index", b""))
             for name, data in changed.items():
                 (self._real / name).unlink() if data is None else locks.pop(name).rename(self._real / name)
         finally:
             for lock in locks.values():
                 lock.unlink(missing_ok=True)
+
+    def _settle_index(self, new: Path, current: bytes) -> None:
+        """`new` holds the command's index, and `current` is the real one, which may have changed meanwhile."""
+        written_ns = (self._folder / "index").lstat().st_mtime_ns
+        if current != (original := self._original.get("index", b"")):
+            try:
+                new.write_bytes(merged_index(self._workspace, original, current, new.read_bytes()))
+            except GitFailed as error:
+                raise OSError("its index changed meanwhile") from error
+        if self.unseen:
+            listing = self._git("ls-files", "-z", "--", *self.unseen, index=new)
+            self._git("update-index", "--no-skip-worktree", "--", *listing.split("\0")[:-1], index=new)
+        os.utime(new, ns=(written_ns, written_ns))  # Git looks again at the files that are no older than the index.
 
 
 def _read(folder: Path, *names: str) -> dict[str, bytes]:

@@ -130,7 +130,7 @@ class ChangeHistory:
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""
-        changes = self._changes(since)
+        changes = [change for change in self._changes(since) if not is_git_state(change.path)]
         planned, steps = await self._plan(changes), by_path(changes)
         pairs = [(restore.path, restore.then, restore.now) for restore in planned.forced]
         pairs += [(path, steps[path][0].before, steps[path][-1].after) for path in planned.left if path in steps]

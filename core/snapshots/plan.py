@@ -4,11 +4,14 @@ import contextlib
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 from sluice.core.entries import FileChange, FileVersion
 from sluice.core.patterns.tables import listed
+from sluice.core.process.git import GitFailed
+from sluice.core.process.git_index import merged_index
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
@@ -53,7 +56,8 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     with snapshots.copies() as copies:
         for path, own in steps.items():
             now = current[path]
-            then, conflict = _walk_back(copies, own, now)
+            join = partial(_merged_index, snapshots.workspace) if path == GIT_INDEX else _merged
+            then, conflict = _walk_back(own, now, partial(join, copies))
             furthest = own[0].before if conflict else then
             try:
                 for target in {then, furthest} - {now}:
@@ -74,7 +78,9 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     return result
 
 
-def _walk_back(copies: Copies, steps: Sequence[FileChange], now: FileVersion | None) -> tuple[FileVersion | None, str]:
+def _walk_back(
+    steps: Sequence[FileChange], now: FileVersion | None, join: Callable[..., FileVersion | None]
+) -> tuple[FileVersion | None, str]:
     """The earliest version that keeps every later change, and what stands in the way of an earlier one."""
     then, remaining = now, list(steps)
     while remaining:
@@ -85,7 +91,7 @@ def _walk_back(copies: Copies, steps: Sequence[FileChange], now: FileVersion | N
         step = remaining.pop()
         if then == step.after:
             then = step.before
-        elif merged := _merged(copies, step.after, then, step.before):
+        elif merged := join(step.after, then, step.before):
             then = merged
         else:
             deed = "removed" if then is None else "made anew" if step.after is None else "changed in the same place"
@@ -108,6 +114,16 @@ def _merged(
     return None
 
 
+def _merged_index(
+    workspace: str, copies: Copies, base: FileVersion | None, ours: FileVersion | None, theirs: FileVersion | None
+) -> FileVersion | None:
+    with contextlib.suppress(NoCopy, GitFailed):
+        sides = [copies.get(each.digest) if each else b"" for each in (base, ours, theirs)]
+        if ours:
+            return FileVersion(ours.mode, copies.put(merged_index(workspace, *sides), ours.digest))
+    return None
+
+
 def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict: bool) -> None:
     """Raises `NoCopy`. A file that snapshots leave out is never removed: it may be the only one, under a new name."""
     _, now, then = restore
@@ -124,11 +140,10 @@ def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore
     stuck = {
         path for found in (plan.conflicts, plan.left) for path in list(found) if is_git_state(path) and found.pop(path)
     }
-    # Even `git status` rewrites the index, so that alone is no sign of a later change.
-    if stuck - {GIT_INDEX}:
+    if stuck:
         plan.left[".git"] = "The repository has moved on since, so its commits and branches stay."
         return {}
-    return {} if stuck and len(git) == 1 else git
+    return git
 
 
 def _keep_folders_sound(workspace: str, restores: dict[str, Restore], left: dict[str, str]) -> None:

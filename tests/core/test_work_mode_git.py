@@ -1,0 +1,110 @@
+"""Git in work mode, and its undo, beside the user's own use of the repository."""
+
+import asyncio
+import os
+import time
+
+import pytest
+
+from support.calls import approve_everything, caller, once_there_is
+from support.files import write
+from support.policy import git
+from support.sandbox import needs_sandbox
+from support.user import until
+
+pytestmark = needs_sandbox
+
+
+@pytest.fixture
+def cards(user):
+    return approve_everything(user)
+
+
+@pytest.fixture
+def shell(user, server, workspace, cards):
+    write(workspace, {"a": "one\n", "b": "one\n", ".gitignore": ".env\n"})
+    git(workspace, "init", "-qb", "main")
+    for name, value in ("user.name", "Test"), ("user.email", "test@example.invalid"):
+        git(workspace, "config", name, value)
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "First")
+    user.chat.update(work=True, auto_accept=True)
+    run = caller(user, server)
+    return lambda command: run("shell", command=command)
+
+
+def status(workspace):
+    return sorted(line.strip() for line in git(workspace, "status", "--short").splitlines())
+
+
+def commit_own(workspace):
+    write(workspace, {"mine": "mine\n"})
+    git(workspace, "add", "mine")
+    git(workspace, "commit", "-qm", "Mine", "mine")
+
+
+async def test_undo_unstages_the_model_s_changes_and_not_the_user_s(shell, user, workspace):
+    await shell("echo two >> a; echo new > c; git add -A")
+    write(workspace, {"b": "mine\n"})
+    git(workspace, "add", "b")
+    await user.say("/undo", True)
+    assert status(workspace) == ["M  b"]
+    await user.say("/redo", True)
+    assert status(workspace) == ["A  c", "M  a", "M  b"]
+
+
+async def test_undo_stages_no_reversal_of_the_user_s_commit(shell, user, workspace):
+    await shell("echo two >> a; git stash -q; git stash pop -q")
+    commit_own(workspace)
+    await user.say("/undo", True)
+    assert not status(workspace) and git(workspace, "log", "-1", "--format=%s") == "Mine"
+
+
+async def test_undo_of_a_commit_leaves_the_branch_that_the_user_went_to(shell, user, workspace):
+    git(workspace, "switch", "-qc", "other")
+    commit_own(workspace)
+    git(workspace, "switch", "-q", "main")
+    await shell("echo two >> a; git commit -qam Model")
+    git(workspace, "switch", "-q", "other")
+    await user.say("/undo", True)
+    assert not status(workspace) and git(workspace, "log", "-1", "--format=%s", "main") == "First"
+
+
+async def test_a_long_command_keeps_what_the_user_committed_meanwhile(shell, workspace):
+    running = asyncio.create_task(
+        shell(f"echo two >> a; git add a; touch .env; {once_there_is('mine.done')}; rm mine.done")
+    )
+    await until((workspace / ".env").exists)
+    commit_own(workspace)
+    (workspace / "mine.done").touch()
+    await running
+    assert status(workspace) == ["M  a"]
+
+
+async def test_the_index_is_no_newer_than_git_made_it(shell, workspace):
+    """Or git would trust its record of a file that changed in that same second."""
+    await shell("echo two > a; git add a; touch later; sleep 0.1")
+    assert (workspace / ".git/index").stat().st_mtime_ns <= (workspace / "later").stat().st_mtime_ns < time.time_ns()
+
+
+async def test_large_files_objects_are_kept(shell, workspace):
+    folder = ".git/lfs/objects/ab/cd"
+    script = f"#!/bin/sh\nmkdir -p {folder}; echo data > {folder}/{'a' * 64}\n"
+    write(workspace, {".git/hooks/pre-commit": script})
+    os.chmod(workspace / ".git/hooks/pre-commit", 0o755)
+    await shell("git commit -qm Large --allow-empty")
+    assert (workspace / folder / ("a" * 64)).read_text() == "data\n"
+
+
+async def test_a_hook_that_the_sandbox_cannot_see_is_not_passed_over(shell, cards, workspace, tmp_path):
+    write(tmp_path, {"user/hook": "#!/bin/sh\necho Refused.; exit 1\n"})
+    os.chmod(tmp_path / "user/hook", 0o755)
+    (workspace / ".git/hooks").mkdir(exist_ok=True)
+    (workspace / ".git/hooks/pre-commit").symlink_to(tmp_path / "user/hook")
+    assert not (await shell("git status")).is_error and not cards
+    assert "Refused." in (await shell("git commit -qm x --allow-empty")).text and "cannot see" in cards[0].reason
+
+
+async def test_the_model_is_told_that_a_copied_credential_file_is_empty(shell, workspace):
+    write(workspace, {"app/.env": "A=1\n", "copy.sh": "cp -r app lib"})
+    assert "a copy of one is empty: lib/.env" in (await shell("bash copy.sh")).text
