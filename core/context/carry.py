@@ -21,8 +21,8 @@ def _candidates(parts: Sequence[PromptPart]) -> list[Carried]:
             case Compaction():
                 found = list(entry.carried)
             case User() if entry.topic:  # The skill stays in force, but not the request that came with it.
-                request = entry.typed.partition(" ")[2].strip()
-                found = [Carried(entry.text.removesuffix(request).strip(), entry.topic, part.entry_seq)]
+                request = "".join(entry.typed.split(maxsplit=1)[1:]).strip()
+                found = [Carried(entry.text.removesuffix(f"\n\n{request}"), entry.topic, part.entry_seq)]
                 found += [Carried(entry.typed)] if request and estimate(request) <= SHORT_MESSAGE_TOKENS else []
             case Result() if entry.topic:
                 found = [Carried(part.message.text, entry.topic, part.entry_seq)]

@@ -282,14 +282,15 @@ class Conversation(Signal[Event]):
         runtime, changes = self.runtime, self._changes_seen
         if self._trust_checked_at == changes and not in_any_case:
             return
-        if runtime.was_asked_for_trust and runtime.trust.has_lapsed:
+        before = runtime.trusted_files
+        runtime.apply_trust()
+        if not runtime.trusted_files and runtime.was_asked_for_trust and runtime.trust.has_lapsed:
             if runtime.capabilities.can_ask:
                 await self.offer_trust()
-            elif runtime.trusted_files != "":
+            elif before != "":
                 self.notify(
                     "This workspace's files have changed since you trusted it, so they are ignored.", assertive=True
                 )
-        runtime.apply_trust()
         self._trust_checked_at = changes
 
     def _start_idle_tasks(self) -> None:
@@ -376,14 +377,14 @@ class Conversation(Signal[Event]):
 
     def update(self, **changes: object) -> None:
         """Change fields of `state`, and store it."""
+        if "work" in changes and self.log.stored:
+            self.runtime.store.set_fact(self.id, WORK_FOLDER, str(self.runtime.workspace) if changes["work"] else "")
         changes = {name: value for name, value in changes.items() if getattr(self.state, name) != value}
         cost = self.state.spent.cost  # The spending limit rests on it, so it is never put off.
         for name, value in changes.items():
             setattr(self.state, name, value)
         if changes:
             self._changed(lazily=changes.keys() <= _METERS and self.state.spent.cost == cost)
-        if "work" in changes and self.log.stored:
-            self.runtime.store.set_fact(self.id, WORK_FOLDER, str(self.runtime.workspace) if self.state.work else "")
         if changes.get("draft"):
             self.read_ahead()
 

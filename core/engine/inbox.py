@@ -45,8 +45,9 @@ class Inbox:
             async with self.composing:
                 yield
         finally:
-            with contextlib.suppress(ValueError):
-                self._in_hand.remove(line)
+            if line not in self._in_hand:  # It is the draft now, and must not be sent too.
+                raise asyncio.CancelledError
+            self._in_hand.remove(line)
 
     def take_in_hand(self) -> list[str]:
         """The conversation is closing, so these will not be sent."""

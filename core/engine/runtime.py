@@ -18,7 +18,7 @@ from sluice.core.engine import traces
 from sluice.core.engine.checks import checked, instance, path_of
 from sluice.core.engine.conversation import WORK_FOLDER, Conversation
 from sluice.core.engine.resources import Resources
-from sluice.core.entries import State
+from sluice.core.entries import Result, State
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.home import Home
 from sluice.core.instructions.definition import ARCHIVIST
@@ -52,6 +52,10 @@ def _home_of(home: Home | Path | str) -> Home:
 
 def _texts(texts: Sequence[str], name: str) -> tuple[str, ...]:
     return tuple(checked([texts] if isinstance(texts, str) else texts, list[str], name))
+
+
+def _wrote_memory(log: Log) -> bool:
+    return any(item.entry.tool == "memory_write" for item in log.forwards(Result, rewound=True))
 
 
 class Runtime(Resources):
@@ -136,6 +140,7 @@ class Runtime(Resources):
 
     async def record_trust(self, trusted: bool, files: dict[str, bytes]) -> None:
         """`files` are those that the user was shown."""
+        self.apply_trust()
         self.trust.record(trusted, files)
         self.announcer.say(f"This workspace is {'' if self.trust.granted else 'not '}trusted. /trust changes that.")
         self.reconsider_cards()
@@ -209,8 +214,9 @@ class Runtime(Resources):
         self.clear_up_after_kills()
         log = self.store.open(log_id) if self.store.has(log_id) else None
         workspaces = workspaces_of(log) if log else set()
-        for workspace in map(Path, workspaces):
-            self.memory_of(workspace).forget_removed()
+        if log and (self.store.children(log_id) or _wrote_memory(log)):  # The archivist is among its agents.
+            for workspace in map(Path, workspaces):
+                self.memory_of(workspace).forget_removed()
         try:
             await self.store.delete(log_id)
         finally:

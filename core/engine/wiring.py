@@ -232,7 +232,8 @@ def _gate(chat: Conversation, agent: Agent) -> Gate:
         )
 
     async def check_trust() -> None:
-        await chat.check_trust(in_any_case=bool(runtime.trusted_files) and runtime.hooks.workspace_has_some)
+        if not role.is_archivist:  # It runs between turns, when no card is expected.
+            await chat.check_trust(in_any_case=bool(runtime.trusted_files) and runtime.hooks.workspace_has_some)
 
     return Gate(
         agent.log, agent.toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor, check_trust

@@ -15,17 +15,25 @@ _NAMES_A_NEW_BRANCH = "-b", "-B", "-c", "-C", "--create", "--force-create", "--o
 
 def protected_by_checkout(parts: Iterable[Part], workspace: str) -> list[str]:
     """Git would move to the branch without them, and the next commit would take the branch's own versions back."""
-    names = (name for part in parts for target in _targets(part, workspace) for name in _differing(workspace, target))
+    names = (name for folder, target in _targets(parts, workspace) for name in _differing(folder, target))
     return [name for name in dict.fromkeys(names) if is_protected(os.path.join(workspace, name))]
 
 
-def _targets(part: Part, workspace: str) -> Iterator[str]:
-    for words in part.readings if part.runs_git else ():
-        arguments, _ = from_subcommand(words, workspace)
-        if arguments[:1] in (["switch"], ["checkout"]) and "--" not in arguments[:-1]:
-            for previous, word in pairwise(arguments):
-                if previous not in _NAMES_A_NEW_BRANCH and (word == "-" or not word.startswith("-")):
-                    yield "@{-1}" if word == "-" else word
+def _targets(parts: Iterable[Part], workspace: str) -> Iterator[tuple[str, str]]:
+    """Each folder and revision. With more operands, a checkout names files and stays on its branch."""
+    has_moved = False
+    for part in parts:
+        commands = (from_subcommand(words, workspace) for words in part.readings if part.runs_git)
+        if found := next((each for each in commands if each[0][:1] in (["switch"], ["checkout"])), None):
+            arguments, folder = found
+            words = (word for previous, word in pairwise(arguments) if previous not in _NAMES_A_NEW_BRANCH)
+            operands = [word for word in words if word in ("-", "--") or not word.startswith("-")]
+            match operands:
+                case ["-"] if not has_moved:  # Or else it only goes back.
+                    yield folder, "@{-1}"
+                case [target] | [target, "--"] if not target.startswith("-"):
+                    yield folder, target
+            has_moved = True
 
 
 def _differing(workspace: str, target: str) -> list[str]:

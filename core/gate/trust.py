@@ -86,7 +86,7 @@ class Trust:
     def has_lapsed(self) -> bool:
         """Whether it was granted, and the files have changed since."""
         answer = self._store.fact(self._workspace, "trust", _Record)
-        return bool(answer and answer.trusted and not self.answered)
+        return bool(answer and answer.trusted and not self.answered and self.files())
 
     @property
     def covers_git(self) -> bool:

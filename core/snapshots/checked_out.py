@@ -26,21 +26,18 @@ def _read(path: Path) -> bytes:
 def _belongs_to(workspace: Path, folder: Path) -> bool:
     """Whether its `.git` points into the workspace's own, in which the sandbox cannot write, and that points back."""
     target = (folder / os.fsdecode(_read(folder / ".git").removeprefix(b"gitdir: ").strip())).resolve()
-    if target.is_relative_to(workspace / ".git/worktrees"):
-        back = os.path.dirname(_read(target / "gitdir").strip())
-    elif target.is_relative_to(workspace / ".git/modules"):
-        back = ask_git(str(workspace), "config", "--file", str(target / "config"), "core.worktree").strip()
-    else:
+    if not any(target.is_relative_to(workspace / ".git" / each) for each in ("worktrees", "modules")):
         return False
+    if (target / "gitdir").exists():
+        back = os.path.dirname(_read(target / "gitdir").strip())
+    else:
+        back = ask_git(str(workspace), "config", "--file", str(target / "config"), "core.worktree").strip()
     return (target / os.fsdecode(back)).resolve() == folder
 
 
 def _is_as_indexed(top: Path, path: Path) -> bool:
-    """Git's own comparison might run a filter. Its index has the contents, and the time at which it wrote the file."""
-    name = path.relative_to(top)
-    listing = ask_git(str(top), "--literal-pathspecs", "ls-files", "--debug", "--", str(name))
+    """By the time at which git wrote the file. The sandbox can put any contents in the index, but cannot set that."""
+    listing = ask_git(str(top), "--literal-pathspecs", "ls-files", "--debug", "--", str(path.relative_to(top)))
     if not os.path.lexists(path):
         return not listing
-    if b"ctime: %d:%d\n" % divmod(path.lstat().st_ctime_ns, 10**9) in listing:
-        return True
-    return ask_git(str(top), "cat-file", "blob", f":0:{name}").splitlines() == _read(path).splitlines()
+    return b"ctime: %d:%d\n" % divmod(path.lstat().st_ctime_ns, 10**9) in listing

@@ -59,7 +59,8 @@ class _File(_Versioned):
 
 def open_whole(store: Store, id_or_prefix: str) -> Log:
     """With what a crash left half stored, unless a Sluice is still writing it."""
-    if not store.is_open(log_id := store.open(id_or_prefix).id):
+    log_id, parent = store.open(id_or_prefix).header[:2]
+    if not (parent or store.is_open(log_id)):
         with contextlib.suppress(StoreError):
             log = store.resume(log_id)
             store.release(log_id)

@@ -511,6 +511,11 @@ async def test_a_change_of_branch_that_needs_a_protected_file_asks(run, cards, r
     git(workspace, "add", "-A")
     git(workspace, "commit", "-qm", "Other")
     git(workspace, "checkout", "-q", "-")
+    for harmless in "git checkout other a.txt", "git switch -c x && git switch -":
+        await run("shell", command=harmless)
+    git(workspace, "checkout", "-q", "other")
+    git(workspace, "checkout", "-q", "-")
+    assert not cards
     await run("shell", command=command)
     assert "another AGENTS.md" in cards[0].reason and not git(workspace, "status", "--short")
 

@@ -4,27 +4,31 @@ import json
 
 import pytest
 
+from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Result
 from support.calls import approve_everything, caller, finished
 from support.files import write
 from support.mcp import serve, tool
 from support.server import Say, call
-from support.user import entries
+from support.user import ScriptedUser, entries
 from support.window import prose, text_of
 
 GUARD = '[[hooks]]\nevent = "before_tool"\ncommand = "! grep -q frozen || exit 2"\n'
 MAIN_AGENT = ".sluice/agents/orchestrator.toml"
 
 
-async def test_a_turn_asks_again_before_it_goes_on_without_the_project_s_limits(user, chat, server, workspace):
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_turn_asks_again_before_it_drops_the_project_s_limits(user, server, workspace, home, restart):
     write(workspace, {MAIN_AGENT: 'disallowed_tools = ["write_file"]', ".claude/commands/a.md": "One."})
     await user.say("/trust", True)
     await user.say("Hello.")
     write(workspace, {".claude/commands/a.md": "Two."})
     server.script(call("write_file", path="a", content="x"))
-    await user.enter("Write.")
-    assert (await user.press("y")).title == "Trust this workspace?"
-    assert "not among the tools" in (await finished(chat)).text
+    async with Runtime(workspace, home) as later:
+        user = ScriptedUser(later.new()) if restart else user
+        await user.enter("Write.")
+        assert (await user.press("y")).title == "Trust this workspace?"
+        assert "not among the tools" in (await finished(user.chat)).text
 
 
 async def test_a_guard_still_holds_for_the_call_after_the_one_that_ended_trust(user, chat, server, workspace):
