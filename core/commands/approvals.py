@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Action, Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
-from sluice.core.engine.trust_card import TRUST_MEANS, listing
+from sluice.core.engine.trust_check import TRUST_MEANS, listing
 from sluice.core.entries import Decision, Result
 from sluice.core.errors import UsageError
 from sluice.core.gate.approval import call_title

@@ -121,5 +121,5 @@ async def _warm_up(chat: Conversation) -> None:
     chat.emit(StateChanged())  # The model's options are known now.
     from sluice.core.commands.import_setup import offer_import
 
-    await chat.offer_trust()
+    await chat.trust_check.offer()
     await offer_import(chat)

@@ -16,6 +16,7 @@ from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
 from sluice.core.engine.plan import APPROVED, plan_card
 from sluice.core.engine.spending import Spending
+from sluice.core.engine.trust_check import TrustCheck
 from sluice.core.entries import Decision, DiffStat, FilesChanged, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
 from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
@@ -79,11 +80,11 @@ class Conversation(Signal[Event]):
         )
         self.inbox = Inbox(log, runtime.store, self._changed)
         self.jobs = Jobs(self._on_job)
+        self.trust_check = TrustCheck(runtime, self.cards, self.notify)
         self._spending = Spending(self.state, runtime.is_local, self.notify)
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
         self._plan_offer: asyncio.Task[None] | None = None
-        self._changes_seen = self._trust_checked_at = 0
         log.on_append = self.emit
         self.subscribe(self._observe)
         self.inbox.recover()
@@ -233,7 +234,7 @@ class Conversation(Signal[Event]):
             return await self.work.tally(since) if "work" in vars(self) else ()
 
         self._hooks.begin_turn()
-        self._changes_seen += 1  # Anything may have changed since the last turn.
+        self.trust_check.expire()
         if self.state.work or self.log.last(Decision):  # Otherwise no file can change before a call, which loads it.
             self.work.begin_turn()
         try:
@@ -269,29 +270,7 @@ class Conversation(Signal[Event]):
                 raise MessageBlocked("You took the message back, so nothing was sent.")
         self.inbox.deliver()
         await self.idle_tasks.preempt()
-        await self.check_trust()
-
-    async def offer_trust(self) -> None:
-        """Ask about the workspace's files that start programs, unless there is an answer for them as they are."""
-        from sluice.core.engine.trust_card import ask_for_trust
-
-        await ask_for_trust(self.cards, self.runtime.trust, self.runtime.record_trust)
-
-    async def check_trust(self, *, in_any_case: bool = False) -> None:
-        """A project's own guards end with its trust. This looks once in a turn, and again after files have changed."""
-        runtime, changes = self.runtime, self._changes_seen
-        if self._trust_checked_at == changes and not in_any_case:
-            return
-        before = runtime.trusted_files
-        runtime.apply_trust()
-        if not runtime.trusted_files and runtime.was_asked_for_trust and runtime.trust.has_lapsed:
-            if runtime.capabilities.can_ask:
-                await self.offer_trust()
-            elif before != "":
-                self.notify(
-                    "This workspace's files have changed since you trusted it, so they are ignored.", assertive=True
-                )
-        self._trust_checked_at = changes
+        await self.trust_check.check()
 
     def _start_idle_tasks(self) -> None:
         if self.runtime.capabilities.can_ask and not self.inbox.queue:
@@ -459,7 +438,7 @@ class Conversation(Signal[Event]):
             self.cards.reconsider()
             self.emit(StateChanged())
         if isinstance(event, Logged) and isinstance(event.entry, FilesChanged):
-            self._changes_seen += 1
+            self.trust_check.expire()
         if isinstance(spent := innermost(event)[1], Spent):
             self.update(spent=self._spending.total_with(spent))
 

@@ -232,8 +232,10 @@ def _gate(chat: Conversation, agent: Agent) -> Gate:
         )
 
     async def check_trust() -> None:
+        if runtime.trusted_files and runtime.hooks.workspace_has_some:  # Its guards are looked up for each call.
+            chat.trust_check.expire()
         if not role.is_archivist:  # It runs between turns, when no card is expected.
-            await chat.check_trust(in_any_case=bool(runtime.trusted_files) and runtime.hooks.workspace_has_some)
+            await chat.trust_check.check()
 
     return Gate(
         agent.log, agent.toolbox, inputs, approver, chat.work.runner, runtime.hooks, runtime.redactor, check_trust

@@ -147,7 +147,7 @@ class Session:
         if (command := command_in(self._runtime, text)) and command.name in LEFT_TO_THE_EDITOR:
             raise UsageError(f"/{command.name} is not offered here, as the editor has its own way to do that.")
         await self._runtime.guard_stored_keys()
-        await self._chat.offer_trust()
+        await self._chat.trust_check.offer()
         attached = [await attach(name, data, self._runtime) for name, data in files]
         await submit(self._chat, self._dialogs, text, attached=attached)
         await self._chat.settle()

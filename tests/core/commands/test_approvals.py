@@ -45,24 +45,24 @@ async def test_the_audit_lists_a_decision_once_though_a_forked_sub_agent_has_a_c
 
 
 async def test_trust_is_asked_once_and_again_after_a_change(user, chat, runtime, workspace):
-    await chat.offer_trust()  # There is nothing to ask about.
+    await chat.trust_check.offer()  # There is nothing to ask about.
     (workspace / ".mcp.json").write_text('{"mcpServers": {}}')
-    offered = asyncio.create_task(chat.offer_trust())
+    offered = asyncio.create_task(chat.trust_check.offer())
     assert "mcpServers" in (await user.press("y")).body
     await offered
-    await chat.offer_trust()
+    await chat.trust_check.offer()
     assert runtime.trust.granted
 
     (workspace / ".sluice/agents").mkdir(parents=True)
     (workspace / ".sluice/agents/prompt.md").write_text("one")
     assert not runtime.trust.granted
-    offered = asyncio.create_task(chat.offer_trust())
+    offered = asyncio.create_task(chat.trust_check.offer())
     await user.card()
     (workspace / ".sluice/agents/prompt.md").write_text("two")
     await user.press("y")
     assert "two" in (await user.press("n")).body
     await offered
-    await chat.offer_trust()
+    await chat.trust_check.offer()
     assert not runtime.trust.granted
 
     await user.enter("/trust", True)

@@ -1,0 +1,61 @@
+"""Asking whether the user trusts the workspace's files: at the start, and when they change during a conversation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sluice.core.cards import Cards
+from sluice.core.protocol import Allow, Card, Deny, Notify, Option
+from sluice.core.text import revealed
+
+if TYPE_CHECKING:
+    from sluice.core.engine.runtime import Runtime
+
+TRUST_MEANS = (
+    "Trust lets Sluice start this project's servers and hooks and use its agents, skills and commands, and lets git "
+    "run unasked where there is no sandbox. It ends when these files change."
+)
+_OPTIONS = Option("y", "trust", Allow()), Option("n", "do not trust", Deny())
+
+
+def listing(files: dict[str, bytes]) -> str:
+    texts = (f"── {name}\n{data.decode('utf-8-sig', 'replace').rstrip()}" for name, data in files.items())
+    return revealed("\n\n".join(texts).replace("\r\n", "\n"))
+
+
+class TrustCheck:
+    """One conversation's."""
+
+    def __init__(self, runtime: Runtime, cards: Cards, notify: Notify) -> None:
+        self._runtime = runtime
+        self._cards = cards
+        self._notify = notify
+        self._changes = self._checked_at = 0
+
+    async def offer(self) -> None:
+        """Asks, unless there is an answer for the files as they are."""
+        trust = self._runtime.trust
+        while (files := trust.files()) and not trust.answered:
+            card = Card("Trust this workspace?", listing(files), TRUST_MEANS, _OPTIONS)
+            if choice := await self._cards.ask(card, is_moot=lambda: trust.answered):
+                await self._runtime.record_trust(isinstance(choice, Allow), files)
+
+    def expire(self) -> None:
+        """The files may have changed."""
+        self._changes += 1
+
+    async def check(self) -> None:
+        """A project's own guards end with its trust, so no turn goes on past that unnoticed."""
+        runtime, changes = self._runtime, self._changes
+        if self._checked_at == changes:
+            return
+        before = runtime.trusted_files
+        runtime.apply_trust()
+        if not runtime.trusted_files and runtime.was_asked_for_trust and runtime.trust.has_lapsed:
+            if runtime.capabilities.can_ask:
+                await self.offer()
+            elif before != "":
+                self._notify(
+                    "This workspace's files have changed since you trusted it, so they are ignored.", assertive=True
+                )
+        self._checked_at = changes
