@@ -80,7 +80,7 @@ class Conversation(Signal[Event]):
         )
         self.inbox = Inbox(log, runtime.store, self._changed)
         self.jobs = Jobs(self._on_job)
-        self.trust_check = TrustCheck(runtime, self.cards, self.notify)
+        self.trust_check = TrustCheck(runtime, runtime.apply_trust, runtime.record_trust, self.cards, self.notify)
         self._spending = Spending(self.state, runtime.is_local, self.notify)
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.

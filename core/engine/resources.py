@@ -47,6 +47,7 @@ class Resources:
         self.allow = allow
         self.announcer = Announcer(self.report, headless=not capabilities.has_commands)
         self.config = Config(home.settings_file, self._apply, self.announcer.say)
+        self.trusted_files: str | None = None  # Their digest, as it was last put in force.
         self.settings_problem = ""  # Only if `lenient`.
         try:
             self.config.reload()

@@ -82,7 +82,6 @@ class Runtime(Resources):
         self.is_warm = False  # `warm_up` is done.
         self.agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()  # By the ids of their logs.
         self.unsaved: list[str] = []  # Once it is closed: the messages, replies and drafts that could not be stored.
-        self.trusted_files: str | None = None  # Their digest, as of the last `apply_trust`.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_closed = False
         super().__init__(

@@ -1,15 +1,11 @@
 """Asking whether the user trusts the workspace's files: at the start, and when they change during a conversation."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 from sluice.core.cards import Cards
+from sluice.core.engine.resources import Resources
 from sluice.core.protocol import Allow, Card, Deny, Notify, Option
 from sluice.core.text import revealed
-
-if TYPE_CHECKING:
-    from sluice.core.engine.runtime import Runtime
 
 TRUST_MEANS = (
     "Trust lets Sluice start this project's servers and hooks and use its agents, skills and commands, and lets git "
@@ -26,8 +22,17 @@ def listing(files: dict[str, bytes]) -> str:
 class TrustCheck:
     """One conversation's."""
 
-    def __init__(self, runtime: Runtime, cards: Cards, notify: Notify) -> None:
+    def __init__(
+        self,
+        runtime: Resources,
+        apply: Callable[[], None],
+        record: Callable[[bool, dict[str, bytes]], Awaitable[None]],
+        cards: Cards,
+        notify: Notify,
+    ) -> None:
         self._runtime = runtime
+        self._apply = apply
+        self._record = record
         self._cards = cards
         self._notify = notify
         self._changes = self._checked_at = 0
@@ -38,7 +43,7 @@ class TrustCheck:
         while (files := trust.files()) and not trust.answered:
             card = Card("Trust this workspace?", listing(files), TRUST_MEANS, _OPTIONS)
             if choice := await self._cards.ask(card, is_moot=lambda: trust.answered):
-                await self._runtime.record_trust(isinstance(choice, Allow), files)
+                await self._record(isinstance(choice, Allow), files)
 
     def expire(self) -> None:
         """The files may have changed."""
@@ -50,7 +55,7 @@ class TrustCheck:
         if self._checked_at == changes:
             return
         before = runtime.trusted_files
-        runtime.apply_trust()
+        self._apply()
         if not runtime.trusted_files and runtime.was_asked_for_trust and runtime.trust.has_lapsed:
             if runtime.capabilities.can_ask:
                 await self.offer()

@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.shell.discards import from_subcommand
 from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.snapshots.tree import is_protected
+from sluice.providers import lazy
 
-_NAMES_A_NEW_BRANCH = "-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan"
+_NAMES_A_NEW_BRANCH = lazy.regex("-[a-z]*[bBcC]|--create|--force-create|--orphan")
 
 
 def protected_by_checkout(parts: Iterable[Part], workspace: str) -> list[str]:
@@ -26,14 +26,15 @@ def _targets(parts: Iterable[Part], workspace: str) -> Iterator[tuple[str, str]]
         commands = (from_subcommand(words, workspace) for words in part.readings if part.runs_git)
         if found := next((each for each in commands if each[0][:1] in (["switch"], ["checkout"])), None):
             arguments, folder = found
-            words = (word for previous, word in pairwise(arguments) if previous not in _NAMES_A_NEW_BRANCH)
+            is_new = [bool(_NAMES_A_NEW_BRANCH.fullmatch(word)) for word in arguments]
+            words = (word for word, names_it in zip(arguments[1:], is_new, strict=False) if not names_it)
             operands = [word for word in words if word in ("-", "--") or not word.startswith("-")]
             match operands:
                 case ["-"] if not has_moved:  # Or else it only goes back.
                     yield folder, "@{-1}"
                 case [target] | [target, "--"] if not target.startswith("-"):
                     yield folder, target
-            has_moved = True
+            has_moved = has_moved or any(is_new) or arguments[0] == "switch"
 
 
 def _differing(workspace: str, target: str) -> list[str]:

@@ -10,7 +10,7 @@ from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.repositories import contents, git_folders, holds_keys, without_keys
 from sluice.core.patterns.paths import real, within
 from sluice.core.patterns.tables import listed
-from sluice.core.sandbox.bubblewrap import Visibility, stand_in
+from sluice.core.sandbox.bubblewrap import Visibility, is_always_shown, stand_in
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
 from sluice.providers import lazy
@@ -18,7 +18,6 @@ from sluice.providers import lazy
 _SETTING = lazy.regex(rb'(?m)^\s*(\w+)\s*=\s*"?([^"\n]*[^"\s])')
 _RUNS = b"hookspath", b"fsmonitor", b"path"
 _SHAPES_A_COMMIT = b"hookspath", b"path", b"excludesfile", b"attributesfile"
-_SEEN = "/dev", "/usr", "/etc", "/opt", "/nix"
 
 
 def work_view(
@@ -93,19 +92,21 @@ def git_files_out_of_sight(workspace: str) -> list[str]:
 
     They are not shown instead, as a stranger's repository could name any file.
     """
-    paths = dict.fromkeys(map(real, _named_by_git(workspace, _SHAPES_A_COMMIT)))
-    return [
-        path for path in paths if os.path.exists(path) and not any(within(path, top) for top in (workspace, *_SEEN))
-    ]
+    outside = (path for path in map(real, _named_by_git(workspace, _SHAPES_A_COMMIT)) if not within(path, workspace))
+    return [path for path in dict.fromkeys(outside) if os.path.exists(path) and not is_always_shown(path)]
 
 
 def _named_by_git(workspace: str, settings: Collection[bytes]) -> list[str]:
-    """Its hooks, and the files that these settings of the repository's name."""
-    paths = [
-        os.path.join(workspace, ".git" if setting.lower() == b"path" else "", os.path.expanduser(os.fsdecode(name)))
-        for setting, name in _SETTING.findall(contents(f"{workspace}/.git/config"))
-        if setting.lower() in settings
-    ]
+    """Its hooks, and the files that these settings name, in the repository's own file or one that it includes."""
+    paths, files = [], [f"{workspace}/.git/config"]
+    for file in files:
+        for setting, name in _SETTING.findall(contents(file)):
+            if setting.lower() in settings:
+                is_include = setting.lower() == b"path"
+                folder = os.path.dirname(file) if is_include else workspace
+                paths.append(path := real(os.path.join(folder, os.path.expanduser(os.fsdecode(name)))))
+                if is_include and within(path, workspace) and path not in files:
+                    files.append(path)
     if os.path.isdir(hooks := f"{workspace}/.git/hooks"):
         paths += [hooks, *(entry.path for entry in os.scandir(hooks) if entry.is_symlink())]
     return paths

@@ -169,6 +169,11 @@ def _mounts(view: Visibility) -> dict[str, tuple[str, ...]]:
     return _without_needless(mounts | _KERNEL, keep)
 
 
+def is_always_shown(path: str) -> bool:
+    tools = (f"{home}/{name}" for home in _home_folders() for name in _TOOLCHAINS.split())
+    return any(within(path, top) for top in ("/dev", *_SYSTEM.split(), *tools))
+
+
 def _home_folders() -> set[str]:
     """HOME may have been set to another folder than the account's."""
     homes = {real(os.path.expanduser("~"))}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sluice.core.patterns.tables import listed
 from sluice.core.process.git import GitFailed, ask_git
-from sluice.core.process.git_index import merged_index
+from sluice.core.process.git_index import merged_index, update_index
 from sluice.core.sandbox.bubblewrap import Visibility
 from sluice.providers import lazy
 
@@ -62,19 +62,18 @@ class StagedGit:
         patterns = "".join("\n/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in hidden)
         with (self._folder / "info/exclude").open("ab") as exclude:
             exclude.write(os.fsencode(patterns + "\n"))
-        listing = self._git("ls-files", "-z", "-t", "--", *hidden)
-        tracked = [line[2:] for line in listing.split("\0") if line.startswith("H ")]
-        if tracked:
-            self._git("update-index", "--skip-worktree", "--", *tracked)
-        return tracked
+        return self._mark(self._folder / "index", hidden, "H", "--skip-worktree")
 
-    def _git(self, *arguments: str, index: Path | None = None) -> str:
-        """On the staged index, with the real repository's settings."""
-        options = f"--git-dir={self._real}", "--literal-pathspecs"
+    def _mark(self, index: Path, paths: Sequence[str], tag: str, option: str) -> list[str]:
+        """Applies the option to those of the paths that `git ls-files -t` gives this tag, and returns them."""
         try:
-            return os.fsdecode(ask_git(self._workspace, *options, *arguments, index=index or self._folder / "index"))
+            listing = ask_git(self._workspace, "--literal-pathspecs", "ls-files", "-z", "-t", "--", *paths, index=index)
+            found = [line[2:] for line in listing.split(b"\0") if line.startswith(f"{tag} ".encode())]
+            if found:
+                update_index(self._workspace, index, option, "--stdin", given=b"\0".join([*found, b""]))
         except GitFailed as error:
             raise OSError(f"git could not be told which files are hidden ({error.__cause__})") from error
+        return list(map(os.fsdecode, found))
 
     def finish(self, *, keep: bool) -> str:
         """Returns why what git did could not be kept. The real branches and index are then as they were."""
@@ -139,8 +138,7 @@ class StagedGit:
             except GitFailed as error:
                 raise OSError("its index changed meanwhile") from error
         if self.unseen:
-            listing = self._git("ls-files", "-z", "--", *self.unseen, index=new)
-            self._git("update-index", "--no-skip-worktree", "--", *listing.split("\0")[:-1], index=new)
+            self._mark(new, self.unseen, "S", "--no-skip-worktree")
         os.utime(new, ns=(written_ns, written_ns))  # Git looks again at the files that are no older than the index.
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import stat
 import zlib
@@ -123,10 +124,13 @@ class ChangeHistory:
 
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""
-        return await self._plan(self._changes(since, with_unsure))
+        staged = (
+            item.at for item in self._entries(since) if any(each.path == GIT_INDEX for each in item.entry.changes)
+        )
+        return await self._plan(self._changes(since, with_unsure), max(staged, default=math.inf))
 
-    async def _plan(self, changes: Sequence[FileChange]) -> Plan:
-        return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
+    async def _plan(self, changes: Sequence[FileChange], staged_at: float = math.inf) -> Plan:
+        return await asyncio.to_thread(plan, self._snapshots, changes, staged_at) if changes else Plan.empty()
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""

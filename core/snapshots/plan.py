@@ -1,11 +1,13 @@
 """What taking changes back would do to each file, with later edits by anyone else kept. Nothing is changed."""
 
 import contextlib
+import math
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from sluice.core.entries import FileChange, FileVersion
@@ -49,14 +51,16 @@ def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:
     return {path: own for path, own in sorted(steps.items()) if own}
 
 
-def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
+def plan(snapshots: Snapshots, changes: Iterable[FileChange], staged_at: float = math.inf) -> Plan:
+    """`staged_at` is when the last of the changes to git's index was made."""
     steps = by_path(changes)
+    join_index = partial(_merged_index, snapshots.workspace, _head_moved_on(snapshots.workspace, steps, staged_at))
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
     with snapshots.copies() as copies:
         for path, own in steps.items():
             now = current[path]
-            join = partial(_merged_index, snapshots.workspace) if path == GIT_INDEX else _merged
+            join = join_index if path == GIT_INDEX else _merged
             then, conflict = _walk_back(own, now, partial(join, copies))
             furthest = own[0].before if conflict else then
             try:
@@ -114,13 +118,29 @@ def _merged(
     return None
 
 
+def _head_moved_on(workspace: str, undone: Collection[str], since: float) -> bool:
+    """Whether the user has committed or switched since, to where this undo leaves them."""
+    with contextlib.suppress(OSError):
+        branch = os.fsdecode(Path(workspace, ".git/HEAD").read_bytes()).removeprefix("ref: ").strip()
+        is_undone = any(f".git/{name}" in undone for name in ("HEAD", "packed-refs", branch))
+        return not is_undone and Path(workspace, ".git/logs/HEAD").stat().st_mtime > since
+    return False
+
+
 def _merged_index(
-    workspace: str, copies: Copies, base: FileVersion | None, ours: FileVersion | None, theirs: FileVersion | None
+    workspace: str,
+    keep_committed: bool,
+    copies: Copies,
+    base: FileVersion | None,
+    ours: FileVersion | None,
+    theirs: FileVersion | None,
 ) -> FileVersion | None:
     with contextlib.suppress(NoCopy, GitFailed):
         sides = [copies.get(each.digest) if each else b"" for each in (base, ours, theirs)]
         if ours:
-            return FileVersion(ours.mode, copies.put(merged_index(workspace, *sides), ours.digest))
+            return FileVersion(
+                ours.mode, copies.put(merged_index(workspace, *sides, keep_committed=keep_committed), ours.digest)
+            )
     return None
 
 

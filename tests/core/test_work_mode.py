@@ -504,7 +504,7 @@ async def test_any_checkout_beside_a_job_stays_whole(run, chat, repository, work
     assert state_of(workspace) == before and list(workspace.rglob("AGENTS.md"))
 
 
-@pytest.mark.parametrize("command", ["git switch other", "git checkout -", "git checkout -b new other"])
+@pytest.mark.parametrize("command", ["git switch other", "git checkout -", "git switch -qc new other"])
 async def test_a_change_of_branch_that_needs_a_protected_file_asks(run, cards, repository, workspace, command):
     git(workspace, "checkout", "-qb", "other")
     write(workspace, {"AGENTS.md": "wanted\n"})

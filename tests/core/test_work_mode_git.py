@@ -108,3 +108,25 @@ async def test_a_hook_that_the_sandbox_cannot_see_is_not_passed_over(shell, card
 async def test_the_model_is_told_that_a_copied_credential_file_is_empty(shell, workspace):
     write(workspace, {"app/.env": "A=1\n", "copy.sh": "cp -r app lib"})
     assert "a copy of one is empty: lib/.env" in (await shell("bash copy.sh")).text
+
+
+async def test_undo_leaves_what_the_model_staged_and_the_user_committed(shell, user, workspace):
+    write(workspace, {"a": "mine\n", "new": "mine\n"})
+    await shell("git add -A")
+    await asyncio.sleep(0.02)  # A file's time is a little behind the clock.
+    git(workspace, "commit", "-qm", "Mine")
+    await user.say("/undo", True)
+    assert not status(workspace)
+
+
+async def test_undo_keeps_an_entry_s_flags_and_runs_no_filter(shell, user, workspace, tmp_path):
+    write(workspace, {".gitattributes": "a filter=mark\n", "c": "one\n", "new": "new\n"})
+    git(workspace, "add", "c", ".gitattributes")
+    git(workspace, "commit", "-qm", "Second")
+    git(workspace, "add", "--intent-to-add", "new")
+    await shell("touch -d tomorrow a; git add -A")
+    git(workspace, "update-index", "--skip-worktree", "c")
+    git(workspace, "config", "filter.mark.clean", f"touch {tmp_path}/ran; cat")
+    await user.say("/undo", True)
+    assert not (tmp_path / "ran").exists()
+    assert status(workspace) == ["?? new"] and git(workspace, "ls-files", "-t", "c") == "S c"
