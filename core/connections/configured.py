@@ -20,6 +20,7 @@ WORKSPACE_FILE = ".mcp.json"
 _IDENTIFYING = attrgetter("command", "args", "env", "cwd", "url", "headers", "enabled")
 _ALL_BUT_HOST = lazy.regex(r"^\w+://([^/?#]*@)?|[/?#].*")
 _CHOICES = "connection choices"  # The fact that holds what the user has changed about a workspace's servers.
+_MADE_FOR = "made for"  # Among a server's choices: a digest of its command or address.
 
 
 class Server(Struct, frozen=True):
@@ -69,6 +70,8 @@ def configured_servers(env: Environment) -> dict[str, Server]:
             env.notify(problem, assertive=True)
     for name, settings in (found | dict(env.supplied)).items():
         choices = _workspace_choices(env).get(name, {})
+        choices = choices if name in env.supplied else _still_meant(choices, settings)
+        choices.pop(_MADE_FOR, None)
         chosen = convert(msgspec.to_builtins(settings) | choices, ServerSettings, path, name)
         servers.setdefault(name, Server(name, chosen, env.workspace))
     return servers
@@ -78,11 +81,24 @@ def _workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:
     return env.store.fact(env.workspace, _CHOICES, dict[str, dict[str, Any]]) or {}
 
 
+def _program(settings: ServerSettings) -> str:
+    return hashlib.sha256(ascii((settings.command, list(settings.args), settings.url)).encode()).hexdigest()[:16]
+
+
+def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str, Any]:
+    """What was granted to one server does not pass to another that takes its name. One that is off stays off."""
+    if choices.get(_MADE_FOR, _program(settings)) == _program(settings):
+        return choices
+    return {key: value for key, value in choices.items() if key == "enabled"}
+
+
 def save_choice(env: Environment, server: Server, key: str, value: object) -> None:
     """Change `scopes`, `reclassify`, `enabled` or `oauth`. A workspace's server keeps it outside the repository."""
     if server.workspace:
         choices = _workspace_choices(env)
-        choices.setdefault(server.name, {})[key] = value
+        earlier = choices.get(server.name, {})
+        earlier = earlier if server.name in env.supplied else _still_meant(earlier, server.settings)
+        choices[server.name] = earlier | {key: value, _MADE_FOR: _program(server.settings)}
         env.store.set_fact(env.workspace, _CHOICES, choices)
     else:
         env.config.save(["mcp", server.name, key], value)

@@ -11,6 +11,7 @@ from sluice.core.store.store import Store
 from sluice.core.text import one_line
 
 TITLE_CHARS = 60
+STORE_SECONDS = 0.1  # A message that takes longer to put together is stored meanwhile.
 
 
 def title_without(title: str, message: User) -> str:
@@ -41,17 +42,21 @@ class Inbox:
     async def in_hand(self, line: str) -> AsyncIterator[None]:
         """While a message is put together, which no later one may overtake."""
         self._in_hand.append(line)
+        storing = asyncio.get_running_loop().call_later(STORE_SECONDS, self._store_waiting)
         try:
             async with self.composing:
                 yield
         finally:
+            storing.cancel()
             if line not in self._in_hand:  # It is the draft now, and must not be sent too.
                 raise asyncio.CancelledError
             self._in_hand.remove(line)
+            self._store_waiting()
 
     def take_in_hand(self) -> list[str]:
         """The conversation is closing, so these will not be sent."""
         lines, self._in_hand = self._in_hand, []
+        self._store_waiting()
         return lines
 
     def put(self, message: User, *, after_turn: bool = False) -> None:
@@ -106,6 +111,10 @@ class Inbox:
 
     def _changed(self) -> None:
         self._on_change()
-        if (queued := [message.as_typed for message in self._blocked + self.queue + self.follow_ups]) != self._stored:
+        self._store_waiting()
+
+    def _store_waiting(self) -> None:
+        queued = [message.as_typed for message in self._blocked + self.queue + self.follow_ups] + self._in_hand
+        if queued != self._stored:
             self._store.set_fact(self._log.id, "queue", queued)
         self._stored = queued

@@ -142,6 +142,7 @@ class Gate:
             self._runner.expect(call)
             try:
                 await self.approver.ask(call, later)
+                self.inputs.config.refresh()  # A rule may have been written there while the card waited.
                 call.describe()
             except ToolError as error:
                 if not call.edited:

@@ -25,7 +25,7 @@ from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
 from sluice.core.snapshots.journal import Journal
-from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan
+from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan, up_to_date
 from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots
@@ -171,6 +171,8 @@ class ChangeHistory:
         move = f"{cause} {redoes} {last.seq if last else 0}"
 
         def change_files() -> tuple[FileChange, ...]:
+            nonlocal restores
+            restores = [up_to_date(self._snapshots, each) for each in restores]
             changes = journal.begin(move, [FileChange.of(path, now, then) for path, now, then in restores])
             if restores:
                 apply(self._snapshots, restores, journal.tag)

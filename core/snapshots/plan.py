@@ -82,6 +82,15 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], staged_at: float =
     return result
 
 
+def up_to_date(snapshots: Snapshots, restore: Restore) -> Restore:
+    """What the user has staged since the plan was made stays staged. A change to any other file stops an undo."""
+    if restore.path != GIT_INDEX or (now := snapshots.take([GIT_INDEX], whole=False).named[GIT_INDEX]) == restore.now:
+        return restore
+    with snapshots.copies() as copies:
+        then = _merged_index(snapshots.workspace, False, copies, restore.now, now, restore.then)
+    return Restore(GIT_INDEX, now, then or now)
+
+
 def _walk_back(
     steps: Sequence[FileChange], now: FileVersion | None, join: Callable[..., FileVersion | None]
 ) -> tuple[FileVersion | None, str]:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from sluice.core.engine.undo import plan_undo
 from support.calls import approve_everything, caller, once_there_is
 from support.files import write
 from support.policy import git
@@ -130,3 +131,12 @@ async def test_undo_keeps_an_entry_s_flags_and_runs_no_filter(shell, user, works
     await user.say("/undo", True)
     assert not (tmp_path / "ran").exists()
     assert status(workspace) == ["?? new"] and git(workspace, "ls-files", "-t", "c") == "S c"
+
+
+async def test_what_the_user_stages_while_undo_asks_stays_staged(shell, chat, workspace):
+    await shell("echo two >> a; git add a")
+    move = await plan_undo(chat, chat.changes.turn_start())
+    write(workspace, {"b": "mine\n"})
+    git(workspace, "add", "b")
+    await move.make()
+    assert status(workspace) == ["M  b"]

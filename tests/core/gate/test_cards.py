@@ -260,3 +260,11 @@ async def test_the_cards_of_sub_agents_of_one_kind_name_their_tasks(user, chat, 
     await user.enter("go")
     await until(lambda: len(chat.cards.waiting) == 2)
     assert sorted(card.reason[-8:] for card in chat.cards.waiting) == ["“Task 0”", "“Task 1”"]
+
+
+async def test_a_block_rule_that_is_written_while_a_card_waits_holds(request_calls, user, chat, configure, workspace):
+    await request_calls(write("x"))
+    await user.card()
+    configure('[policy]\nblock = ["edits(**)"]')
+    await user.press("y")
+    assert (await finished(chat)).outcome == "denied" and not (workspace / "x").exists()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sluice.core.connections.configured import save_choice
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Result
 from support.calls import approve_everything, caller, finished
@@ -90,3 +91,15 @@ async def test_nested_instructions_come_back_after_a_summary_in_a_fork(user, ser
     for line in "/compact", "/fork", "Go on.":
         await user.say(line)
     assert "Use tabs." in text_of(server.requests[-1])
+
+
+async def test_a_scope_does_not_pass_to_another_server_of_the_same_name(user, runtime, workspace):
+    async def trust(command):
+        write(workspace, {".mcp.json": json.dumps({"mcpServers": {"own": {"command": command}}})})
+        await user.say("/trust", True)
+        return runtime.connections.by_name["own"].server
+
+    save_choice(runtime.connections.env, await trust("true"), "scopes", ["read", "write", "admin"])
+    runtime.connections.reconcile()
+    assert "admin" in runtime.connections.by_name["own"].server.settings.scopes
+    assert "admin" not in (await trust("false")).settings.scopes

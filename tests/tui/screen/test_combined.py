@@ -74,6 +74,7 @@ async def test_quitting_while_an_attachment_is_read_keeps_the_message(configure,
         await screen.submit("/later see @slow")
         await screen.submit("then this")
         await until(chat.inbox.composing.locked)
+    slow_file.set()
     async with Runtime(workspace, home) as runtime:
         assert runtime.open(chat.id).state.draft == "see @slow\n\nthen this"
 
@@ -118,3 +119,12 @@ async def test_a_conversation_that_was_left_is_freed_when_its_job_ends(user, cha
     assert chat.id in runtime.conversations
     (workspace / "../go").touch()
     await until(lambda: chat.id not in runtime.conversations)
+
+
+async def test_a_message_is_stored_while_its_attachment_is_read(user, chat, runtime, slow_file):
+    await user.say("hello")
+    sending = asyncio.create_task(user.say("see @slow"))
+    assert await until(lambda: runtime.store.fact(chat.id, "queue", list[str])) == ["see @slow"]
+    slow_file.set()
+    await sending
+    assert not runtime.store.fact(chat.id, "queue", list[str])
