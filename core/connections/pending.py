@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from contextvars import ContextVar
+from typing import Any
 
 from sluice.core.connections.elicitation import DECLINE, elicit
 from sluice.core.text import one_line
@@ -27,6 +29,9 @@ class _Request:
             self.limit.reschedule(None if seconds is None else asyncio.get_running_loop().time() + seconds)
 
 
+_current: ContextVar[_Request | None] = ContextVar("request", default=None)
+
+
 class Pending:
     def __init__(self, server: str) -> None:
         self._server = server
@@ -42,10 +47,12 @@ class Pending:
         request = _Request(seconds, ctx)
         self._requests.append(request)
         self.is_empty.clear()
+        token = _current.set(request)
         try:
             async with request.limit:
                 yield
         finally:
+            _current.reset(token)
             self._requests.remove(request)
             if not self._requests:
                 self.is_empty.set()
@@ -63,17 +70,26 @@ class Pending:
                 request.allow(min(request.seconds, request.last_moment - time.monotonic()))
 
     async def ask_user(self, question: Json) -> Json:
-        """The protocol does not say which call a question belongs to, so it goes to the latest."""
-        request = next((request for request in reversed(self._requests) if request.ctx), None)
-        if not (request and request.ctx):
-            return DECLINE
-        asking = asyncio.create_task(elicit(self._server, question, request.ctx))
+        """Not every transport tells which call a question belongs to. Then the latest has it, while that runs."""
+        own = _current.get()
+        suspects = [own] if own and own in self._requests else self._requests[::-1]
+        answer = DECLINE
+        for request in suspects:
+            if request.ctx and request in self._requests:
+                if given := await self._ask_during(request, elicit(self._server, question, request.ctx)):
+                    return given
+                answer = {"action": "cancel"}
+        return answer
+
+    async def _ask_during(self, request: _Request, question: Coroutine[Any, Any, Json]) -> Json | None:
+        """None if the request ends first."""
+        asking = asyncio.create_task(question)
         request.questions.add(asking)
         for each in self._requests:  # The time that the user takes does not count against the server.
             each.allow(None)
         try:
             await asyncio.wait([asking])
-            return {"action": "cancel"} if asking.cancelled() else asking.result()
+            return None if asking.cancelled() else asking.result()
         finally:
             asking.cancel()
             request.questions.discard(asking)

@@ -339,6 +339,7 @@ class Conversation(Signal[Event]):
 
     def interrupt(self) -> None:
         """Stop the user's command, or else the turn. The frontend takes queued messages with `take_undelivered`."""
+        self.inbox.stop_composing()
         if task := self._shell if self.runs_shell_beside else self._work:
             # Not at once: a task that is cancelled before its first step could not end its turn.
             asyncio.get_running_loop().call_soon(task.cancel)
@@ -446,8 +447,9 @@ class Conversation(Signal[Event]):
         while self._work:
             self.interrupt()
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
-        if unsent := self.inbox.take_in_hand():
-            self.update(draft="\n\n".join(filter(None, [*unsent, self.state.draft])))
+        self.inbox.stop_composing()
+        if unsent := self.inbox.take():
+            self.update(draft="\n\n".join(filter(None, [unsent, self.state.draft])))
         await self.jobs.close()
         if "work" in vars(self):
             await self.work.close()

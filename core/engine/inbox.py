@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any
 
 from sluice.core.entries import Note, User
 from sluice.core.errors import MessageBlocked
@@ -23,9 +24,9 @@ class Inbox:
     def __init__(self, log: Log, store: Store, on_change: Callable[[], None]) -> None:
         self.queue: list[User] = []  # For the turn's next step.
         self.follow_ups: list[User] = []  # Each starts a turn of its own, once the one before has finished.
-        self._blocked: list[User] = []  # A hook did not let them through.
+        self._blocked: list[User] = []  # A hook did not let them through, or the user stopped them.
         self.composing = asyncio.Lock()  # Held while the attachments of a message are read.
-        self._in_hand: list[str] = []  # The lines that hold that lock or wait for it.
+        self._in_hand: dict[asyncio.Task[Any] | None, str] = {}  # The lines that hold that lock or wait for it.
         self._log = log
         self._store = store
         self._on_change = on_change
@@ -41,23 +42,25 @@ class Inbox:
     @contextlib.asynccontextmanager
     async def in_hand(self, line: str) -> AsyncIterator[None]:
         """While a message is put together, which no later one may overtake."""
-        self._in_hand.append(line)
+        self._in_hand[task := asyncio.current_task()] = line
         storing = asyncio.get_running_loop().call_later(STORE_SECONDS, self._store_waiting)
         try:
             async with self.composing:
                 yield
         finally:
             storing.cancel()
-            if line not in self._in_hand:  # It is the draft now, and must not be sent too.
+            if self._in_hand.pop(task, None) is None:  # It has gone back to the user, and must not be sent too.
                 raise asyncio.CancelledError
-            self._in_hand.remove(line)
             self._store_waiting()
 
-    def take_in_hand(self) -> list[str]:
-        """The conversation is closing, so these will not be sent."""
-        lines, self._in_hand = self._in_hand, []
-        self._store_waiting()
-        return lines
+    def stop_composing(self) -> None:
+        """The messages that are being put together will not be sent, and wait for `take`."""
+        stopped, self._in_hand = self._in_hand, {}
+        self._blocked += map(User, stopped.values())
+        for task in filter(None, stopped):
+            task.cancel()
+        if stopped:
+            self._changed()
 
     def put(self, message: User, *, after_turn: bool = False) -> None:
         (self.follow_ups if after_turn else self.queue).append(message)
@@ -114,7 +117,8 @@ class Inbox:
         self._store_waiting()
 
     def _store_waiting(self) -> None:
-        queued = [message.as_typed for message in self._blocked + self.queue + self.follow_ups] + self._in_hand
+        queued = [message.as_typed for message in self._blocked + self.queue + self.follow_ups]
+        queued += self._in_hand.values()
         if queued != self._stored:
             self._store.set_fact(self._log.id, "queue", queued)
         self._stored = queued

@@ -17,7 +17,8 @@ from sluice.core.process.git_index import merged_index, update_index
 from sluice.core.sandbox.bubblewrap import Visibility
 from sluice.providers import lazy
 
-OBJECTS = "/run/git-objects"  # Where the sandbox has the real ones.
+REAL = "/run/git"  # Where the sandbox has the real objects. Git LFS looks for its own beside those of an alternate.
+_STORES = "objects", "lfs/objects"
 _REFLOGS = "logs/HEAD", "logs/refs/heads"
 _OBJECT = lazy.regex(
     r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))|lfs/objects/([0-9a-f]{2}/){2}[0-9a-f]{64}"
@@ -40,20 +41,21 @@ class StagedGit:
             (folder / name).write_bytes(data)
         if "index" in self._original:  # Git compares its time with those of the files.
             shutil.copystat(self._real / "index", folder / "index")
-        (folder / "objects/info/alternates").write_text(OBJECTS)
+        (folder / "objects/info/alternates").write_text(f"{REAL}/objects")
         self.unseen = self._overlook(hidden) if hidden else []  # The tracked files that git is told to leave alone.
 
     def mounted_in(self, view: Visibility) -> Visibility:
         """The rest of the real `.git` shows through, read-only."""
-        staged = {*listed("workspace", "git_state"), *_SCRATCH, "objects", "info", "refs", "logs"}
+        staged = {*listed("workspace", "git_state"), *_SCRATCH, "objects", "lfs", "info", "refs", "logs"}
         others = [*os.listdir(self._real), *(f"refs/{name}" for name in os.listdir(self._real / "refs"))]
         paths = [self._real / name for name in others if name not in staged and not name.endswith(".lock")]
+        stores = {f"{REAL}/{name}": str(self._real / name) for name in _STORES if (self._real / name).is_dir()}
         return view._replace(
             shown=[
                 *view.shown,
                 *(str(path) for path in paths if not path.is_symlink() and (path.is_file() or path.is_dir())),
             ],
-            stand_ins={**view.stand_ins, OBJECTS: str(self._real / "objects")},
+            stand_ins={**view.stand_ins, **stores},
             writable_stand_ins={**view.writable_stand_ins, str(self._real): str(self._folder)},
         )
 
@@ -92,9 +94,7 @@ class StagedGit:
         changed = {
             name: now.get(name) for name in now.keys() | self._original.keys() if self._is_kept(name, now, state)
         }
-        for name, data in sorted(
-            _read(self._folder, "objects", "lfs/objects").items(), reverse=True
-        ):  # A pack before its index.
+        for name, data in sorted(_read(self._folder, *_STORES).items(), reverse=True):  # A pack before its index.
             if _OBJECT.fullmatch(name) and not (target := self._real / name).exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft = target.with_name(f"tmp_obj_{os.urandom(6).hex()}")

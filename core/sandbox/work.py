@@ -64,6 +64,9 @@ class WorkSandbox:
         caches = os.path.join(real(os.path.expanduser("~")), ".cache")
         private = {"/tmp": self.private("tmp"), caches: self.private("cache")}
         private = {path: folder for path, folder in private.items() if not within(path, view.workspace)}
+        repository = f"{view.workspace}/.git"
+        if repository not in view.writable_stand_ins and os.path.isdir(lfs := f"{repository}/lfs") and real(lfs) == lfs:
+            private[lfs] = self.private("lfs")  # Git LFS writes there even for `git status`.
         variables = _OFFLINE | {name: f"{caches}/{name.lower()}" for name in _CACHE_VARIABLES}
         variables |= {"TMPDIR": "/tmp", "XDG_CACHE_HOME": caches}
         variables |= {"GIT_CONFIG_GLOBAL": _GIT_SETTINGS, "GIT_CONFIG_PARAMETERS": _GIT_OVERRIDES}

@@ -93,8 +93,17 @@ async def test_large_files_objects_are_kept(shell, workspace):
     script = f"#!/bin/sh\nmkdir -p {folder}; echo data > {folder}/{'a' * 64}\n"
     write(workspace, {".git/hooks/pre-commit": script})
     os.chmod(workspace / ".git/hooks/pre-commit", 0o755)
-    await shell("git commit -qm Large --allow-empty")
+    write(workspace, {".git/lfs/objects/old": "earlier"})
+    beside_alternate = '"$(dirname "$(cat .git/objects/info/alternates)")/lfs/objects/old"'
+    write(workspace, {"look.sh": f"cat {beside_alternate}"})
+    assert "earlier" in (await shell("git commit -qm Large --allow-empty; sh look.sh")).text
     assert (workspace / folder / ("a" * 64)).read_text() == "data\n"
+
+
+async def test_large_files_filter_has_a_place_to_write(shell, workspace):
+    write(workspace, {".git/lfs/tmp/real": "", "filter.sh": "mkdir -p .git/lfs/tmp; touch .git/lfs/tmp/scratch"})
+    assert not (await shell("git status; sh filter.sh")).is_error
+    assert os.listdir(workspace / ".git/lfs/tmp") == ["real"]
 
 
 async def test_a_hook_that_the_sandbox_cannot_see_is_not_passed_over(shell, cards, workspace, tmp_path):

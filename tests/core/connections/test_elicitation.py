@@ -6,7 +6,7 @@ from sluice.core.protocol import UNATTENDED
 from support.calls import finished
 from support.mcp import connect, tool
 from support.server import call
-from support.user import until
+from support.user import ScriptedUser, until
 
 QUESTION = {
     "message": "Who \x1b[31mare you?",
@@ -49,3 +49,16 @@ async def test_with_nobody_there_a_question_is_declined(asking, user, runtime):
     runtime.capabilities = UNATTENDED
     await user.enter("go")
     assert json.loads((await finished(user.chat)).text) == {"action": "decline"}
+
+
+async def test_a_question_outlasts_a_later_call_that_it_was_shown_with(setup, user, server, runtime):
+    tools = [tool("ignore"), tool("ask")]
+    await setup('[policy]\nallow = ["curious__*"]', connect("curious", tools, timeout=100))
+    server.script(call("ignore"), call("ask", **QUESTION))
+    await user.enter("go")
+    await until(lambda: runtime.connections.by_name["curious"].pending)
+    other = ScriptedUser(runtime.new())
+    await other.enter("go")
+    await other.card()
+    other.chat.interrupt()
+    assert "curious has a question" in (await user.card()).title

@@ -69,6 +69,17 @@ async def test_a_message_with_a_slow_attachment_is_neither_overtaken_nor_left_be
     assert [each.text for each in entries(chat, User)] == ["see @slow", "then fix it"]
 
 
+async def test_escape_gives_back_a_message_whose_attachment_is_read(chat, slow_file):
+    async with on_screen(chat) as screen:
+        await screen.submit("see @slow")
+        await until(chat.inbox.composing.locked)
+        await screen.press("\x1b")
+        await until(lambda: not chat.inbox.composing.locked())
+        slow_file.set()
+        await until(lambda: chat.state.draft == "see @slow")
+    assert not entries(chat, User)
+
+
 async def test_quitting_while_an_attachment_is_read_keeps_the_message(configure, workspace, home, slow_file):
     async with Runtime(workspace, home) as runtime, on_screen(chat := runtime.new()) as screen:
         await screen.submit("/later see @slow")
