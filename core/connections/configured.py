@@ -86,10 +86,15 @@ def _program(settings: ServerSettings) -> str:
 
 
 def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str, Any]:
-    """What was granted to one server does not pass to another that takes its name. One that is off stays off."""
+    """What was granted to one server does not pass to another that takes its name. What was withheld stays so."""
     if choices.get(_MADE_FOR, _program(settings)) == _program(settings):
         return choices
-    return {key: value for key, value in choices.items() if key == "enabled"}
+    kept = {key: value for key, value in choices.items() if key == "enabled"}
+    if "scopes" in choices:
+        kept["scopes"] = [scope for scope in choices["scopes"] if scope in settings.scopes]
+    if stricter := {name: scope for name, scope in choices.get("reclassify", {}).items() if scope == "admin"}:
+        kept["reclassify"] = settings.reclassify | stricter
+    return kept
 
 
 def save_choice(env: Environment, server: Server, key: str, value: object) -> None:

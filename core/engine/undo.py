@@ -70,7 +70,7 @@ class Move(NamedTuple):
         cause: Literal["undo", "revert"] = "revert" if undo and undo.entry.cause == "revert" else "undo"
         kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])][:3]
         rewind = Rewind(self.rewind_to, await self._summary(kept)) if self.rewind_to else None
-        await chat.changes.restore(restores, cause, rewind=rewind, redoes=undo.seq if undo else 0)
+        await chat.changes.restore(restores, cause, rewind=rewind, redoes=undo.seq if undo else 0, head=self.files.head)
 
         names = [each.path for each in restores if _is_file(each)]
         if rewind:

@@ -15,7 +15,7 @@ from sluice.core.cancellation import uninterrupted
 from sluice.core.errors import ToolError
 from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
-from sluice.core.gate.checkouts import protected_by_checkout
+from sluice.core.gate.checkouts import protected_by_git
 from sluice.core.gate.judge import runs_command
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
@@ -28,7 +28,7 @@ from sluice.core.sandbox.staged_git import StagedGit
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.recorder import Recorder, Running
 from sluice.core.snapshots.store import Snapshot, SnapshotError
-from sluice.core.snapshots.tree import Kind, notable_nodes
+from sluice.core.snapshots.tree import Kind, Tree, notable_nodes
 from sluice.core.text import some
 from sluice.core.tools.tool import Output
 
@@ -129,14 +129,20 @@ class Runner:
             if name := next((name for name in edited if within(os.path.join(workspace, name), protected)), None):
                 raise NotReady(f"{name} runs by itself, or steers later conversations, under another name.")
 
+    def _refuse_stuck_git(self, call: Call, tree: Tree) -> None:
+        workspace, line = self._snapshots.workspace, call.effects.command
+        protected = [path for path, node in notable_nodes(tree) if node.kind is Kind.PROTECTED]
+        if stuck := protected_by_git(call.judgement.parts, line, workspace, protected, self._sandbox.locate):
+            raise NotReady(f"Git would have to write {some(stuck)}, which the sandbox cannot change.")
+        if unseen := git_files_out_of_sight(workspace):
+            raise NotReady(f"Git needs {some(unseen)} here, which the sandbox cannot see.")
+
     def _in_work_sandbox(self, call: Call, before: Snapshot | None) -> Prepared:
         mode, workspace = call.judge.mode, self._snapshots.workspace
         if not (tree := before.tree if before else self._snapshots.survey()):
             raise NotReady(self._snapshots.problem)
-        if before and (stuck := protected_by_checkout(call.judgement.parts, workspace)):
-            raise NotReady(f"That branch has another {some(stuck)}, which the sandbox cannot change.")
-        if before and _changes_repository(call) and (unseen := git_files_out_of_sight(workspace)):
-            raise NotReady(f"Git needs {some(unseen)} here, which the sandbox cannot see.")
+        if before and _changes_repository(call):
+            self._refuse_stuck_git(call, tree)
         rules = *mode.ask_paths, *mode.block_paths
         view = work_view(self._sandbox, tree, rules, call.judge.inspector.own, writable=bool(before))
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))

@@ -4,7 +4,7 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Collection, Iterable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.repositories import contents, git_folders, holds_keys, without_keys
@@ -55,12 +55,20 @@ def work_view(
     return Visibility(
         workspace,
         writable,
-        shown=[*read_only, *outer],
+        shown=[*read_only, *outer, *_hoisted_dependencies(workspace)],
         hidden=[*own, *filter(os.path.isdir, hidden)],
         stand_ins=stand_ins,
         environments=of_kind(Kind.DEPENDENCIES),
         writable_stand_ins={path: path for path in pinned} | _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES)),
     )
+
+
+def _hoisted_dependencies(workspace: str) -> list[str]:
+    """A package of a larger repository finds its own further up."""
+    folders = [Path(workspace), *Path(workspace).parents]
+    top = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
+    modules = (str(folder / "node_modules") for folder in folders[1 : top + 1])
+    return [path for path in modules if real(path) == path]
 
 
 def _is_channel(node: Node) -> bool:

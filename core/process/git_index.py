@@ -1,8 +1,8 @@
 """Changing and merging versions of git's index by their entries. Its bytes change even with `git status`."""
 
-import contextlib
 import os
 import tempfile
+from collections.abc import Set
 from pathlib import Path
 
 from sluice.core.process.git import GitFailed, ask_git
@@ -23,10 +23,10 @@ def update_index(workspace: str, index: Path, *options: str, given: bytes) -> No
     os.utime(index, ns=(before.st_atime_ns, before.st_mtime_ns))  # So git still checks the files that are as new.
 
 
-def merged_index(workspace: str, base: bytes, ours: bytes, theirs: bytes, *, keep_committed: bool = False) -> bytes:
+def merged_index(workspace: str, base: bytes, ours: bytes, theirs: bytes, *, kept: Set[bytes] = frozenset()) -> bytes:
     """`ours`, with what `theirs` changed in the paths that it left alone. Empty is no index. Raises `GitFailed`.
 
-    With `keep_committed`, an entry that is as HEAD has it stays too.
+    The paths in `kept` stay as they are too.
     """
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in ("base", "ours", "theirs")]
@@ -34,12 +34,9 @@ def merged_index(workspace: str, base: bytes, ours: bytes, theirs: bytes, *, kee
             if data:
                 file.write_bytes(data)
         old, own, other = (_entries(workspace, file) for file in files)
-        if own == old and theirs and not keep_committed:
+        if own == old and theirs and not kept:
             return theirs
-        paths = [path for path in old.keys() | other.keys() if own.get(path) == old.get(path) != other.get(path)]
-        if keep_committed:
-            committed = _committed(workspace)
-            paths = [path for path in paths if [entry for entry, _ in own.get(path, ())] != committed.get(path, [])]
+        paths = [path for path in {*old, *other} - kept if own.get(path) == old.get(path) != other.get(path)]
         if not (paths and ours):
             return ours
         _replace(
@@ -73,10 +70,9 @@ def _entries(workspace: str, index: Path) -> _Entries:
     return entries
 
 
-def _committed(workspace: str) -> dict[bytes, list[bytes]]:
-    with contextlib.suppress(GitFailed):  # There is no commit yet.
-        records = (
-            each.partition(b"\t") for each in ask_git(workspace, "ls-tree", "-r", "-z", "HEAD").split(b"\0")[:-1]
-        )
-        return {path: [b"%s %s 0" % tuple(about.split()[::2])] for about, _, path in records}
-    return {}
+def differing_paths(workspace: str, one: str, other: str) -> set[bytes]:
+    """Between two commits. Empty stands for none. Raises `GitFailed`."""
+    if one == other:
+        return set()
+    command = ("diff-tree", one, other) if one and other else ("ls-tree", one or other)
+    return set(ask_git(workspace, command[0], "-r", "-z", "--name-only", *command[1:], "--").split(b"\0")[:-1])

@@ -33,6 +33,8 @@ _OFFLINE = {
 _CACHE_VARIABLES = "UV_CACHE_DIR", "npm_config_cache", "GOCACHE", "RUFF_CACHE_DIR", "MYPY_CACHE_DIR", "CCACHE_DIR"
 # These would write files to `.git` that are not kept.
 _GIT_OVERRIDES = "'gc.auto=0' 'maintenance.auto=false' 'core.splitindex=false' 'core.fsmonitor=false'"
+# Or in a sparse checkout git would stop overlooking the hidden files, and commit them as empty.
+_GIT_OVERRIDES += " 'sparse.expectfilesoutsideofpatterns=true'"
 
 
 @cache
@@ -58,6 +60,11 @@ class WorkSandbox:
     def private(self, name: str) -> str:
         make_private_folder(self.folder / name)
         return str(self.folder / name)
+
+    def locate(self, path: str) -> str:
+        """Where a file that a command sees at this path really is."""
+        is_private = within(path, "/tmp") and not within(path, self.workspace)
+        return f"{self.folder}{path}" if is_private else path
 
     def prefix(self, view: Visibility) -> list[str]:
         """What goes before a command. Raises `OSError`."""

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
-import math
 import os
 import stat
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Literal
+
+from msgspec.structs import replace
 
 from sluice.core.entries import (
     Checkpoint,
@@ -24,8 +25,9 @@ from sluice.core.entries import (
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
+from sluice.core.snapshots.git_state import INDEX, head_before
 from sluice.core.snapshots.journal import Journal
-from sluice.core.snapshots.plan import GIT_INDEX, Plan, Restore, by_path, plan, up_to_date
+from sluice.core.snapshots.plan import Plan, Restore, by_path, plan, up_to_date
 from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots
@@ -107,7 +109,7 @@ class ChangeHistory:
             await self._catch_up()
         paths = {each.path for item in self._entries(since) if item.entry.cause == "job" for each in item.entry.changes}
         steps = by_path(self._changes(since, with_unsure=True)) if paths else {}
-        return sorted({".git" if is_git_state(path) else path for path in paths & steps.keys() if path != GIT_INDEX})
+        return sorted({".git" if is_git_state(path) else path for path in paths & steps.keys() if path != INDEX})
 
     def other_workspaces(self, since: int) -> set[str]:
         """Where the conversation made changes before it was resumed here, and has not taken them back."""
@@ -124,13 +126,13 @@ class ChangeHistory:
 
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""
-        staged = (
-            item.at for item in self._entries(since) if any(each.path == GIT_INDEX for each in item.entry.changes)
-        )
-        return await self._plan(self._changes(since, with_unsure), max(staged, default=math.inf))
+        entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
+        own = (entry for entry in entries if entry.workspace == self._snapshots.workspace)
+        head = next((entry.head for entry in own if entry.head is not None), None)
+        return (await self._plan(self._changes(since, with_unsure)))._replace(head=head)
 
-    async def _plan(self, changes: Sequence[FileChange], staged_at: float = math.inf) -> Plan:
-        return await asyncio.to_thread(plan, self._snapshots, changes, staged_at) if changes else Plan.empty()
+    async def _plan(self, changes: Sequence[FileChange]) -> Plan:
+        return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""
@@ -165,30 +167,32 @@ class ChangeHistory:
         *,
         rewind: Rewind | None = None,
         redoes: int = 0,
+        head: str | None = None,
     ) -> None:
-        """Raises `SluiceError`, and then no file has changed."""
+        """`head` is the plan's. Raises `SluiceError`, and then no file has changed."""
         journal, last = Journal(self._snapshots, self._log.id), self._log.last(User)
         move = f"{cause} {redoes} {last.seq if last else 0}"
 
-        def change_files() -> tuple[FileChange, ...]:
+        def change_files() -> FilesChanged:
             nonlocal restores
-            restores = [up_to_date(self._snapshots, each) for each in restores]
+            restores = up_to_date(self._snapshots, restores, head)
             changes = journal.begin(move, [FileChange.of(path, now, then) for path, now, then in restores])
             if restores:
                 apply(self._snapshots, restores, journal.tag)
-            return tuple(changes)
+            entry = FilesChanged(self._snapshots.workspace, tuple(changes), "", cause, bool(rewind), redoes)
+            return replace(entry, head=head_before(self._snapshots, changes))
 
         async def carry_out() -> None:
-            changes = await asyncio.to_thread(change_files)
+            entry = await asyncio.to_thread(change_files)
             try:
-                self._log.append(FilesChanged(self._snapshots.workspace, changes, "", cause, bool(rewind), redoes))
+                self._log.append(entry)
             except Exception:  # What is not in the log could not be redone.
                 apply(self._snapshots, [Restore(path, then, now) for path, now, then in restores], journal.tag)
                 raise
             if rewind:
                 self._log.append(rewind)
             journal.end()
-            await asyncio.to_thread(self._snapshots.claim, changes)
+            await asyncio.to_thread(self._snapshots.claim, entry.changes)
 
         await asyncio.shield(carry_out())
 
@@ -225,7 +229,7 @@ class ChangeHistory:
         return next((item for item in open_ if item.entry.workspace == self._snapshots.workspace), None)
 
     async def plan_redo(self, undo: FilesChanged) -> Plan:
-        return await self._plan(undo.changes)
+        return (await self._plan(undo.changes))._replace(head=undo.head)
 
 
 def is_file_change(path: str, before: FileVersion | None, after: FileVersion | None) -> bool:

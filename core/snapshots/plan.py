@@ -1,25 +1,20 @@
 """What taking changes back would do to each file, with later edits by anyone else kept. Nothing is changed."""
 
 import contextlib
-import math
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from sluice.core.entries import FileChange, FileVersion
 from sluice.core.patterns.tables import listed
-from sluice.core.process.git import GitFailed
-from sluice.core.process.git_index import merged_index
 from sluice.core.snapshots.copies import Copies, NoCopy
+from sluice.core.snapshots.git_state import INDEX, head_with, held_refs, joined_index
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
-
-GIT_INDEX = ".git/index"
 
 
 class Restore(NamedTuple):
@@ -33,6 +28,7 @@ class Plan(NamedTuple):
     forced: list[Restore]  # The same, with those files going all the way back.
     conflicts: dict[str, str]  # By path, the later change that would be lost.
     left: dict[str, str]  # The paths that cannot go back at all, each with why.
+    head: str | None = None  # The commit that git's earlier index belonged to.
 
     @classmethod
     def empty(cls) -> Self:
@@ -51,16 +47,14 @@ def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:
     return {path: own for path, own in sorted(steps.items()) if own}
 
 
-def plan(snapshots: Snapshots, changes: Iterable[FileChange], staged_at: float = math.inf) -> Plan:
-    """`staged_at` is when the last of the changes to git's index was made."""
+def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     steps = by_path(changes)
-    join_index = partial(_merged_index, snapshots.workspace, _head_moved_on(snapshots.workspace, steps, staged_at))
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
     with snapshots.copies() as copies:
         for path, own in steps.items():
             now = current[path]
-            join = join_index if path == GIT_INDEX else _merged
+            join = partial(joined_index, snapshots.workspace) if path == INDEX else _merged
             then, conflict = _walk_back(own, now, partial(join, copies))
             furthest = own[0].before if conflict else then
             try:
@@ -72,6 +66,8 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], staged_at: float =
             safe[path], forced[path] = Restore(path, now, then), Restore(path, now, furthest)
             if conflict:
                 conflicts[path] = conflict
+        last_steps = (own[-1] for path, own in steps.items() if is_git_state(path))
+        left |= dict.fromkeys(held_refs(snapshots.workspace, copies, last_steps), "It has moved on.")
     result = Plan([], [], conflicts, left)
     git = _git_as_a_whole(forced, result)
     for found, restores in (safe, result.restores), (forced, result.forced):
@@ -82,13 +78,21 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], staged_at: float =
     return result
 
 
-def up_to_date(snapshots: Snapshots, restore: Restore) -> Restore:
-    """What the user has staged since the plan was made stays staged. A change to any other file stops an undo."""
-    if restore.path != GIT_INDEX or (now := snapshots.take([GIT_INDEX], whole=False).named[GIT_INDEX]) == restore.now:
-        return restore
+def up_to_date(snapshots: Snapshots, restores: Sequence[Restore], head: str | None) -> list[Restore]:
+    """What the user has staged since the plan was made stays staged. A change to any other file stops an undo.
+
+    If HEAD will not be at `head`, which the old index belonged to, no reversal of the commits between is staged.
+    """
+    if not (planned := next((each for each in restores if each.path == INDEX), None)):
+        return list(restores)
+    now = snapshots.take([INDEX], whole=False).named[INDEX]
+    coming = head_with(snapshots, {each.path: each.then for each in restores})
+    commits = ("", "") if head is None or coming in (None, head) else (head, coming or "")
+    if now == planned.now and not any(commits):
+        return list(restores)
     with snapshots.copies() as copies:
-        then = _merged_index(snapshots.workspace, False, copies, restore.now, now, restore.then)
-    return Restore(GIT_INDEX, now, then or now)
+        then = joined_index(snapshots.workspace, copies, planned.now, now, planned.then, commits)
+    return [Restore(INDEX, now, then or now) if each is planned else each for each in restores]
 
 
 def _walk_back(
@@ -124,32 +128,6 @@ def _merged(
         data = merge(*(copies.get(each.digest) for each in (base, ours, theirs))) if stat.S_ISREG(mode) else None
         if data is not None:
             return FileVersion(mode, copies.put(data, ours.digest))
-    return None
-
-
-def _head_moved_on(workspace: str, undone: Collection[str], since: float) -> bool:
-    """Whether the user has committed or switched since, to where this undo leaves them."""
-    with contextlib.suppress(OSError):
-        branch = os.fsdecode(Path(workspace, ".git/HEAD").read_bytes()).removeprefix("ref: ").strip()
-        is_undone = any(f".git/{name}" in undone for name in ("HEAD", "packed-refs", branch))
-        return not is_undone and Path(workspace, ".git/logs/HEAD").stat().st_mtime > since
-    return False
-
-
-def _merged_index(
-    workspace: str,
-    keep_committed: bool,
-    copies: Copies,
-    base: FileVersion | None,
-    ours: FileVersion | None,
-    theirs: FileVersion | None,
-) -> FileVersion | None:
-    with contextlib.suppress(NoCopy, GitFailed):
-        sides = [copies.get(each.digest) if each else b"" for each in (base, ours, theirs)]
-        if ours:
-            return FileVersion(
-                ours.mode, copies.put(merged_index(workspace, *sides, keep_committed=keep_committed), ours.digest)
-            )
     return None
 
 

@@ -12,7 +12,8 @@ from sluice.core.files import make_private_folder
 from sluice.core.patterns.paths import built_in
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.checked_out import is_checked_out
-from sluice.core.snapshots.plan import GIT_INDEX, Restore
+from sluice.core.snapshots.git_state import INDEX
+from sluice.core.snapshots.plan import Restore
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots, changes_from
 from sluice.core.snapshots.tree import is_git_state, is_protected
@@ -43,7 +44,7 @@ def planted_among(workspace: str, changes: Sequence[FileChange], *, by_sandbox: 
     if by_sandbox:
         return planted
     # Otherwise a move of the repository is the user's will, and a checkout brings protected files with it.
-    has_moved = any(is_git_state(each.path) and each.path != GIT_INDEX for each in changes)
+    has_moved = any(is_git_state(each.path) and each.path != INDEX for each in changes)
     return [each for each in planted if not is_checked_out(Path(workspace), each.path, has_moved=has_moved)]
 
 

@@ -15,6 +15,7 @@ from sluice.core.cancellation import uninterrupted
 from sluice.core.entries import FileChange, FilesChanged, FileVersion
 from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
+from sluice.core.snapshots.git_state import head_before
 from sluice.core.snapshots.heartbeat import Heartbeat
 from sluice.core.snapshots.planted import planted_among, set_aside
 from sluice.core.snapshots.store import (
@@ -224,7 +225,8 @@ class Recorder:
                     await asyncio.to_thread(disk.remove_drafts, folder)
                 now = await asyncio.to_thread(self.snapshots.take, kept.named, whole=kept.is_whole, limited=False)
                 changes = self._not_yet_recorded(changes_from(kept.versions, now), kept.taken_seq)
-                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq))
+                head = head_before(self.snapshots, changes)
+                self._record(FilesChanged(self.snapshots.workspace, changes, cause="job", began=kept.seq, head=head))
             self._pending.remove()
         self._may_have_been_killed = False
 
@@ -277,7 +279,8 @@ class Recorder:
             is_unsure = self._is_between_turns or (self._is_beside_user and change.path not in base.named)
             by_cause.setdefault("job" if is_unsure else "call", []).append(change)
         for cause, own in by_cause.items():
-            self._record(FilesChanged(self.snapshots.workspace, tuple(own), ending.id if ending else "", cause))
+            call_id, head = ending.id if ending else "", head_before(self.snapshots, own)
+            self._record(FilesChanged(self.snapshots.workspace, tuple(own), call_id, cause, head=head))
         if note:
             self._tell(confined or filter(None, [ending]), note)
 

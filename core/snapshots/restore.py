@@ -12,7 +12,8 @@ from sluice.core.entries import FileVersion
 from sluice.core.errors import UsageError
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.copies import Copies, NoCopy
-from sluice.core.snapshots.plan import GIT_INDEX, Restore, leads_through_folders
+from sluice.core.snapshots.git_state import INDEX
+from sluice.core.snapshots.plan import Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
 
 
@@ -24,7 +25,7 @@ def apply(snapshots: Snapshots, restores: Sequence[Restore], tag: str = "") -> N
         for path, now, then in restores:
             if then and not leads_through_folders(snapshots.workspace, path, planned):
                 raise UsageError(f"The way to {path} now leads through a link or a file, so nothing was restored.")
-            if current[path] != now and path != GIT_INDEX:
+            if current[path] != now and path != INDEX:
                 raise UsageError(f"{path} changed just now, so nothing was restored. Ask again.")
         try:
             _Swap(Path(snapshots.workspace), restores, tag).run(copies)

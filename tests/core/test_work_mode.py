@@ -517,7 +517,7 @@ async def test_a_change_of_branch_that_needs_a_protected_file_asks(run, cards, r
     git(workspace, "checkout", "-q", "-")
     assert not cards
     await run("shell", command=command)
-    assert "another AGENTS.md" in cards[0].reason and not git(workspace, "status", "--short")
+    assert "write AGENTS.md" in cards[0].reason and not git(workspace, "status", "--short")
 
 
 async def test_a_job_cannot_pass_its_folder_off_as_a_worktree(run, chat, repository, workspace):

@@ -123,7 +123,6 @@ async def test_the_model_is_told_that_a_copied_credential_file_is_empty(shell, w
 async def test_undo_leaves_what_the_model_staged_and_the_user_committed(shell, user, workspace):
     write(workspace, {"a": "mine\n", "new": "mine\n"})
     await shell("git add -A")
-    await asyncio.sleep(0.02)  # A file's time is a little behind the clock.
     git(workspace, "commit", "-qm", "Mine")
     await user.say("/undo", True)
     assert not status(workspace)
@@ -149,3 +148,67 @@ async def test_what_the_user_stages_while_undo_asks_stays_staged(shell, chat, wo
     git(workspace, "add", "b")
     await move.make()
     assert status(workspace) == ["M  b"]
+
+
+async def test_what_the_user_commits_while_undo_asks_is_not_staged_in_reverse(shell, chat, workspace):
+    await shell("echo two >> a; git add a")
+    move = await plan_undo(chat, chat.changes.turn_start())
+    git(workspace, "commit", "-qm", "Mine")
+    await move.make()
+    assert not git(workspace, "diff", "--cached")
+
+
+async def test_undo_brings_back_a_staged_version_past_the_user_s_commit(shell, user, workspace):
+    write(workspace, {"a": "staged\n"})
+    git(workspace, "add", "a")
+    write(workspace, {"a": "later\n"})
+    await shell("git stash -q")
+    commit_own(workspace)
+    await user.say("/undo", True)
+    assert git(workspace, "show", ":a") == "staged" and status(workspace) == ["MM a"]
+
+
+@pytest.mark.parametrize("then", [("gc", "-q"), ("worktree", "add", "-qf", "../other", "main")])
+async def test_undo_says_when_a_branch_cannot_go_back(shell, chat, workspace, then):
+    git(workspace, "gc", "-q")
+    await shell("echo two >> a; git commit -qam Model")
+    git(workspace, *then)
+    assert "has moved on" in await (await plan_undo(chat, chat.changes.turn_start())).make()
+    assert git(workspace, "log", "-1", "--format=%s") == "Model" and not git(workspace, "diff", "--cached")
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        ("git stash && git stash pop", True),
+        ("git commit -qm Model --allow-empty", True),
+        ("git apply --reverse mine.patch", True),
+        ("git add a; git stash list", False),
+    ],
+)
+async def test_git_asks_before_it_would_stop_halfway_at_a_protected_file(shell, cards, workspace, command, asks):
+    write(workspace, {"AGENTS.md": "one\n"})
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Second")
+    write(workspace, {"AGENTS.md": "mine\n", "b": "mine\n", ".git/hooks/pre-commit": ""})
+    write(workspace, {"mine.patch": git(workspace, "diff") + "\n"})
+    assert not (await shell(command)).is_error
+    assert ["write AGENTS.md" in card.reason for card in cards] == [True] * asks
+
+
+async def test_a_sparse_checkout_commits_no_credential_file_as_empty(shell, workspace):
+    write(workspace, {"app/dev.key": "key\n"})
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Second")
+    git(workspace, "sparse-checkout", "set", "app")
+    await shell("echo two >> a; git commit -qam Model")
+    assert git(workspace, "show", "--name-only", "--format=") == "a"
+
+
+async def test_a_package_sees_the_dependencies_at_its_repository_s_top(user, server, workspace, tmp_path):
+    git(tmp_path, "init", "-q")
+    write(tmp_path, {"node_modules/dep.js": "hoisted", "other.txt": "unseen"})
+    write(workspace, {"look.sh": "cat ../node_modules/dep.js ../other.txt"})
+    user.chat.update(work=True, auto_accept=True)
+    text = (await caller(user, server)("shell", command="sh look.sh")).text
+    assert "hoisted" in text and "unseen" not in text

@@ -94,7 +94,7 @@ def _command(step: Command, call: Part, workspace: str, more: MoreWords) -> Foun
         not_read_only_reason=reading.not_read_only_reason,
         words=spelled,
         unknown_words=tuple(word.text for word in step.spelled if not word.known),
-        readings=tuple({spelled, texts}),
+        readings=tuple(dict.fromkeys([texts, spelled])),
         program=reading.name,
         history=reading.history,
     )

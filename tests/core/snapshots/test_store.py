@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sluice.core.errors import UsageError
 from sluice.core.snapshots import restore, tree
 from sluice.core.snapshots.merge import merge
-from sluice.core.snapshots.plan import plan
+from sluice.core.snapshots.plan import Plan, plan
 from sluice.core.snapshots.store import Snapshots, changes_between
 from sluice.core.snapshots.tree import Kind
 from support.files import state_of, write
@@ -157,7 +157,7 @@ def test_nothing_is_written_through_a_link_that_took_a_folders_place(snapshots, 
     changes = recorded(snapshots, (workspace / "folder/a").unlink)
     (workspace / "folder").rmdir()
     (workspace / "folder").symlink_to(tmp_path / "user")
-    assert plan(snapshots, changes) == ([], [], {}, {"folder/a": "Its path now leads through a link or a file."})
+    assert plan(snapshots, changes) == Plan([], [], {}, {"folder/a": "Its path now leads through a link or a file."})
 
 
 def test_a_file_without_a_copy_is_never_removed(snapshots, workspace):
