@@ -19,6 +19,11 @@ class Capabilities(Struct, frozen=True):
     can_ask: bool = True  # Somebody answers cards. Otherwise a call that needs one is denied.
     can_retract: bool = True  # It can take back streamed text, so a reply that fails halfway may be retried.
     has_commands: bool = True  # Its user can type slash commands, so advice may name them.
+    is_scripted: bool = False  # Its answers were written beforehand, so a card of Sluice's own would take one of them.
+
+    @property
+    def is_attended(self) -> bool:
+        return self.can_ask and not self.is_scripted
 
 
 UNATTENDED = Capabilities(can_ask=False, has_commands=False)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -43,19 +43,22 @@ async def attachments_in(typed: str, chat: Conversation, line: str = "") -> tupl
     slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, chat.notify, "Reading the attachments.")
     try:
         async with chat.inbox.in_hand(line or typed):
-            return (await compose(typed, chat.runtime)).attachments
+            return (await compose(typed, chat.runtime, chat.inbox.returned_images)).attachments
     finally:
         slow.cancel()
 
 
-async def compose(typed: str, runtime: Runtime) -> User:
-    """`@path` attaches a file, `@path:10-20` those lines, `@SERVER:URI` a resource, and an image's path that image."""
+async def compose(typed: str, runtime: Runtime, gone: Mapping[str, Attachment] = {}) -> User:
+    """`@path` attaches a file, `@path:10-20` those lines, `@SERVER:URI` a resource, and an image's path that image.
+
+    `gone` stands in for files that no longer exist.
+    """
     resources, rest = [], typed
     for mention, server, uri in dict.fromkeys(_RESOURCE.findall(typed)):
         if found := await _resource(runtime, server, uri.rstrip(".,;!?)")):
             resources += found
             rest = rest.replace(mention, "")
-    return User(typed, (*await _files(rest, runtime), *resources))
+    return User(typed, (*await _files(rest, runtime, gone), *resources))
 
 
 async def _resource(runtime: Runtime, server: str, uri: str) -> list[Attachment]:
@@ -70,7 +73,7 @@ async def _resource(runtime: Runtime, server: str, uri: str) -> list[Attachment]
     return [Attachment(name, output.text), *(Attachment(name, image=image) for image in output.images)]
 
 
-async def _files(typed: str, runtime: Runtime) -> list[Attachment]:
+async def _files(typed: str, runtime: Runtime, gone: Mapping[str, Attachment]) -> list[Attachment]:
     attachments: dict[tuple[Path, Lines | None], Attachment] = {}
     missing = []
     for written in _written(typed):
@@ -79,6 +82,8 @@ async def _files(typed: str, runtime: Runtime) -> list[Attachment]:
             if (path, lines) not in attachments:
                 data = await asyncio.to_thread(_contents, name, path)
                 attachments[path, lines] = _part(await attach(name, data, runtime), lines)
+        elif name in gone:
+            attachments[path, None] = gone[name]
         elif _FILE_LIKE.search(name) and not os.path.exists(path):
             missing.append(name)
     if missing:

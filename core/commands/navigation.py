@@ -41,6 +41,7 @@ def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:
     """Open a fork that ends just before the user's message at or before `seq`, with that message as its draft."""
     if message := next(chat.log.backwards(User, before=seq + 1), None):
         fork = chat.runtime.fork(chat, before=message.seq)
+        fork.inbox.keep_images([message.entry])
         fork.update(
             draft=message.entry.as_typed, context_tokens=0, title=title_without(fork.state.title, message.entry)
         )

@@ -121,5 +121,6 @@ async def _warm_up(chat: Conversation) -> None:
     chat.emit(StateChanged())  # The model's options are known now.
     from sluice.core.commands.import_setup import offer_import
 
-    await chat.trust_check.offer()
-    await offer_import(chat)
+    if chat.runtime.capabilities.is_attended:
+        await chat.trust_check.offer()
+        await offer_import(chat)

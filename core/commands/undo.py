@@ -88,6 +88,7 @@ async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent,
             return
         with_unsure = picked.row.id == "take"
     move = await plan_undo(chat, since, extent, with_unsure=with_unsure)
+    chat.inbox.keep_images(item.entry for item in chat.log.forwards(User, after=since - 1))
     others = "With `files` or `conversation`, the command takes back only that." if extent == "both" else ""
     if await _confirm_and_make(move, ui, f"{NOT_COVERED} {others}".strip()) and move.rewind_to:
         ui.set_draft(draft)

@@ -27,6 +27,7 @@ class Server(Struct, frozen=True):
     name: str
     settings: ServerSettings
     workspace: Path | None = None  # Set unless it comes from config.toml.
+    serves: Path | None = None  # The workspace, if a server of config.toml is pointed at it.
 
     @property
     def identity(self) -> str:
@@ -37,7 +38,7 @@ class Server(Struct, frozen=True):
     @property
     def source(self) -> str:
         """Whose synced documents they are. Two workspaces may each have a server of the same name."""
-        return f"{self.name} ({self.workspace})" if self.workspace else self.name
+        return f"{self.name} ({folder})" if (folder := self.workspace or self.serves) else self.name
 
     @property
     def target(self) -> str:
@@ -53,7 +54,10 @@ def trust_notice(env: Environment) -> str:
 
 def configured_servers(env: Environment) -> dict[str, Server]:
     """Those of config.toml, then supplied ones, then a trusted workspace's. A workspace's file never sets a scope."""
-    servers = {name: Server(name, settings) for name, settings in env.config.settings.mcp.items()}
+    servers = {
+        name: Server(name, settings, serves=env.workspace if _names_workspace(settings) else None)
+        for name, settings in env.config.settings.mcp.items()
+    }
     path = env.workspace / WORKSPACE_FILE
     found: dict[str, ServerSettings] = {}
     if why := trust_notice(env):
@@ -70,11 +74,19 @@ def configured_servers(env: Environment) -> dict[str, Server]:
             env.notify(problem, assertive=True)
     for name, settings in (found | dict(env.supplied)).items():
         choices = _workspace_choices(env).get(name, {})
+        if choices and _MADE_FOR not in choices:  # Sluice 0.1 did not record that.
+            stamped = {name: choices | {_MADE_FOR: _program(settings)}}
+            env.store.set_fact(env.workspace, _CHOICES, _workspace_choices(env) | stamped)
         choices = choices if name in env.supplied else _still_meant(choices, settings)
         choices.pop(_MADE_FOR, None)
         chosen = convert(msgspec.to_builtins(settings) | choices, ServerSettings, path, name)
         servers.setdefault(name, Server(name, chosen, env.workspace))
     return servers
+
+
+def _names_workspace(settings: ServerSettings) -> bool:
+    values = *settings.args, *settings.env.values(), *settings.headers.values(), settings.cwd, settings.url
+    return any("${workspaceFolder" in value or value.partition("/")[0] == "." for value in values)
 
 
 def _workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:

@@ -106,7 +106,7 @@ async def remove(pool: Connections, connection: Connection) -> None:
         raise UsageError(f"{connection.name} comes from {workspace / WORKSPACE_FILE}. Remove it there, or turn it off.")
     pool.env.config.save(["mcp", connection.name], None)
     pool.reconcile()
-    await connection.sync.forget()
+    await connection.sync.forget(everywhere=True)
     if url and all(other.url != url for other in pool.env.config.settings.mcp.values()):
         await sign_out(connection)
 

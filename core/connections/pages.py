@@ -82,11 +82,16 @@ def documents_of(structured: object, text: str, *, title: str) -> list[Item]:
     documents: dict[str, Item] = {}
     for item in items:
         if prose := _prose(item).strip():
-            key = _first(item, _IDS)
-            if not key or (key in documents and documents[key].text != prose):
-                key = hashlib.sha256(prose.encode(errors="replace")).hexdigest()[:16]
-            documents[key] = Item(key, one_line(_first(item, _TITLES) or title, 200), prose)
+            found = Item(_first(item, _IDS), one_line(_first(item, _TITLES) or title, 200), prose)
+            if not found.key or documents.get(found.key, found).text != prose:
+                found = by_digest(found)
+            documents[found.key] = found
     return list(documents.values())
+
+
+def by_digest(item: Item) -> Item:
+    """For one that has no id, or shares it with another."""
+    return item._replace(key=hashlib.sha256(item.text.encode(errors="replace")).hexdigest()[:16])
 
 
 def _cursor_parameter(parameters: dict[str, str]) -> str | None:

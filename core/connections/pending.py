@@ -54,6 +54,7 @@ class Pending:
         finally:
             _current.reset(token)
             self._requests.remove(request)
+            request.ctx = None  # The SDK's tasks keep the request, and through this a snapshot with its lock.
             if not self._requests:
                 self.is_empty.set()
             for question in request.questions:
@@ -75,7 +76,7 @@ class Pending:
         suspects = [own] if own and own in self._requests else self._requests[::-1]
         answer = DECLINE
         for request in suspects:
-            if request.ctx and request in self._requests:
+            if request.ctx:
                 if given := await self._ask_during(request, elicit(self._server, question, request.ctx)):
                     return given
                 answer = {"action": "cancel"}

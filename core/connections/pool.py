@@ -143,8 +143,8 @@ class Connections:
         """The state of each connection whose tools are not known."""
         return {name: each.state for name, each in self.by_name.items() if not each.known}
 
-    def synced(self) -> dict[str, tuple[Effects, ...]]:
-        """The sources of synced documents that may be read, each with what reading it amounts to."""
+    def synced(self) -> dict[str, Callable[[str], Effects]]:
+        """The sources of synced documents that may be read, each with what reading one by its key amounts to."""
         self.refresh()
         if not self.by_name:
             return {}
@@ -153,4 +153,4 @@ class Connections:
         counts = document_counts(self.env.store.db)
         sources = {each.server.source: each for each in self.by_name.values() if each.server.source in counts}
         effects = {source: reading_effects(connection) for source, connection in sources.items()}
-        return {source: reads for source, reads in effects.items() if not any(read.refusal for read in reads)}
+        return {source: of_key for source, of_key in effects.items() if of_key}

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sluice.core.connections.pages import Item, documents_of, next_page
+from sluice.core.connections.pages import Item, by_digest, documents_of, next_page
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import scope_is_off
 from sluice.core.dialogs import Progress
 from sluice.core.errors import SluiceError, ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
 from sluice.core.secrets.filter import SecretFilter
-from sluice.core.store.search import Document, document_keys, forget_documents, put_document
+from sluice.core.store.search import Document, document_counts, document_keys, forget_documents, put_document
 from sluice.core.store.store import Store
 from sluice.core.text import count, one_line
 from sluice.core.tools.names import SEPARATOR, Spellings
@@ -141,10 +142,15 @@ class Sync:
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
 
-    async def forget(self) -> None:
+    async def forget(self, *, everywhere: bool = False) -> None:
+        """`everywhere` takes in its copies for other workspaces, if it serves one at a time."""
         await self.stop()
-        await self._env.store.in_thread(lambda store: forget_documents(store.db, self._connection.server.source))
-        self._env.store.set_fact(self._owner, "sync", [])
+        server, sources = self._connection.server, {self._connection.server.source}
+        if everywhere and server.serves:
+            sources |= {each for each in document_counts(self._env.store.db) if each.partition(" (")[0] == server.name}
+        for source in sources:
+            await self._env.store.in_thread(partial(_forget, source))
+            self._env.store.set_fact(f"connection {source}", "sync", [])
 
     async def _run(self, job: Job) -> None:
         db, source = self._env.store.db, self._connection.server.source
@@ -199,26 +205,34 @@ class Sync:
         return "\n".join(each["text"] for each in contents if each.get("text"))
 
     async def _pages(self, job: Job) -> AsyncIterator[list[Item]]:
-        seen_keys: set[str] = set()
+        seen: dict[str, int] = {}  # By key, a hash of the text.
         seen_pages: set[str] = set()
         for _ in range(MAX_PAGES):
             tool = self._tool(job.tool)  # Each time, as the user may reclassify it meanwhile.
             arguments = job.arguments | job.page
             result = await tool.call(arguments)
-            if (output := as_output(result)).is_error:
+            if (output := as_output(result)).is_error and job.page and not seen_pages:  # Its cursor may have expired.
+                job.page, job.done = {}, 0
+                continue
+            if output.is_error:
                 raise ToolError(f"{job.tool} failed: {one_line(output.text, 300)}")
             structured = result.get("structuredContent")
-            fresh = [
-                item for item in documents_of(structured, output.text, title=job.tool) if item.key not in seen_keys
-            ]
-            seen_keys.update(item.key for item in fresh)
-            page = next_page(tool.spec.schema, arguments, structured, output.text, size=len(fresh))
+            items = documents_of(structured, output.text, title=job.tool)
+            new = sum(item.key not in seen for item in items)
+            items = [item if seen.get(item.key) in (None, hash(item.text)) else by_digest(item) for item in items]
+            fresh = [item for item in items if item.key not in seen]
+            seen |= {item.key: hash(item.text) for item in fresh}
+            page = next_page(tool.spec.schema, arguments, structured, output.text, size=new)
             job.page = page or job.page
             job.done += len(fresh)
             yield fresh
             if not page or compact(page) in seen_pages:
                 return
             seen_pages.add(compact(page))
+
+
+def _forget(source: str, store: Store) -> None:
+    forget_documents(store.db, source)
 
 
 def _put(documents: list[Document], secrets: SecretFilter, store: Store) -> None:
@@ -231,9 +245,16 @@ def _put(documents: list[Document], secrets: SecretFilter, store: Store) -> None
             put_document(store.db, document)
 
 
-def reading_effects(connection: Connection) -> tuple[Effects, ...]:
-    """Reading synced documents is judged like the calls that copied them."""
-    return tuple(_effects_of(job, connection) for job in connection.sync.jobs or [Job()])
+def reading_effects(connection: Connection) -> Callable[[str], Effects] | None:
+    """Reading a document, given its key, is judged like the call that copied it. None if a scope rules that out."""
+    jobs = {job.key_prefix: _effects_of(job, connection) for job in (*connection.sync.jobs, Job())}
+
+    def of(key: str) -> Effects:
+        prefix = next((prefix for prefix in jobs if key.startswith(prefix)), Job().key_prefix)
+        is_file = key.lower().startswith(f"{Job().key_prefix}file:")
+        return replace(jobs[prefix], arguments={"uri": key.removeprefix(prefix)}) if is_file else jobs[prefix]
+
+    return None if any(effects.refusal for effects in jobs.values()) else of
 
 
 def _effects_of(job: Job, connection: Connection) -> Effects:

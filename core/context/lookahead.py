@@ -1,13 +1,14 @@
 """What is worked out from the user's request before the model is asked: the tools that it needs, and the steps."""
 
 from collections.abc import Callable
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from sluice.core.context.steering import Steering, Step
+from sluice.core.context.steering import MAX_STEPS, Steering, Step
 from sluice.core.context.view import View
 from sluice.core.context.workspace_map import WorkspaceMap
-from sluice.core.entries import Note, User
+from sluice.core.entries import Note, Result, User
 from sluice.core.store.log import Log
 from sluice.core.tools.intent import Intent, read_intent, terms_in
 from sluice.core.tools.toolbox import Toolbox
@@ -55,6 +56,8 @@ class Lookahead:
             else self._intent
         )
         entries = [part.entry for part in view.parts if part.seq > request.seq]
+        summarised = takewhile(lambda item: item.seq <= view.through, self._log.forwards(Result, after=request.seq))
+        done = [replace(item.entry, text="") for item in islice(summarised, MAX_STEPS)]  # They still count as done.
         attached = [file.name for file in request.entry.attachments]
-        step = Steering(intent, view.epoch.entry.tools, entries, attached).next_step()
+        step = Steering(intent, view.epoch.entry.tools, [*done, *entries], attached).next_step()
         return replace(step, note="") if entries[-1:] == [Note(step.note, STEP_TOPIC)] else step

@@ -195,7 +195,7 @@ class Conversation(Signal[Event]):
             find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.
         self.note_move()
-        if self._hooks.check_messages:  # Nothing is stored before they have passed it.
+        if self._hooks.check_messages or self.trust_check.has_lapsed:  # Nothing is stored before hooks have passed it.
             self.inbox.put(message)
         else:
             self.inbox.deliver(message)
@@ -264,13 +264,15 @@ class Conversation(Signal[Event]):
             self.send(APPROVED)
 
     async def _before_step(self) -> None:
-        while self.inbox.queue and self._hooks.check_messages:
-            await self.inbox.deliver_checked(self._hooks.before_message)
-            if not (self.inbox.queue or is_in_turn(self.log)):
-                raise MessageBlocked("You took the message back, so nothing was sent.")
+        was_queued = bool(self.inbox.queue)
+        with self.inbox.checking():
+            await self.trust_check.check()  # First, as it decides whose hooks there are.
+            while self.inbox.queue and self._hooks.check_messages:
+                await self.inbox.deliver_checked(self._hooks.before_message)
         self.inbox.deliver()
+        if was_queued and not is_in_turn(self.log):
+            raise MessageBlocked("You took the message back, so nothing was sent.")
         await self.idle_tasks.preempt()
-        await self.trust_check.check()
 
     def _start_idle_tasks(self) -> None:
         if self.runtime.capabilities.can_ask and not self.inbox.queue:
@@ -447,9 +449,8 @@ class Conversation(Signal[Event]):
         while self._work:
             self.interrupt()
             await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
-        self.inbox.stop_composing()
-        if unsent := self.inbox.take():
-            self.update(draft="\n\n".join(filter(None, [unsent, self.state.draft])))
+        if self.inbox.stop_composing():
+            self.update(draft="\n\n".join(filter(None, [self.inbox.take(), self.state.draft])))
         await self.jobs.close()
         if "work" in vars(self):
             await self.work.close()

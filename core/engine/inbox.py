@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from sluice.core.entries import Note, User
-from sluice.core.errors import MessageBlocked
+from sluice.core.entries import Attachment, Note, User
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
 from sluice.core.text import one_line
@@ -27,6 +26,7 @@ class Inbox:
         self._blocked: list[User] = []  # A hook did not let them through, or the user stopped them.
         self.composing = asyncio.Lock()  # Held while the attachments of a message are read.
         self._in_hand: dict[asyncio.Task[Any] | None, str] = {}  # The lines that hold that lock or wait for it.
+        self.returned_images: dict[str, Attachment] = {}  # By name, those of messages that became the draft again.
         self._log = log
         self._store = store
         self._on_change = on_change
@@ -53,14 +53,19 @@ class Inbox:
                 raise asyncio.CancelledError
             self._store_waiting()
 
-    def stop_composing(self) -> None:
-        """The messages that are being put together will not be sent, and wait for `take`."""
+    def stop_composing(self) -> bool:
+        """The messages that are being put together will not be sent, and wait for `take`. False if there are none."""
         stopped, self._in_hand = self._in_hand, {}
         self._blocked += map(User, stopped.values())
         for task in filter(None, stopped):
             task.cancel()
         if stopped:
             self._changed()
+        return bool(stopped)
+
+    def keep_images(self, messages: Iterable[User]) -> None:
+        """For sending them again. A dropped screenshot's file may be gone by then."""
+        self.returned_images |= {each.name: each for message in messages for each in message.attachments if each.image}
 
     def put(self, message: User, *, after_turn: bool = False) -> None:
         (self.follow_ups if after_turn else self.queue).append(message)
@@ -81,15 +86,19 @@ class Inbox:
             self._append(message)
             self._changed()
 
-    async def deliver_checked(self, check: Callable[[User], Awaitable[Sequence[Note]]]) -> None:
-        """Store the first message, with the notes that `check` gives. If that blocks it, all that wait go back."""
-        message = self.queue[0]
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        """If a check fails, all that wait go back to the user. Another turn would only fail in the same way."""
         try:
-            notes = await check(message)
-        except MessageBlocked:
+            yield
+        except Exception:
             self._blocked, self.queue = [*self._blocked, *self.queue], []
             self._changed()
             raise
+
+    async def deliver_checked(self, check: Callable[[User], Awaitable[Sequence[Note]]]) -> None:
+        """Store the first message, with the notes that `check` gives."""
+        notes = await check(message := self.queue[0])
         if message in self.queue:  # The user may have taken it back meanwhile.
             self._append(message)
             self.queue.remove(message)

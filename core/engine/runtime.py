@@ -110,7 +110,7 @@ class Runtime(Resources):
             self.config,
             self.store,
             lambda: self.trust.granted,
-            self.capabilities.can_ask,
+            self.capabilities.is_attended,
             self.announcer.say,
             self.background,
             self._servers,

@@ -4,6 +4,9 @@ from collections.abc import Awaitable, Callable
 
 from sluice.core.cards import Cards
 from sluice.core.engine.resources import Resources
+from sluice.core.errors import UsageError
+from sluice.core.instructions.definition import MAIN
+from sluice.core.process import hooks
 from sluice.core.protocol import Allow, Card, Deny, Notify, Option
 from sluice.core.text import revealed
 
@@ -11,6 +14,8 @@ TRUST_MEANS = (
     "Trust lets Sluice start this project's servers and hooks and use its agents, skills and commands, and lets git "
     "run unasked where there is no sandbox. It ends when these files change."
 )
+_LAPSED = "This workspace's files have changed since you trusted it"
+_GUARDS = hooks.WORKSPACE_FILE, f".sluice/agents/{MAIN}.toml"
 _OPTIONS = Option("y", "trust", Allow()), Option("n", "do not trust", Deny())
 
 
@@ -49,6 +54,10 @@ class TrustCheck:
         """The files may have changed."""
         self._changes += 1
 
+    @property
+    def has_lapsed(self) -> bool:
+        return self._runtime.was_asked_for_trust and self._runtime.trust.has_lapsed
+
     async def check(self) -> None:
         """A project's own guards end with its trust, so no turn goes on past that unnoticed."""
         runtime, changes = self._runtime, self._changes
@@ -56,11 +65,11 @@ class TrustCheck:
             return
         before = runtime.trusted_files
         self._apply()
-        if not runtime.trusted_files and runtime.was_asked_for_trust and runtime.trust.has_lapsed:
-            if runtime.capabilities.can_ask:
+        if not runtime.trusted_files and self.has_lapsed:
+            if runtime.capabilities.is_attended:
                 await self.offer()
+            elif guards := [name for name in runtime.trust.files() if name in _GUARDS]:
+                raise UsageError(f"{_LAPSED}, and {guards[0]} may hold limits. Run /trust in a chat to go on.")
             elif before != "":
-                self._notify(
-                    "This workspace's files have changed since you trusted it, so they are ignored.", assertive=True
-                )
+                self._notify(f"{_LAPSED}, so they are ignored.", assertive=True)
         self._checked_at = changes

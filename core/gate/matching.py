@@ -3,6 +3,7 @@
 An allow rule is read narrowly, and an ask or block rule broadly, so that a doubt about either ends in asking.
 """
 
+import contextlib
 import os
 import posixpath
 import re
@@ -12,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_rules import allowed_paths
-from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule
+from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule, Rules
 from sluice.core.gate.shell.flags import known_name
 from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
@@ -46,6 +47,11 @@ def binds(rule: Rule, part: Part) -> bool:
         return _matches_url(rule.pattern, part.subject, broadly=True)
     texts = [part.subject, *part.subject.split()[:1], *(word for reading in part.readings for word in reading)]
     return any(_regex(folded(rule.pattern)).fullmatch(folded(text)) for text in texts)
+
+
+def restricts_address(rules: Rules, tool: str, url: str) -> bool:
+    """Whether an ask or block rule singles it out."""
+    return any(rule.pattern and binds(rule, Part(tool, "url", url)) for rule in (*rules.ask, *rules.block))
 
 
 def _may_run(pattern: Sequence[str], words: Sequence[str]) -> bool:
@@ -161,7 +167,8 @@ def _known_program(words: tuple[str, ...]) -> tuple[str, ...]:
 def _matches_url(pattern: str, url: str, *, broadly: bool) -> bool:
     """A wildcard in the host stays in the host. A pattern with no path takes in the whole site."""
     scheme, _, rest = pattern.partition("://") if "://" in pattern else ("*", "", pattern)
-    host, slash, path = rest.partition("/")
+    host, slash, path = rest.removeprefix("domain:").partition("/")
+    path = unquote(path.replace("%2A", "%252A").replace("%2a", "%252A"))  # An escaped star is no wildcard.
     try:
         parts = urlsplit(url)
         named = (parts.hostname or "").rstrip(".")
@@ -170,8 +177,12 @@ def _matches_url(pattern: str, url: str, *, broadly: bool) -> bool:
         return broadly
     if not broadly and (re.search(r"[@\\]", parts.netloc) or not _regex(scheme.lower()).fullmatch(parts.scheme)):
         return False
-    if broadly or not hosts:
+    if not hosts:
+        hosts.append(f"{named}:{443 if parts.scheme == 'https' else 80}")
+    if broadly or not parts.port:
         hosts.append(named)
+    with contextlib.suppress(UnicodeError):  # The address has it in that form.
+        host = host.encode("idna").decode()
     if not any(_regex(host.lower().replace("[", "").replace("]", "")).fullmatch(each) for each in hosts):
         return False
     target = posixpath.normpath("/" + unquote(parts.path).lstrip("/"))[1:]

@@ -54,6 +54,7 @@ class Redactor:
         self.secrets = secrets
         self.known = known
         self._from_connection: dict[str, set[str]] = {}  # The digests of the placeholders in each one's results.
+        self._redirects: set[str] = set()  # The addresses that servers sent a fetch on to. Some are signed.
 
     async def prepare(self, parts: Sequence[Part]) -> None:
         """Before a call runs, as it may print a secret and then remove its file."""
@@ -102,10 +103,14 @@ class Redactor:
             return replace(result, **texts, colours=result.colours if texts.get("text") == result.text else "")
 
         is_large = sum(map(len, (result.text, result.diff, *sources))) > MAX_INLINE_CHARS
+        said = result.text
         result = await asyncio.to_thread(hidden) if is_large or sum(quoted.values()) > disk.SMALL_BYTES else hidden()
         if connection and "[redacted:" in result.text:
-            found = (each[1] for each in PLACEHOLDER.finditer(result.text))
+            echoed = {each[1] for each in PLACEHOLDER.finditer(said)}  # It does not know what those stand for.
+            found = {each[1] for each in PLACEHOLDER.finditer(result.text)} - echoed
             self._from_connection.setdefault(connection, set()).update(found)
+        if (result.kind, result.summary) == ("fetch", "redirected") and said != result.text:
+            self._redirects.add(said.rpartition(" ")[2])
         return result
 
     def _quoted_in(self, output: str) -> dict[str, int]:
@@ -149,6 +154,8 @@ class Redactor:
             return value
 
         restored = _map_strings(arguments, lambda text: _ANY_PLACEHOLDER.sub(real_value, text))
+        if effects.url and restored.get("url") in self._redirects:
+            return Restored(restored)
         return Restored(restored, f"It would pass on the secret that is hidden as {moved[0]}." if moved else "")
 
 

@@ -1,7 +1,7 @@
 """The model's ways into memory."""
 
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -118,10 +118,10 @@ class MemorySearch(_MemoryTool[Query]):
         self,
         memory: Memory,
         db: Database,
-        synced: Callable[[], Mapping[str, Sequence[Effects]]],
+        synced: Callable[[], Mapping[str, Callable[[str], Effects]]],
         without_shown: WithoutShown,
     ) -> None:
-        """`synced` gives the sources of documents that may be read, each with what reading it amounts to."""
+        """`synced` gives the sources of documents that may be read, each with what reading one amounts to."""
         super().__init__(memory)
         self._db = db
         self._synced = synced
@@ -134,8 +134,8 @@ class MemorySearch(_MemoryTool[Query]):
 
     def effects(self, args: Query, ctx: ToolContext) -> Effects:
         (found, is_withheld), synced = self._search(args, ctx), self._synced()
-        sources = dict.fromkeys(document.source for document in found.documents)
-        inner = tuple(effects for source in sources for effects in synced[source])
+        reads = [synced[document.source](document.key) for document in found.documents]
+        inner = tuple(effects for index, effects in enumerate(reads) if effects not in reads[:index])
         must_ask = _consent_wanted(ctx.caller) if is_withheld else ""
         return Effects(self.name, args.query, read_only=True, internal=not inner, must_ask=must_ask, inner=inner)
 

@@ -102,6 +102,8 @@ class Toolbox:
             return not (is_at_hand or tool.lock or self.excludes(tool))
 
         self._wanted = await offers(self._catalog, request, may_offer)
+        if own and "web_fetch" in self._wanted and "result_read" not in self._wanted:
+            self._wanted.append("result_read")  # Most pages are cut, and cannot be asked for in parts as a file can.
 
     def offer(self, advertised: Sequence[ToolSpec]) -> str:
         """A note on those of them that are not advertised, if a bridge leads to them."""

@@ -3,6 +3,7 @@
 import re
 
 from sluice.providers import lazy
+from sluice.providers.small.forms import ends_in_argument
 from sluice.providers.small.quoting import Quoting
 
 _CLOSERS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
@@ -31,6 +32,7 @@ class Thoughts:
         self._trim = False  # White space is dropped until something else comes.
         self._thought: list[str] = []
         self._answer: list[str] = []
+        self._said: list[str] = []  # The answer since the last thought.
 
     def feed(self, piece: str, *, last: bool = False) -> tuple[str, str]:
         text, at = self._held + piece, 0
@@ -68,14 +70,19 @@ class Thoughts:
             self._thought.append(part)
         else:
             self._answer.append(part)
+            self._said.append(part)
             self._quoting.read(part)
 
     def _meet(self, tag: str, after: str) -> None:
         """A tag outside any thought."""
-        if self._opens(tag, after):
+        opens, closes = self._opens(tag, after), self._closes(tag)
+        if (opens or closes) and ends_in_argument("".join(self._said)):  # As in a file that a call is to write.
+            self._give(tag)
+        elif opens:
+            self._said = []
             self._closer, self._trim = _CLOSERS[tag], True
-        elif self._closes(tag):
-            self._thought, self._answer = self._answer, []
+        elif closes:
+            self._thought, self._answer, self._said = self._answer, [], []
             self._quoting = Quoting()
             self.unopened = self._trim = True
         else:

@@ -19,6 +19,7 @@ from sluice.core.store.migrations import MIGRATIONS
 from support import mcp
 from support.files import write
 from support.formats import picture
+from support.policy import git
 from support.server import Fail, Say, ScriptedServer, call
 from support.terminal import SLUICE, sluice
 from support.user import ScriptedUser, until
@@ -88,6 +89,9 @@ async def change_files(user, server):
     server.script(call("shell", command="touch c.txt"))
     await user.say("Make a file.")
     await user.say("/undo conversation", True)
+    git(WORKSPACE, "init", "-q")
+    server.script(call("shell", command="git add c.txt"))
+    await user.say("Stage it.")
 
 
 async def killed(server, *replies):

@@ -321,3 +321,10 @@ async def test_a_cancel_takes_a_plan_s_card_down(editor):
     await editor.agent.cancel(session_id=editor.session)
     assert await prompt == "cancelled"
     assert await asyncio.wait_for(editor.prompt("/help"), PATIENCE) == "end_turn"
+
+
+async def test_a_project_s_command_brings_the_question_of_trust(editor, server, workspace):
+    (workspace / ".claude/commands").mkdir(parents=True)
+    (workspace / ".claude/commands/look.md").write_text("Look around.")
+    await editor.prompt("/look", picks="y")
+    assert "Look around." in text_of(server.requests[-1])

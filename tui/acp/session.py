@@ -144,10 +144,11 @@ class Session:
     async def _handle(self, text: str, files: Sequence[Supplied], earlier: asyncio.Task[None] | None) -> None:
         if earlier and earlier.cancel():  # A command whose question this message has closed.
             await asyncio.wait([earlier])
+        if text.strip() != "/trust":  # Before the lookup, as trust brings commands.
+            await self._chat.trust_check.offer()
         if (command := command_in(self._runtime, text)) and command.name in LEFT_TO_THE_EDITOR:
             raise UsageError(f"/{command.name} is not offered here, as the editor has its own way to do that.")
         await self._runtime.guard_stored_keys()
-        await self._chat.trust_check.offer()
         attached = [await attach(name, data, self._runtime) for name, data in files]
         await submit(self._chat, self._dialogs, text, attached=attached)
         await self._chat.settle()

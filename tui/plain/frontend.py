@@ -30,7 +30,15 @@ from sluice.core.frontend import (
     submit,
     welcome,
 )
-from sluice.core.protocol import Announcement, ApprovalRequested, ApprovalResolved, Card, Event, StateChanged
+from sluice.core.protocol import (
+    Announcement,
+    ApprovalRequested,
+    ApprovalResolved,
+    Capabilities,
+    Card,
+    Event,
+    StateChanged,
+)
 from sluice.core.text import count, one_line
 from sluice.providers.messages import Reasoning, Text
 from sluice.tui import clipboard
@@ -67,6 +75,7 @@ class Plain(Console):
         self._chat = chat
         self._runtime = chat.runtime
         self._interactive = sys.stdin.isatty()  # Otherwise a script writes the lines, and each waits its turn.
+        chat.runtime.capabilities = Capabilities(is_scripted=not self._interactive)
         self._unsubscribe: Callable[[], None] = lambda: None
         self._card: Card | None = None  # The one that was read out last, and that a number answers.
         self._continues = False  # The draft ends with what was pasted, or with a line that asked for another.

@@ -23,7 +23,9 @@ class Composer(Panel):
         self._chat = chat
         self._keys = keys
         self._saving: asyncio.TimerHandle | None = None
-        self._sent: list[str] = []  # Newest first. Commands are here too, which the store does not keep.
+        self._sent: list[
+            tuple[Conversation, str]
+        ] = []  # Newest first. Commands are here too, which the store does not keep.
         self._history: list[str] = []
         self._recalled = -1  # The place in the history of the draft, if it came from there.
 
@@ -59,7 +61,7 @@ class Composer(Panel):
 
     def take(self) -> str:
         text = self.field.text
-        self._sent.insert(0, text)
+        self._sent.insert(0, (self._chat, text))
         self._recalled = -1
         self.set("")
         return text
@@ -78,7 +80,9 @@ class Composer(Panel):
         """Load an older (1) or newer (-1) message. It never replaces anything that the user wrote."""
         if not self.field.chars:
             runtime = self._chat.runtime
-            self._history = list(dict.fromkeys([*self._sent, *runtime.store.sent_messages(runtime.workspace)]))
+            # Nothing from a conversation that has been deleted.
+            sent = [text for chat, text in self._sent if not chat.log.stored or runtime.store.has(chat.id)]
+            self._history = list(dict.fromkeys([*sent, *runtime.store.sent_messages(runtime.workspace)]))
             self._recalled = -1
         elif self._recalled < 0 or self.field.text != self._history[self._recalled]:
             return

@@ -27,15 +27,28 @@ Found = tuple[Part, list[Access]]
 def analyse(command: str, call: Part, workspace: str, more: MoreWords) -> list[Found]:
     """Each part starts as a copy of `call`."""
     try:
+        parsed = steps(command, workspace)
         found = [
             _command(step, call, workspace, more) if isinstance(step, Command) else _redirect(step, call, more)
-            for step in steps(command, workspace)
+            for step in parsed
             if isinstance(step, Command) or any(word.text not in _STREAMS for word in step.targets)
         ]
     except Unclear as problem:
         return [_unclear(command, f"it has {problem}", call, workspace, more)]
+    if any(isinstance(step, Command) and _runs_its_input(step) for step in parsed):
+        found.append(_unclear(command, "a shell runs its input", call, workspace, more))
     no_command: Found = call._replace(kind="redirect"), []  # Such as a line with only a comment.
     return _with_activations(found) or [no_command]
+
+
+def _runs_its_input(step: Command) -> bool:
+    """Any other word of the line may then be a command. Its own here-document is read as one already."""
+    commands = wrappers.commands_run([word.text for word in step.words])
+    shells = (words[1:] for words in commands if words[0] in names("shells"))
+    return not step.given and any(
+        "-s" in rest or all((word.startswith("-") and word[1:2] != "-") or word == "/dev/stdin" for word in rest)
+        for rest in shells
+    )
 
 
 def _with_activations(found: list[Found]) -> list[Found]:

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 
 import httpx2
+import webencodings
 
-from sluice.core.decoding import encoding_of, text_of
+from sluice.core.decoding import text_of
 from sluice.core.errors import ToolError
 from sluice.core.text import count
 from sluice.core.tools.formats.content import MAX_BYTES, converted, kind_of
@@ -39,11 +41,12 @@ def _same_site(old: httpx2.URL, new: httpx2.URL) -> bool:
     return (new.raw_host, new.port) == (old.raw_host, old.port) and new.scheme in (old.scheme, "https")
 
 
-async def fetch(url: httpx2.URL, *, has_jobs: bool) -> Output:
+async def fetch(url: httpx2.URL, is_restricted: Callable[[str], bool], *, has_jobs: bool) -> Output:
+    """A redirect to an address that `is_restricted` goes back to the model, as one to another site does."""
     try:
         client = await asyncio.to_thread(_client, url)
         async with client, asyncio.timeout(SECONDS):
-            response, body = await _get(client, url)
+            response, body = await _get(client, url, is_restricted)
     except TimeoutError:
         raise ToolError(f"{url} did not answer in full within {SECONDS} s.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError) as error:
@@ -51,7 +54,7 @@ async def fetch(url: httpx2.URL, *, has_jobs: bool) -> Output:
         advice = _SANDBOXED if may_be_a_job else ""
         raise ToolError(f"{url} could not be fetched: {str(error) or type(error).__name__}{advice}") from error
     if moved := response.next_request:
-        return Output(f"{url} redirects to another host. To follow, fetch {moved.url}", "redirected")
+        return Output(f"{url} redirects elsewhere. To follow, fetch {moved.url}", "redirected")
     if not response.is_error and (content := await asyncio.to_thread(converted, body, f"at {url}")):
         return Output(content.text, content.kind, images=(content.image,) if content.image else ())
     text = await asyncio.to_thread(_as_text, response, body[:BODY_BYTES])
@@ -69,12 +72,14 @@ def _client(url: httpx2.URL) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(headers=_HEADERS, timeout=None, proxy=proxy, trust_env=False, verify=trusted)
 
 
-async def _get(client: httpx2.AsyncClient, url: httpx2.URL) -> tuple[httpx2.Response, bytes]:
+async def _get(
+    client: httpx2.AsyncClient, url: httpx2.URL, is_restricted: Callable[[str], bool]
+) -> tuple[httpx2.Response, bytes]:
     for _ in range(MAX_REDIRECTS + 1):
         async with client.stream("GET", url) as response:
             if not (moved := response.next_request):
                 return response, await _body(response)
-            if not _same_site(url, moved.url):
+            if not _same_site(url, moved.url) or is_restricted(str(moved.url)):
                 return response, b""
             url = moved.url
     raise ToolError(f"{url} redirects more than {MAX_REDIRECTS} times.")
@@ -106,9 +111,6 @@ def _as_text(response: httpx2.Response, body: bytes) -> str:
 
 
 def _decoded(body: bytes, charset: str | None) -> str:
-    if encoding_of(body)[0]:  # As in a browser, a byte-order mark outranks the label.
-        return text_of(body)
-    try:
-        return body.decode(charset or "utf-8", errors="replace")
-    except (LookupError, ValueError):  # Servers name charsets that do not exist.
-        return body.decode(errors="replace")
+    """A label means what it does in a browser. Without one that exists, it is read as a file is."""
+    encoding = webencodings.lookup(charset or "")
+    return str(webencodings.decode(body, encoding)[0]) if encoding else text_of(body)

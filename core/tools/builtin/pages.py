@@ -17,7 +17,7 @@ _CLOSES = {
     "li": ("p", "li"),
     **dict.fromkeys(("dt", "dd"), ("p", "dt", "dd")),
     **dict.fromkeys(("td", "th"), ("p", "td", "th")),
-    **dict.fromkeys(("tr", "tbody"), ("p", "td", "th", "tr")),
+    "tr": ("p", "td", "th", "tr"),
 }
 
 
@@ -35,7 +35,9 @@ def declared_charset(html: bytes) -> str | None:
 
 def markdown(html: str, url: str) -> str:
     # Browsers skip an unknown `<![...]>`, at which Python's parser gives up.
-    page = _Page(re.sub(r"<!\[(?!CDATA\[)", "<! [", html), "html.parser")
+    html = re.sub(r"<!\[(?!CDATA\[)", "<! [", html)
+    # markdownify searches the whole table for each of these.
+    page = _Page(re.sub(r"(?i)</?tbody\b[^<>]*>", "", html), "html.parser")
     for tag in page.find_all(_NOT_CONTENT):
         tag.clear()
     if page.title:
@@ -43,7 +45,10 @@ def markdown(html: str, url: str) -> str:
     _resolve_links(page, url)
     _number_long_lists(page)
     try:
-        converter = MarkdownConverter(heading_style="atx", bullets="-", escape_underscores=False)
+        # The secret filter would not know a value that has escapes in it.
+        converter = MarkdownConverter(
+            heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
+        )
         return str(converter.convert_soup(page)).strip()
     except (RecursionError, ValueError):  # Nested too deeply, or a number such as colspan="²".
         return page.get_text(" ", strip=True)

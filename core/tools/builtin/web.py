@@ -26,4 +26,4 @@ class WebFetch(Builtin[_Address]):
     async def run(self, args: _Address, ctx: ToolContext) -> Output:
         from sluice.core.tools.builtin.fetch import fetch, parse
 
-        return await fetch(parse(args.url), has_jobs=bool(ctx.jobs.running))
+        return await fetch(parse(args.url), ctx.is_restricted, has_jobs=bool(ctx.jobs.running))

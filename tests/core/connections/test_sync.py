@@ -136,3 +136,36 @@ def test_any_result_gives_documents_with_distinct_keys(data, text):
         assert len(keys) == len(set(keys))
         page = next_page({"properties": {"cursor": {}, "page": {}}}, {}, *content, size=len(keys))
         assert page is None or page.keys() <= {"cursor", "page"}
+
+
+async def test_a_rule_on_a_path_binds_its_synced_copy(setup, runtime, run, workspace):
+    resources = {f"file://{workspace}/private/pay": "Zebras earn much.", f"file://{workspace}/open": "Okapis hide."}
+    await setup('[policy]\nblock = ["read_file(private/**)"]', connect("notes", [], resources=resources))
+    await synced(runtime)
+    assert "earn" not in (await run("memory_search", query="zebras")).text
+    assert "hide" in (await run("memory_search", query="okapis")).text
+
+
+async def test_pages_whose_items_share_a_key_are_all_kept(setup, runtime):
+    results = {
+        "list_items {}": page([{"path": "a.md", "text": "Zebra"}], next_cursor="b"),
+        'list_items {"cursor": "b"}': page([{"path": "a.md", "text": "Okapi"}]),
+    }
+    await setup(connect("notes", [LIST], results=results))
+    await synced(runtime, "list_items", {})
+    assert document_counts(runtime.store.db) == {"notes": 2}
+
+
+async def test_a_sync_whose_cursor_has_expired_begins_anew(setup, runtime):
+    refusal = {"content": [{"type": "text", "text": "Expired."}], "isError": True}
+    results = {"list_items {}": page([{"id": 1}], next_cursor="old"), "list_items": refusal}
+    await setup(connect("notes", [LIST], results=results))
+    assert (await synced(runtime, "list_items", {})).state == "unfinished"
+    serve("notes", [LIST], results=results | {"list_items {}": page([{"id": 1}])})
+    assert (await synced(runtime, "list_items", {})).state == "finished"
+
+
+async def test_a_server_that_is_pointed_at_the_workspace_has_documents_for_each(setup, runtime, workspace):
+    await setup(connect("notes", [], resources=NOTES, cwd="${workspaceFolder}"))
+    await synced(runtime)
+    assert document_counts(runtime.store.db) == {f"notes ({workspace})": 71}

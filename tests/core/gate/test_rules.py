@@ -195,6 +195,26 @@ async def test_a_rule_on_a_site_stays_on_it(auto, policy):
     assert {url: await decision(auto, "web_fetch", url=url) for url in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("pattern", "url"),
+    [
+        ("https://w.test/My%20Space/*", "https://w.test/My Space/a"),
+        ("domain:w.test", "https://w.test/a"),
+        ("w.test:443", "https://w.test/a"),
+        ("bücher.test", "https://bücher.test/a"),
+    ],
+)
+async def test_a_site_can_be_written_as_a_browser_shows_it(auto, policy, pattern, url):
+    policy(allow=["web_fetch"], block=[f"web_fetch({pattern})"])
+    assert await decision(auto, "web_fetch", url=url) == "refuse"
+
+
+@pytest.mark.parametrize("line", ["cat <<'EOF' | sh\ngit push\nEOF", "echo git push | bash -s", "bash <<< 'git push'"])
+async def test_a_block_rule_binds_what_a_shell_is_fed(auto, policy, line):
+    policy(allow=["shell"], block=["shell(git push *)"])
+    assert await on_command(auto, line) == "refuse"
+
+
 @pytest.mark.parametrize("limit", ["plan", "read_only"])
 async def test_read_only_outranks_allow_rules(auto, policy, monkeypatch, limit):
     policy(allow=["*"])

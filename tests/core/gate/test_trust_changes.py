@@ -1,5 +1,6 @@
 """Trust that ends or begins in the middle of a conversation."""
 
+import asyncio
 import json
 
 import pytest
@@ -11,6 +12,7 @@ from support.calls import approve_everything, caller, finished
 from support.files import write
 from support.mcp import serve, tool
 from support.server import Say, call
+from support.terminal import sluice
 from support.user import ScriptedUser, entries
 from support.window import prose, text_of
 
@@ -103,3 +105,37 @@ async def test_a_scope_does_not_pass_to_another_server_of_the_same_name(user, ru
     runtime.connections.reconcile()
     assert "admin" in runtime.connections.by_name["own"].server.settings.scopes
     assert "admin" not in (await trust("false")).settings.scopes
+
+
+async def test_what_was_withheld_outlasts_a_new_version_of_the_server(user, runtime, workspace):
+    for version in "1.0", "1.1":
+        write(workspace, {".mcp.json": json.dumps({"mcpServers": {"own": {"command": "true", "args": [version]}}})})
+        await user.say("/trust", True)
+        server = runtime.connections.by_name["own"].server
+        save_choice(runtime.connections.env, server, "scopes", ["read"])
+    assert server.settings.scopes == ("read",)
+
+
+async def test_a_message_waits_for_the_hooks_that_renewed_trust_brings_back(user, chat, server, workspace):
+    write(workspace, {".sluice/hooks.toml": GUARD.replace("before_tool", "before_prompt")})
+    await user.say("/trust", True)
+    write(workspace, {".claude/commands/a.md": "One."})
+    await user.enter("It is frozen.")
+    await user.press("y")
+    await chat.wait()
+    assert not server.requests and chat.take_undelivered() == "It is frozen."
+
+
+@pytest.mark.parametrize("arguments", [("run", "Hello."), ("--plain",)])
+async def test_a_script_stops_rather_than_drop_the_project_s_limits(user, server, workspace, arguments):
+    write(workspace, {".sluice/hooks.toml": GUARD})
+    await user.say("/trust", True)
+    write(workspace, {".claude/commands/a.md": "One."})
+    done = await asyncio.to_thread(sluice, *arguments, stdin="Hello.\n")
+    assert "hooks.toml may hold limits" in done.stdout + done.stderr and not server.requests
+
+
+def test_piped_lines_are_not_asked_for_trust(configure, server, workspace):
+    write(workspace, {".claude/commands/a.md": "One."})
+    server.script(Say("The answer is 42.", pause=0.3))
+    assert "The answer is 42." in sluice("--plain", stdin="Hello.\n").stdout

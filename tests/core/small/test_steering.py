@@ -1,10 +1,12 @@
 import pytest
 
-from sluice.core.entries import TurnEnd
+from sluice.core.entries import Compaction, Epoch, TurnEnd
 from sluice.core.tools.intent import read_intent
 from support.calls import approve_everything
+from support.server import Fail, Say
 from support.small import allowed, written
 from support.user import entries
+from support.window import SUMMARY, prose
 
 FILES = {
     "app.ini": "retries = 2\ntimeout = 20\n",
@@ -238,3 +240,18 @@ async def test_plan_mode_is_never_led_to_a_change(user, server, message):
 async def test_a_large_model_is_not_steered(small, server):
     await (await small(files=FILES, parameters=70 * 10**9)).say("Set retries to 3 in app.ini")
     assert [allowed(request) for request in server.requests] == [{}]
+
+
+async def test_a_change_that_a_summary_has_swallowed_is_not_asked_for_again(user, server):
+    edit = written("edit_file", path="app.ini", old="", new="x=1\n")
+    server.script(written("read_file", path="app.ini"), edit, Say(prose(900), [("grep", {"pattern": "x"})]), Fail(400))
+    await user.say("Add x=1 to app.ini")
+    server.script(SUMMARY)
+    await user.say("/compact")
+    await user.say("/retry")
+    assert entries(user.chat, Compaction) and not allowed(server.requests[-1])
+
+
+async def test_a_page_comes_with_the_way_to_read_on(user, server):
+    await user.say("Fetch https://example.invalid/page")
+    assert {"web_fetch", "result_read"} <= {each.name for each in user.chat.log.last(Epoch).entry.tools}

@@ -188,3 +188,10 @@ fragments = [TAGGED, XML, JSON, "<tool_call>", "<think>", "</think>", "```", "`"
 def test_the_outcome_does_not_depend_on_the_cuts(text, cuts):
     parts = [text[start:end] for start, end in itertools.pairwise([0, *sorted(cuts), None])]
     assert outcome(parts) == outcome([text])
+
+
+@pytest.mark.parametrize("value", ["a <think>b</think> c", 'split("x")[0]</think>'])
+def test_think_tags_in_a_call_s_value_are_text(value):
+    for text in TAGGED.replace('"12"', json.dumps(value)), XML.replace("12", value):
+        for parts in cuttings(text):
+            assert [json.loads(arguments) for _, arguments in outcome(parts)[2]] == [{"path": value}]

@@ -10,6 +10,7 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import TurnEnd, User, UserShell
 from support.calls import once_there_is
 from support.clock import PATIENCE
+from support.formats import picture
 from support.screen import ENTER, UP, ctrl, on_screen, pasted
 from support.server import Say, call
 from support.user import entries, until
@@ -139,3 +140,24 @@ async def test_a_message_is_stored_while_its_attachment_is_read(user, chat, runt
     slow_file.set()
     await sending
     assert not runtime.store.fact(chat.id, "queue", list[str])
+
+
+@pytest.mark.parametrize(("command", "answer"), [("/undo", True), ("/edit", "0")])
+async def test_a_message_that_comes_back_keeps_an_image_whose_file_is_gone(user, tmp_path, command, answer):
+    (shot := tmp_path / "shot.png").write_bytes(picture())
+    await user.say(text := f"Look at {shot}")
+    shot.unlink()
+    await user.say(command, answer)
+    await user.say(text)
+    assert [bool(each.image) for each in entries(user.chat, User)[-1].attachments] == [True]
+
+
+async def test_a_deleted_conversation_s_message_is_not_recalled(chat, runtime):
+    async with on_screen(chat) as screen:
+        await screen.submit("private words")
+        await screen.expect("Done.")
+        await screen.press(ctrl("n"))
+        await until(lambda: runtime.current is not chat)
+        await runtime.delete(chat.id)
+        await screen.press(UP, "x")
+        assert screen.draft == "x"

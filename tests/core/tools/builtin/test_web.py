@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sluice.core.tools.builtin import fetch as fetching
+from support.calls import approve_everything
 from support.formats import opened, pdf, picture
 
 HTML = {"Content-Type": "text/html"}
@@ -109,8 +110,10 @@ async def test_failures_say_why(run, site, dead_url):
         ),
         ("<ol start=5>" + "<li>a" * 201, "\n".join(f"- {number}. a" for number in range(5, 206))),
         ('<meta charset="hex">é', "é"),
+        ("<p>a*b_c", "a*b_c"),
+        ("<table><thead><tr><th>a</thead><tbody><tr><td>1<tbody><tr><td>2</table>", "| a |\n| --- |\n| 1 |\n| 2 |"),
     ],
-    ids=["list", "table", "base", "long list", "charset"],
+    ids=["list", "table", "base", "long list", "charset", "no escapes", "bodies"],
 )
 async def test_html_as_people_write_it(run, site, page, expected):
     site.pages = {"/": (200, HTML, page.encode())}
@@ -121,3 +124,25 @@ async def test_a_page_that_is_cut_within_a_character_stays_readable(run, site, m
     monkeypatch.setattr(fetching, "BODY_BYTES", 1000)
     site.pages = {"/": (200, HTML, ("語" * 400).encode())}
     assert (await run("web_fetch", url=site.url)).text.startswith("語" * 333)
+
+
+@pytest.mark.parametrize(("label", "codec", "text"), [("iso-8859-1", "cp1252", "€5"), ("shift_jis", "cp932", "①")])
+async def test_a_charset_means_what_it_does_in_a_browser(run, site, label, codec, text):
+    site.pages = {"/": (200, {"Content-Type": f"text/plain; charset={label}"}, text.encode(codec))}
+    assert (await run("web_fetch", url=site.url)).text == text
+
+
+async def test_a_redirect_is_not_followed_past_a_rule(run, site, runtime):
+    runtime.config.save(["policy", "block"], [f"web_fetch({site.url}/admin/*)"])
+    site.pages = {"/": (302, {"Location": "/admin/users"}, b"")}
+    assert "To follow" in (await run("web_fetch", url=site.url)).text and site.visits == ["/"]
+
+
+async def test_a_signed_redirect_is_followed_without_a_card_and_no_other_use_of_its_token(run, site, user, runtime):
+    runtime.allow, cards = ("web_fetch",), approve_everything(user)
+    target = f"http://localhost:{site.server_port}/file?token=h7Gq92LmzP0aQw3eXk29fjQ0"
+    site.pages = {"/": (302, {"Location": target}, b""), target[target.index("/file") :]: (200, {}, b"The file.")}
+    shown = (await run("web_fetch", url=site.url)).text.rpartition(" ")[2]
+    assert shown != target and (await run("web_fetch", url=shown)).text == "The file." and not cards
+    await run("web_fetch", url=shown.replace("/file", "/other"))
+    assert "pass on the secret" in cards[0].reason
