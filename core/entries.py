@@ -207,7 +207,7 @@ class FilesChanged(Tagged, frozen=True):
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.
     began: int = 0  # Where it belongs in the log, if Sluice was killed before it could be recorded.
-    head: str | None = None  # If git's index changed, the commit that HEAD was at before. Empty if there was none.
+    head: str | None = None  # If git's state changed, the commit that HEAD was at before. Empty if there was none.
 
 
 class Rewind(Tagged, frozen=True):

@@ -26,7 +26,7 @@ def _read_bytes(path: Path, limit: int, *, optional: bool = False) -> bytes:
                 raise UsageError(f"{path} is larger than {limit // 2**20:,} MiB, the most that Sluice reads.")
             return data
     except OSError as error:
-        if optional and isinstance(error, FileNotFoundError):
+        if optional and isinstance(error, FileNotFoundError) and not path.is_symlink():
             return b""
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 

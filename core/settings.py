@@ -1,14 +1,13 @@
 """config.toml and the environment variables that outrank it."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
 from sluice.core.errors import UsageError
-from sluice.core.files import convert, read_text, read_toml, write_atomically
+from sluice.core.files import convert, read_toml
 from sluice.providers.dialect import Api
 from sluice.providers.errors import ProviderError
 from sluice.providers.options import Effort, ModelOptions, Profile
@@ -153,22 +152,3 @@ def load_settings(path: Path) -> Settings:
     except ProviderError as error:
         raise UsageError(f"{path}: {error}") from error
     return settings
-
-
-def save_setting(path: Path, keys: Sequence[str], value: object) -> None:
-    """Change one value, or remove it with None. The user's comments and layout stay."""
-    import tomlkit
-
-    load_settings(path)  # The user may have broken the file since it was loaded.
-    document = tomlkit.parse(read_text(path, optional=True))
-    table: Any = document
-    for key in keys[:-1]:
-        table = table.setdefault(key, {})
-    if value is None:
-        table.pop(keys[-1], None)
-    else:
-        table[keys[-1]] = value
-    try:
-        write_atomically(path, tomlkit.dumps(document).encode())
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written: {error.strerror}.") from error

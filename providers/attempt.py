@@ -38,6 +38,7 @@ WIRES: dict[Api, type[Wire]] = {
 }
 LOCAL_IDLE_TIMEOUT = 3600.0  # Seconds without an event. A long prompt on a CPU takes many minutes.
 REMOTE_IDLE_TIMEOUT = 600.0
+_STARTS = "message_start", "response.created"  # The events that open a reply.
 USAGE_TIMEOUT = 3.0  # For the counts that follow a finished reply.
 # A connection can be reused only once its response has ended. We wait about as long as a new one would take.
 END_SECONDS, LOOPBACK_END_SECONDS = 0.1, 0.001
@@ -71,6 +72,7 @@ class Attempt:
         self.body = merged(kept, request.extra_body)
         self.optional = [field for field in wire.optional if field in kept and field not in request.extra_body]
         self.has_limit = not any(field.startswith("max_") for field in body.keys() - kept.keys())
+        self._has_started = False
         self.reply = Reply(wire, request)
 
     async def stream(self, transport: Transport) -> AsyncGenerator[Delta, None]:
@@ -126,6 +128,7 @@ class Attempt:
                 wire.read(event)
             except (TypeError, LookupError, AttributeError, RecursionError):
                 raise Unreadable("an event of the wrong shape", json.dumps(event).encode()) from None
+            self._has_started |= event.get("type") in _STARTS or bool(event.get("choices"))
             progress = progress or event.get("type") != "ping"
             if wire.closed:
                 break
@@ -160,6 +163,8 @@ class Attempt:
         window = self._info.window
         if window and self._rough_tokens() > window:  # LM Studio says so only by saying nothing.
             raise ContextOverflow(f"{where} sent an empty reply: the conversation exceeds its context window.", window)
+        if not wire.stop and self._has_started:
+            raise Transient(f"The stream from {where} ended before the reply began.")
         if not wire.stop:
             raise ProviderError(f"{where} sent an empty stream, with no reply in it. {self._check_settings}")
         messages = self.request.messages

@@ -54,8 +54,8 @@ _OUTPUT_SIZE = _any_of(rf"{_NUMBER} (?:in|for) the (?:output|completion)")
 # A rate limit that no wait can satisfy, as the request alone is over it.
 _OVER_RATE = _any_of(rf"request too large.{{0,200}}tokens per min.{{0,20}}limit {_NUMBER}")
 _OUTPUT_RATE = _any_of("output tokens per min")  # A lower output limit gets under this one, and no shorter prompt.
-# Groq checks a call before it passes it on, and refuses the request if the model wrote a bad one.
-_BAD_CALL = _any_of(r"\btool_use_failed\b")
+# Groq and Ollama check a call before they pass it on, and refuse the request if the model wrote a bad one.
+_BAD_CALL = _any_of(r"\btool_use_failed\b", "error parsing tool call")
 _WAIT = _any_of(r"(?:try again|retry) (?:in|after) ((?:\d{1,9}(?:\.\d+)? ?(?:ms|[hms])[a-z]* ?)+)")
 _WAIT_PART = _any_of(r"([\d.]+) ?(ms|milli|[hms])")
 _UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -81,8 +81,11 @@ _STATUS_OF_TYPE = {
     "timeout_error": 408,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "too_many_requests": 429,
     "api_error": 500,
     "server_error": 500,
+    "service_unavailable_error": 503,
+    "server_is_overloaded": 503,
     "overloaded_error": 529,
 }
 _CONTROL = lazy.regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")

@@ -140,7 +140,7 @@ class Model:
                 raise
             except ProviderError as failed:
                 error = failed
-            if attempt and attempt.reply.size:
+            if attempt and (attempt.reply.size or attempt.wire.tokens.input):
                 await self._report_unfinished(attempt, on_unfinished)
             host.forget()
             untouched = attempt is None or not attempt.reply.begun

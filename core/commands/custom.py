@@ -1,7 +1,6 @@
 """The user's own slash commands: Markdown files in `commands/`, and skills."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from sluice.core.commands.compose import attachments_in
@@ -15,6 +14,7 @@ from sluice.providers import lazy
 from sluice.providers.messages import Json
 
 _PLACEHOLDER = lazy.regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
+_WORD = lazy.regex(r"""(?s)([\w-]{1,64}=)?(["'])(.{0,4096}?)\2(?!\S)|\S+""")  # An apostrophe in a word is no quote.
 
 
 def custom_commands(runtime: Runtime) -> Iterator[Command]:
@@ -23,11 +23,8 @@ def custom_commands(runtime: Runtime) -> Iterator[Command]:
 
 
 def split_arguments(text: str) -> list[str]:
-    """Words, of which quotes can join several."""
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return text.split()
+    """Words, of which quotes can join several. A backslash is text."""
+    return [(found[1] or "") + found[3] if found[2] else found[0] for found in _WORD.finditer(text)]
 
 
 def _filled(skill: Skill, argument: str) -> str:
@@ -35,15 +32,21 @@ def _filled(skill: Skill, argument: str) -> str:
     text, words = skill.instructions(), split_arguments(argument)
     takes_numbers = ".claude" in skill.path.parts
     first = 0 if any(match[0] == "$0" for match in _PLACEHOLDER.finditer(text)) else 1
+    unused = dict(enumerate(words))
 
     def value(match: re.Match[str]) -> str:
         if match[0] == "$ARGUMENTS":
+            unused.clear()
             return argument
         index = int(match[1]) if match[1] else int(match[2]) - first
-        return words[index] if (match[1] or takes_numbers) and index < len(words) else match[0]
+        if not (match[1] or takes_numbers) or index >= len(words):
+            return match[0]
+        unused.pop(index, None)
+        return words[index]
 
     filled = _PLACEHOLDER.sub(value, text)
-    return filled if filled != text else f"{text}\n\n{argument}".strip()
+    rest = argument if len(unused) == len(words) else " ".join(unused.values())
+    return f"{filled}\n\n{rest}".strip() if unused else filled
 
 
 async def _message(

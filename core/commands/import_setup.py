@@ -18,7 +18,7 @@ from sluice.core.protocol import Allow, Card, Deny, Option
 from sluice.core.text import revealed
 
 _OFFERED = "set-up offered"  # The fact that lists the files that the user has been asked about.
-_MEANS = "Instructions go to every model that you use. Servers are started with Sluice, and their calls still ask."
+_MEANS = "Instructions go to every model that you use. Servers are there in every folder, and their calls still ask."
 
 
 class _Item(NamedTuple):

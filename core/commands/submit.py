@@ -38,21 +38,25 @@ def _find_command(runtime: Runtime, name: str) -> Command:
         return command
     import difflib
 
+    _refuse_if_left_out(runtime, name)
+    close = difflib.get_close_matches(name.lower()[:100], known, n=1, cutoff=0.7)
+    advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
+    raise UsageError(f"There is no command /{name}. {advice} A space in front sends it as text.")
+
+
+def _refuse_if_left_out(runtime: Runtime, name: str) -> None:
     from sluice.core.instructions.skills import find_skills
 
     for path, reason, _ in find_skills(runtime.sources).left_out:
         if name.lower().rpartition(":")[2] in (path.stem.lower(), path.parent.name.lower()):
             raise UsageError(f"/{name} is left out. {reason}")
 
-    close = difflib.get_close_matches(name.lower()[:100], known, n=1, cutoff=0.7)
-    advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
-    raise UsageError(f"There is no command /{name}. {advice} A space in front sends it as text.")
-
 
 async def submit(
     chat: Conversation, ui: Frontend, text: str, *, attached: Sequence[Attachment] = (), after_turn: bool = False
 ) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
+    chat.runtime.config.refresh()
     if found := _SLASH.fullmatch(text.rstrip()):
         if message := await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or ""):
             chat.send(replace(message, typed=text), after_turn=after_turn)
@@ -87,6 +91,8 @@ async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema:
 
     found = _SLASH.fullmatch(typed.rstrip())
     if not (found and await send_custom(chat, found[1], found[2] or "", piped, output_schema)):
+        if found:
+            _refuse_if_left_out(chat.runtime, found[1])
         await send_message(chat, typed, piped, output_schema=output_schema)
 
 

@@ -104,7 +104,7 @@ def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str,
     kept = {key: value for key, value in choices.items() if key == "enabled"}
     if "scopes" in choices:
         kept["scopes"] = [scope for scope in choices["scopes"] if scope in settings.scopes]
-    if stricter := {name: scope for name, scope in choices.get("reclassify", {}).items() if scope == "admin"}:
+    if stricter := {name: scope for name, scope in choices.get("reclassify", {}).items() if scope != "read"}:
         kept["reclassify"] = settings.reclassify | stricter
     return kept
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sluice.core.connections.pages import Item, by_digest, documents_of, next_page
 from sluice.core.connections.results import as_output
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 
 READ_RESOURCE = "read_resource"
 READS_AT_ONCE = 8
-MAX_PAGES = 100_000
+MAX_PAGES, MAX_PAGES_ALIKE = 100_000, 50
 DOCUMENT_CHARS = 2_000_000
 
 
@@ -155,9 +154,11 @@ class Sync:
     async def _run(self, job: Job) -> None:
         db, source = self._env.store.db, self._connection.server.source
         # Documents that are not met again are dropped at the end, but not by a resumed run, which meets only some.
-        gone = set() if job.done else {key for key in document_keys(db, source) if key.startswith(job.key_prefix)}
+        earlier = {key for key in document_keys(db, source) if key.startswith(job.key_prefix)}
+        gone = set() if job.done else earlier
         try:
-            async for batch in self._pages(job) if job.tool else self._resources(job, gone.discard):
+            batches = self._pages(job, lambda: gone.update(earlier)) if job.tool else self._resources(job, gone.discard)
+            async for batch in batches:
                 documents = [Document(source, job.key_prefix + key, title, text) for key, title, text in batch]
                 await self._env.store.in_thread(partial(_put, documents, self._env.store.secrets))
                 gone -= {document.key for document in documents}
@@ -204,25 +205,31 @@ class Sync:
         contents = await self._connection.request(lambda session: session.read(uri))
         return "\n".join(each["text"] for each in contents if each.get("text"))
 
-    async def _pages(self, job: Job) -> AsyncIterator[list[Item]]:
+    async def _pages(self, job: Job, on_restart: Callable[[], None]) -> AsyncIterator[list[Item]]:
         seen: dict[str, int] = {}  # By key, a hash of the text.
         seen_pages: set[str] = set()
+        without_new_keys = 0  # Pages in a row. A server that ignores the page's number may still vary its words.
         for _ in range(MAX_PAGES):
             tool = self._tool(job.tool)  # Each time, as the user may reclassify it meanwhile.
             arguments = job.arguments | job.page
-            result = await tool.call(arguments)
-            if (output := as_output(result)).is_error and job.page and not seen_pages:  # Its cursor may have expired.
-                job.page, job.done = {}, 0
+            try:
+                result = await tool.call(arguments)
+                if (output := as_output(result)).is_error:
+                    raise ToolError(f"{job.tool} failed: {one_line(output.text, 300)}")
+            except ToolError as error:
+                if type(error) is not ToolError or seen_pages or not job.page:
+                    raise
+                job.page, job.done = {}, 0  # The cursor that it resumed from may have expired.
+                on_restart()
                 continue
-            if output.is_error:
-                raise ToolError(f"{job.tool} failed: {one_line(output.text, 300)}")
             structured = result.get("structuredContent")
             items = documents_of(structured, output.text, title=job.tool)
-            new = sum(item.key not in seen for item in items)
+            without_new_keys = 0 if any(item.key not in seen for item in items) else without_new_keys + 1
             items = [item if seen.get(item.key) in (None, hash(item.text)) else by_digest(item) for item in items]
             fresh = [item for item in items if item.key not in seen]
             seen |= {item.key: hash(item.text) for item in fresh}
-            page = next_page(tool.spec.schema, arguments, structured, output.text, size=new)
+            size = len(fresh) if without_new_keys < MAX_PAGES_ALIKE else 0
+            page = next_page(tool.spec.schema, arguments, structured, output.text, size=size)
             job.page = page or job.page
             job.done += len(fresh)
             yield fresh
@@ -248,13 +255,9 @@ def _put(documents: list[Document], secrets: SecretFilter, store: Store) -> None
 def reading_effects(connection: Connection) -> Callable[[str], Effects] | None:
     """Reading a document, given its key, is judged like the call that copied it. None if a scope rules that out."""
     jobs = {job.key_prefix: _effects_of(job, connection) for job in (*connection.sync.jobs, Job())}
-
-    def of(key: str) -> Effects:
-        prefix = next((prefix for prefix in jobs if key.startswith(prefix)), Job().key_prefix)
-        is_file = key.lower().startswith(f"{Job().key_prefix}file:")
-        return replace(jobs[prefix], arguments={"uri": key.removeprefix(prefix)}) if is_file else jobs[prefix]
-
-    return None if any(effects.refusal for effects in jobs.values()) else of
+    if any(effects.refusal for effects in jobs.values()):
+        return None
+    return lambda key: jobs[next((prefix for prefix in jobs if key.startswith(prefix)), Job().key_prefix)]
 
 
 def _effects_of(job: Job, connection: Connection) -> Effects:

@@ -57,7 +57,8 @@ class Lookahead:
         )
         entries = [part.entry for part in view.parts if part.seq > request.seq]
         summarised = takewhile(lambda item: item.seq <= view.through, self._log.forwards(Result, after=request.seq))
-        done = [replace(item.entry, text="") for item in islice(summarised, MAX_STEPS)]  # They still count as done.
+        actions = (item.entry for item in summarised if item.entry.kind not in ("read", "search"))
+        done = [replace(action, text="") for action in islice(actions, MAX_STEPS)]  # What was seen must be read again.
         attached = [file.name for file in request.entry.attachments]
         step = Steering(intent, view.epoch.entry.tools, [*done, *entries], attached).next_step()
         return replace(step, note="") if entries[-1:] == [Note(step.note, STEP_TOPIC)] else step

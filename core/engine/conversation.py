@@ -191,6 +191,7 @@ class Conversation(Signal[Event]):
                 message = replace(message, output_schema=last.entry.output_schema)  # It is still the same turn.
             self.inbox.put(message, after_turn=after_turn)
             return
+        self.runtime.config.refresh()
         if self.state.agent:
             find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.

@@ -160,6 +160,7 @@ class Runtime(Resources):
         return self.settings.work or bool(self.store.fact(self.workspace, "work", bool))
 
     def new(self) -> Conversation:
+        self.config.refresh()
         settings, work = self.settings, self._starts_in_work_mode
         state = State(
             model=settings.model or settings.tiers.reasoning,

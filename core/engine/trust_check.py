@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from sluice.core.cards import Cards
 from sluice.core.engine.resources import Resources
-from sluice.core.errors import UsageError
+from sluice.core.errors import MessageBlocked
 from sluice.core.instructions.definition import MAIN
 from sluice.core.process import hooks
 from sluice.core.protocol import Allow, Card, Deny, Notify, Option
@@ -69,7 +69,7 @@ class TrustCheck:
             if runtime.capabilities.is_attended:
                 await self.offer()
             elif guards := [name for name in runtime.trust.files() if name in _GUARDS]:
-                raise UsageError(f"{_LAPSED}, and {guards[0]} may hold limits. Run /trust in a chat to go on.")
+                raise MessageBlocked(f"{_LAPSED}, and {guards[0]} may hold limits. Run /trust in a chat to go on.")
             elif before != "":
                 self._notify(f"{_LAPSED}, so they are ignored.", assertive=True)
         self._checked_at = changes

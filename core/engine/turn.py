@@ -19,6 +19,10 @@ from sluice.providers.messages import AssistantMessage, Finished, Notice, Reason
 Tally = Callable[[int], Awaitable[tuple[DiffStat, ...] | None]]  # The files changed since a place in the log.
 
 
+class _OverBudget(Exception):
+    """A try that broke off has reached the spending limit, so no other is made."""
+
+
 async def run_turn(agent: Agent, tally: Tally | None = None) -> TurnEnd:
     """Exactly one `TurnEnd` is emitted, whatever happens."""
     start = agent.log.last_seq + 1
@@ -57,7 +61,10 @@ async def _steps(agent: Agent) -> TurnEnd:
         request = None if state.is_over_budget else await agent.context.request()
         if request is None or state.is_over_budget:  # Making room for the request may have cost a summary.
             return TurnEnd("cost_limit")
-        reply = await _reply(agent, request)
+        try:
+            reply = await _reply(agent, request)
+        except _OverBudget:
+            return TurnEnd("cost_limit")
         if reply.stop == "finished" and not reply.message.calls and agent.context.owes_a_step:
             continue
         if reply.stop != "finished" or not reply.message.calls:  # A call that was cut short is never run.
@@ -124,6 +131,8 @@ async def _stream_within_budget(agent: Agent, request: Request) -> Reply | None:
                     first_token_at = first_token_at or time.monotonic()
                     agent.log.stream(TEXT if isinstance(delta, Text) else REASONING, delta.text)
                 case Retrying():
+                    if agent.main.log.state.is_over_budget:
+                        raise _OverBudget
                     agent.log.discard(TEXT, REASONING)
             agent.emit(delta)
     seconds = round(time.monotonic() - first_token_at, 3) if first_token_at else 0

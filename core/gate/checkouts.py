@@ -1,18 +1,22 @@
 """The protected files that git would have to write. The sandbox refuses that, and git would stop halfway."""
 
 import contextlib
+import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.repositories import contents
 from sluice.core.gate.shell.discards import from_subcommand
+from sluice.core.patterns.paths import within
 from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.snapshots.tree import is_protected
 from sluice.providers import lazy
 
 _NAMES_A_NEW_BRANCH = lazy.regex("-[a-z]*[bBcC]|--create|--force-create|--orphan")
 _PATCHED = lazy.regex(r"(?m)^(?:(?:---|\+\+\+) [ab]/|rename (?:from|to) )([^\t\r\n]+)")
+_UNTRACKED_TOO = lazy.regex("-[a-z]*[ua][a-z]*|--include-untracked|--all")
 _SPARES_FILES = "list", "show", "pop", "apply", "drop", "clear", "create", "store"  # Of `git stash`.
 _Command = tuple[list[str], str]  # The words from git's subcommand on, and its folder.
 
@@ -21,13 +25,14 @@ def protected_by_git(
     parts: Iterable[Part], line: str, workspace: str, protected: Sequence[str], locate: Callable[[str], str]
 ) -> list[str]:
     """`protected` are those that exist. `locate` gives the real place of a path in the sandbox."""
-    commands = [from_subcommand(part.readings[0], workspace) for part in parts if part.runs_git and part.readings]
-    commands = [command for command in commands if command[0]]
-    names = [*_on_other_branches(commands), *_in_patches(commands, line, locate)]
+    readings = (words for part in parts if part.runs_git for words in part.readings)
+    found = (from_subcommand(words, workspace) for words in readings)
+    commands = [command for command, _ in itertools.groupby(found) if command[0]]
+    names = [*_on_other_branches(commands), *_in_patches(commands, line, locate), *_in_stash(commands)]
     names = [name for name in names if is_protected(os.path.join(workspace, name))]
-    if protected and any(_puts_changes_aside(words, workspace) for words, _ in commands):
+    for arguments, folder in commands if protected else ():
         with contextlib.suppress(GitFailed):
-            names += _uncommitted(workspace, protected, is_stash=any(words[0] == "stash" for words, _ in commands))
+            names += _put_aside(arguments, folder, workspace, protected)
     return list(dict.fromkeys(names))
 
 
@@ -68,25 +73,52 @@ def _in_patches(commands: Iterable[_Command], line: str, locate: Callable[[str],
                 yield from _PATCHED.findall(text)
 
 
-def _puts_changes_aside(arguments: Sequence[str], workspace: str) -> bool:
-    """Hooks such as pre-commit's do that around their checks, and would not get as far as bringing them back."""
-    if arguments[0] == "stash":
-        return not (arguments[1:] and arguments[1] in _SPARES_FILES) and "--" not in arguments
-    has_hook = os.path.exists(f"{workspace}/.git/hooks/pre-commit")
-    return arguments[0] == "commit" and (has_hook or b"hookspath" in contents(f"{workspace}/.git/config").lower())
-
-
-def _uncommitted(workspace: str, paths: Sequence[str], *, is_stash: bool) -> list[str]:
-    """By their bytes, as `git diff` might run a filter that the sandbox has changed. A commit keeps what is staged."""
-    listing = _names(ask_git(workspace, "--literal-pathspecs", "ls-files", "--stage", "-z", "--", *paths))
-    entries = (each.partition("\t") for each in listing if each.startswith("100"))  # Regular files.
-    staged = {name: about.split()[1] for about, _, name in entries if os.path.isfile(os.path.join(workspace, name))}
-    digests = ask_git(workspace, "hash-object", "--no-filters", "--", *staged).decode().split()
-    names = [name for name, digest in zip(staged, digests, strict=True) if digest != staged[name]]
-    if is_stash:
-        options = "--cached", "-z", "--name-only", "HEAD", "--"
-        names += _names(ask_git(workspace, "--literal-pathspecs", "diff-index", *options, *paths))
+def _in_stash(commands: Sequence[_Command]) -> list[str]:
+    """If the line begins by bringing back an earlier one."""
+    arguments, folder = next((each for each in commands if each[0][0] == "stash"), (["stash"], ""))
+    if arguments[1:2] not in (["pop"], ["apply"]):
+        return []
+    named = next((word for word in arguments[2:] if not word.startswith("-")), "0")
+    stash, names = f"stash@{{{named}}}" if named.isdecimal() else named, []
+    with contextlib.suppress(GitFailed):  # Only a stash with untracked files has a third parent.
+        names += _names(ask_git(folder, "diff-tree", "-r", "-z", "--name-only", f"{stash}^", stash, "--"))
+        names += _names(ask_git(folder, "ls-tree", "-r", "-z", "--name-only", "--full-tree", f"{stash}^3"))
     return names
+
+
+def _put_aside(arguments: Sequence[str], folder: str, workspace: str, protected: Sequence[str]) -> list[str]:
+    """A stash does that with uncommitted changes, and so do hooks such as pre-commit's around their checks."""
+
+    def listed(*command: str) -> list[str]:
+        return _names(ask_git(workspace, "--literal-pathspecs", *command, "-z", "--", *protected))
+
+    is_stash = arguments[0] == "stash" and not (arguments[1:] and arguments[1] in _SPARES_FILES)
+    if not (is_stash or (arguments[0] == "commit" and _has_hook(workspace))):
+        return []
+    entries = (each.partition("\t") for each in listed("ls-files", "--stage") if each.startswith("100"))  # No links.
+    names = [name for about, _, name in entries if not _holds(os.path.join(workspace, name), about.split()[1])]
+    if not is_stash:
+        return names
+    names += listed("diff-index", "--cached", "--name-only", "HEAD")
+    if any(map(_UNTRACKED_TOO.fullmatch, arguments)):
+        names += listed("ls-files", "--others", "--exclude-standard")
+    operands = arguments[arguments.index("--") + 1 :] if "--" in arguments else [workspace]
+    places = [os.path.normpath(os.path.join(folder, each)) for each in operands]
+    return [name for name in names if any(within(os.path.join(workspace, name), place) for place in places)]
+
+
+def _has_hook(workspace: str) -> bool:
+    is_set = b"hookspath" in contents(f"{workspace}/.git/config").lower()
+    return is_set or os.path.exists(f"{workspace}/.git/hooks/pre-commit")
+
+
+def _holds(file: str, blob: str) -> bool:
+    """Git is not asked, as it might run a filter that the sandbox has changed. It may store other line endings."""
+    if not os.path.isfile(file):  # As in a sparse checkout.
+        return True
+    digest, data = hashlib.sha1 if len(blob) == 40 else hashlib.sha256, contents(file)
+    versions = data, data.replace(b"\r\n", b"\n")
+    return any(digest(b"blob %d\0%s" % (len(each), each)).hexdigest() == blob for each in versions)
 
 
 def _names(listing: bytes) -> list[str]:

@@ -136,6 +136,7 @@ class Gate:
                 return decided("run", verdict.by, verdict.reason + where), ""
             if answer:
                 return decided("run", "user", f"You allowed it once. {verdict.reason}"), ""
+            self._runner.refuse_if_only_in_sandbox(call)
             if not self.approver:
                 told = "This call needs the user's approval and nobody can be asked, so it was denied."
                 return decided("deny", "unattended", f"{verdict.reason} {_remedy(call)}"), f"{told} {verdict.reason}"

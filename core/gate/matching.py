@@ -168,7 +168,7 @@ def _matches_url(pattern: str, url: str, *, broadly: bool) -> bool:
     """A wildcard in the host stays in the host. A pattern with no path takes in the whole site."""
     scheme, _, rest = pattern.partition("://") if "://" in pattern else ("*", "", pattern)
     host, slash, path = rest.removeprefix("domain:").partition("/")
-    path = unquote(path.replace("%2A", "%252A").replace("%2a", "%252A"))  # An escaped star is no wildcard.
+    path = "*".join(unquote(piece).replace("*", "\0") for piece in path.split("*"))  # An escaped star is no wildcard.
     try:
         parts = urlsplit(url)
         named = (parts.hostname or "").rstrip(".")
@@ -186,5 +186,5 @@ def _matches_url(pattern: str, url: str, *, broadly: bool) -> bool:
     if not any(_regex(host.lower().replace("[", "").replace("]", "")).fullmatch(each) for each in hosts):
         return False
     target = posixpath.normpath("/" + unquote(parts.path).lstrip("/"))[1:]
-    targets = (target, f"{target}/", f"{target}?{parts.query}")
-    return not slash or not path or any(map(_regex(path).fullmatch, targets))
+    targets = (target, f"{target}/", f"{target}?{unquote(parts.query)}")
+    return not slash or not path or any(_regex(path).fullmatch(each.replace("*", "\0")) for each in targets)

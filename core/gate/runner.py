@@ -75,6 +75,12 @@ class Runner:
         if not all(part.is_edit for part in _changes(call.judgement.parts)):
             self._recorder.prepare()
 
+    def refuse_if_only_in_sandbox(self, call: Call) -> None:
+        """Before its card, as the file tools would not find what a command has put in the sandbox's own /tmp."""
+        for path in () if call.effects.command else map(str, (*call.effects.reads, *call.effects.writes)):
+            if call.judge.mode.work and not os.path.lexists(path) and os.path.lexists(self._sandbox.locate(path)):
+                raise ToolError(f"{path} is in the sandbox's own /tmp, which only commands see. Use shell.")
+
     async def write_for_user(self, paths: Sequence[Path], write: Callable[[Sequence[Path]], None]) -> None:
         """The change is the user's own, so a command or a job that runs meanwhile must not be blamed for it."""
         await self._recorder.leave_out(map(os.path.realpath, paths), partial(write, paths))
@@ -166,7 +172,7 @@ class Runner:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         if prepared.in_work_sandbox:
-            notes.append(hint(output.text, failed=output.is_error, hidden=prepared.hidden))
+            notes.append(hint(call.effects.command, output.text, failed=output.is_error, hidden=prepared.hidden))
         lines = [f"[{note}]" for note in notes if note]
         return replace(output, text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
 

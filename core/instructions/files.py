@@ -38,7 +38,7 @@ class Instructions:
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._seen: set[str] = set()
+        self.seen: set[str] = set()  # Their real paths, with those that only import others.
         self.files: list[InstructionFile] = []
         self.left_out: list[LeftOut] = []
 
@@ -48,8 +48,8 @@ class Instructions:
         if folder == Path.home().resolve():  # ~/.claude holds Claude Code's global file, which is offered for import.
             stand_ins = [path for path in stand_ins if path.parent == folder]
         if os.path.lexists(own):
-            self.add(own, top, depth=0)
             others = [path for path in stand_ins if os.path.realpath(path) != os.path.realpath(own)]
+            self.add(own, top, depth=0 if others == stand_ins else MAX_IMPORT_DEPTH)  # It may be Claude's file too.
             self.left_out += [LeftOut(path, f"{NAME} takes its place.", is_problem=False) for path in others]
         else:
             for path in stand_ins:
@@ -59,9 +59,9 @@ class Instructions:
 
     def add(self, path: Path, tree: Path, depth: int = MAX_IMPORT_DEPTH) -> None:
         """Read a file that must lie within `tree`, and its imports to the given depth."""
-        if (target := os.path.realpath(path)) in self._seen:
+        if (target := os.path.realpath(path)) in self.seen:
             return
-        self._seen.add(target)
+        self.seen.add(target)
         try:
             if not loadable(path, tree, self._sources.credentials):
                 raise UsageError("It leads out of the project, to a credential, or to no file.")

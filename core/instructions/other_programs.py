@@ -44,8 +44,8 @@ def _known_files() -> Iterator[ForeignFile]:
 def foreign_files(sources: Sources) -> list[ForeignFile]:
     """Those that are there, without instructions that are empty or in force already."""
     found = [file for file in _known_files() if os.path.isfile(file.path) and os.path.getsize(file.path)]
-    in_force = {file.path.resolve() for file in standing_instructions(sources).files} if found else ()
-    return [file for file in found if file.path.resolve() not in in_force]
+    in_force = standing_instructions(sources).seen if found else ()
+    return [file for file in found if os.path.realpath(file.path) not in in_force]
 
 
 def import_instructions(path: Path, sources: Sources) -> None:

@@ -107,9 +107,9 @@ def find_skills(sources: Sources, built_in: Collection[str] = (), aliases: Colle
         else:
             skills.found[skill.name] = replace(skill, for_user=skill.for_user and skill.name not in reserved)
 
-    # The user may link a command or a skill's folder from anywhere. A project must hold its own.
+    # The user may link a command or a skill from anywhere. A project must hold its own.
     for file in _files(Path.home().resolve(), sources.config / "commands"):
-        add(file, Path("/") if file.command else file.path.parent, built_in)
+        add(file, Path("/"), built_in)
     if (project := _project_files(sources)) and not sources.is_trusted():
         skills.left_out.extend(LeftOut(file.path, UNTRUSTED, is_problem=False) for file in project)
     else:

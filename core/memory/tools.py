@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from sluice.core.errors import ToolError, UsageError
 from sluice.core.memory.file import HISTORICAL, SAVED, Memory
@@ -143,6 +144,9 @@ class MemorySearch(_MemoryTool[Query]):
         found, is_withheld = self._search(args, ctx)
         if ctx.approved and is_withheld:
             self._memory.open_to_remote_models()
+        found = replace(
+            found, documents=[each for each in found.documents if not (each.file and ctx.is_hidden(each.file))]
+        )
         excerpts = found.open_to(ctx.caller, self._memory).excerpts(self._without_shown)
         text = "\n".join([HISTORICAL, *excerpts]) if excerpts else "Nothing matches. Try other words."
         return Output(text, count(len(excerpts), "hit"))

@@ -14,16 +14,18 @@ _READ_ONLY = lazy.regex(
 _OFFLINE = lazy.regex(
     r"Network is unreachable|failure in name resolution|Could(n't| not) resolve|Name or service not known|EAI_AGAIN"
     r"|\bENOTFOUND\b|ENETUNREACH|dns error|UnknownHostException|dial tcp|Network connectivity is disabled|ENOTCACHED"
+    r"|network was disabled"
     r"|offline mode|--offline",
     re.IGNORECASE,
 )
 _REFUSED = lazy.regex(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect", re.IGNORECASE)
+_NOT_INSTALLED = lazy.regex("ModuleNotFoundError|Failed to spawn")
 _FORBIDDEN = lazy.regex(r"Permission denied|Operation not permitted|EACCES|EPERM|failed to sign")
 _MISSING = lazy.regex(r"(?m)^.*(?:No such file|not found|ENOENT|[Cc]annot find).*$")
 _ABSOLUTE_PATH = lazy.regex(r"""(?<![\w.])/[^\s'":,)]+""")
 
 
-def hint(output: str, *, failed: bool, hidden: Iterable[str]) -> str:
+def hint(command: str, output: str, *, failed: bool, hidden: Iterable[str]) -> str:
     """Empty if nothing points to the sandbox. `hidden` are the names of the files and variables that it hides.
 
     The plainest signs count even without a failure, as `pytest | tail` never fails.
@@ -35,6 +37,8 @@ def hint(output: str, *, failed: bool, hidden: Iterable[str]) -> str:
         cause = "it cannot reach the network"
     elif not failed:
         return ""
+    elif "uv run" in command and _NOT_INSTALLED.search(output):
+        return "In the sandbox, `uv run` installs nothing. If a dependency is missing, run `uv sync` first."
     elif _REFUSED.search(output):
         cause = "it can only reach servers that were started in the sandbox too"
     elif _FORBIDDEN.search(output):

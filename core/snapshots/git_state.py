@@ -12,14 +12,15 @@ from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.process.git_index import differing_paths, merged_index
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.store import Snapshots
+from sluice.core.snapshots.tree import is_git_state
 
 INDEX = ".git/index"
 _DECIDE_HEAD = "config", "HEAD", "packed-refs", "refs/heads", "reftable"
 
 
 def head_before(snapshots: Snapshots, changes: Collection[FileChange]) -> str | None:
-    """The commit that the index belonged to before these changes, which were just made. None if they left it alone."""
-    if all(change.path != INDEX for change in changes):
+    """The commit that the index belonged to before these changes, which were just made. None if they left git alone."""
+    if not any(is_git_state(change.path) for change in changes):
         return None
     return head_with(snapshots, {change.path: change.before for change in changes})
 

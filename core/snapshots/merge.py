@@ -1,9 +1,11 @@
 """Three-way merging of a file's lines."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sluice.core.decoding import encoding_of
 from sluice.core.diff import changes
 
 
@@ -30,6 +32,11 @@ def joined(text_lines: list[str]) -> bytes:
 
 def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """`base` with the changes of both sides. None if they overlap."""
+    codec, *others = {encoding_of(data)[1] for data in (base, ours, theirs)}
+    if codec != "utf-8" and not others:
+        with contextlib.suppress(UnicodeError):
+            as_utf8 = merge(*(data.decode(codec).encode() for data in (base, ours, theirs)))
+            return as_utf8 and as_utf8.decode().encode(codec)
     if any(map(is_binary, (base, ours, theirs))):
         return None
     original, edits = lines(base), list[_Edit]()

@@ -261,7 +261,7 @@ class Recorder:
             now, changes = look()
             if note := self._set_aside(changes, by_sandbox=by_sandbox or bool(confined)):
                 now, changes = look()
-            if confined and (copies := self._copies_of_new(changes)):
+            if copies := self._copies_of_left_out(changes, new_too=bool(confined)):
                 now = now._replace(named=now.named | copies)
                 changes = [FileChange(each.name, each.before, copies.get(each.path, each.after)) for each in changes]
             if ending:  # Else this may be interrupted, and the next look would leave out what was claimed.
@@ -291,9 +291,10 @@ class Recorder:
         unapproved = [change for change in changes if change.path not in self._approved]
         return set_aside(self.snapshots, planted_among(self.snapshots.workspace, unapproved, by_sandbox=by_sandbox))
 
-    def _copies_of_new(self, changes: list[FileChange]) -> dict[str, FileVersion | None]:
-        """Of new files that snapshots leave out, such as a key made for a test. Or /undo would leave them."""
-        new = [each.path for each in changes if not each.before and each.after and each.after.stamp]
+    def _copies_of_left_out(self, changes: list[FileChange], *, new_too: bool) -> dict[str, FileVersion | None]:
+        """Of a file that has grown past its limit, or a new one such as a key for a test. Or /undo would leave them."""
+        left_out = (each for each in changes if each.after and each.after.stamp)
+        new = [each.path for each in left_out if (each.before.digest if each.before else new_too)]
         copied = self.snapshots.take(new, whole=False).named if new else {}
         return {path: version for path, version in copied.items() if version and not version.is_folder}
 

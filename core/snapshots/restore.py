@@ -15,6 +15,9 @@ from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX
 from sluice.core.snapshots.plan import Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
+from sluice.core.snapshots.tree import COMPILED
+
+LONG_AGO = 315_619_200  # In 1980, before which a zip file has no dates.
 
 
 def apply(snapshots: Snapshots, restores: Sequence[Restore], tag: str = "") -> None:
@@ -117,6 +120,8 @@ class _Swap:
             return draft
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
+        if data.startswith(COMPILED):  # Or `make` would take it to be newer than its sources.
+            os.utime(draft, (LONG_AGO, LONG_AGO))
         with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
             owner = (path if path.exists() else draft.parent).stat()
             os.chown(draft, owner.st_uid, owner.st_gid)

@@ -24,7 +24,8 @@ MAX_IGNORED_FILE_BYTES = 8 * 2**20
 MAX_IGNORED_FOLDER_BYTES = 64 * 2**20
 MAX_IGNORED_FOLDER_FILES = 2000
 _DRAFT = lazy.regex(r"(?:\A|/)\.sluice-(?:\d+-)?[0-9a-f]{8,16}\Z")  # Of an edit or an undo that is under way.
-_COMPILED = b"\x7fELF", b"!<arch>\n", b"\0asm"  # How programs, libraries and object files start.
+# How programs, libraries and object files start: ELF, an archive, WebAssembly, a Java class and Mach-O.
+COMPILED = b"\x7fELF", b"!<arch>\n", b"\0asm", b"\xca\xfe\xba\xbe", b"\xcf\xfa\xed\xfe"
 
 
 class TooLarge(Exception):
@@ -190,7 +191,8 @@ class Walk:
 
     def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
         is_large = status.st_size > MAX_IGNORED_FILE_BYTES
-        if _DRAFT.search(relative):
+        # TypeScript's record of what it has built must stay in step with that output, which is not held.
+        if _DRAFT.search(relative) or (relative.endswith(".tsbuildinfo") and self._ignores.match(relative)):
             return Kind.BUILD
         if not (stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)):
             return Kind.LEFT_OUT
@@ -226,7 +228,7 @@ def is_protected(path: str) -> bool:
 
 def _is_compiled(path: str) -> bool:
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read(8).startswith(_COMPILED)
+        return file.read(8).startswith(COMPILED)
     return False
 
 

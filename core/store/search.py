@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from sluice.core.store import fulltext
 from sluice.core.store.database import Database, encode, storable
@@ -25,6 +26,12 @@ class Document(NamedTuple):
     key: str
     title: str
     text: str
+
+    @property
+    def file(self) -> Path | None:
+        """Which it is a copy of, if it is a `file:` resource."""
+        uri = self.key.removeprefix("resource ")
+        return Path(unquote(urlsplit(uri).path)) if uri.lower().startswith("file:") else None
 
 
 def _snippets(db: Database, table: str, expression: str, rows: Collection[int], words: int) -> dict[int, str]:

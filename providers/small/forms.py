@@ -19,7 +19,7 @@ TAGS = {
     "<|python_tag|>": "",
 }
 FUNCTION = "<function="
-_VALUE_TAGS = ("<parameter=", "</parameter>"), ("<arg_value>", "</arg_value>")
+_VALUE_TAGS = (FUNCTION, "<parameter=", "</parameter>"), ("<tool_call>", "<arg_value>", "</arg_value>")
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
@@ -34,18 +34,20 @@ _PARAMETER = lazy.regex(
 _FUNCTION_END = lazy.regex(r"\s*</function>(?:\s*</tool_call>)?")
 _NAME_FIRST = lazy.regex(r"(\[(?=[\w.-]+\())?([\w.-]+)\s*(?:\[ARGS\]\s*)?")
 _BROKEN = lazy.regex(r"\{\s*[\"']name[\"']\s*:\s*[\"']([^\"']+)[\"']\s*,\s*[\"']\w+[\"']\s*:\s*(.*)", re.DOTALL)
-_ARGUMENTS = lazy.regex(rf'(?<!\\)"(?:{"|".join(ARGUMENT_KEYS)})"\s*:|\[ARGS\]')
-_STRING_OR_END = lazy.regex(r'"(?:[^"\\]++|\\.)*+("?)|[{}]')
+_ARGUMENTS = lazy.regex(
+    rf'(?<!\\)"(?:{"|".join(ARGUMENT_KEYS)})"\s*:|\[ARGS\]|<function=[^<>]+>(?=\s*\{{)|\[[\w.-]+(?=\()'
+)
+_STRING_OR_END = lazy.regex(r'"(?:[^"\\]++|\\.)*+("?)|[{}()]')
 
 
 def ends_in_argument(text: str) -> bool:
     """Whether the text breaks off inside a value of a call."""
-    if any(text.rfind(start) > text.rfind(end) for start, end in _VALUE_TAGS):
+    if any(text.rfind(start) > text.rfind(end) and call in text for call, start, end in _VALUE_TAGS):
         return True
     starts = [found.end() for found in _ARGUMENTS.finditer(text)]
     depth = 0
     for token in _STRING_OR_END.finditer(text, starts[-1]) if starts else ():
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        depth += {"{": 1, "(": 1, "}": -1, ")": -1}.get(token[0], 0)
         if token[1] == "" or depth <= 0:
             return token[1] == ""
     return False

@@ -148,3 +148,10 @@ async def test_a_download_cannot_import_from_a_home_folder_that_is_kept_in_git(h
     async with Runtime(Path.home() / "Downloads/tool", home) as runtime:
         await ScriptedUser(runtime.new()).say("hi")
     assert "Hello." in system(server) and "PRIVATE" not in system(server)
+
+
+async def test_claude_md_keeps_its_imports_when_agents_md_links_to_it(user, server, workspace):
+    write(workspace, {"CLAUDE.md": "See @rules.md", "rules.md": "Use tabs."})
+    (workspace / "AGENTS.md").symlink_to("CLAUDE.md")
+    await user.say("hi")
+    assert "Use tabs." in system(server)

@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from sluice.core.errors import UsageError
-from sluice.core.settings import load_settings, save_setting
+from sluice.core.settings import load_settings
+from sluice.core.settings_file import save_setting
 
 CLEAN = """# Café 日本語
 model = "office/m"
@@ -84,3 +87,37 @@ def test_saving_a_setting_keeps_the_rest_of_the_file(home):
     settings = load_settings(home.settings_file)
     assert (settings.theme, settings.mcp["git"].command, settings.model) == ("sluice-light", "git-server", "office/m")
     assert home.settings_file.read_text().startswith("# Café")
+
+
+@pytest.mark.parametrize("keys", [["mcp", "b"], ["mcp", "a", "env"]])
+def test_a_table_is_saved_among_dotted_keys(home, keys):
+    home.settings_file.write_bytes(b'mcp.a.command = "x"\r\npolicy.block = ["shell"]\r\n')
+    save_setting(home.settings_file, keys, {"command": "y"})
+    settings = load_settings(home.settings_file)
+    assert settings.policy.block == ("shell",) and b'command = "y"}\r\n' in home.settings_file.read_bytes()
+
+
+def test_removing_a_rule_or_a_server_leaves_the_other_comments(home):
+    rules = '# Agreed.\n[policy]\nblock = [\n  "shell", # Never.\n%s]\n'
+    home.settings_file.write_text('[mcp.a]\ncommand = "x"\n\n' + rules % '  "grep",\n')
+    save_setting(home.settings_file, ["policy", "block"], ["shell"])
+    save_setting(home.settings_file, ["mcp", "a"], None)
+    assert home.settings_file.read_text() == rules % ""
+
+
+def test_saves_at_the_same_time_are_all_kept(home):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: save_setting(home.settings_file, ["mcp", name], {"command": "x"}), "abcdef"))
+    assert sorted(load_settings(home.settings_file).mcp) == list("abcdef")
+
+
+def test_a_link_to_nothing_is_not_taken_for_no_settings(home):
+    home.settings_file.symlink_to("gone.toml")
+    with pytest.raises(UsageError, match="cannot be read"):
+        load_settings(home.settings_file)
+
+
+async def test_a_new_conversation_has_the_settings_as_they_are_now(user, configure):
+    configure("max_cost = 1")
+    await user.say("/new")
+    assert user.chat.state.max_cost == 1

@@ -105,7 +105,7 @@ async def test_a_clone_needs_trust_and_never_takes_a_name(user, server, workspac
     ("text", "sent"),
     [
         ("Fix $1 for $2, not $3, at $1.50.", "Fix a b for c, not $3, at $1.50."),
-        ("Fix $1 for $0.50.", "Fix a b for $0.50."),
+        ("Fix $1 for $0.50.", "Fix a b for $0.50.\n\nc"),
         ("Fix $0 for $1.", "Fix a b for c."),
         ("$ARGUMENTS[1]: $ARGUMENTS", "c: 'a b' c"),
         ("Fix it.", "Fix it.\n\n'a b' c"),
@@ -141,3 +141,11 @@ async def test_a_loaded_skill_survives_summaries(user, server, by_user):
         await user.say("/compact")
         await user.say("Go on.")
     assert text_of(server.requests[-1]).count("List the commits.") == 1
+
+
+async def test_a_skill_s_file_may_be_a_link_and_its_words_stay_as_typed(user, server, tmp_path):
+    (kept := tmp_path / "dotfile.md").write_text("---\ndescription: Finds.\n---\nFind $ARGUMENTS[0] in $ARGUMENTS[1]")
+    (link := add_skill(Path.home(), "seek", "")).unlink()
+    link.symlink_to(kept)
+    await user.say(r"/seek \d+\.py Bob's and Ann's")
+    assert text_of(server.requests[0]).endswith("Find \\d+\\.py in Bob's\n\nand Ann's")

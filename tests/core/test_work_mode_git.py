@@ -11,6 +11,7 @@ from support.calls import approve_everything, caller, once_there_is
 from support.files import write
 from support.policy import git
 from support.sandbox import needs_sandbox
+from support.server import call
 from support.user import until
 
 pytestmark = needs_sandbox
@@ -212,3 +213,45 @@ async def test_a_package_sees_the_dependencies_at_its_repository_s_top(user, ser
     user.chat.update(work=True, auto_accept=True)
     text = (await caller(user, server)("shell", command="sh look.sh")).text
     assert "hoisted" in text and "unseen" not in text
+
+
+async def test_undo_goes_back_past_a_soft_reset_and_a_later_commit(shell, user, server, workspace):
+    commit_own(workspace)
+    server.script(
+        *(call("shell", command=line) for line in ("git reset --soft HEAD~", "echo 2 >>a; git commit -qam M"))
+    )
+    await user.say("Redo the commit.")
+    await user.say("/undo", True)
+    assert not status(workspace) and git(workspace, "log", "-1", "--format=%s") == "Mine"
+
+
+@pytest.mark.parametrize("command", ["git stash pop", "bash -c 'git stash -u'"])
+async def test_a_stash_with_an_untracked_protected_file_asks(shell, cards, workspace, command):
+    write(workspace, {"CLAUDE.md": "mine\n"})
+    if "pop" in command:
+        git(workspace, "stash", "-u")
+    await shell(command)
+    assert "write CLAUDE.md" in cards[0].reason
+
+
+async def test_undo_leaves_nothing_that_a_build_would_take_for_fresh(shell, user, workspace):
+    write(workspace, {".gitignore": "*.o\n*.tsbuildinfo\n", "a.o": "\x7fELF old", "a.tsbuildinfo": "old"})
+    write(workspace, {"build.sh": "echo new | tee -a a.o > a.tsbuildinfo"})
+    await shell("sh build.sh")
+    await user.say("/undo", True)
+    assert (workspace / "a.o").stat().st_mtime < (workspace / "a").stat().st_mtime - 60
+    assert [(workspace / name).read_text() for name in ("a.o", "a.tsbuildinfo")] == ["\x7fELF old", "new\n"]
+
+
+async def test_a_file_that_outgrows_snapshots_goes_back_without_a_conflict(shell, user, workspace, monkeypatch):
+    monkeypatch.setattr("sluice.core.snapshots.tree.MAX_IGNORED_FILE_BYTES", 100)
+    write(workspace, {".gitignore": "*.db\n", "dev.db": "small"})
+    await shell("seq 100 >> dev.db")
+    await user.say("/undo", True)
+    assert (workspace / "dev.db").read_text() == "small"
+
+
+async def test_the_file_tools_say_that_the_sandbox_has_its_own_tmp(shell, user, server, cards):
+    await shell("echo one > /tmp/only-in-the-sandbox.log")
+    assert "Use shell" in (await caller(user, server)("read_file", path="/tmp/only-in-the-sandbox.log")).text
+    assert not cards

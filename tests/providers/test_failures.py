@@ -19,7 +19,7 @@ from sluice.providers.messages import (
     Waiting,
 )
 from sluice.providers.services import services
-from support.wires import READ, Raw, encoded, refusal
+from support.wires import READ, Raw, chunk, encoded, framed, refusal
 
 OK = encoded("openai-chat", "ok")
 LLAMA = '{"error":{"code":400,"message":"request (2010 tokens) exceeds the available context size (1024 tokens)","n_prompt_tokens":2010,"n_ctx":1024}}'  # noqa: E501
@@ -184,3 +184,9 @@ bodies = st.recursive(
 def test_any_error_body_gives_a_message_fit_to_show(body, status):
     message = str(failure(services({})["openai"], "http://server", None, body, status))
     assert message.isprintable() and len(message.encode()) < 600
+
+
+@pytest.mark.parametrize("event", [{"error": {"code": "server_is_overloaded"}}, chunk({"role": "assistant"})])
+async def test_a_stream_that_fails_or_ends_before_its_first_word_is_retried(rig, event):
+    await rig.ask(framed("openai-chat", [event]), OK)
+    assert len(rig.of(Retrying)) == 1

@@ -20,6 +20,10 @@ NAME_CHARS = 200  # Of a command's words, where they are matched against the den
 RULE_WORDS = 32  # Of a command that is not understood, where it is matched against a rule.
 _STREAMS = frozenset(("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"))
 _LOOSE_WORD = lazy.regex(r"[^\s;&|<>(){}`]+")
+# A shell's arguments, each ended by a NUL: options alone, or `-s` or its own input after them.
+_WITHOUT_SCRIPT = lazy.regex(
+    r"(?s)(?:[-+][a-z]*[oO]\0[^\0]*\0|[-+][^\0cs-]*\0|--(?!version|help)[^\0]*\0)*+(?:(?:-\w*s\w*|/dev/stdin)\0.*)?"
+)
 
 Found = tuple[Part, list[Access]]
 
@@ -43,12 +47,11 @@ def analyse(command: str, call: Part, workspace: str, more: MoreWords) -> list[F
 
 def _runs_its_input(step: Command) -> bool:
     """Any other word of the line may then be a command. Its own here-document is read as one already."""
-    commands = wrappers.commands_run([word.text for word in step.words])
-    shells = (words[1:] for words in commands if words[0] in names("shells"))
-    return not step.given and any(
-        "-s" in rest or all((word.startswith("-") and word[1:2] != "-") or word == "/dev/stdin" for word in rest)
-        for rest in shells
-    )
+    words = [word.text for word in step.words]
+    if step.given or words[:2] in (["command", "-v"], ["command", "-V"]):
+        return False
+    shells = (command[1:] for command in wrappers.commands_run(words) if command[0] in names("shells"))
+    return any(_WITHOUT_SCRIPT.fullmatch("".join(f"{word}\0" for word in rest)) for rest in shells)
 
 
 def _with_activations(found: list[Found]) -> list[Found]:

@@ -1,5 +1,7 @@
 """A text file as the model sees it, and changes to it that leave every other byte alone."""
 
+from functools import cached_property
+
 from sluice.core.decoding import UNDECODED, WINDOWS_1252, encoding_of, shown
 from sluice.core.diff import Stretch, changes, lines_of, shared, window
 from sluice.core.errors import ToolError
@@ -7,6 +9,7 @@ from sluice.providers import lazy
 
 _ENDING = lazy.regex(r"\r\n?|\n")
 _AS_BYTES = str.maketrans({char: byte for byte, char in WINDOWS_1252.items()})
+_NOT_ASCII = lazy.regex("[^\0-\x7f]+")
 _NOT_A_BYTE = lazy.regex("[^\0-\x7f\udc80-\udcff]")
 
 
@@ -26,6 +29,16 @@ def _is_mostly_undecoded(raw: str) -> bool:
     """Of what is not ASCII. A stray byte does not make a file Windows-1252."""
     undecoded = len(raw) - len(raw.encode(errors="ignore").decode())
     return 2 * undecoded > len(raw) - len(raw.encode("ascii", "ignore"))
+
+
+def _as_bytes(text: str) -> str:
+    text = text.translate(_AS_BYTES)
+    if missing := _NOT_A_BYTE.search(text):
+        raise ToolError(
+            f"Nothing was written: the file is not UTF-8, and Windows-1252 has no {missing[0]!r}. "
+            "Do without it, or convert the file first (iconv)."
+        )
+    return text
 
 
 class Document:
@@ -70,13 +83,13 @@ class Document:
         """New text, as the file's own would have been decoded."""
         if not self._is_windows_1252:
             return text
-        text = text.translate(_AS_BYTES)
-        if missing := _NOT_A_BYTE.search(text):
-            raise ToolError(
-                f"Nothing was written: the file is not UTF-8, and Windows-1252 has no {missing[0]!r}. "
-                "Do without it, or convert the file first (iconv)."
-            )
-        return text
+        known = self._runs
+        return _NOT_ASCII.sub(lambda run: known.get(run[0]) or _as_bytes(run[0]), text)
+
+    @cached_property
+    def _runs(self) -> dict[str, str]:
+        """The file's own stretches beyond ASCII, by how they are shown. In another code page, some pass for UTF-8."""
+        return {shown(run): run for run in _NOT_ASCII.findall(self._raw)}
 
     def _rewritten(self, raw: str, wanted: str, ending: str) -> str:
         """`raw`, changed to be shown as `wanted`."""

@@ -28,6 +28,7 @@ from sluice.providers.secrets import REDACTED, redact
 
 KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
 _writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()  # Sub-agents write side by side.
+_ENDINGS_KEPT = "The file tools keep a file's line endings, CRLF too. To convert them, use a command."
 
 
 class _Target(Struct, forbid_unknown_fields=True):  # An unknown `mode` that was ignored would overwrite the file.
@@ -136,7 +137,8 @@ class _Writer(Builtin[Args]):
             await uninterrupted(asyncio.gather(working, return_exceptions=True))
             raise
         if change.digest == found:
-            return Output(f"Nothing was changed: {name} already has this content.", "unchanged")
+            kept = f" {_ENDINGS_KEPT}" if b"\r\n" in (before or b"") else ""
+            return Output(f"Nothing was changed: {name} already has this content.{kept}", "unchanged")
         is_whole = not before or self.discards(args)
         ctx.files.note_change(path, change.digest, ctx.log.last_seq, ctx.reply_seq, is_whole=is_whole)
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)
@@ -218,6 +220,8 @@ class EditFile(_Writer[_Edit]):
 
     def rewrite(self, args: _Edit, before: bytes | None) -> bytes:
         old, new = shown(args.old), shown(args.new)
+        if old == new and args.old != args.new:
+            raise ToolError(f"Nothing was changed. {_ENDINGS_KEPT}")
         if old == new:
             raise ToolError("Nothing was changed: `old` and `new` are the same. Put the changed text in `new`.")
         if not old:

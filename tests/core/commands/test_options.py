@@ -268,3 +268,16 @@ async def test_an_operation_with_one_bad_option_changes_nothing(chat):
         with pytest.raises(UsageError):
             chat.apply(SetOptions(tools=False, **wrong))
     assert chat.state.tools
+
+
+async def test_a_reply_that_breaks_off_past_the_limit_is_not_tried_again(user, chat, server):
+    server.script(costing("One.", 0.4), Say(words(400), finish="error"))
+    for line in "/max-cost 0.5", "Hello", "Again":
+        await user.say(line)
+    assert entries(chat, TurnEnd)[-1].stop_reason == "cost_limit" and len(server.requests) == 2
+
+
+async def test_an_empty_reply_is_paid_for(user, chat, server):
+    server.script(costing("", 0.4))
+    await user.say("Hello")
+    assert chat.state.spent.cost == 0.4

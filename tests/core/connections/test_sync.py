@@ -139,11 +139,11 @@ def test_any_result_gives_documents_with_distinct_keys(data, text):
 
 
 async def test_a_rule_on_a_path_binds_its_synced_copy(setup, runtime, run, workspace):
-    resources = {f"file://{workspace}/private/pay": "Zebras earn much.", f"file://{workspace}/open": "Okapis hide."}
+    resources = {f"file://{workspace}/private/pay": "Zebras earn much.", f"file://{workspace}/open": "Zebras hide."}
     await setup('[policy]\nblock = ["read_file(private/**)"]', connect("notes", [], resources=resources))
     await synced(runtime)
-    assert "earn" not in (await run("memory_search", query="zebras")).text
-    assert "hide" in (await run("memory_search", query="okapis")).text
+    found = (await run("memory_search", query="zebras")).text
+    assert "hide" in found and "earn" not in found
 
 
 async def test_pages_whose_items_share_a_key_are_all_kept(setup, runtime):

@@ -199,6 +199,7 @@ async def test_a_rule_on_a_site_stays_on_it(auto, policy):
     ("pattern", "url"),
     [
         ("https://w.test/My%20Space/*", "https://w.test/My Space/a"),
+        ("w.test/api?path=%2Fadmin*", "https://w.test/api?path=%2Fadmin"),
         ("domain:w.test", "https://w.test/a"),
         ("w.test:443", "https://w.test/a"),
         ("bücher.test", "https://bücher.test/a"),
@@ -209,7 +210,9 @@ async def test_a_site_can_be_written_as_a_browser_shows_it(auto, policy, pattern
     assert await decision(auto, "web_fetch", url=url) == "refuse"
 
 
-@pytest.mark.parametrize("line", ["cat <<'EOF' | sh\ngit push\nEOF", "echo git push | bash -s", "bash <<< 'git push'"])
+@pytest.mark.parametrize(
+    "line", ["cat <<'EOF' | sh\ngit push\nEOF", "echo git push | bash -euo pipefail", "bash <<< 'git push'"]
+)
 async def test_a_block_rule_binds_what_a_shell_is_fed(auto, policy, line):
     policy(allow=["shell"], block=["shell(git push *)"])
     assert await on_command(auto, line) == "refuse"

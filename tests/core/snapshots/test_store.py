@@ -183,3 +183,8 @@ def test_edits_of_different_lines_merge(owners, ending):
 )
 def test_edits_that_overlap_do_not(ours, theirs):
     assert merge(b"a\nb\nc\n", ours, theirs) is None
+
+
+def test_lines_of_a_utf_16_file_merge():
+    base, ours, theirs, both = (text.encode("utf-16") for text in ("a\nb\nc\n", "A\nb\nc\n", "a\nb\nC\n", "A\nb\nC\n"))
+    assert merge(base, ours, theirs) == both

@@ -1,13 +1,14 @@
 import errno
 import os
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.core.decoding import shown
+from sluice.core.decoding import shown, text_of
 from sluice.core.diff import changes, unified_diff
 from sluice.core.engine.runtime import Runtime
 from sluice.core.tools.builtin.document import Document
@@ -44,6 +45,18 @@ async def test_every_byte_outside_the_edit_stays(run, file, before, old, new, af
     file.write_bytes(before)
     result = await run("edit_file", path="a.txt", old=old, new=new)
     assert file.read_bytes() == after, result.text
+
+
+async def test_a_line_in_another_code_page_keeps_its_bytes_when_it_moves(run, file):
+    file.write_bytes(before := 'open("路径");\ngo();\n'.encode("gbk"))
+    text = text_of(before)
+    await run("edit_file", path="a.txt", old=text, new="if (x) {\n" + textwrap.indent(text, "  ") + "}\n")
+    assert file.read_bytes().decode("gbk") == 'if (x) {\n  open("路径");\n  go();\n}\n'
+
+
+async def test_the_model_is_told_that_line_endings_are_kept(run, file):
+    file.write_bytes(b"a\r\n")
+    assert "line endings" in (await run("edit_file", path="a.txt", old="\r\n", new="\n")).text
 
 
 async def test_text_that_the_encoding_may_not_hold_is_refused(run, file):

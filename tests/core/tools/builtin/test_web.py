@@ -111,7 +111,10 @@ async def test_failures_say_why(run, site, dead_url):
         ("<ol start=5>" + "<li>a" * 201, "\n".join(f"- {number}. a" for number in range(5, 206))),
         ('<meta charset="hex">é', "é"),
         ("<p>a*b_c", "a*b_c"),
-        ("<table><thead><tr><th>a</thead><tbody><tr><td>1<tbody><tr><td>2</table>", "| a |\n| --- |\n| 1 |\n| 2 |"),
+        (
+            "<table><tbody><tr><th>a</tr></tbody><tbody><tr><td>1<tbody><tr><td>2</table>",
+            "| a |\n| --- |\n| 1 |\n| 2 |",
+        ),
     ],
     ids=["list", "table", "base", "long list", "charset", "no escapes", "bodies"],
 )
