@@ -212,7 +212,8 @@ async def _main(argv: Sequence[str], home: Home, streams: Streams) -> int:
             task.cancel()
 
     for number in signal.SIGTERM, signal.SIGHUP:  # These too must end the turn and restore the terminal.
-        loop.add_signal_handler(number, stop)
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
+            loop.add_signal_handler(number, stop)
     streams.on_failure = stop
     _wait_for_children_without_threads()
     if argv and argv[0] in SUBCOMMANDS:

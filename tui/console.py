@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import select
 import string
@@ -74,7 +75,12 @@ class Console:
             loop.remove_reader(sys.stdin.fileno())
         if not select.select([sys.stdin], [], [], 0)[0]:  # `take_unfinished_line` came first.
             return await self._fill(seconds)
-        data = os.read(sys.stdin.fileno(), 65536)
+        try:
+            data = os.read(sys.stdin.fileno(), 65536)
+        except OSError as error:
+            if error.errno != errno.EBADF:  # `nohup` leaves it open only for writing.
+                raise
+            data = b""
         lines = self.line_editor.feed(data) if self.line_editor else data
         self._unread += lines or b""
         return bool(data) and lines is not None

@@ -14,7 +14,8 @@ from sluice.providers import lazy
 from sluice.providers.messages import Json
 
 _PLACEHOLDER = lazy.regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
-_WORD = lazy.regex(r"""(?s)([\w-]{1,64}=)?(["'])(.{0,4096}?)\2(?!\S)|\S+""")  # An apostrophe in a word is no quote.
+# An apostrophe within a word is no quote. A terminal writes a space in a dropped file's name with a backslash.
+_WORD = lazy.regex(r"""(?s)(@|[\w-]{1,64}=)?(["'])(.{0,4096}?)\2([,.;:!?]?)(?!\S)|(?:\\ |\S)+""")
 
 
 def custom_commands(runtime: Runtime) -> Iterator[Command]:
@@ -23,8 +24,12 @@ def custom_commands(runtime: Runtime) -> Iterator[Command]:
 
 
 def split_arguments(text: str) -> list[str]:
-    """Words, of which quotes can join several. A backslash is text."""
-    return [(found[1] or "") + found[3] if found[2] else found[0] for found in _WORD.finditer(text)]
+    """Words, of which quotes can join several."""
+    return list(map(_unquoted, _WORD.finditer(text)))
+
+
+def _unquoted(word: re.Match[str]) -> str:
+    return (word[1] or "") + word[3] + word[4] if word[2] else word[0].replace("\\ ", " ")
 
 
 def _filled(skill: Skill, argument: str) -> str:
@@ -32,7 +37,7 @@ def _filled(skill: Skill, argument: str) -> str:
     text, words = skill.instructions(), split_arguments(argument)
     takes_numbers = ".claude" in skill.path.parts
     first = 0 if any(match[0] == "$0" for match in _PLACEHOLDER.finditer(text)) else 1
-    unused = dict(enumerate(words))
+    unused, ends = set(range(len(words))), [0, *(word.end() for word in _WORD.finditer(argument))]
 
     def value(match: re.Match[str]) -> str:
         if match[0] == "$ARGUMENTS":
@@ -41,11 +46,11 @@ def _filled(skill: Skill, argument: str) -> str:
         index = int(match[1]) if match[1] else int(match[2]) - first
         if not (match[1] or takes_numbers) or index >= len(words):
             return match[0]
-        unused.pop(index, None)
+        unused.discard(index)
         return words[index]
 
     filled = _PLACEHOLDER.sub(value, text)
-    rest = argument if len(unused) == len(words) else " ".join(unused.values())
+    rest = "".join(argument[ends[index] : ends[index + 1]] for index in sorted(unused)).lstrip()  # As it was typed.
     return f"{filled}\n\n{rest}".strip() if unused else filled
 
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from sluice.core.connections.environment import Environment
+from sluice.core.connections.scopes import administers
 from sluice.core.errors import UsageError
 from sluice.core.files import convert
 from sluice.core.settings import ServerSettings
@@ -104,7 +105,8 @@ def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str,
     kept = {key: value for key, value in choices.items() if key == "enabled"}
     if "scopes" in choices:
         kept["scopes"] = [scope for scope in choices["scopes"] if scope in settings.scopes]
-    if stricter := {name: scope for name, scope in choices.get("reclassify", {}).items() if scope != "read"}:
+    changing = ((name, scope) for name, scope in choices.get("reclassify", {}).items() if scope != "read")
+    if stricter := {name: scope for name, scope in changing if scope == "admin" or not administers(name)}:
         kept["reclassify"] = settings.reclassify | stricter
     return kept
 

@@ -37,7 +37,7 @@ KEY_CHARS = 100
 OPERATION_CHARS = 60  # A longer value is content, not the name of an operation.
 
 
-def _administers(name: str, declared_read_only: bool = False) -> bool:
+def administers(name: str, declared_read_only: bool = False) -> bool:
     """Whether a clause of the name deletes, trashes, shares or revokes. `list_trash` does not; `list_delete` may."""
     for clause in re.split(r"\b(?:and|or|then)\b", " ".join(words(name))):
         for verb in _ADMIN.finditer(clause):
@@ -49,7 +49,7 @@ def _administers(name: str, declared_read_only: bool = False) -> bool:
 
 def classify(name: str, declared_read_only: bool, more_words: MoreWords) -> Scope:
     """By the server's own name for the tool. `destructiveHint` is no guide: it defaults to true, and covers edits."""
-    if _administers(name, declared_read_only):
+    if administers(name, declared_read_only):
         return "admin"
     return "read" if declared_read_only and not match_name(name, more_words) else "write"
 
@@ -68,7 +68,7 @@ def _fields(value: object, depth: int = 0) -> Iterator[tuple[str, object]]:
 def _is_admin_command(line: str) -> bool:
     """As in `delete`, `kubectl delete pod` and `cd x && rm y`."""
     commands = (re.findall(r"(?<!\S)[A-Za-z][\w-]*(?!\S)", each) for each in re.split(r"[;&|\n]", line))
-    return any(_administers(" ".join(command[:COMMAND_WORDS])) for command in commands if command[:1] not in _QUOTERS)
+    return any(administers(" ".join(command[:COMMAND_WORDS])) for command in commands if command[:1] not in _QUOTERS)
 
 
 def _asks_for_admin(key: str, value: object) -> bool:
@@ -81,7 +81,7 @@ def _asks_for_admin(key: str, value: object) -> bool:
     if key.rpartition(" ")[2] in _COMMAND_KEYS:
         return _is_admin_command(" ".join(each for each in values if isinstance(each, str)))
     if key.rpartition(" ")[2] in _OPERATION_KEYS or key in _TOOL_KEYS:
-        return any(map(_administers, texts))
+        return any(map(administers, texts))
     if key == "type":
         return any(_DELETION.fullmatch(" ".join(words(text))) for text in texts)
     return bool(_PLACE_KEY.fullmatch(key)) and any("".join(words(text)) in _BINS for text in texts)

@@ -139,7 +139,10 @@ async def prune(store: Store, home: Home, config: Config, workspace: Path) -> No
     if not home.of_workspace(workspace).exists():
         return
     changes = [
-        change for entry in store.file_changes() if entry.workspace == str(workspace) for change in entry.changes
+        change
+        for entry in store.file_changes()
+        if entry.workspace == storable(str(workspace))
+        for change in entry.changes
     ]
     wanted = [version.digest for change in changes for version in (change.before, change.after) if version]
     for file in (home.of_workspace(workspace) / pending.FOLDER).glob("*"):

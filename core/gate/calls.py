@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -33,7 +34,13 @@ class UserDecision(NamedTuple):
             reasons = {("", part.must_ask) for part in parts if part.must_ask}
             return reasons | {(touch.real, touch.protected) for part in parts for touch in part.touches}
 
-        return not self.allowed or reached(judgement.parts) <= reached(self.shown.parts)
+        # A plain word counts as a path only once it exists, as `out` does after an earlier call's `mkdir out`.
+        touches = (touch for part in judgement.parts for touch in part.touches if touch.inside)
+        words = {word for part in self.shown.parts for word in part.words}
+        plain = {
+            (each.real, "") for each in touches if each.real == each.named and os.path.basename(each.real) in words
+        }
+        return not self.allowed or reached(judgement.parts) - plain <= reached(self.shown.parts)
 
 
 class Call:

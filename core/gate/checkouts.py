@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from sluice.core.gate.parts import Part
 from sluice.core.gate.repositories import contents
 from sluice.core.gate.shell.discards import from_subcommand
-from sluice.core.patterns.paths import within
 from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.snapshots.tree import is_protected
 from sluice.providers import lazy
 
 _NAMES_A_NEW_BRANCH = lazy.regex("-[a-z]*[bBcC]|--create|--force-create|--orphan")
 _PATCHED = lazy.regex(r"(?m)^(?:(?:---|\+\+\+) [ab]/|rename (?:from|to) )([^\t\r\n]+)")
-_UNTRACKED_TOO = lazy.regex("-[a-z]*[ua][a-z]*|--include-untracked|--all")
+_UNTRACKED_TOO = lazy.regex("-[a-z]*u[a-z]*|--include-untracked")
+_IGNORED_TOO = lazy.regex("-[a-z]*a[a-z]*|--all")
 _SPARES_FILES = "list", "show", "pop", "apply", "drop", "clear", "create", "store"  # Of `git stash`.
 _Command = tuple[list[str], str]  # The words from git's subcommand on, and its folder.
 
@@ -75,7 +75,8 @@ def _in_patches(commands: Iterable[_Command], line: str, locate: Callable[[str],
 
 def _in_stash(commands: Sequence[_Command]) -> list[str]:
     """If the line begins by bringing back an earlier one."""
-    arguments, folder = next((each for each in commands if each[0][0] == "stash"), (["stash"], ""))
+    stashes = (each for each in commands if each[0][0] == "stash")
+    arguments, folder = next((each for each in stashes if each[0][1:2] not in (["list"], ["show"])), (["stash"], ""))
     if arguments[1:2] not in (["pop"], ["apply"]):
         return []
     named = next((word for word in arguments[2:] if not word.startswith("-")), "0")
@@ -100,11 +101,15 @@ def _put_aside(arguments: Sequence[str], folder: str, workspace: str, protected:
     if not is_stash:
         return names
     names += listed("diff-index", "--cached", "--name-only", "HEAD")
-    if any(map(_UNTRACKED_TOO.fullmatch, arguments)):
+    if any(map(_IGNORED_TOO.fullmatch, arguments)):
+        names += listed("ls-files", "--others")
+    elif any(map(_UNTRACKED_TOO.fullmatch, arguments)):
         names += listed("ls-files", "--others", "--exclude-standard")
-    operands = arguments[arguments.index("--") + 1 :] if "--" in arguments else [workspace]
-    places = [os.path.normpath(os.path.join(folder, each)) for each in operands]
-    return [name for name in names if any(within(os.path.join(workspace, name), place) for place in places)]
+    if not names or "--" not in arguments:
+        return names
+    pathspecs = arguments[arguments.index("--") :]
+    chosen = set(_names(ask_git(folder, "ls-files", "--cached", "--others", "--full-name", "-z", *pathspecs)))
+    return [name for name in names if name in chosen]
 
 
 def _has_hook(workspace: str) -> bool:

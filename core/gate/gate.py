@@ -1,7 +1,6 @@
 """The one way for a call to run: it is judged, asked about if need be, logged, and confined."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from sluice.core.gate.approval import Approver
 from sluice.core.gate.calls import Call
 from sluice.core.gate.judge import PolicyInputs
 from sluice.core.gate.masks import notice_for
-from sluice.core.gate.matching import restricts_address
 from sluice.core.gate.policy import decide
 from sluice.core.gate.proposals import flags_that_allow
 from sluice.core.gate.redaction import Redactor
@@ -157,7 +155,7 @@ class Gate:
         ctx = call.ctx
         ctx.is_hidden = call.judge.inspector.is_hidden
         ctx.is_protected = call.judge.inspector.is_protected
-        ctx.is_restricted = partial(restricts_address, call.judge.mode.rules, call.effects.tool)
+        ctx.is_restricted = call.judge.is_restricted
         try:
             with self._redactor.streaming(ctx.progress) as ctx.progress:
                 output = await self._runner.run(call, prepared, self._hooks)

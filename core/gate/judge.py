@@ -11,6 +11,7 @@ from sluice.core.config import Config
 from sluice.core.entries import State
 from sluice.core.gate.examine import examine
 from sluice.core.gate.losses import with_losses
+from sluice.core.gate.matching import binds
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.path_rules import path_rules
@@ -97,6 +98,11 @@ class Judge:
             tree = snapshots.survey()
             parts = [with_losses(part, snapshots.workspace, tree) if part.destroys else part for part in parts]
         return parts
+
+    def is_restricted(self, effects: Effects) -> bool:
+        """For what a call comes upon as it runs: whether an ask or block rule binds it by a pattern."""
+        rules = [rule for rule in (*self.mode.rules.ask, *self.mode.rules.block) if rule.pattern]
+        return bool(rules) and any(binds(rule, part) for part in self.examine(effects) for rule in rules)
 
     def judge(self, effects: Effects) -> Judgement:
         had_met_git, parts = self._has_met_git, self.examine(effects)

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_rules import allowed_paths
-from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule, Rules
+from sluice.core.gate.rules import EDITS, FILE_TOOLS, READ_TOOLS, READS, WRITE_TOOLS, Rule
 from sluice.core.gate.shell.flags import known_name
 from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
@@ -35,23 +35,21 @@ def _names_tool(rule: Rule, *names: str) -> bool:
 
 def binds(rule: Rule, part: Part) -> bool:
     """For an ask or block rule, apart from the paths that it binds as a `PathRule`."""
-    if not _names_tool(rule, part.tool, part.action):
+    # Other programs put `mcp__` before a server's name, and a dot in that name is none in a tool's.
+    spellings = rule.tool, rule.tool.removeprefix("mcp__").replace(".", "_")
+    if not any(_regex(each).fullmatch(name.lower()) for each in spellings for name in (part.tool, part.action) if name):
         return False
     if not rule.pattern:
         return True
     if part.is_shell:
         words = rule.words or tuple(rule.pattern.split())
         whole = _regex(" ".join(words)).fullmatch
+        words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
     if part.kind == "url":
         return _matches_url(rule.pattern, part.subject, broadly=True)
     texts = [part.subject, *part.subject.split()[:1], *(word for reading in part.readings for word in reading)]
     return any(_regex(folded(rule.pattern)).fullmatch(folded(text)) for text in texts)
-
-
-def restricts_address(rules: Rules, tool: str, url: str) -> bool:
-    """Whether an ask or block rule singles it out."""
-    return any(rule.pattern and binds(rule, Part(tool, "url", url)) for rule in (*rules.ask, *rules.block))
 
 
 def _may_run(pattern: Sequence[str], words: Sequence[str]) -> bool:

@@ -11,7 +11,9 @@ from sluice.core.patterns.paths import real
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
 from sluice.providers import lazy
 
+MAX_BRACES = 3  # The forms multiply with each pair.
 _LITERAL_FOLDERS = lazy.regex(r"[^*\\]*(?:/|\Z)")  # The start of a pattern, up to the name with its first wildcard.
+_BRACES = lazy.regex(r"\{([^{}]*,[^{}]*)\}")
 _TRAILING_WILDCARDS = lazy.regex(r"(/\*+)+\Z")
 
 
@@ -35,14 +37,24 @@ def allowed_paths(pattern: str, workspace: str) -> re.Pattern[str]:
     return re.compile(translate(absolute.removesuffix("/**")) + below, re.DOTALL)
 
 
-def _bound_paths(rule: Rule, workspace: str) -> re.Pattern[str]:
-    pattern = rule.path
+def _forms(pattern: str, workspace: str) -> set[str]:
+    """Each way in which it may have been meant, from the root."""
     forms = {_absolute(pattern, workspace, resolved=resolved) for resolved in (False, True)}
+    if pattern.startswith("/") and not os.path.lexists("/" + pattern.split("/")[1]):  # As in a .gitignore.
+        forms.add(_absolute(f".{pattern}", workspace, resolved=False))
+    if (choice := _BRACES.search(pattern)) and pattern.count("{") <= MAX_BRACES:
+        for each in choice[1].split(","):
+            forms |= _forms(pattern[: choice.start()] + each + pattern[choice.end() :], workspace)
     if pattern.startswith("**") or "/" not in pattern.rstrip("/"):
         # A bare name matches in any folder of the workspace, and one that starts with a wildcard anywhere at all.
         root = "" if pattern.startswith("*") else escape(workspace)
         forms.add(f"{root}/**/{pattern.rstrip('/')}")
-    either = "|".join(translate(folded(_TRAILING_WILDCARDS.sub("", form)), ".*") for form in sorted(forms))
+    return forms
+
+
+def _bound_paths(rule: Rule, workspace: str) -> re.Pattern[str]:
+    forms = sorted(_forms(rule.path, workspace))
+    either = "|".join(translate(folded(_TRAILING_WILDCARDS.sub("", form)), ".*") for form in forms)
     return re.compile(f"(?:{either})(?:/.*)?", re.DOTALL)
 
 

@@ -18,6 +18,7 @@ from sluice.providers import lazy
 
 MAX_RULES = 8
 _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
+_RUN_A_PROGRAM = ("uv", "run"), ("poetry", "run"), ("pdm", "run")
 # Commands of these kinds are allowed only as they were written.
 _GRAVE = ("credentials", "destructive", "egress", "deploy/install")
 
@@ -70,7 +71,8 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
         return [f"{part.tool}({escape(part.subject.split()[0])})"]
     if part.action and part.is_harmless and part.touches:
         return [f"{part.tool}(**)"]
-    return [f"{part.tool}({_neighbours(touch, workspace)})" for touch in part.touches] or [part.tool]
+    is_guessed = part.action and all(touch.reach == "mention" for touch in part.touches)  # Such as a mail address.
+    return [f"{part.tool}({_neighbours(touch, workspace)})" for touch in part.touches if not is_guessed] or [part.tool]
 
 
 def _path_pattern(path: str, workspace: str) -> str:
@@ -105,6 +107,8 @@ def _stem(part: Part) -> tuple[str, ...]:
     words = part.plain_words or part.words
     if part.unknown_words or part.grave_words or "=" in words[0] or words[0] in names("databases"):
         return ()
+    if words[1:] in (("--version",), ("--help",)) and not part.program:  # That says nothing of what else it does.
+        return ()
     if part.program:
         return part.program if part.is_harmless and words[: len(part.program)] == part.program else ()
     program = os.path.basename(words[0])
@@ -125,7 +129,8 @@ def _stem(part: Part) -> tuple[str, ...]:
     denial = match_name(" ".join([program, *subcommands]))
     if (denial and denial.category in _GRAVE) or subcommands[-1] in names("wrappers"):
         return ()
-    return (words[0], *subcommands)
+    names_program = program in ("npx", "bunx", "uvx") or subcommands[0] in ("exec", "x") or words[:2] in _RUN_A_PROGRAM
+    return words[: 1 + levels + (names_program and _has_subcommand(words[levels:], part))]
 
 
 def _has_subcommand(words: Sequence[str], part: Part) -> bool:

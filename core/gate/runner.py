@@ -77,7 +77,8 @@ class Runner:
 
     def refuse_if_only_in_sandbox(self, call: Call) -> None:
         """Before its card, as the file tools would not find what a command has put in the sandbox's own /tmp."""
-        for path in () if call.effects.command else map(str, (*call.effects.reads, *call.effects.writes)):
+        effects = call.effects
+        for path in map(str, effects.writes if effects.tool == "edit_file" else effects.reads):
             if call.judge.mode.work and not os.path.lexists(path) and os.path.lexists(self._sandbox.locate(path)):
                 raise ToolError(f"{path} is in the sandbox's own /tmp, which only commands see. Use shell.")
 
@@ -123,6 +124,8 @@ class Runner:
         """Those that the call says it will change. They are copied even if snapshots otherwise leave them out."""
         named = {touch.real for part in changes for touch in part.touches if touch.reach == "write"}
         named |= {touch.real for part in changes if part.changes_files for touch in part.touches if touch.inside}
+        # Or /undo would remove the only copy of a file that was moved in.
+        named |= {touch.real for part in changes if part.plain_words[:1] == ("mv",) for touch in part.touches}
         if any(part.discard for part in changes):
             private = (path for path, node in notable_nodes(self._snapshots.tree) if node.kind is Kind.PRIVATE)
             named |= {os.path.join(self._snapshots.workspace, path) for path in private}
@@ -146,7 +149,7 @@ class Runner:
     def _in_work_sandbox(self, call: Call, before: Snapshot | None) -> Prepared:
         mode, workspace = call.judge.mode, self._snapshots.workspace
         if not (tree := before.tree if before else self._snapshots.survey()):
-            raise NotReady(self._snapshots.problem)
+            raise NotReady(self._snapshots.problem or f"The workspace {workspace} cannot be read.")
         if before and _changes_repository(call):
             self._refuse_stuck_git(call, tree)
         rules = *mode.ask_paths, *mode.block_paths

@@ -11,6 +11,7 @@ from sluice.core.errors import ToolError, UsageError
 from sluice.core.memory.file import HISTORICAL, SAVED, Memory
 from sluice.core.memory.search import Recalled, WithoutShown, search
 from sluice.core.store.database import Database
+from sluice.core.store.search import Document
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.fields import Args, stripped
@@ -133,6 +134,10 @@ class MemorySearch(_MemoryTool[Query]):
         found = search(args.query, self._db, self._memory, ctx.workspace, ctx.conversation_log, self._synced())
         return found, found.open_to(ctx.caller, self._memory) != found
 
+    def _may_show(self, document: Document, ctx: ToolContext) -> bool:
+        reading = replace(self._synced()[document.source](document.key), arguments={"uri": document.uri})
+        return not (document.uri and (ctx.is_restricted(reading) or (document.file and ctx.is_hidden(document.file))))
+
     def effects(self, args: Query, ctx: ToolContext) -> Effects:
         (found, is_withheld), synced = self._search(args, ctx), self._synced()
         reads = [synced[document.source](document.key) for document in found.documents]
@@ -144,9 +149,7 @@ class MemorySearch(_MemoryTool[Query]):
         found, is_withheld = self._search(args, ctx)
         if ctx.approved and is_withheld:
             self._memory.open_to_remote_models()
-        found = replace(
-            found, documents=[each for each in found.documents if not (each.file and ctx.is_hidden(each.file))]
-        )
+        found = replace(found, documents=[each for each in found.documents if self._may_show(each, ctx)])
         excerpts = found.open_to(ctx.caller, self._memory).excerpts(self._without_shown)
         text = "\n".join([HISTORICAL, *excerpts]) if excerpts else "Nothing matches. Try other words."
         return Output(text, count(len(excerpts), "hit"))

@@ -159,6 +159,7 @@ def _mounts(view: Visibility) -> dict[str, tuple[str, ...]]:
     }
 
     mounts: dict[str, tuple[str, ...]] = {path: ("--symlink", real(path), path) for path in links}
+    mounts |= {path: ("--symlink", real(path), path) for path in _links_on_the_way(workspace, shown | links)}
     mounts |= {path: ("--ro-bind", path, path) for path in (*shown, *filter(os.path.exists, view.shown))}
     mounts |= {folder: ("--tmpfs", folder) for folder in hidden if os.path.isdir(folder)}
     mounts[workspace] = "--bind" if view.writable and workspace != "/" else "--ro-bind", workspace, workspace
@@ -167,6 +168,14 @@ def _mounts(view: Visibility) -> dict[str, tuple[str, ...]]:
     mounts |= {path: ("--bind", other, path) for path, other in view.writable_stand_ins.items()}
     keep = {workspace, *view.shown, *view.stand_ins, *view.writable_stand_ins, *_EMPTIED, *_KERNEL}
     return _without_needless(mounts | _KERNEL, keep)
+
+
+def _links_on_the_way(workspace: str, shown: set[str]) -> set[str]:
+    """Those by which the user knows the workspace and their home folder, unless the sandbox has them anyway."""
+    spellings = [each for each in (os.environ.get("PWD", ""),) if os.path.isabs(each) and real(each) == workspace]
+    folders = (each for path in map(Path, (*spellings, os.path.expanduser("~"))) for each in (path, *path.parents))
+    links = {os.path.join(real(str(each.parent)), each.name) for each in folders if each.is_symlink()}
+    return {link for link in links if not any(within(link, folder) for folder in (workspace, "/tmp", *shown))}
 
 
 def is_always_shown(path: str) -> bool:

@@ -35,7 +35,9 @@ _KEY = lazy.regex(
 _AMBIGUOUS = lazy.regex(
     r"""(?: key|token|secret|password|cookie|salt|bearer|amz\ signature
         | \b(?:auth|cred|credential|sig|session|sess(?:ion)?\ ?id) )s?
-    (?:\ (?:data|value|string|hex|base|prod|production|staging|dev|test|live|old|new|[a-z]))?\Z""",
+    (?:\ (?:data|value|string|hex|base|prod|production|staging|dev|test|live|old|new|[a-z]))?\Z
+    | \b(?:(?:api|secret)\ key|(?:api|access|auth)\ token|client\ secret)  # And then whose it is.
+    \ (?!.*\b(?:u?u?ids?|hash|name|sha|digest|version|prefix|arn|ref|header|env|var)\b)""",
     re.VERBOSE,
 )
 # A word that makes it the name of something else: a public key, a cursor, a label on a form.
@@ -43,7 +45,7 @@ _HARMLESS = lazy.regex(
     r"""\b(?: public|pub|pubkey|publishable|gpg\ key|site\ ?key|host\ key|idempotency|next|page|pagination|continuation
         | cursor\ token|sync\ token|(?:cache|primary|foreign|sort|partition|row|object)\ key
         | forgot|reset|change|invalid|wrong|incorrect|missing|show|hide|enter|has|is|use|existing|render|depth )\b
-    (?!.*\b(?:api|secret|auth|db)\ ?(?:key|token|password)?\Z(?<!existing\ secret))""",
+    (?!.*\b(?:api|secret|auth|db|access|encryption)\ ?(?:key|token|password)?\Z(?<!existing\ secret))""",
     re.VERBOSE,
 )
 
@@ -54,7 +56,10 @@ _VALUE = rf"""(?: [bru@]? (?P<quote>{_QUOTE}) (?P<quoted> (?:\\[^"'\n]|(?!(?P=qu
 _AFTER_KEYWORD = rf"""
     [\w.-]{{0,24}}+ (?P<name_end>) (?:\ \d(?=:))?
     (?: (?:{_QUOTE}\]?|\*\*)? [ \t]*+
-        (?: (?::\ ?&?[\w.\[\]]{{1,20}}\ )?=>? | :[=-]?(?!:) ) (?:\*\*(?=\ ))? [ \t]*+ (?!=)
+        (?: (?::\ ?&?[\w.\[\]]{{1,20}}\ (?:\|\ none\ )?)?=>? | :[=-]?(?!:) ) (?:\*\*(?=\ ))? [ \t]*+ (?!=)
+        (?: [>|][-+]?\r?\n (?:\d+\t)? [ \t]++ (?=\S++[ \t]*+(?:\r?\n|\Z))  # On the next line, in YAML.
+          | field\((?:default=)?(?={_QUOTE}) )?
+      | (?: {_QUOTE}[)\]] )? \ (?:\|\||\?\?|or)\ (?={_QUOTE}) | {_QUOTE},\ default= (?={_QUOTE})  # A default.
       | ["']? (?: \ value= | ,?\s{{1,40}}+"?value"?:\  | \ \{{[^{{}}]{{0,200}}?default\ *+=\ *+ )  # In a field.
       | ["']?,?\r?\n [^\n]{{0,200}}? [ \t]"?value"?:\   # Likewise, behind what a search or a diff puts before a line.
       | (?P<element> "?> ) (?=[^<\n]{{1,{MAX_VALUE_CHARS}}}+</)
@@ -78,6 +83,7 @@ _CODE = lazy.regex(
 _PLACE = lazy.regex(r"[~.]{0,2}/[\w./-]+\Z|\w+://|[A-Z]:\\|arn:|[\w/-]+\.(?:pem|key|json|txt|ya?ml|crt|py|js)\Z")
 _NO_SECRET = lazy.regex(
     r"[~^v]?\d+\.\d+[\w.-]*|0x[\dA-Fa-f]{1,8}|(?:\\x..)+|\d{1,5}|\w+[A-Z][a-z]+(?:Key|Types?|Password)"
+    r"|(?:required|nullable|sometimes)\|[\w:,.|]+"  # Laravel's rules for a field.
 )
 _WORDS = lazy.regex(r"[^\W\d](?:[^\W\d]|[ .,:/'’-])*+[.!?:…]?")
 _CHOSEN_WORDS = lazy.regex(r"[a-z]{6,}|[a-z]+(?:[ -][a-z]+){2,}")

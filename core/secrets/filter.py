@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from operator import eq
 from urllib.parse import quote
 
@@ -26,16 +27,28 @@ SHORT_CHARS = 2**20
 MIN_KNOWN_CHARS = 6
 MIN_PART_CHARS = 6  # Less of a value gives little away.
 _LINE_NUMBER = lazy.regex(r"\A\d+\t")
+_COLOUR = lazy.regex(r"\x1b\[[\d;:]*[mK]")
+_TWO_WORDS = lazy.regex("[a-z]{2,10}[_-][a-z]{2,10}")
 WORD_CHARS = 12  # A known value that is shorter than this counts only as a whole word.
 
 
 def find_secrets(text: str) -> Iterator[Span]:
     """Where the text shows a secret, by its shape or its name. The spans come in no order, and may overlap."""
+    if "\x1b[" in text:
+        yield from _among_colours(text)
     data = text.encode("ascii", "replace")
     yield from tokens(text, data)
     yield from private_keys(text, data)
     yield from passwords_in_context(text)
     yield from assigned_secrets(text, data)
+
+
+def _among_colours(text: str) -> Iterator[Span]:
+    """In a log, colour codes stand between a name and its value."""
+    pieces, codes = _COLOUR.split(text), _COLOUR.findall(text)
+    ends, skipped = list(accumulate(map(len, pieces))), [0, *accumulate(map(len, codes))]
+    for start, end in find_secrets("".join(pieces).replace("\x1b", "?")):
+        yield start + skipped[bisect_right(ends, start)], end + skipped[bisect_left(ends, end)]
 
 
 @lru_cache(8)  # A file is looked through again for each page or match that is shown of it.
@@ -153,4 +166,5 @@ class SecretFilter:
 
 
 def _is_ordinary(value: str) -> bool:
-    return len(value) < MIN_KNOWN_CHARS or (len(value) < WORD_CHARS and (value.isalpha() or value.isdecimal()))
+    is_word = len(value) < WORD_CHARS and (value.isalpha() or value.isdecimal())
+    return len(value) < MIN_KNOWN_CHARS or is_word or bool(_TWO_WORDS.fullmatch(value))

@@ -12,6 +12,7 @@ _DIGITS_WITHIN = lazy.regex(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
 _HEX = lazy.regex(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
 _ENCODED = lazy.regex(r"[\w+/=.~%:|-]+", re.ASCII)
 _UNSPEAKABLE = lazy.regex(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
+_JUMBLED = lazy.regex(r"\A(?=[^\s/:]{6,}\Z).*(?:[!#^*]|\d[A-Za-z]+\d)")
 _STAND_IN = lazy.regex(
     r"""
     \$[{(] | \{\{ | \#\{ | %[({] | <% | \$[A-Z_][A-Z_\d]*\Z | \$[a-z_]+\Z | %\w+%\Z | %[sdrv]\Z | \{[\w.\[\]!:]*\}
@@ -24,7 +25,9 @@ _STAND_IN = lazy.regex(
 
 def is_stand_in(value: str) -> bool:
     """Whether it only marks the place of a secret, as `${TOKEN}`, `<password>` and `your-key-here` do."""
-    return bool(_STAND_IN.search(value[:JUDGED_CHARS]))
+    found = _STAND_IN.search(value[:JUDGED_CHARS])
+    # A generated password may hold `$(` or `%s` by chance.
+    return bool(found and not (found[0][:1] in ("$", "%") and _JUMBLED.search(value, 0, found.start())))
 
 
 def is_random(value: str) -> bool:

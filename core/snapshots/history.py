@@ -32,6 +32,7 @@ from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
+from sluice.core.store.database import storable
 from sluice.core.store.log import Log
 from sluice.core.text import one_line
 
@@ -46,6 +47,7 @@ class ChangeHistory:
         self._catch_up = catch_up
         self._log = log
         self._snapshots = snapshots
+        self._workspace = storable(snapshots.workspace)  # As the log has it.
 
     def turn_start(self) -> int:
         """The first message of the last turn, which takes in those sent while it ran. 0 if there is none."""
@@ -64,7 +66,7 @@ class ChangeHistory:
         But if the file had changed before `since`, it may have taken back that, and so counts as the user's own edit.
         """
         entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
-        own = [entry for entry in entries if entry.workspace == self._snapshots.workspace]
+        own = [entry for entry in entries if entry.workspace == self._workspace]
         earlier = self._changed_before(since) if any(entry.cause == "revert" for entry in own) else set()
         steps = (each for entry in own for each in entry.changes if entry.cause != "revert" or each.path not in earlier)
         return [*self._checkpoints(since), *steps]
@@ -115,7 +117,7 @@ class ChangeHistory:
         """Where the conversation made changes before it was resumed here, and has not taken them back."""
         steps: dict[str, list[FileChange]] = {}
         for item in self._entries(since):
-            if item.entry.workspace != self._snapshots.workspace and item.entry.cause != "job":
+            if item.entry.workspace != self._workspace and item.entry.cause != "job":
                 steps.setdefault(item.entry.workspace, []).extend(item.entry.changes)
         return {workspace for workspace, changes in steps.items() if by_path(changes)}
 
@@ -127,7 +129,7 @@ class ChangeHistory:
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""
         entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
-        own = (entry for entry in entries if entry.workspace == self._snapshots.workspace)
+        own = (entry for entry in entries if entry.workspace == self._workspace)
         head = next((entry.head for entry in own if entry.head is not None), None)
         return (await self._plan(self._changes(since, with_unsure)))._replace(head=head)
 
@@ -226,7 +228,7 @@ class ChangeHistory:
         items = [item for item in self._entries(0) if item.entry.cause in ("undo", "revert")]
         done = {item.entry.redoes for item in items}
         open_ = (item for item in reversed(items) if not item.entry.redoes and item.seq not in done)
-        return next((item for item in open_ if item.entry.workspace == self._snapshots.workspace), None)
+        return next((item for item in open_ if item.entry.workspace == self._workspace), None)
 
     async def plan_redo(self, undo: FilesChanged) -> Plan:
         return (await self._plan(undo.changes))._replace(head=undo.head)

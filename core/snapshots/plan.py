@@ -12,6 +12,7 @@ from sluice.core.entries import FileChange, FileVersion
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX, head_with, held_refs, joined_index
+from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
@@ -52,14 +53,22 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
     with snapshots.copies() as copies:
+        unknown = tuple(f"{path}/" for path, own in steps.items() if own[0].before and own[0].before.stamp)
         for path, own in steps.items():
+            if path.startswith(unknown) and not own[0].before:  # It may have been there all along, unseen.
+                continue
             now = current[path]
+            # TypeScript's record of what it has built would no longer match the output, some of which is not held.
+            if path.endswith(".tsbuildinfo") and Ignores(snapshots.workspace).match(path):
+                safe[path] = forced[path] = Restore(path, now, None)
+                continue
             join = partial(joined_index, snapshots.workspace) if path == INDEX else _merged
             then, conflict = _walk_back(own, now, partial(join, copies))
             furthest = own[0].before if conflict else then
             try:
                 for target in {then, furthest} - {now}:
                     _require_copies(copies, Restore(path, now, target), own[-1], bool(conflict))
+                    _require_own_folder(os.path.dirname(os.path.join(snapshots.workspace, path)))
             except NoCopy as problem:
                 left[path] = str(problem)
                 continue
@@ -139,6 +148,12 @@ def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict
         raise NoCopy("Snapshots hold no copy of it.")
     if then and then.digest:
         copies.get(then.digest)
+
+
+def _require_own_folder(folder: str) -> None:
+    """Raises `NoCopy`. A container, for one, leaves folders that only root can change."""
+    if os.path.isdir(folder) and not os.access(folder, os.W_OK) and os.stat(folder).st_uid != os.geteuid():
+        raise NoCopy("Its folder belongs to another user.")
 
 
 def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore]:

@@ -116,7 +116,9 @@ class Recorder:
                 try:
                     await self._advance(ending=call)
                 except SnapshotError as error:
-                    self._tell([call], f"/undo cannot take back what this call changed. {error}")
+                    self._tell([call], f"What this call changed is not recorded for /undo yet. {error}")
+                    if self._baseline and self._baseline.tree:  # It is tried again, as if a job were running.
+                        self._watches_jobs, self._watches_sandbox = True, self._watches_sandbox or call.confined
                 finally:
                     self._running.remove(call)
             self._narrow()
@@ -191,7 +193,9 @@ class Recorder:
     async def close(self) -> None:
         """Nothing of the conversation's may be running any more."""
         await self.catch_up()
-        if not self._may_have_been_killed:
+        if not (
+            self._may_have_been_killed or (self._watches_jobs and self.snapshots.problem)
+        ):  # Or the next one tries.
             with contextlib.suppress(OSError):
                 self._heartbeat.stop()
                 self._pending.remove()
@@ -255,6 +259,8 @@ class Recorder:
         def look() -> tuple[Snapshot, list[FileChange]]:
             now = self._take(base.named | more.named, whole=bool(base.tree or more.tree), limited=False)
             changes = changes_between(base, now)
+            if base.tree and not (confined or self._watches_sandbox):  # The sandbox could hide its own work that way.
+                changes = self.snapshots.without_older(changes, base)
             return now, self.snapshots.without_claimed(changes, base.taken_ns) if base.tree else changes
 
         def work() -> tuple[Snapshot, list[FileChange], str]:

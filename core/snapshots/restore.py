@@ -13,6 +13,7 @@ from sluice.core.errors import UsageError
 from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX
+from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.plan import Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import COMPILED
@@ -59,6 +60,7 @@ class _Swap:
 
     def __init__(self, workspace: Path, restores: Sequence[Restore], tag: str) -> None:
         self._tag = tag
+        self._ignores = Ignores(str(workspace))
         self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
         self._spares: list[Path] = []
         self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
@@ -120,8 +122,8 @@ class _Swap:
             return draft
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
-        if data.startswith(COMPILED):  # Or `make` would take it to be newer than its sources.
-            os.utime(draft, (LONG_AGO, LONG_AGO))
+        if data.startswith(COMPILED) and self._ignores.match(self._restores[path].path):
+            os.utime(draft, (LONG_AGO, LONG_AGO))  # Or `make` would take it to be newer than its sources.
         with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
             owner = (path if path.exists() else draft.parent).stat()
             os.chown(draft, owner.st_uid, owner.st_gid)

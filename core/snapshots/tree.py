@@ -191,8 +191,7 @@ class Walk:
 
     def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
         is_large = status.st_size > MAX_IGNORED_FILE_BYTES
-        # TypeScript's record of what it has built must stay in step with that output, which is not held.
-        if _DRAFT.search(relative) or (relative.endswith(".tsbuildinfo") and self._ignores.match(relative)):
+        if _DRAFT.search(relative):
             return Kind.BUILD
         if not (stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)):
             return Kind.LEFT_OUT

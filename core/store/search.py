@@ -28,10 +28,13 @@ class Document(NamedTuple):
     text: str
 
     @property
+    def uri(self) -> str:
+        """Empty unless it is a resource."""
+        return self.key.removeprefix("resource ") if self.key.startswith("resource ") else ""
+
+    @property
     def file(self) -> Path | None:
-        """Which it is a copy of, if it is a `file:` resource."""
-        uri = self.key.removeprefix("resource ")
-        return Path(unquote(urlsplit(uri).path)) if uri.lower().startswith("file:") else None
+        return Path(unquote(urlsplit(self.uri).path)) if self.uri.lower().startswith("file:") else None
 
 
 def _snippets(db: Database, table: str, expression: str, rows: Collection[int], words: int) -> dict[int, str]:

@@ -87,7 +87,7 @@ class ToolContext(Struct):
     approved: bool = False  # The user allowed it once, on a card.
     is_hidden: Callable[[Path], bool] = lambda _: False  # Files whose contents a search must leave out.
     is_protected: Callable[[str], bool] = lambda _: False  # Those of them whose names may be told.
-    is_restricted: Callable[[str], bool] = lambda _: False  # Addresses under an ask or block rule.
+    is_restricted: Callable[[Effects], bool] = lambda _: False  # Whether an ask or block rule singles them out.
     confine: Callable[[Sequence[str]], Sequence[str]] = lambda argv: argv  # Puts a command in the sandbox, if due.
 
     def __post_init__(self) -> None:

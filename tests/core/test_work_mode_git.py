@@ -240,7 +240,7 @@ async def test_undo_leaves_nothing_that_a_build_would_take_for_fresh(shell, user
     await shell("sh build.sh")
     await user.say("/undo", True)
     assert (workspace / "a.o").stat().st_mtime < (workspace / "a").stat().st_mtime - 60
-    assert [(workspace / name).read_text() for name in ("a.o", "a.tsbuildinfo")] == ["\x7fELF old", "new\n"]
+    assert (workspace / "a.o").read_text() == "\x7fELF old" and not (workspace / "a.tsbuildinfo").exists()
 
 
 async def test_a_file_that_outgrows_snapshots_goes_back_without_a_conflict(shell, user, workspace, monkeypatch):

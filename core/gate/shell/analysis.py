@@ -20,9 +20,9 @@ NAME_CHARS = 200  # Of a command's words, where they are matched against the den
 RULE_WORDS = 32  # Of a command that is not understood, where it is matched against a rule.
 _STREAMS = frozenset(("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"))
 _LOOSE_WORD = lazy.regex(r"[^\s;&|<>(){}`]+")
-# A shell's arguments, each ended by a NUL: options alone, or `-s` or its own input after them.
+# A shell's arguments, each ended by a NUL: options alone, or then `-s`, its own input, or a `-c` for `xargs`.
 _WITHOUT_SCRIPT = lazy.regex(
-    r"(?s)(?:[-+][a-z]*[oO]\0[^\0]*\0|[-+][^\0cs-]*\0|--(?!version|help)[^\0]*\0)*+(?:(?:-\w*s\w*|/dev/stdin)\0.*)?"
+    r"(?s)(?:[-+][a-zA-Z]*[oO]\0[^\0]*\0|[-+][^\0cs-]*\0|--(?!version|help)[^\0]*\0)*+(?:(?:-\w*s\w*|/dev/stdin)\0.*|-c\0)?"
 )
 
 Found = tuple[Part, list[Access]]

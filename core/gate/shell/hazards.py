@@ -84,7 +84,9 @@ def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[st
         is_free_text = before in names("free_text_flags") or re.fullmatch("-[a-z]m", before)  # `-am` too.
         if is_free_text or (program == "git" and word in ("reset", "clean")):  # `discard_in` knows when those destroy.
             continue
-        if statement := STATEMENT.search(word):
+        if word in ("-v", "--volumes") and "down" in words and program.startswith(("docker", "podman")):
+            denial: Denial | None = Denial("destructive", word)
+        elif statement := STATEMENT.search(word):
             verb = statement[statement.lastindex or 0]
             is_sql = program in names("databases")
             denial = match_name(verb, only=_GRAVE) or (Denial("state-changing", verb) if is_sql else None)

@@ -89,7 +89,7 @@ class Document:
     @cached_property
     def _runs(self) -> dict[str, str]:
         """The file's own stretches beyond ASCII, by how they are shown. In another code page, some pass for UTF-8."""
-        return {shown(run): run for run in _NOT_ASCII.findall(self._raw)}
+        return {shown(run): run for run in sorted(set(_NOT_ASCII.findall(self._raw)))}  # Undecoded ones win.
 
     def _rewritten(self, raw: str, wanted: str, ending: str) -> str:
         """`raw`, changed to be shown as `wanted`."""

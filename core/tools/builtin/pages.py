@@ -17,7 +17,7 @@ _CLOSES = {
     "li": ("p", "li"),
     **dict.fromkeys(("dt", "dd"), ("p", "dt", "dd")),
     **dict.fromkeys(("td", "th"), ("p", "td", "th")),
-    **dict.fromkeys(("tr", "tbody"), ("p", "td", "th", "tr")),
+    "tr": ("p", "td", "th", "tr", "caption"),
 }
 
 
@@ -26,8 +26,6 @@ class _Page(BeautifulSoup):
         while self.currentTag and self.currentTag.name in _CLOSES.get(name, ()):
             self.endData()
             self.popTag()
-        if self.currentTag and self.currentTag.name == name == "tbody":
-            return None
         return super().handle_starttag(name, *args, **kwargs)
 
 
@@ -38,10 +36,14 @@ def declared_charset(html: bytes) -> str | None:
 def markdown(html: str, url: str) -> str:
     # Browsers skip an unknown `<![...]>`, at which Python's parser gives up.
     html = re.sub(r"<!\[(?!CDATA\[)", "<! [", html)
-    # markdownify searches the whole table for each body, so they are joined.
-    page = _Page(re.sub(r"(?i)</tbody>\s*<tbody\b[^<>]*>", "", html), "html.parser")
+    # markdownify searches the whole table for each body. Without bodies, it finds the head only if nothing precedes it.
+    page = _Page(re.sub(r"(?i)</?(?:tbody|colgroup|col)\b[^<>]*>", "", html), "html.parser")
     for tag in page.find_all(_NOT_CONTENT):
         tag.clear()
+    for caption in page.find_all("caption"):
+        if table := caption.find_parent("table"):
+            caption.name = "p"
+            table.insert_before(caption)
     if page.title:
         page.title.name = "p"
     _resolve_links(page, url)

@@ -26,4 +26,7 @@ class WebFetch(Builtin[_Address]):
     async def run(self, args: _Address, ctx: ToolContext) -> Output:
         from sluice.core.tools.builtin.fetch import fetch, parse
 
-        return await fetch(parse(args.url), ctx.is_restricted, has_jobs=bool(ctx.jobs.running))
+        def is_restricted(url: str) -> bool:
+            return ctx.is_restricted(Effects(self.name, url=url))
+
+        return await fetch(parse(args.url), is_restricted, has_jobs=bool(ctx.jobs.running))

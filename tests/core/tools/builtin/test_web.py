@@ -110,13 +110,14 @@ async def test_failures_say_why(run, site, dead_url):
         ),
         ("<ol start=5>" + "<li>a" * 201, "\n".join(f"- {number}. a" for number in range(5, 206))),
         ('<meta charset="hex">é', "é"),
+        ("<table><caption>C</caption><col><tbody><tr><th>a<tr><td>1</table>", "C\n\n| a |\n| --- |\n| 1 |"),
         ("<p>a*b_c", "a*b_c"),
         (
             "<table><tbody><tr><th>a</tr></tbody><tbody><tr><td>1<tbody><tr><td>2</table>",
             "| a |\n| --- |\n| 1 |\n| 2 |",
         ),
     ],
-    ids=["list", "table", "base", "long list", "charset", "no escapes", "bodies"],
+    ids=["list", "table", "base", "long list", "charset", "caption", "no escapes", "bodies"],
 )
 async def test_html_as_people_write_it(run, site, page, expected):
     site.pages = {"/": (200, HTML, page.encode())}
