@@ -18,6 +18,7 @@ from sluice.core.entries import Checkpoint, FilesChanged, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots import tree
 from sluice.core.snapshots.recorder import Recorder
+from sluice.core.snapshots.store import SnapshotError, Snapshots
 from sluice.core.store.store import Store
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.secrets import guard
@@ -515,3 +516,44 @@ async def test_what_the_user_saves_once_a_result_is_out_stays(user, chat, server
     await user.say("Go.")
     await user.say("/undo", True)
     assert [path.name for path in workspace.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("command", ["rm data/1", "mv data moved", "rm .gitignore; touch data"])
+async def test_files_that_only_come_into_view_are_never_removed(run, user, workspace, monkeypatch, command):
+    monkeypatch.setattr(tree, "MAX_IGNORED_FOLDER_FILES", 2)
+    git(workspace, "init", "-q")
+    write(workspace, {".gitignore": "data/\n", "data/1": "one", "data/2": "two", "data/mine": "mine"})
+    await asyncio.sleep(0.1)  # Older than the lag of a file's clock.
+    await run("shell", command=command)
+    await user.say("/undo", True)
+    assert [file.read_text() for file in workspace.glob("*/mine")] == ["mine"]
+
+
+async def test_a_file_that_was_moved_in_goes_back(run, user, workspace, tmp_path):
+    (report := tmp_path / "user/report.txt").write_text("mine")
+    await run("shell", command=f"mv {report} .")
+    await user.say("/undo", True)
+    assert report.read_text() == "mine" and not (workspace / "report.txt").exists()
+
+
+async def test_a_call_whose_last_snapshot_fails_is_recorded_later(run, user, chat, workspace, a, monkeypatch):
+    take = Snapshots.take
+
+    def take_unless_full(self, *args, **options):
+        if (workspace / "full").exists():
+            raise SnapshotError("The disk is full.")
+        return take(self, *args, **options)
+
+    monkeypatch.setattr(Snapshots, "take", take_unless_full)
+    assert "not recorded" in (await run("shell", command="rm a; touch full")).text
+    (workspace / "full").unlink()
+    await user.say("/undo", "Take those back", True)
+    assert a.exists()
+
+
+def test_a_workspace_whose_name_is_not_utf_8_can_be_undone(configure, server, workspace):
+    (folder := workspace / os.fsdecode(b"caf\xe9")).mkdir()
+    server.script(call("write_file", path="a", content="x"))
+    sluice("run", "--allow", "write_file", "Write.", cwd=folder, check=True)
+    sluice("undo", "--yes", cwd=folder, check=True)
+    assert not os.listdir(folder)

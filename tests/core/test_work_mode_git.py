@@ -255,3 +255,10 @@ async def test_the_file_tools_say_that_the_sandbox_has_its_own_tmp(shell, user, 
     await shell("echo one > /tmp/only-in-the-sandbox.log")
     assert "Use shell" in (await caller(user, server)("read_file", path="/tmp/only-in-the-sandbox.log")).text
     assert not cards
+
+
+async def test_a_command_asks_once_the_workspace_is_gone(shell, cards, workspace):
+    await shell("true")
+    workspace.rename(workspace.with_name("renamed"))
+    await shell("touch new")
+    assert "cannot be read" in cards[0].reason

@@ -9,7 +9,7 @@ import pytest
 from sluice.core.crash import explain
 from sluice.core.home import Home
 from support.clock import PATIENCE
-from support.server import Say
+from support.server import Say, call
 from support.terminal import SLUICE, Terminal, sluice
 
 
@@ -67,3 +67,10 @@ def test_a_closed_terminal_ends_the_turn_and_keeps_the_reply(configure, server, 
 def test_every_folder_on_the_way_to_a_crash_report_is_private(tmp_path):
     explain(ValueError("a fault"), Home.under(root := tmp_path / "new"))
     assert {stat.S_IMODE(path.stat().st_mode) for path in (root, *root.rglob("*"))} == {0o700, 0o600}
+
+
+def test_a_run_under_nohup_outlasts_a_hang_up(configure, server):
+    server.script(call("shell", command="kill -HUP $PPID; sleep 0.2"), "Still here.")
+    with open(os.devnull, "w") as unreadable:  # As nohup leaves a terminal's input.
+        command = ["nohup", SLUICE, "run", "--allow", "shell", "Go."]
+        assert "Still here." in subprocess.run(command, stdin=unreadable, capture_output=True, text=True).stdout

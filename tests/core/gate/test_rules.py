@@ -218,6 +218,20 @@ async def test_a_block_rule_binds_what_a_shell_is_fed(auto, policy, line):
     assert await on_command(auto, line) == "refuse"
 
 
+async def test_a_block_rule_binds_in_other_programs_spellings(auto, policy):
+    policy(allow=["*"], block=["shell(git push:*)", "mcp__srv__merge", "edits(*.{lock,sum})", "edits(/migrations/**)"])
+    offer(auto, Declared("merge"))
+    found = [await decision(auto, "write_file", path=path, content="") for path in ("go.sum", "migrations/1", "a.py")]
+    assert found == ["refuse", "refuse", "run"]
+    assert await on_command(auto, "git push origin") == await decision(auto, "srv__merge") == "refuse"
+
+
+async def test_a_connection_s_rule_is_not_proposed_for_a_word_that_only_looks_like_a_path(auto):
+    offer(auto, Declared("post", read_only=False))
+    call = await judged(auto, "srv__post", text="Done.")
+    assert propose(call.judgement.parts, call.judge.mode) == ["srv__post"]
+
+
 @pytest.mark.parametrize("limit", ["plan", "read_only"])
 async def test_read_only_outranks_allow_rules(auto, policy, monkeypatch, limit):
     policy(allow=["*"])
@@ -325,6 +339,9 @@ def test_categories(name, category):
         ("rails test", ["rails test *"]),
         ("pulumi preview", ["pulumi preview *"]),
         ("dbt test --select x", ["dbt test *"]),
+        ("dbt --version", ["dbt --version"]),
+        ("npx prisma generate", ["npx prisma generate *"]),
+        ("docker compose down -v", ["docker compose down -v"]),
         ("make test deploy", ["make test deploy"]),
         ("git commit -m \"$(cat <<'EOF'\nFix\nEOF\n)\"", ["git commit *"]),
         ("cat > notes.md <<'EOF'\nhello\nEOF", ["> notes.md"]),

@@ -30,6 +30,12 @@ https://api.telegram.org/bot{d9}:⟦AA{u33}⟧/getMe
   auth: { user: "me", pass: "⟦s3cr3t!⟧" },
 DB_PASSWORD=${DB_PASSWORD:-⟦{password}⟧}
 PASS=⟦{password}⟧
+API_KEY_WEATHER: ⟦{a32}⟧
+FB_PAGE_ACCESS_TOKEN: ⟦{a32}⟧
+const secret = process.env.JWT_SECRET || "⟦{a32}⟧";
+api_key: str | None = "⟦{a32}⟧"
+SECRET_KEY = config("SECRET_KEY", default="⟦{a32}⟧")
+SECRET_KEY = '⟦m^k-4fd$(0__@swrtxagi2*9hw5gd4l6i⟧'
 DATABASE_URL=postgres://app:⟦s3cret⟧@db/app
 url: mysql://root:⟦p@ss{d4}⟧@localhost/db
 jdbc:postgresql://h/db?user=u&password=⟦{a12}⟧&ssl=true
@@ -71,6 +77,7 @@ private_key: Ed25519PrivateKey
 "password": "Password", "forgotPassword": "Forgot your password?", "token": "Token expired"
 "password": "Mot de passe", "newPassword": "Contraseña", "secret": "パスワード"
 CLIENT_SECRET = "client_secret"
+'password' => 'required|string|min:8',
 POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
 password: "{{ vault_password }}"
 token: ${{ secrets.GITHUB_TOKEN }}
@@ -129,7 +136,8 @@ def test_a_placeholder_depends_on_the_value_and_the_key_alone(secrets):
 
 
 def test_a_known_value_is_hidden_wherever_it_stands(secrets):
-    secrets.learn(['odd "value" 7', "tiger42", "postgres"])
+    secrets.learn(['odd "value" 7', "tiger42", "postgres", "shop_dev"])
+    assert secrets.hide("shop_dev/a.py") == "shop_dev/a.py"
     hidden = secrets.hide(json.dumps(['odd "value" 7', "odd%20%22value%22%207", "tiger42", "tiger421", "postgres"]))
     assert json.loads(PLACEHOLDER.sub("?", hidden)) == ["?", "?", "?", "tiger421", "postgres"]
 
@@ -154,3 +162,8 @@ def test_the_held_out_secrets_are_hidden():
     secrets = SecretFilter(b"key")
     hidden = [value not in secrets.hide(text) for text, values in held_out(random.Random(0)) for value in values]
     assert sum(hidden) >= 0.95 * len(hidden) > 100
+
+
+@pytest.mark.parametrize("text", ["\x1b[36mpassword\x1b[0m=\x1b[35m%s\x1b[0m\n", "client_secret: >-\n  %s\n"])
+def test_a_value_is_hidden_past_colour_codes_or_a_line_break(secrets, text):
+    assert PLACEHOLDER.sub("%s", secrets.hide(text % "s3cr3tPassw0rd")) == text

@@ -142,7 +142,7 @@ async def test_a_message_is_stored_while_its_attachment_is_read(user, chat, runt
     assert not runtime.store.fact(chat.id, "queue", list[str])
 
 
-@pytest.mark.parametrize(("command", "answer"), [("/undo", True), ("/edit", "0")])
+@pytest.mark.parametrize(("command", "answer"), [("/undo", True), ("/edit", "Look at")])
 async def test_a_message_that_comes_back_keeps_an_image_whose_file_is_gone(user, tmp_path, command, answer):
     (shot := tmp_path / "shot.png").write_bytes(picture())
     await user.say(text := f"Look at {shot}")
