@@ -203,6 +203,7 @@ class FilesChanged(Tagged, frozen=True):
     changes: tuple[FileChange, ...]
     call_id: str = ""
     # "job" may as well be the user's: between turns while a job ran, during a `!command`, or after Sluice was killed.
+    # It also stands for new files that may have been moved in, or may be all that is left of something.
     cause: Literal["call", "job", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sluice.core.context.steering import MAX_STEPS, Steering, Step
 from sluice.core.context.view import View
 from sluice.core.context.workspace_map import WorkspaceMap
-from sluice.core.entries import Note, Result, User
+from sluice.core.entries import Note, Result, TurnEnd, User
 from sluice.core.store.log import Log
 from sluice.core.tools.intent import Intent, read_intent, terms_in
 from sluice.core.tools.toolbox import Toolbox
@@ -50,6 +50,11 @@ class Lookahead:
         request = view.open_requests[-1] if view.open_requests else None
         if not (self._toolbox.profile().is_steered and request and isinstance(request.entry, User)):
             return Step()
+        earlier = takewhile(
+            lambda item: isinstance(item.entry, Result), self._log.backwards(Result, TurnEnd, before=request.seq)
+        )
+        if any(isinstance(item.entry, Result) and item.entry.diff for item in earlier):
+            return Step()  # It was sent during a turn, which may have made the change already.
         intent = (
             replace(self._intent, changes=False, creates=False, runs=False, is_question=True)
             if self._log.state.plan

@@ -105,8 +105,9 @@ async def unsure_changes(chat: Conversation, since: int, extent: Extent) -> str:
     if not since or extent == "conversation" or not (paths := await chat.changes.unsure(since)):
         return ""
     return (
-        f"{some([one_line(path) for path in paths], 10)} changed between turns while a job ran, during a command of "
-        "yours, or after Sluice was killed during a command. That may have been the model, or you."
+        f"{some([one_line(path) for path in paths], 10)} may be yours, and not the model's. That goes for files that "
+        "were moved in, unpacked or made of something now lost, and for changes between turns while a job ran, "
+        "during a command of yours, or after Sluice was killed during a command."
     )
 
 

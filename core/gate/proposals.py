@@ -71,8 +71,13 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
         return [f"{part.tool}({escape(part.subject.split()[0])})"]
     if part.action and part.is_harmless and part.touches:
         return [f"{part.tool}(**)"]
-    is_guessed = part.action and all(touch.reach == "mention" for touch in part.touches)  # Such as a mail address.
+    is_guessed = part.action and all(_is_only_a_word(touch, workspace) for touch in part.touches)
     return [f"{part.tool}({_neighbours(touch, workspace)})" for touch in part.touches if not is_guessed] or [part.tool]
+
+
+def _is_only_a_word(touch: ResolvedAccess, workspace: str) -> bool:
+    """Such as a mail address, which was taken for a path because of its dot."""
+    return touch.reach == "mention" and os.path.dirname(touch.real) == workspace and not os.path.lexists(touch.real)
 
 
 def _path_pattern(path: str, workspace: str) -> str:

@@ -124,8 +124,9 @@ class Runner:
         """Those that the call says it will change. They are copied even if snapshots otherwise leave them out."""
         named = {touch.real for part in changes for touch in part.touches if touch.reach == "write"}
         named |= {touch.real for part in changes if part.changes_files for touch in part.touches if touch.inside}
-        # Or /undo would remove the only copy of a file that was moved in.
-        named |= {touch.real for part in changes if part.plain_words[:1] == ("mv",) for touch in part.touches}
+        # Also outside the workspace, or /undo would remove the only copy of a file that was brought in.
+        removals = (part for part in changes if part.plain_words[:1] in (("mv",), ("rm",)))
+        named |= {touch.real for part in removals for touch in part.touches}
         if any(part.discard for part in changes):
             private = (path for path, node in notable_nodes(self._snapshots.tree) if node.kind is Kind.PRIVATE)
             named |= {os.path.join(self._snapshots.workspace, path) for path in private}

@@ -25,6 +25,14 @@ class Ignores:
         """Git goes on tracking a file in a folder that it ignores, and no build would remake that one."""
         return any(path.startswith(f"{folder}/") for path in self._tracked(self._workspace, os.path.basename(folder)))
 
+    def hides(self, file: str) -> bool:
+        """Whether git ignores the file, and does not track it either."""
+        if not self.match(file):
+            return False
+        with contextlib.suppress(GitFailed):
+            return not ask_git(str(self._workspace), "--literal-pathspecs", "ls-files", "--", file)
+        return True
+
     def match(self, relative: str) -> bool:
         """A folder is given with a last slash. The nearest file that speaks of the path decides."""
         path = self._workspace / relative

@@ -52,14 +52,16 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     steps = by_path(changes)
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
+    ignores = Ignores(snapshots.workspace)
     with snapshots.copies() as copies:
         unknown = tuple(f"{path}/" for path, own in steps.items() if own[0].before and own[0].before.stamp)
         for path, own in steps.items():
-            if path.startswith(unknown) and not own[0].before:  # It may have been there all along, unseen.
+            if path.startswith(unknown) and not own[0].before:
+                left[path] = "It may have been there before, unseen."
                 continue
             now = current[path]
             # TypeScript's record of what it has built would no longer match the output, some of which is not held.
-            if path.endswith(".tsbuildinfo") and Ignores(snapshots.workspace).match(path):
+            if path.endswith(".tsbuildinfo") and ignores.hides(path):
                 safe[path] = forced[path] = Restore(path, now, None)
                 continue
             join = partial(joined_index, snapshots.workspace) if path == INDEX else _merged
@@ -170,10 +172,13 @@ def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore
 
 def _keep_folders_sound(workspace: str, restores: dict[str, Restore], left: dict[str, str]) -> None:
     """A folder goes only if nothing else is in it, and nothing is written through a link or below a file."""
+    needed = {os.path.dirname(path) for path, restore in restores.items() if restore.then}
     for path, (_, now, then) in sorted(restores.items(), reverse=True):
         if now and now.is_folder and not (then and then.is_folder):
             names = set(os.listdir(os.path.join(workspace, path))) - listed("workspace", "caches")
-            if not all((inner := restores.get(f"{path}/{name}")) and not inner.then for name in names):
+            if path in needed or not all(
+                (inner := restores.get(f"{path}/{name}")) and not inner.then for name in names
+            ):
                 del restores[path]
                 if then:
                     left[path] = "A folder with other files in it has taken its place."

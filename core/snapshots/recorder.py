@@ -17,6 +17,7 @@ from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.git_state import head_before
 from sluice.core.snapshots.heartbeat import Heartbeat
+from sluice.core.snapshots.origins import of_unknown_origin
 from sluice.core.snapshots.planted import planted_among, set_aside
 from sluice.core.snapshots.store import (
     Snapshot,
@@ -259,11 +260,9 @@ class Recorder:
         def look() -> tuple[Snapshot, list[FileChange]]:
             now = self._take(base.named | more.named, whole=bool(base.tree or more.tree), limited=False)
             changes = changes_between(base, now)
-            if base.tree and not (confined or self._watches_sandbox):  # The sandbox could hide its own work that way.
-                changes = self.snapshots.without_older(changes, base)
             return now, self.snapshots.without_claimed(changes, base.taken_ns) if base.tree else changes
 
-        def work() -> tuple[Snapshot, list[FileChange], str]:
+        def work() -> tuple[Snapshot, list[FileChange], set[str], str]:
             now, changes = look()
             if note := self._set_aside(changes, by_sandbox=by_sandbox or bool(confined)):
                 now, changes = look()
@@ -272,9 +271,14 @@ class Recorder:
                 changes = [FileChange(each.name, each.before, copies.get(each.path, each.after)) for each in changes]
             if ending:  # Else this may be interrupted, and the next look would leave out what was claimed.
                 self.snapshots.claim(change for change in changes if change.path in base.named)
-            return now, changes, note
+            return (
+                now,
+                changes,
+                of_unknown_origin(self.snapshots.workspace, changes, base, confined=bool(confined)),
+                note,
+            )
 
-        now, changes, note = await asyncio.to_thread(work)
+        now, changes, unknown, note = await asyncio.to_thread(work)
         self._baseline, self._recorded_ns = now, now.taken_ns
         if base.tree:
             self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
@@ -283,7 +287,7 @@ class Recorder:
         by_cause: dict[Literal["job", "call"], list[FileChange]] = {}
         for change in changes:
             is_unsure = self._is_between_turns or (self._is_beside_user and change.path not in base.named)
-            by_cause.setdefault("job" if is_unsure else "call", []).append(change)
+            by_cause.setdefault("job" if is_unsure or change.path in unknown else "call", []).append(change)
         for cause, own in by_cause.items():
             call_id, head = ending.id if ending else "", head_before(self.snapshots, own)
             self._record(FilesChanged(self.snapshots.workspace, tuple(own), call_id, cause, head=head))

@@ -122,7 +122,7 @@ class _Swap:
             return draft
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
-        if data.startswith(COMPILED) and self._ignores.match(self._restores[path].path):
+        if data.startswith(COMPILED) and self._ignores.hides(self._restores[path].path):
             os.utime(draft, (LONG_AGO, LONG_AGO))  # Or `make` would take it to be newer than its sources.
         with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
             owner = (path if path.exists() else draft.parent).stat()

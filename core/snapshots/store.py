@@ -8,7 +8,10 @@ import stat
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +24,6 @@ from sluice.core.snapshots.tree import HELD_KINDS, Kind, Node, TooLarge, Tree, W
 from sluice.core.stamps import UNSETTLED, stamp_of
 
 MAX_HISTORY_BYTES = 2**30  # Of earlier versions, beside the one copy of the workspace as it is.
-CLOCK_LAG_NS = 50_000_000  # A file's times may be this far behind the clock.
 COMMIT_FILES = 500  # Another Sluice in the same workspace waits for no more than so many.
 FILE_NAME = "snapshots.db"
 _TO_PRUNE = "to prune"
@@ -120,7 +122,17 @@ class Snapshots:
             lease, taken_ns = _Lock(self.folder, fcntl.LOCK_SH), time.time_ns()
             tree = self._take_tree(copies, limited) if whole else {}
             versions = {path: _held_version(tree, path) or self._version(copies, path) for path in named}
-            return Snapshot(tree, versions, taken_ns, lease)
+            return Snapshot(tree, versions | dict.fromkeys(self._misspelt(versions)), taken_ns, lease)
+
+    def _misspelt(self, paths: Collection[str]) -> Iterator[str]:
+        """After a change of letter case, a disk that ignores case finds the file under its old name too."""
+        spellings, listing = Counter(map(str.casefold, paths)), cache(os.listdir)
+        for path in paths:
+            if spellings[path.casefold()] > 1 and not os.path.isabs(path):
+                steps = (Path(self.workspace, each) for each in accumulate(path.split("/"), os.path.join))
+                with contextlib.suppress(OSError):
+                    if not all(step.name in listing(step.parent) for step in steps):
+                        yield path
 
     def _take_tree(self, copies: Copies, limited: bool) -> Tree:
         if self._generation != copies.generation:
@@ -171,22 +183,6 @@ class Snapshots:
         if changes := list(changes):
             with contextlib.suppress(SnapshotError), self.copies() as copies:
                 copies.claim(changes)
-
-    def without_older(self, changes: list[FileChange], before: Snapshot) -> list[FileChange]:
-        """Without what only seems new: its folder was moved here from beyond the snapshots, or has come to be held."""
-        removed = {each.before.digest for each in changes if each.before and not each.after}
-
-        def is_older(change: FileChange) -> bool:
-            path, after = change.path, change.after
-            if change.before or not after or after.is_folder or after.digest in removed or path in before.named:
-                return False
-            with contextlib.suppress(OSError):
-                is_in_new_folder = path[: path.rfind("/") + 1] not in before.tree
-                made_ns = os.lstat(os.path.join(self.workspace, path)).st_ctime_ns
-                return is_in_new_folder and made_ns < before.taken_ns - CLOCK_LAG_NS
-            return False
-
-        return [change for change in changes if not is_older(change)]
 
     def without_claimed(self, changes: list[FileChange], since_ns: int) -> list[FileChange]:
         if not changes:

@@ -6,11 +6,12 @@ and orders only in English.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
+from sluice.core.patterns.paths import named_as_credential
 from sluice.core.tools.search import QUERY_CHARS
 from sluice.core.tools.vocabulary import (
     ADDING_VERBS,
@@ -49,9 +50,18 @@ _POLITE = r"(?:please|(?:can|could|would|will) you|I(?: would|.d)? (?:want|need|
 _ASKING = lazy.regex(
     rf"^(?!{_POLITE})(?:is|are|do|does|did|can|could|should|would|will|wh\w+(?<!when)|how)\b.*"
     r"|\b(?:how (?:to|I|we|you|do|can|would|should)|whether|if (?:I|we)|what (?:would|happens)|explain|suggest)\b.*"
-    r"|\b(?:do not|don.t|never)\b[^,;]*",
+    r"|\b(?:do not|don.t|never)\b(?:(?!;|, (?:but|just|only|then|instead)\b).)*"
+    rf"|^(?!.*\b(?!go ahead){_POLITE}).*\?$"  # Any other question.
+    rf"|^(?!{_POLITE})(?:I|we)\b[^,;]*",  # What the user has done.
     re.IGNORECASE,
 )
+_BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n.*")
+_CITED = lazy.regex(r"""(?m)^[ \t]+.*|(?<!\w)(['"`])[^'"`\n]*\1(?!\w)""")
+_LEFT_OUT = lazy.regex(
+    r"(?i)\b(?:except|but not|apart from|other than|leave|keep|since|because|do not|don.t|never)\b"
+    r"(?:(?![.!?]\s)[^,;\n])*"
+)
+_REFERS = lazy.regex(r"\b(?:as (?:described|shown|specified|explained) in|according to)\b")
 _IMPERATIVE = lazy.regex(
     rf"(?:^|[,:;]\s|\b(?:{_POLITE}|and|then|now|also|just)\s)\s*(?=(\w+)\s(?!(?:me|us|up|out|your)\b))", re.IGNORECASE
 )
@@ -72,6 +82,8 @@ _REMOVING = lazy.regex(r"\b(?:remov|delet|drop|strip|uncomment|disabl|mov|nothin
 _VALUE = lazy.regex(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
 _WHERE = lazy.regex(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
 _RUNNING = lazy.regex(r"\b(?:when (?:you run|it is run|run)|output of)\b")
+_NOT_RUNNING = lazy.regex(r"\b(?:do not|don.t|never|without) (?:run|execut)")
+_BEFORE_NEW_NAME = r"(?i:create|write|make|save|generate|called|named|as|to|in|into|at|file|script|module|an?|new)"
 _FAILING = lazy.regex(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = lazy.regex(r"\b(?:rename|every|everywhere|all|throughout)\b")
 
@@ -144,9 +156,20 @@ def _files_described(lower: str, files: Sequence[str]) -> Iterator[list[str]]:
 
 
 def _orders(text: str) -> set[str]:
-    """The verbs that stand as orders. Questions, and what the user only wonders about or forbids, have none."""
+    """The verbs that stand as orders. Questions, and what the user only wonders about or forbids, have none.
+
+    Nor has what is quoted, or pasted below a question.
+    """
+    text = _CITED.sub("it", _BELOW_A_QUESTION.sub("", text))
     sentences = (_ASKING.sub("", sentence) for sentence in _SENTENCE_END.split(text))
     return {verb.lower() for sentence in sentences for verb in _IMPERATIVE.findall(sentence)}
+
+
+def _new_names(text: str, tokens: Iterable[str], files: Sequence[str]) -> list[str]:
+    """Of files that are not there. `json.load` looks like one, but does not stand where a file's name would."""
+    names = (token for token in tokens if _FILE_NAME.fullmatch(token) or re.fullmatch("[A-Z][a-z]+file", token))
+    placed = (name for name in names if re.search(rf"\b{_BEFORE_NEW_NAME}[,:]? [`'\"]?{re.escape(name)}", text))
+    return [name for name in placed if name not in files and not _file_named(name, files)]
 
 
 def read_intent(message: str, files: Sequence[str], found: Collection[str] = ()) -> Intent:
@@ -159,13 +182,13 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         fits = list(_files_described(lower, files))
     named = tuple(dict.fromkeys(each[0] for each in fits if len(each) == 1))[:MAX_NAMED]
     terms = tuple(term for term in terms_in(message) if term in found)
-    verbs = set() if _ONLY_TALK.search(lower) else _orders(text)
+    verbs = set() if _ONLY_TALK.search(message[:QUERY_CHARS].lower()) else _orders(text)
 
     asks = "?" in text or not ASKING_VERBS.isdisjoint(lower.split())
 
-    new_names = [token for token in tokens if _FILE_NAME.fullmatch(token) and not _file_named(token, files)]
+    new_names = _new_names(text, tokens, files)
     says_file = "file" in lower or "/" in "".join(new_names) or bool(verbs & {"create", "save"})
-    creates = bool(new_names and verbs & CREATING_VERBS and says_file)
+    creates = bool(new_names and verbs & {*CREATING_VERBS, "add"} and says_file)
     identifiers = [term for term in terms if _IDENTIFIER.fullmatch(term)]
     names_code = any(not _BRAND.fullmatch(term) or _OF_CODE.search(lower) for term in identifiers)
     if not (any(fits) or creates or (not has_pasted and (names_code or _HERE.search(text)))):
@@ -175,7 +198,18 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
 
     is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
     adds = bool(verbs & ADDING_VERBS) or is_written_into
-    changes = not creates and (adds or bool(verbs & CHANGING_VERBS))
+    changes = not (creates or _REFERS.search(lower)) and (adds or bool(verbs & CHANGING_VERBS))
+    wanted = _LEFT_OUT.sub("", text)
+    folders = {folder for file in files for folder in file.split("/")[:-1]}
+    is_confined = any(f"{folder}/" in text.replace(",", " ").split() or f"{folder}/." in text for folder in folders)
+    if changes:
+        meant = {file for token in _TOKEN.findall(wanted) for file in _file_named(token, files)}
+        left_out = {file for each in fits for file in each if wanted != text and file in text and file not in meant}
+        named = tuple(file for file in named if file not in left_out)
+        # "Add .env to .gitignore" is no reason to read the first.
+        named = tuple(file for file in named if not named_as_credential(file, ())) or named
+        is_confined |= bool(left_out) or bool(named and re.search(r"\bonly\b", lower))
+    is_in_test = any(re.search(rf"(?i)(?:^in|\bto) \S*{re.escape(file)}", text) for file in named)
     moved = [name for names in _MOVED.findall(text) for name in names if _FILE_NAME.fullmatch(name)]
     return Intent(
         request,
@@ -184,14 +218,14 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         is_about_workspace=True,
         is_question=asks and not (changes or creates),
         asks_where=bool(_WHERE.search(lower)),
-        runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower))),
+        runs=bool(verbs & {"run", "execute"} or (named and _RUNNING.search(lower) and not _NOT_RUNNING.search(lower))),
         creates=creates,
         changes=changes,
         adds=changes and adds,
         removes=changes and bool(_REMOVING.search(lower)),
         drops_line=changes and not adds and bool(_DROPPED_LINE.search(lower)),
-        values=tuple(_VALUE.findall(text)) if changes else (),
+        values=tuple(_VALUE.findall(wanted)) if changes else (),
         moves=changes and any(_file_named(name, files) for name in moved),
-        mends_test=changes and bool(_FAILING.search(lower)),
-        sweeps=changes and bool(_EVERYWHERE.search(lower)),
+        mends_test=changes and not is_in_test and bool(_FAILING.search(lower)),
+        sweeps=changes and not is_confined and bool(_EVERYWHERE.search(lower)),
     )

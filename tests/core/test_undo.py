@@ -518,15 +518,33 @@ async def test_what_the_user_saves_once_a_result_is_out_stays(user, chat, server
     assert [path.name for path in workspace.iterdir()] == ["mine"]
 
 
-@pytest.mark.parametrize("command", ["rm data/1", "mv data moved", "rm .gitignore; touch data"])
-async def test_files_that_only_come_into_view_are_never_removed(run, user, workspace, monkeypatch, command):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm data/1",
+        "mv data moved; chmod -R u+w moved",
+        "rm .gitignore; touch data",
+        "mkdir moved; cat data/mine > moved/mine; rm -r data",
+        "mv build moved; rm data/mine",
+    ],
+)
+async def test_undo_asks_before_it_removes_what_may_be_an_only_copy(run, user, workspace, monkeypatch, command):
     monkeypatch.setattr(tree, "MAX_IGNORED_FOLDER_FILES", 2)
     git(workspace, "init", "-q")
-    write(workspace, {".gitignore": "data/\n", "data/1": "one", "data/2": "two", "data/mine": "mine"})
+    write(workspace, {".gitignore": "data/\nbuild/\n", "data/1": "one", "data/2": "two", "data/mine": "mine"})
+    write(workspace, {"build/mine": "mine"} if "build" in command else {})
     await asyncio.sleep(0.1)  # Older than the lag of a file's clock.
     await run("shell", command=command)
-    await user.say("/undo", True)
+    await user.say("/undo", "Leave those", True)
     assert [file.read_text() for file in workspace.glob("*/mine")] == ["mine"]
+
+
+async def test_a_folder_that_was_moved_and_copied_back_is_undone_without_a_question(run, user, workspace):
+    write(workspace, {"src/a": "one"})
+    await asyncio.sleep(0.1)
+    await run("shell", command="mv src old; cp -r old src")
+    await user.say("/undo", True)
+    assert os.listdir(workspace) == ["src"]
 
 
 async def test_a_file_that_was_moved_in_goes_back(run, user, workspace, tmp_path):

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from sluice.core.entries import Compaction, Epoch, TurnEnd
@@ -5,7 +7,7 @@ from sluice.core.tools.intent import read_intent
 from support.calls import approve_everything
 from support.server import Fail, Say
 from support.small import allowed, written
-from support.user import entries
+from support.user import entries, until
 from support.window import SUMMARY, prose
 
 FILES = {
@@ -255,3 +257,48 @@ async def test_a_change_that_a_summary_has_swallowed_is_not_asked_for_again(user
 async def test_a_page_comes_with_the_way_to_read_on(user, server):
     await user.say("Fetch https://example.invalid/page")
     assert {"web_fetch", "result_read"} <= {each.name for each in user.chat.log.last(Epoch).entry.tools}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "So can I just delete app.ini?",
+        "Never copy, move or delete app.ini.",
+        "I tried to open app.ini and set retries to 3 but it had no effect. Why?",
+        "What does this mean?\nlib/main.py:1: F401\nhelp: Remove unused import",
+        'Commit app.ini with the message "fix: raise retries"',
+        "Fix the typo in app.ini.\n\nDon't change any files yet.",
+        "What would the output of lib/main.py be? Don't run it.",
+        "Write a function that reads a file with json.load",
+    ],
+)
+def test_what_is_asked_quoted_or_forbidden_orders_nothing(message):
+    intent = read_intent(message, list(FILES))
+    assert not (intent.changes or intent.creates or intent.runs)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Rename sq_area everywhere except in tests/test_area.py", {"files": (), "sweeps": False}),
+        ("Rename sq_area to square in lib/ only", {"sweeps": False}),
+        ("Set retries to 3 in app.ini, since we upgraded to 2.4", {"values": ("3",)}),
+        ("Add a test to tests/test_area.py that fails", {"mends_test": False}),
+        ("Add a Dockerfile that runs lib/main.py", {"creates": True}),
+        ("Add .env to app.ini", {"files": ("app.ini",)}),
+    ],
+)
+def test_a_change_is_led_no_further_than_the_request_goes(message, expected):
+    intent = read_intent(message, [*FILES, ".env"], ["sq_area"])
+    assert {name: getattr(intent, name) for name in expected} == expected
+
+
+async def test_a_message_that_is_queued_behind_an_edit_forces_no_other(user, server):
+    edit = written("edit_file", path="app.ini", old="retries = 2", new="retries = 3")
+    server.script(written("read_file", path="app.ini"), Say(edit, after=(go := threading.Event())))
+    await user.enter("Set retries to 3 in app.ini")
+    await until(lambda: len(server.requests) == 2)
+    await user.enter("just change that one line in app.ini")
+    go.set()
+    await user.chat.wait()
+    assert [allowed(request) for request in server.requests[2:]] == [{}]
