@@ -61,7 +61,7 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--send-to", action="append", default=[], metavar="PROVIDER", help="it may get what a local model has seen"
     )
-    parser.add_argument("--plan", action="store_true", help="read-only: refuse every change")
+    parser.add_argument("--plan", action=argparse.BooleanOptionalAction, help="read-only: refuse every change")
     parser.add_argument("--effort", metavar="LEVEL", help="how much to reason: off, low, medium, high, max or default")
     parser.add_argument("--max-cost", metavar="DOLLARS", help="stop once the conversation has cost this much, or off")
     parser.add_argument("--system", metavar="TEXT", help="the system prompt, in place of Sluice's own")
@@ -85,9 +85,11 @@ async def _choose_chat(args: argparse.Namespace, chat: Conversation, ui: Fronten
 def _with_flags(args: argparse.Namespace, chat: Conversation) -> Conversation:
     effort = None if args.effort is None else parse_effort(args.effort, "--effort")
     max_cost = None if args.max_cost is None else parse_cost(args.max_cost, "--max-cost")
+    if args.model:  # A wrong one must fail before any mode is stored.
+        chat.runtime.providers.model(args.model)
     chat.apply(SetOptions(effort, max_cost, args.system, args.tools, args.agent))
-    chat.update(auto_accept=args.auto_accept or args.work or chat.state.auto_accept, plan=args.plan or chat.state.plan)
-    chat.update(work=args.work or chat.state.work)
+    chat.update(auto_accept=args.auto_accept or args.work or chat.state.auto_accept, work=args.work or chat.state.work)
+    chat.update(plan=chat.state.plan if args.plan is None else args.plan)
     if args.model:
         chat.set_model(args.model)
     return chat

@@ -80,7 +80,9 @@ async def _files(typed: str, runtime: Runtime, gone: Mapping[str, Attachment]) -
         name, lines = _meant(runtime.workspace, written)
         if os.path.isfile(path := locate(name, runtime)):
             if (path, lines) not in attachments:
-                data = await asyncio.to_thread(_contents, name, path)
+                await runtime.buffers.refresh([path])
+                if (data := runtime.buffers.unsaved(path)) is None:
+                    data = await asyncio.to_thread(_contents, name, path)
                 attachments[path, lines] = _part(await attach(name, data, runtime), lines)
         elif name in gone:
             attachments[path, None] = gone[name]

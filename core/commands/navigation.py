@@ -33,8 +33,7 @@ async def let_go(chat: Conversation) -> None:
     if is_unused():
         await chat.close()
     if is_unused():  # The user may have come back meanwhile.
-        del runtime.conversations[chat.id]
-        runtime.store.release(chat.id)
+        runtime.forget(chat)
 
 
 def edit_from(chat: Conversation, ui: Frontend, seq: int) -> None:

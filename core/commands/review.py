@@ -67,6 +67,7 @@ class Review:
                 f"{one_line(file.path)} was edited since, and a revert takes those edits too. Revert again to do so."
             )
         try:
+            await self._chat.runtime.buffers.note_versions()
             await self._chat.changes.revert(file, hunk)
             self._reverts += 1
         finally:

@@ -84,6 +84,7 @@ class Conversation(Signal[Event]):
         self._spending = Spending(self.state, runtime.is_local, self.notify)
         self._work: asyncio.Task[Any] | None = None
         self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
+        self._interrupted: asyncio.Task[Any] | None = None
         self._plan_offer: asyncio.Task[None] | None = None
         log.on_append = self.emit
         self.subscribe(self._observe)
@@ -205,6 +206,8 @@ class Conversation(Signal[Event]):
     async def stream(self, message: str | User) -> AsyncIterator[Event]:
         """Send the message, and yield every event until the conversation is idle. Leaving early does not stop it."""
         await self.runtime.guard_stored_keys()
+        if self._work and self._work is self._interrupted:  # Or the message would be queued for a turn that is ending.
+            await self.wait()
         events: asyncio.Queue[Event] = asyncio.Queue()
         unsubscribe = self.subscribe(events.put_nowait)
         try:
@@ -344,6 +347,7 @@ class Conversation(Signal[Event]):
         """Stop the user's command, or else the turn. The frontend takes queued messages with `take_undelivered`."""
         self.inbox.stop_composing()
         if task := self._shell if self.runs_shell_beside else self._work:
+            self._interrupted = task
             # Not at once: a task that is cancelled before its first step could not end its turn.
             asyncio.get_running_loop().call_soon(task.cancel)
 

@@ -206,8 +206,20 @@ class Runtime(Resources):
         recover(log, "The fork was made during this turn.")
         return self._adopt(log)
 
+    async def release(self, conversation: Conversation) -> None:
+        """Stops its work and frees it, for another Sluice or a later `open`."""
+        await instance(conversation, Conversation, "What is released").close()
+        if self.conversations.get(conversation.id) is conversation:
+            self.forget(conversation)
+
+    def forget(self, closed: Conversation) -> None:
+        del self.conversations[closed.id]
+        self.store.release(closed.id)
+
     async def delete(self, log_id: str) -> None:
-        if conversation := self.conversations.pop(instance(log_id, str, "The id"), None):
+        if instance(log_id, str, "The id") not in self.conversations:
+            log_id = self.store.open(log_id).id
+        if conversation := self.conversations.pop(log_id, None):
             await conversation.close()
         from sluice.core.engine.work import prune, workspaces_of
 

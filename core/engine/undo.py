@@ -60,6 +60,7 @@ class Move(NamedTuple):
     async def make(self, on_conflict: OnConflict | None = None) -> str:
         """Returns what was done, in words. Raises `SluiceError`, and then nothing has changed."""
         chat = self.chat
+        await chat.runtime.buffers.note_versions()
         if self.rewind_to:  # Or it might yet save what is taken back.
             await chat.runtime.archivist.stop()
         chat.require_idle()

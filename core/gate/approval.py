@@ -90,13 +90,13 @@ def _options(call: Call, *, has_similar: bool) -> tuple[Option, ...]:
         Option("r", "deny with a reason", Deny(), needs_input=True, brief="say why"),
         Option("e", "edit", Edit(call.arguments), needs_input=True),
     ]
-    if work_mode_would_run(parts, mode):
-        options.append(Option("s", "start work mode: sandboxed, and /undo covers it", StartWork(), brief="work mode"))
     for key, label, rule in _ONE_KEY_RULES:
         if would_run(parts, mode, [rule]):
             options.append(Option(key, label, AddRule((rule,)), brief=f"all {rule.partition('(')[0]}"))
     if verdict.line is Line.OTHER and has_similar:
         options.append(Option("t", "answer similar calls too", Batch(), brief="batch"))
+    if work_mode_would_run(parts, mode):  # Last, as scripts for --plain answer by the others' numbers.
+        options.append(Option("s", "start work mode: sandboxed, and /undo covers it", StartWork(), brief="work mode"))
     return tuple(options)
 
 

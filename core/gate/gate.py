@@ -98,6 +98,8 @@ class Gate:
         """None if the call must be judged again: it cannot be confined or undone, or the mode has changed meanwhile."""
         if unsaved := await call.ctx.buffers.to_save(call.effects.writes):
             await self._runner.write_for_user(unsaved, call.ctx.buffers.save)
+        if not (call.only_looks or call.effects.writes):
+            await call.ctx.buffers.note_versions()
         await self._redactor.prepare(call.judgement.parts)
         try:
             prepared = await self._runner.prepare(call, approved=approved)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -191,7 +192,7 @@ class Walk:
 
     def _file_kind(self, relative: str, status: os.stat_result) -> Kind | None:
         is_large = status.st_size > MAX_IGNORED_FILE_BYTES
-        if _DRAFT.search(relative):
+        if _DRAFT.search(relative) or (status.st_dev, status.st_ino) in _own_output():
             return Kind.BUILD
         if not (stat.S_ISREG(status.st_mode) and os.access(self._top + relative, os.R_OK)):
             return Kind.LEFT_OUT
@@ -223,6 +224,14 @@ def _stamps(names: list[str], folder_handle: int) -> list[int]:
 def is_protected(path: str) -> bool:
     """Whether the file runs by itself, or steers later conversations."""
     return built_in("startup").match(path) or built_in("configuration").match(path)
+
+
+@cache
+def _own_output() -> set[tuple[int, int]]:
+    """The devices and inodes of what Sluice prints to. `sluice run > log` changes the log while commands run."""
+    with contextlib.suppress(OSError):
+        return {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
+    return set()
 
 
 def _is_compiled(path: str) -> bool:

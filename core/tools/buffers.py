@@ -108,6 +108,13 @@ class Buffers:
             else:
                 self._unsaved[target] = data
 
+    async def note_versions(self) -> None:
+        """Before something may change files without naming them. The editor may still have what they hold now."""
+        for path, buffer in list(self._known.items()):
+            with contextlib.suppress(ToolError):
+                if (saved := await asyncio.to_thread(disk.contents, path)) is not None:
+                    buffer.note(text_of(saved))
+
     async def _differing(self, editor: Editor, path: Path, target: Path) -> bytes | None:
         """The file with the user's unsaved changes, if there are any, in its own encoding and line endings."""
         try:

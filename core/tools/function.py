@@ -72,13 +72,19 @@ class FunctionTool(Tool[_Arguments]):
         _located(args.values, ctx.workspace, paths)
         return replace(effects, writes=tuple(paths)) if self.writes else replace(effects, reads=tuple(paths))
 
+    def _call(self, values: dict[str, Any]) -> Any:
+        try:
+            return self._function(**values)
+        except StopIteration as error:  # A future cannot carry it, and would never be done.
+            raise RuntimeError("The function raised StopIteration.") from error
+
     async def run(self, args: _Arguments, ctx: ToolContext) -> Output:
         values = _located(args.values, ctx.workspace, [])
         try:
             if inspect.iscoroutinefunction(self._function):
                 result = await self._function(**values)
             else:
-                result = await asyncio.to_thread(lambda: self._function(**values))
+                result = await asyncio.to_thread(self._call, values)
             if inspect.isawaitable(result):  # A plain decorator around a coroutine function.
                 result = await result
             if result is None:

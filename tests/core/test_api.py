@@ -310,3 +310,32 @@ async def test_a_message_with_half_a_surrogate_pair_and_a_list_of_files_is_sent(
     chat.apply(api.Send(User("caf\udce9", [api.Attachment("a.txt", "Its text.")])))
     await chat.wait()
     assert "Its text." in str(server.requests[0])
+
+
+async def test_a_released_conversation_opens_again_and_is_deleted_by_a_prefix(runtime, chat):
+    [event async for event in chat.stream("Hello.")]
+    await runtime.release(chat)
+    assert not runtime.conversations and runtime.open(chat.id).log.last(User)
+    await runtime.delete(chat.id[:6])
+    assert not runtime.search()
+
+
+async def test_a_message_right_after_an_interruption_gets_its_own_turn(chat, server):
+    server.script(Say("Half", hang=True))
+    async for event in chat.stream("One."):
+        if isinstance(event, api.Text):
+            chat.apply(api.Interrupt())
+            break
+    [event async for event in chat.stream("Two.")]
+    assert chat.log.last(TurnEnd).entry.stop_reason == "finished"
+
+
+async def test_a_tool_that_raises_stop_iteration_fails(runtime, chat, server):
+    def find_user(name: str):
+        return next(iter(()))
+
+    runtime.add_tool(find_user)
+    runtime.allow = ("find_user",)
+    server.script(call("find_user", name="x"))
+    [event async for event in chat.stream("Find.")]
+    assert "StopIteration" in chat.log.last(Result).entry.text

@@ -92,3 +92,23 @@ async def test_the_user_can_change_an_edit_back_in_the_editor(configure, server,
         server.script(READ, call("edit_file", path="a.txt", old="five", new="5"))
         await editor.prompt("Edit", picks="yy")
         assert file.read_text() == typed.replace("five", "5")
+
+
+async def test_a_buffer_that_is_one_command_behind_is_not_saved_over_it(configure, server, workspace, file):
+    async with editing() as editor:
+        await editor.open(workspace)
+        editor.buffers[str(file)] = LINES
+        server.script(READ, RENAME)
+        await editor.prompt("Change it.", picks="yy")
+        editor.buffers[str(file)] = file.read_text()
+        server.script(call("shell", command="sed -i.bak s/five/5/ a.txt"), READ, EDIT)
+        await editor.prompt("Go on.", picks="yyy")
+    assert file.read_text() == "1\ntwo\n3\nfour\n5\n"
+
+
+async def test_a_file_is_attached_as_the_editor_shows_it(configure, server, workspace, file):
+    async with editing() as editor:
+        await editor.open(workspace)
+        editor.buffers[str(file)] = f"unsaved\n{LINES}"
+        await editor.prompt("See @a.txt:1-1")
+    assert "unsaved" in server.requests[-1]["messages"][-1]["content"]

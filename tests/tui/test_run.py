@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import time
@@ -140,3 +141,29 @@ def test_the_id_comes_before_any_announcement(workspace):
     (workspace / ".sluice/hooks.toml").write_text('[[hooks]]\nevent = "turn_end"\ncommand = "true"\n')
     first, second, *_ = events(sluice("run", "--json", "go"))
     assert first["type"] == "conversation" and "until you trust it" in second["text"]
+
+
+def test_a_run_with_a_wrong_model_leaves_no_mode_on_and_no_plan_ends_plan_mode(configure, server, workspace):
+    sluice("run", "--plan", "Plan it.")
+    assert sluice("run", "-c", "--work", "-m", "typo/x", "Go.").returncode == 2
+    server.script(call("write_file", path="a", content="x"))
+    assert "would allow it" in sluice("run", "-c", "--no-plan", "Go.").stderr and not (workspace / "a").exists()
+
+
+def test_a_blocked_prompt_leaves_no_conversation(configure, server):
+    configure('[[hooks]]\nevent = "before_prompt"\ncommand = "! grep -q payroll || exit 2"')
+    for arguments in ["herons"], ["payroll"], ["-c", "more"]:
+        sluice("run", *arguments)
+    assert "herons" in json.dumps(server.requests[-1])
+
+
+def test_a_run_s_own_log_is_not_among_its_changes(configure, server, workspace):
+    server.script(call("shell", command="echo a > a; sleep 0.2"))
+    with (workspace / "log").open("w") as log:
+        subprocess.run([SLUICE, "run", "--allow", "shell", "--json", "Go."], stdin=subprocess.DEVNULL, stdout=log)
+    assert sluice("undo", "--yes").returncode == 0 and os.listdir(workspace) == ["log"]
+
+
+def test_a_hook_s_match_cannot_be_a_regular_expression(configure):
+    configure('[[hooks]]\nevent = "before_tool"\nmatch = "^Bash$"\ncommand = "exit 2"')
+    assert "`match` takes" in sluice("run", "Go.").stderr

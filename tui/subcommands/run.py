@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from sluice.core.api import UNATTENDED, Runtime
-from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd
+from sluice.core.entries import Compaction, Decision, Logged, Reply, Result, TurnEnd, User
 from sluice.core.errors import UsageError
 from sluice.core.frontend import MESSAGE_CHARS, as_output, describe_changes, read_schema, send_prompt
 from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
@@ -143,6 +143,8 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     finally:
         await asyncio.shield(chat.close())
         chat.take_undelivered()  # A prompt that a hook has blocked is not kept.
+        if printer.end.stop_reason == "blocked" and not chat.log.last(User):  # Or the next `-c` would go on with it.
+            await runtime.store.delete(chat.id)
         runtime.announcer.flush()
         if final and printer.end.stop_reason == "finished" and (last := chat.log.last(Reply)):
             _print_final(last.entry.message.text, args)

@@ -42,7 +42,7 @@ async def test_a_card_shows_the_diff_and_the_category(request_calls, user, chat,
     await request_calls(call("edit_file", path="a.txt", old="foo", new="new"))
     card = await user.press("y")
     assert "-foo\n+new" in card.body and card.reason == "It changes a file." and not card.auto_accept_helps
-    assert keys(card) == "yanresf"
+    assert keys(card) == "yanrefs"
     await finished(chat)
     assert (workspace / "a.txt").read_text() == "new\n"
     assert decisions(chat) == [("run", "user")]

@@ -135,7 +135,7 @@ async def test_a_one_line_edit_fits_with_its_reason_once_and_one_row_of_keys(cha
         assert screen.text.count("It changes a file.") == 1 and "policy" not in screen.text
         assert keys() == ["Tab to answer   Ctrl+Y allow once"]
         await screen.press(TAB)
-        assert keys() == ["y allow once  a rule  n deny  r say why  e edit  s work mode  f all edits"]
+        assert keys() == ["y allow once  a rule  n deny  r say why  e edit  f all edits  s work mode"]
 
 
 async def test_the_allow_key_is_named_for_what_it_does(chat):
