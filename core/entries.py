@@ -203,8 +203,8 @@ class FilesChanged(Tagged, frozen=True):
     changes: tuple[FileChange, ...]
     call_id: str = ""
     # "job" may as well be the user's: between turns while a job ran, during a `!command`, or after Sluice was killed.
-    # It also stands for new files that may have been moved in, or may be all that is left of something.
-    cause: Literal["call", "job", "undo", "revert"] = "call"
+    # "brought" is a call's too, but its new files may have been moved in, or be all that is left of something.
+    cause: Literal["call", "job", "brought", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.
     redoes: int = 0  # The undo or revert that it reverses.
     began: int = 0  # Where it belongs in the log, if Sluice was killed before it could be recorded.

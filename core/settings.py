@@ -81,8 +81,6 @@ class HookSettings(Table, frozen=True):
     def __post_init__(self) -> None:
         if self.match and not self.event.endswith("_tool"):
             raise ValueError("`match` is only for before_tool and after_tool")
-        if not set("()^$").isdisjoint(self.match):  # It would silently match nothing.
-            raise ValueError("`match` takes tools' names, with `*` for any text and `|` between them")
 
 
 class Settings(Table, frozen=True):

@@ -31,7 +31,7 @@ async def diff(chat: Conversation, ui: Frontend, argument: str) -> None:
     review = Review(chat)
     await chat.work.catch_up()
     await review.load(only_turn=bool(argument and choice(argument, Literal["turn"], "/diff")))
-    unsure = await unsure_changes(chat, chat.changes.turn_start() if review.only_turn else 1, "files")
+    unsure = await unsure_changes(chat, chat.changes.turn_start() if review.only_turn else 1, "files", ["job"])
     if not review.files:
         raise UsageError(f"No file has changes from {review.scope}{f' for certain. {unsure}' if unsure else '.'}")
     if unsure:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sluice.core.entries import FilesChanged, Logged, Note, Reply, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
-from sluice.core.snapshots.history import is_file_change
+from sluice.core.snapshots.history import UNSURE, is_file_change
 from sluice.core.snapshots.plan import Plan, Restore
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.recovery import is_in_turn
@@ -101,15 +102,19 @@ def _is_file(restore: Restore) -> bool:
     return is_file_change(restore.path, restore.now, restore.then)
 
 
-async def unsure_changes(chat: Conversation, since: int, extent: Extent) -> str:
+_DOUBTS = {
+    "job": "changed between turns while a job ran, during a command of yours, or after Sluice was killed during a "
+    "command. That may have been the model, or you.",
+    "brought": "may be your only copy: a command moved it in, unpacked it, or made it of something that is now lost.",
+}
+
+
+async def unsure_changes(chat: Conversation, since: int, extent: Extent, causes: Iterable[str] = UNSURE) -> str:
     """Says which changes may be the user's own, so that the user can choose `with_unsure`. Empty if there are none."""
-    if not since or extent == "conversation" or not (paths := await chat.changes.unsure(since)):
+    if not since or extent == "conversation":
         return ""
-    return (
-        f"{some([one_line(path) for path in paths], 10)} may be yours, and not the model's. That goes for files that "
-        "were moved in, unpacked or made of something now lost, and for changes between turns while a job ran, "
-        "during a command of yours, or after Sluice was killed during a command."
-    )
+    found = {cause: await chat.changes.unsure(since, [cause]) for cause in causes}
+    return " ".join(f"{some([*map(one_line, paths)], 10)} {_DOUBTS[cause]}" for cause, paths in found.items() if paths)
 
 
 async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, with_unsure: bool = False) -> Move:

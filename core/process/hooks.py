@@ -31,7 +31,10 @@ class HookResult(NamedTuple):
 
 def _matches(hook: HookSettings, names: Sequence[str]) -> bool:
     """A guard that was written for another agent's `Bash` must not quietly guard nothing."""
-    patterns = (each.strip().lower().replace(".*", "*").removeprefix("mcp__") for each in hook.match.split("|"))
+    patterns = (
+        each.strip(" ^$()").partition("(")[0].lower().replace(".*", "*").removeprefix("mcp__")
+        for each in hook.match.split("|")
+    )
     return not hook.match or any(fnmatch.fnmatchcase(name.lower(), each) for each in patterns for name in names)
 
 

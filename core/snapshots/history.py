@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -37,6 +37,7 @@ from sluice.core.store.log import Log
 from sluice.core.text import one_line
 
 MAX_NOTE_CHARS, MAX_PATH_CHARS = 2000, 300
+UNSURE = "job", "brought"  # The causes that an undo asks about. A diff leaves out only the first.
 
 
 class ChangeHistory:
@@ -60,12 +61,12 @@ class ChangeHistory:
         items = self._log.forwards(FilesChanged, after=since - 1, rewound=True)
         return (item for item in items if (item.entry.began or item.seq) >= since)
 
-    def _changes(self, since: int, with_unsure: bool = False) -> list[FileChange]:
+    def _changes(self, since: int, without: Collection[str] = ("job",)) -> list[FileChange]:
         """A revert is one more step of a file, which is exact where a merge is not.
 
         But if the file had changed before `since`, it may have taken back that, and so counts as the user's own edit.
         """
-        entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
+        entries = (item.entry for item in self._entries(since) if item.entry.cause not in without)
         own = [entry for entry in entries if entry.workspace == self._workspace]
         earlier = self._changed_before(since) if any(entry.cause == "revert" for entry in own) else set()
         steps = (each for entry in own for each in entry.changes if entry.cause != "revert" or each.path not in earlier)
@@ -105,12 +106,14 @@ class ChangeHistory:
         steps = by_path(self._changes(since))
         return [path for path, own in steps.items() if is_file_change(path, own[0].before, own[-1].after)]
 
-    async def unsure(self, since: int) -> list[str]:
+    async def unsure(self, since: int, causes: Collection[str] = ("job",)) -> list[str]:
         """The paths whose changes may be the conversation's or the user's own, and that have not been taken back."""
         if self._catch_up:
             await self._catch_up()
-        paths = {each.path for item in self._entries(since) if item.entry.cause == "job" for each in item.entry.changes}
-        steps = by_path(self._changes(since, with_unsure=True)) if paths else {}
+        paths = {
+            each.path for item in self._entries(since) if item.entry.cause in causes for each in item.entry.changes
+        }
+        steps = by_path(self._changes(since, ())) if paths else {}
         return sorted({".git" if is_git_state(path) else path for path in paths & steps.keys() if path != INDEX})
 
     def other_workspaces(self, since: int) -> set[str]:
@@ -128,10 +131,11 @@ class ChangeHistory:
 
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""
-        entries = (item.entry for item in self._entries(since) if with_unsure or item.entry.cause != "job")
+        without = () if with_unsure else UNSURE
+        entries = (item.entry for item in self._entries(since) if item.entry.cause not in without)
         own = (entry for entry in entries if entry.workspace == self._workspace)
         head = next((entry.head for entry in own if entry.head is not None), None)
-        return (await self._plan(self._changes(since, with_unsure)))._replace(head=head)
+        return (await self._plan(self._changes(since, without)))._replace(head=head)
 
     async def _plan(self, changes: Sequence[FileChange]) -> Plan:
         return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()

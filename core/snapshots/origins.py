@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sluice.core.entries import FileChange
 from sluice.core.snapshots.store import Snapshot
-from sluice.core.snapshots.tree import is_git_state, nodes_of
+from sluice.core.snapshots.tree import Kind, is_git_state, nodes_of, notable_nodes
 
 CLOCK_LAG_NS = 50_000_000  # A file's times may be this far behind the clock.
 
@@ -15,8 +15,11 @@ def of_unknown_origin(workspace: str, changes: Sequence[FileChange], before: Sna
     """Those that are older than the call, and all that it made if it removed something that no snapshot holds."""
     new = {each.path: each.after for each in changes if each.after and not each.before and not is_git_state(each.path)}
     moved_along = {os.path.basename(path) for path, version in new.items() if version.stamp}
-    removed = (each.path for each in changes if each.before and each.before.stamp and not each.after)
-    has_lost = any(os.path.basename(path) not in moved_along for path in removed)
+    removed = [each.path for each in changes if each.before and each.before.stamp and not each.after]
+    is_checkout = any(is_git_state(each.path) for each in changes)  # Git has those files.
+    kinds = {path: node.kind for path, node in notable_nodes(before.tree)} if removed and not is_checkout else {}
+    lost = (path for path in removed if kinds.get(path) in (Kind.LEFT_OUT, Kind.PRIVATE))
+    has_lost = any(os.path.basename(path) not in moved_along for path in lost)
 
     def is_older(path: str) -> bool:
         """Moving keeps the time of writing. The sandbox can move nothing in, but may unpack files with old times."""

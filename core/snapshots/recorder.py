@@ -284,10 +284,12 @@ class Recorder:
             self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
         for call in confined:
             call.made |= now.named.keys() - base.named.keys() - more.named.keys()
-        by_cause: dict[Literal["job", "call"], list[FileChange]] = {}
+        by_cause: dict[Literal["job", "brought", "call"], list[FileChange]] = {}
         for change in changes:
             is_unsure = self._is_between_turns or (self._is_beside_user and change.path not in base.named)
-            by_cause.setdefault("job" if is_unsure or change.path in unknown else "call", []).append(change)
+            by_cause.setdefault("job" if is_unsure else "brought" if change.path in unknown else "call", []).append(
+                change
+            )
         for cause, own in by_cause.items():
             call_id, head = ending.id if ending else "", head_before(self.snapshots, own)
             self._record(FilesChanged(self.snapshots.workspace, tuple(own), call_id, cause, head=head))

@@ -50,18 +50,21 @@ _POLITE = r"(?:please|(?:can|could|would|will) you|I(?: would|.d)? (?:want|need|
 _ASKING = lazy.regex(
     rf"^(?!{_POLITE})(?:is|are|do|does|did|can|could|should|would|will|wh\w+(?<!when)|how)\b.*"
     r"|\b(?:how (?:to|I|we|you|do|can|would|should)|whether|if (?:I|we)|what (?:would|happens)|explain|suggest)\b.*"
-    r"|\b(?:do not|don.t|never)\b(?:(?!;|, (?:but|just|only|then|instead)\b).)*"
+    r"|\b(?:do not|don.t|never)\b(?:[^,;]|,(?= \w+(?:,| or )))*"
     rf"|^(?!.*\b(?!go ahead){_POLITE}).*\?$"  # Any other question.
-    rf"|^(?!{_POLITE})(?:I|we)\b[^,;]*",  # What the user has done.
+    rf"|^(?!{_POLITE})(?:I|we)\b(?:(?!{_POLITE})[^,;:])*",  # What the user has done.
     re.IGNORECASE,
 )
 _BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n.*")
-_CITED = lazy.regex(r"""(?m)^[ \t]+.*|(?<!\w)(['"`])[^'"`\n]*\1(?!\w)""")
-_LEFT_OUT = lazy.regex(
-    r"(?i)\b(?:except|but not|apart from|other than|leave|keep|since|because|do not|don.t|never)\b"
-    r"(?:(?![.!?]\s)[^,;\n])*"
+_NO_SENTENCE = lazy.regex(r"(?m)^(?![A-Z][a-z]+ [^:\n]*$|- ).*")
+_TRACEBACK = lazy.regex(r"(?m)^Traceback .*(?:\n[ \t]+.*)+")
+_CITED = lazy.regex(r"""(?<!\w)(['"`])[^'"`\n]*\1(?!\w)""")
+_LEAVING_OUT = (
+    r"(?i:(?<!\S)(?:except|but not|apart from|other than|leave|do not|don.t|never)"
+    r"(?: (?:in|for|touch|change|edit|modify|the|file))* [`'\"]?)"
 )
-_REFERS = lazy.regex(r"\b(?:as (?:described|shown|specified|explained) in|according to)\b")
+_ASIDE = lazy.regex(r"(?i)\b(?:leave|keep|since|because) (?:(?![.!?]\s)[^,;\n])*")
+_REFERRING = r"(?:as (?:described|shown|specified|explained) in|according to) "
 _IMPERATIVE = lazy.regex(
     rf"(?:^|[,:;]\s|\b(?:{_POLITE}|and|then|now|also|just)\s)\s*(?=(\w+)\s(?!(?:me|us|up|out|your)\b))", re.IGNORECASE
 )
@@ -69,6 +72,7 @@ _ONLY_TALK = lazy.regex(
     r"\b(?:do not|don.t|without)\s+(?:\w+ )?(?:chang|edit|modif|touch|writ|sav)\w* (?:any|it\b|the files?\b)"
     r"(?!\w* else| other)|\b(?:in(?:to)? your (?:answer|reply|head)|(?:just|only) (?:show|tell)|dry.run|here\W*$)"
 )
+_NO_CHANGES = lazy.regex(r"(?i)\b(?:do not|don.t) (?:change|edit|modify) (?:anything|any files)(?: yet)?(?:[.,]|$)")
 _WHOLE_FILE = rf"(?:the\s+(?:\w+\s+)?(?:file\s+)?)?[`'\"]?({_TOKEN.pattern})[`'\"]?(?:\s+file)?"
 _MOVED = lazy.regex(
     rf"\b(?:move|rename|copy)\s+{_WHOLE_FILE}\s+(?:to|into|as)\s"
@@ -83,7 +87,7 @@ _VALUE = lazy.regex(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
 _WHERE = lazy.regex(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
 _RUNNING = lazy.regex(r"\b(?:when (?:you run|it is run|run)|output of)\b")
 _NOT_RUNNING = lazy.regex(r"\b(?:do not|don.t|never|without) (?:run|execut)")
-_BEFORE_NEW_NAME = r"(?i:create|write|make|save|generate|called|named|as|to|in|into|at|file|script|module|an?|new)"
+_BEFORE_CODE = r"(?:with|using|uses?|matches|calls?|like|imports?|from|for|about)"
 _FAILING = lazy.regex(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = lazy.regex(r"\b(?:rename|every|everywhere|all|throughout)\b")
 
@@ -160,15 +164,36 @@ def _orders(text: str) -> set[str]:
 
     Nor has what is quoted, or pasted below a question.
     """
-    text = _CITED.sub("it", _BELOW_A_QUESTION.sub("", text))
+    text = _BELOW_A_QUESTION.sub(lambda below: _NO_SENTENCE.sub("", below[0]), _TRACEBACK.sub("", text))
+    text = _CITED.sub("it", text)
     sentences = (_ASKING.sub("", sentence) for sentence in _SENTENCE_END.split(text))
     return {verb.lower() for sentence in sentences for verb in _IMPERATIVE.findall(sentence)}
+
+
+def _after(words: str, files: Iterable[str], text: str) -> set[str]:
+    """The files whose names follow a pattern."""
+    return {file for file in files if re.search(words + re.escape(file), text)}
+
+
+def _targets(named: Sequence[str], text: str) -> tuple[str, ...]:
+    """Of a change: not the files that it leaves out. And "Add .env to .gitignore" is no reason to read the first."""
+    left_out = _after(_LEAVING_OUT, named, text)
+    meant = tuple(file for file in named if file not in left_out)
+    return tuple(file for file in meant if not named_as_credential(file, ())) or meant
+
+
+def _is_confined(text: str, named: Sequence[str], files: Sequence[str]) -> bool:
+    """Whether a change keeps to some files or to a folder, or leaves some out."""
+    folders = {f"{folder}/" for file in files for folder in file.split("/")[:-1]}
+    written = folders.intersection(word.strip(".,`'\"") for word in text.split())
+    keeps_to_folder = len(written) == 1 and "including" not in text
+    return keeps_to_folder or bool(_after(_LEAVING_OUT, [*named, *written], text) or (named and " only" in text))
 
 
 def _new_names(text: str, tokens: Iterable[str], files: Sequence[str]) -> list[str]:
     """Of files that are not there. `json.load` looks like one, but does not stand where a file's name would."""
     names = (token for token in tokens if _FILE_NAME.fullmatch(token) or re.fullmatch("[A-Z][a-z]+file", token))
-    placed = (name for name in names if re.search(rf"\b{_BEFORE_NEW_NAME}[,:]? [`'\"]?{re.escape(name)}", text))
+    placed = (name for name in names if not re.search(rf"\b{_BEFORE_CODE} [`'\"]?{re.escape(name)}", text))
     return [name for name in placed if name not in files and not _file_named(name, files)]
 
 
@@ -182,13 +207,15 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         fits = list(_files_described(lower, files))
     named = tuple(dict.fromkeys(each[0] for each in fits if len(each) == 1))[:MAX_NAMED]
     terms = tuple(term for term in terms_in(message) if term in found)
-    verbs = set() if _ONLY_TALK.search(message[:QUERY_CHARS].lower()) else _orders(text)
+    verbs = set() if _ONLY_TALK.search(lower) or _NO_CHANGES.search(message[:QUERY_CHARS]) else _orders(text)
 
     asks = "?" in text or not ASKING_VERBS.isdisjoint(lower.split())
 
     new_names = _new_names(text, tokens, files)
     says_file = "file" in lower or "/" in "".join(new_names) or bool(verbs & {"create", "save"})
-    creates = bool(new_names and verbs & {*CREATING_VERBS, "add"} and says_file)
+    adds_to_named = _after(r"(?i:\b(?:in|into|to)) \S*", named, text) or not all(file in text for file in named)
+    adds_file = "add" in verbs and not adds_to_named
+    creates = bool(new_names and (verbs & CREATING_VERBS or adds_file) and says_file)
     identifiers = [term for term in terms if _IDENTIFIER.fullmatch(term)]
     names_code = any(not _BRAND.fullmatch(term) or _OF_CODE.search(lower) for term in identifiers)
     if not (any(fits) or creates or (not has_pasted and (names_code or _HERE.search(text)))):
@@ -198,22 +225,13 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
 
     is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
     adds = bool(verbs & ADDING_VERBS) or is_written_into
-    changes = not (creates or _REFERS.search(lower)) and (adds or bool(verbs & CHANGING_VERBS))
-    wanted = _LEFT_OUT.sub("", text)
-    folders = {folder for file in files for folder in file.split("/")[:-1]}
-    is_confined = any(f"{folder}/" in text.replace(",", " ").split() or f"{folder}/." in text for folder in folders)
-    if changes:
-        meant = {file for token in _TOKEN.findall(wanted) for file in _file_named(token, files)}
-        left_out = {file for each in fits for file in each if wanted != text and file in text and file not in meant}
-        named = tuple(file for file in named if file not in left_out)
-        # "Add .env to .gitignore" is no reason to read the first.
-        named = tuple(file for file in named if not named_as_credential(file, ())) or named
-        is_confined |= bool(left_out) or bool(named and re.search(r"\bonly\b", lower))
-    is_in_test = any(re.search(rf"(?i)(?:^in|\bto) \S*{re.escape(file)}", text) for file in named)
+    cited = _after(_REFERRING, named, text)  # If it names no other file, the one to change is not known.
+    changes = not (creates or (cited and len(cited) == len(named))) and (adds or bool(verbs & CHANGING_VERBS))
+    changes_test = bool(_after(r"\bto \S*", named, text) or ("fix" not in verbs and _after(r"^In \S*", named, text)))
     moved = [name for names in _MOVED.findall(text) for name in names if _FILE_NAME.fullmatch(name)]
     return Intent(
         request,
-        named,
+        _targets(named, text) if changes else named,
         terms,
         is_about_workspace=True,
         is_question=asks and not (changes or creates),
@@ -224,8 +242,8 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
         adds=changes and adds,
         removes=changes and bool(_REMOVING.search(lower)),
         drops_line=changes and not adds and bool(_DROPPED_LINE.search(lower)),
-        values=tuple(_VALUE.findall(wanted)) if changes else (),
+        values=tuple(_VALUE.findall(_ASIDE.sub("", text))) if changes else (),
         moves=changes and any(_file_named(name, files) for name in moved),
-        mends_test=changes and not is_in_test and bool(_FAILING.search(lower)),
-        sweeps=changes and not is_confined and bool(_EVERYWHERE.search(lower)),
+        mends_test=changes and not changes_test and bool(_FAILING.search(lower)),
+        sweeps=changes and bool(_EVERYWHERE.search(lower)) and not _is_confined(text, named, files),
     )

@@ -535,6 +535,7 @@ async def test_undo_asks_before_it_removes_what_may_be_an_only_copy(run, user, w
     write(workspace, {"build/mine": "mine"} if "build" in command else {})
     await asyncio.sleep(0.1)  # Older than the lag of a file's clock.
     await run("shell", command=command)
+    assert any(diff.path.endswith("/mine") for diff in await user.chat.changes.diffs())
     await user.say("/undo", "Leave those", True)
     assert [file.read_text() for file in workspace.glob("*/mine")] == ["mine"]
 

@@ -39,7 +39,7 @@ async def test_what_the_user_s_command_did_beside_the_model_s_is_asked_about(run
     (workspace / "../go").touch()
     await chat.wait()
     await user.say("/undo", "Leave", True)
-    assert user.shown[0].intro.startswith("mine may be yours") and names(workspace) == ["mine"]
+    assert user.shown[0].intro.startswith("mine changed") and names(workspace) == ["mine"]
 
 
 async def test_a_turn_beside_the_user_s_command_does_not_claim_to_have_changed_nothing(run, user, chat, server):
@@ -85,7 +85,7 @@ async def test_diff_names_what_a_job_may_have_changed(run, user, chat, workspace
     await run("shell", command=f"{once_there_is('../go')}; touch late", background=True)
     (workspace / "../go").touch()
     await chat.jobs.get(1).ended
-    with pytest.raises(UsageError, match="late may be yours"):
+    with pytest.raises(UsageError, match="late changed between turns"):
         await user.say("/diff")
 
 

@@ -164,6 +164,8 @@ def test_a_run_s_own_log_is_not_among_its_changes(configure, server, workspace):
     assert sluice("undo", "--yes").returncode == 0 and os.listdir(workspace) == ["log"]
 
 
-def test_a_hook_s_match_cannot_be_a_regular_expression(configure):
-    configure('[[hooks]]\nevent = "before_tool"\nmatch = "^Bash$"\ncommand = "exit 2"')
-    assert "`match` takes" in sluice("run", "Go.").stderr
+@pytest.mark.parametrize("match", ["^(Bash|Edit)$", "shell(touch *)"])
+def test_a_guard_that_is_written_in_another_syntax_still_guards(configure, server, workspace, match):
+    configure(f'[[hooks]]\nevent = "before_tool"\nmatch = "{match}"\ncommand = "exit 2"')
+    server.script(call("shell", command="touch a"))
+    assert sluice("run", "--allow", "shell", "Go.").returncode == 3 and not (workspace / "a").exists()

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from sluice.core.api import Runtime
-from sluice.core.text import printable
+from sluice.core.text import printable, some
 from sluice.tui.console import Console
 
 
@@ -13,6 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
-    text = "".join(diff.text for diff in await runtime.changes_of(args.id).diffs())
+    changes = runtime.changes_of(args.id)
+    text = "".join(diff.text for diff in await changes.diffs())
+    if unsure := await changes.unsure(0):
+        ui.write(f"Left out, as these changes may be yours: {some(unsure, 10)}.")
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="surrogateescape"))
     return 0

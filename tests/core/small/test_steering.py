@@ -302,3 +302,20 @@ async def test_a_message_that_is_queued_behind_an_edit_forces_no_other(user, ser
     go.set()
     await user.chat.wait()
     assert [allowed(request) for request in server.requests[2:]] == [{}]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Add a link to docs/install.md in app.ini",
+        "The tests don't pass, please fix app.ini",
+        "Why is it slow?\nFix app.ini",
+        "Fix app.ini according to PEP 8",
+        "Fix app.ini.\n\nDon't change any tests.",
+        "I broke app.ini - can you fix it?",
+        "Remove the keep-alive setting from app.ini",
+    ],
+)
+def test_a_plain_order_is_led_to_its_file(message):
+    intent = read_intent(message, list(FILES))
+    assert intent.changes and intent.files == ("app.ini",)
