@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 TWICE_SECONDS = 3
 
 
+def _ends_in_name(draft: str) -> bool:
+    """Whether it ends in a word that a shell would complete, or in an `@` word."""
+    return bool(draft[-1:].strip()) and (draft[0] == "!" or draft.rsplit(maxsplit=1)[-1][0] == "@")
+
+
 class Controls:
     """Routes each key and paste to the dialog, card, draft or transcript."""
 
@@ -43,9 +48,7 @@ class Controls:
         elif action == "allow":
             self._answer("", event.time)
         elif action == "suspend":
-            screen.composer.save()
-            with self._app.suspend():
-                stop_job()
+            self._runtime.background(self._suspend())
         elif screen.dialogs.shown:
             return self._in_dialog(event, action)
         elif screen.keyed is screen.composer:
@@ -53,6 +56,11 @@ class Controls:
         else:
             return self._elsewhere(event, action)
         return True
+
+    async def _suspend(self) -> None:
+        self._screen.composer.save()
+        with self._app.suspend():
+            await stop_job()
 
     def paste(self, event: Paste) -> bool:
         screen, dialog = self._screen, self._screen.dialogs.shown
@@ -63,6 +71,8 @@ class Controls:
             dialog.paste(event.text)
         elif screen.is_reading and screen.transcript.is_searching:
             return False
+        elif screen.is_covered and not screen.dialogs.surprises(event.time):
+            self._runtime.announcer.say("There is no field here to paste into.")
         else:
             screen.give_keys(screen.composer)
             screen.composer.field.paste(event.text)
@@ -131,6 +141,9 @@ class Controls:
             self._wrote()
         elif action == "unfold":
             field.unfold()
+        elif action == "focus" and not self._screen.dialogs.stack and _ends_in_name(field.text):
+            # It was meant to complete a name, and the letters that follow must not answer a card.
+            self._screen.notices.hint = f"Nothing to complete. After a space, {self._app.keymap.hint(action)} moves on."
         elif not self._anywhere(action):
             self.write(event)
 

@@ -34,6 +34,8 @@ class Terminal(QuietDriver):
         self.write(REPORT_BASE_LAYOUT)
 
     def stop_application_mode(self) -> None:
+        if not self.has_terminal:  # It ends while it is suspended.
+            return
         super().stop_application_mode()
         self.write(RESTORE_TITLE)
         self.has_terminal = False

@@ -1,6 +1,7 @@
 """Handing the terminal to the user's editor or shell."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import tempfile
@@ -9,12 +10,17 @@ from pathlib import Path
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
 
+FOREGROUND_POLL_SECONDS = 0.1
 
-def stop_job() -> None:
+
+async def stop_job() -> None:
     """Returns after `fg`. A wrapper such as `uv run` must stop too, or the shell would go on waiting for it."""
     handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     os.killpg(os.getpgrp(), signal.SIGTSTP)
     signal.signal(signal.SIGTSTP, handler)
+    with contextlib.suppress(OSError):  # The terminal has gone.
+        while os.tcgetpgrp(0) != os.getpgrp():  # After `bg` or `kill`, touching the terminal would stop it again.
+            await asyncio.sleep(FOREGROUND_POLL_SECONDS)
 
 
 async def run_editor(text: str) -> str:

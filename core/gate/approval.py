@@ -189,7 +189,8 @@ class Approver:
                     bodies.append(await _in_full(call))
                     shown[call] = call.judgement
         title, reason = count(len(shown), f"{first.effects.tool} call"), "Each is shown in full, with why it asks."
-        card = Card(title, "\n\n".join(bodies), reason, _BATCH_OPTIONS, "diff", first.ctx.caller.name, first.id)
+        syntax: Syntax = "shell" if first.effects.command else "diff"
+        card = Card(title, "\n\n".join(bodies), reason, _BATCH_OPTIONS, syntax, first.ctx.caller.name, first.id)
         choice = await self._cards.ask(card, first=True)
         if isinstance(choice, Allow | Deny):
             for call, judgement in shown.items():

@@ -201,8 +201,6 @@ class MainScreen(Screen[None], inherit_css=False, inherit_bindings=False):
             focused=focused,
             covered=covered,
         )
-        if self.is_covered:
-            self.cards.hide()
         if focused:
             self.give_keys(self.cards)  # It may be the next card by now.
 

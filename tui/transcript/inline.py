@@ -21,8 +21,12 @@ _MARKUP = lazy.regex(r"[*`\\]|\$[^$]*\$|(?<![^\W_])_|~~|\]\(|<\S+>|&#?\w+;")
 _LOOKS = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _BREAK = lazy.regex(r"<br ?/?>", re.IGNORECASE)
 
-# What CommonMark would take characters out of: names such as __init__.py, and LaTeX's braces and line ends.
-_VERBATIM = lazy.regex(r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|\\[{}]|\\\\(?=\s|$)")
+# What CommonMark would take characters out of: names such as __init__.py, LaTeX's braces and line ends, globs and
+# Windows paths.
+_VERBATIM = lazy.regex(
+    r"__\w{1,40}__(?=\.\w|\()|(?<=\w[./])__\w{1,40}__|__(?:init|name|main|pycache|all|file|tests|future|dict)__"
+    r"|\\[{}]|\\\\(?=\s|$)|(?<=/)\*\*(?=/)|(?<=/)\*(?=\.\w)|(?<=[A-Za-z])\\(?=\.\w)"
+)
 _PRODUCT = lazy.regex(r"(?<=[\w)\]])\*+(?=-?[\w(\[\\])")
 _CJK = lazy.regex("[\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]")
 

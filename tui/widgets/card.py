@@ -6,6 +6,7 @@ from textual.strip import Strip
 
 from sluice.core.frontend import describe_asker
 from sluice.core.protocol import Card
+from sluice.core.text import one_line
 from sluice.tui.drawing.figures import WHEEL_ROWS, clamp
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.drawing.rows import Span, width_of
@@ -44,11 +45,8 @@ class CardView(Panel):
             self.pager = _pager(card) if card else Pager("", "text")
             self._shown_at = float("inf")
         self.lines = self._lines(card, pen.on("surface"), limit, len(waiting)) if card else []
-        self._shown_at = min(self._shown_at, time.monotonic())  # After the layout, which a huge card makes slow.
-
-    def hide(self) -> None:
-        """Take no answer until the card has been drawn again and seen for a moment, as only its title shows."""
-        self._shown_at = float("inf")
+        # After the layout, which a huge card makes slow. While only its title shows, it takes no answer.
+        self._shown_at = min(self._shown_at, time.monotonic()) if limit >= MIN_ROWS else float("inf")
 
     @property
     def _bar(self) -> Span:
@@ -57,7 +55,11 @@ class CardView(Panel):
     def _lines(self, card: Card, pen: Pen, limit: int, waiting: int) -> list[Strip]:
         bar, asker = self._bar, describe_asker(card)
         place = [(f" 1 of {waiting} ", "text bold")] if waiting > 1 else []
-        title = card.title.removesuffix(f" {card.body}") if limit >= MIN_ROWS else card.title  # A command shows once.
+        if limit < MIN_ROWS and not self._covered:
+            place = [(" Too little room to answer ", "warning")]
+        tool, _, subject = card.title.partition(" ")
+        is_repeated = subject and one_line(card.body, len(subject)) == subject
+        title = tool if is_repeated and limit >= MIN_ROWS else card.title  # A command shows once.
         heading = [bar, (f"{asker}: ", "warning bold"), (title, "text bold")]
         head = [pen.line(*heading, right=place)]
         if limit < MIN_ROWS:

@@ -143,3 +143,22 @@ async def test_the_allow_key_is_named_for_what_it_does(chat):
     async with on_screen(chat, greeted=False) as screen:
         chat.occupy(lambda: chat.cards.ask(card))
         await screen.expect("Ctrl+Y trust")
+
+
+@pytest.mark.parametrize("draft", ["!cat main.p", "see @zzq"])
+async def test_a_tab_that_was_meant_to_complete_does_not_reach_the_card(chat, patient, draft):
+    async with on_screen(chat, greeted=False) as screen:
+        asked = ask(chat)
+        await screen.expect("Waiting for you")
+        await screen.press(draft, TAB, TAB, "y")
+        assert (asked.done(), screen.draft) == (False, f"{draft}y")
+        await screen.press(" ", TAB, "y")
+        assert await asked == "y"
+
+
+async def test_a_card_of_which_only_the_title_shows_takes_no_answer(chat, patient):
+    async with on_screen(chat, greeted=False, size=(80, 8)) as screen:
+        asked = ask(chat)
+        await screen.expect("Too little room")
+        await screen.press(ctrl("y"))
+        assert not asked.done()

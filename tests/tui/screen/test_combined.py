@@ -116,7 +116,11 @@ async def test_a_waiting_review_stays_with_its_conversation(user, chat, server, 
     async with on_screen(chat) as screen:
         await screen.press(ctrl("x"))
         await screen.expect("Changes in")
-        await screen.press("c", "fix this", ENTER, pasted("more"), ctrl("n"))
+        await screen.press("c", "fix this", ENTER, pasted("more"))
+        await screen.expect("no field here")
+        screen.app.main.dialogs.typing = True  # As when it opens while the user types.
+        screen.app.main.give_keys(screen.app.main.composer)
+        await screen.press(ctrl("n"))
         await until(lambda: chat.id not in runtime.conversations)
         assert not screen.app.main.dialogs.stack and not screen.draft
         assert "fix this" in runtime.open(chat.id).state.draft

@@ -134,6 +134,16 @@ def test_the_editor_gets_the_draft(editor, shown):
         assert_restored(terminal)
 
 
+def test_a_suspended_sluice_ends_when_it_is_killed():
+    with Terminal("--norc", "-i", program="bash") as terminal:
+        terminal.submit(f"set -b; {SLUICE}")
+        terminal.expect(READY)
+        terminal.type(ctrl("z"))
+        terminal.expect("Stopped")
+        terminal.submit("kill %1; while kill -0 %1; do sleep 0.1; done; echo gone$((1+1))")
+        terminal.expect("gone2")
+
+
 def test_suspending_gives_the_terminal_back_even_under_a_wrapper():
     with Terminal("--norc", "-i", program="bash") as terminal:
         terminal.submit(f"sh -c '{SLUICE}; echo status $?'")

@@ -122,7 +122,16 @@ def test_inline_markup():
     assert [look_of(finished(text), letter).strip() for letter in "abcd"] == ["bold", "italic", "accent", "strike"]
 
 
-@pytest.mark.parametrize("text", ["See __init__.py and self.__dict__", r"$$a*b*c \\ \{x\}$$"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See __init__.py and self.__dict__",
+        "a/**/*.py, b/**/*.py, __pycache__",
+        r"C:\me\.ssh",
+        '"$A"/"$@"',
+        r"$$a*b*c \\ \{x\}$$",
+    ],
+)
 def test_names_and_formulas_keep_their_characters(text):
     assert "\n".join(shown(text)) == text
 
