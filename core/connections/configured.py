@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from sluice.core.connections.environment import Environment
-from sluice.core.connections.scopes import administers
 from sluice.core.errors import UsageError
 from sluice.core.files import convert
 from sluice.core.settings import ServerSettings
@@ -102,6 +101,8 @@ def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str,
     """What was granted to one server does not pass to another that takes its name. What was withheld stays so."""
     if choices.get(_MADE_FOR, _program(settings)) == _program(settings):
         return choices
+    from sluice.core.connections.scopes import administers
+
     kept = {key: value for key, value in choices.items() if key == "enabled"}
     if "scopes" in choices:
         kept["scopes"] = [scope for scope in choices["scopes"] if scope in settings.scopes]

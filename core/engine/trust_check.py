@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable
 from sluice.core.cards import Cards
 from sluice.core.engine.resources import Resources
 from sluice.core.errors import MessageBlocked
-from sluice.core.instructions.definition import MAIN
-from sluice.core.process import hooks
 from sluice.core.protocol import Allow, Card, Deny, Notify, Option
 from sluice.core.text import revealed
 
@@ -15,7 +13,6 @@ TRUST_MEANS = (
     "run unasked where there is no sandbox. It ends when these files change."
 )
 _LAPSED = "This workspace's files have changed since you trusted it"
-_GUARDS = hooks.WORKSPACE_FILE, f".sluice/agents/{MAIN}.toml"
 _OPTIONS = Option("y", "trust", Allow()), Option("n", "do not trust", Deny())
 
 
@@ -68,7 +65,7 @@ class TrustCheck:
         if not runtime.trusted_files and self.has_lapsed:
             if runtime.capabilities.is_attended:
                 await self.offer()
-            elif guards := [name for name in runtime.trust.files() if name in _GUARDS]:
+            elif guards := runtime.trust.guards:
                 raise MessageBlocked(f"{_LAPSED}, and {guards[0]} may hold limits. Run /trust in a chat to go on.")
             elif before != "":
                 self._notify(f"{_LAPSED}, so they are ignored.", assertive=True)

@@ -59,6 +59,11 @@ class Trust:
             paths += [Path(folder, name) for name in names]
         return {os.path.relpath(path, workspace): _contents(path) for path in sorted(paths) if path.is_file()}
 
+    @property
+    def guards(self) -> list[str]:
+        """Those of the files that may limit what the model does."""
+        return [name for name in self.files() if name in (hooks.WORKSPACE_FILE, ".sluice/agents/orchestrator.toml")]
+
     def _git_digest(self) -> str:
         folder = Path(repository(str(self._workspace)) or self._workspace, ".git")
         return _digest(
