@@ -61,11 +61,12 @@ class Review:
 
     async def revert(self, file: FileDiff, hunk: Hunk | None = None) -> str:
         """Returns what was done, in words. Raises `SluiceError`. After an attempt the files are loaded again."""
-        if file.has_other_edits and file != self._warned_of:
+        warning = "was edited since, and a revert takes those edits too" if file.has_other_edits else ""
+        if file.path in await self._chat.changes.unsure(0, ["brought"]) and not file.before:
+            warning = "may be your only copy, and a revert removes it"
+        if warning and file != self._warned_of:
             self._warned_of = file
-            raise UsageError(
-                f"{one_line(file.path)} was edited since, and a revert takes those edits too. Revert again to do so."
-            )
+            raise UsageError(f"{one_line(file.path)} {warning}. Revert again to do so.")
         try:
             await self._chat.runtime.buffers.note_versions()
             await self._chat.changes.revert(file, hunk)

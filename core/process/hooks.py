@@ -1,8 +1,10 @@
 """Hooks: the user's own commands, run at set points of a turn. One can block a step or add feedback, never approve."""
 
+import contextlib
 import fnmatch
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -31,11 +33,12 @@ class HookResult(NamedTuple):
 
 def _matches(hook: HookSettings, names: Sequence[str]) -> bool:
     """A guard that was written for another agent's `Bash` must not quietly guard nothing."""
-    patterns = (
-        each.strip(" ^$()").partition("(")[0].lower().replace(".*", "*").removeprefix("mcp__")
-        for each in hook.match.split("|")
-    )
-    return not hook.match or any(fnmatch.fnmatchcase(name.lower(), each) for each in patterns for name in names)
+    with contextlib.suppress(re.error):  # Other agents take a regular expression.
+        if any(re.fullmatch(hook.match.replace("mcp__", ""), name, re.IGNORECASE) for name in names):
+            return True
+    patterns = (each.strip().partition("(")[0].lower().replace(".*", "*") for each in hook.match.split("|"))
+    globs = [each.removeprefix("mcp__") for each in patterns]
+    return not hook.match or any(fnmatch.fnmatchcase(name.lower(), each) for each in globs for name in names)
 
 
 class _WorkspaceHooks(Table, frozen=True):

@@ -16,9 +16,10 @@ def of_unknown_origin(workspace: str, changes: Sequence[FileChange], before: Sna
     new = {each.path: each.after for each in changes if each.after and not each.before and not is_git_state(each.path)}
     moved_along = {os.path.basename(path) for path, version in new.items() if version.stamp}
     removed = [each.path for each in changes if each.before and each.before.stamp and not each.after]
-    is_checkout = any(is_git_state(each.path) for each in changes)  # Git has those files.
-    kinds = {path: node.kind for path, node in notable_nodes(before.tree)} if removed and not is_checkout else {}
-    lost = (path for path in removed if kinds.get(path) in (Kind.LEFT_OUT, Kind.PRIVATE))
+    # A checkout may remove a credential file that git has.
+    precious = [Kind.LEFT_OUT] if any(is_git_state(each.path) for each in changes) else [Kind.LEFT_OUT, Kind.PRIVATE]
+    kinds = {path: node.kind for path, node in notable_nodes(before.tree)} if removed else {}
+    lost = (path for path in removed if kinds.get(path) in precious)
     has_lost = any(os.path.basename(path) not in moved_along for path in lost)
 
     def is_older(path: str) -> bool:

@@ -50,18 +50,18 @@ _POLITE = r"(?:please|(?:can|could|would|will) you|I(?: would|.d)? (?:want|need|
 _ASKING = lazy.regex(
     rf"^(?!{_POLITE})(?:is|are|do|does|did|can|could|should|would|will|wh\w+(?<!when)|how)\b.*"
     r"|\b(?:how (?:to|I|we|you|do|can|would|should)|whether|if (?:I|we)|what (?:would|happens)|explain|suggest)\b.*"
-    r"|\b(?:do not|don.t|never)\b(?:[^,;]|,(?= \w+(?:,| or )))*"
+    r"|^(?:please )?(?:do not|don.t|never(?! mind))\b(?:(?!;|, (?:but|just|only|then|instead)\b).)*"
+    r"|\b(?:do not|don.t|never)\b[^,;]*"
     rf"|^(?!.*\b(?!go ahead){_POLITE}).*\?$"  # Any other question.
     rf"|^(?!{_POLITE})(?:I|we)\b(?:(?!{_POLITE})[^,;:])*",  # What the user has done.
     re.IGNORECASE,
 )
-_BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n.*")
-_NO_SENTENCE = lazy.regex(r"(?m)^(?![A-Z][a-z]+ [^:\n]*$|- ).*")
-_TRACEBACK = lazy.regex(r"(?m)^Traceback .*(?:\n[ \t]+.*)+")
+_BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n(?!\w+ (?:it|that|this|them)\b).*")
+_INDENTED = lazy.regex(r"(?m)^[ \t]+.*")
 _CITED = lazy.regex(r"""(?<!\w)(['"`])[^'"`\n]*\1(?!\w)""")
 _LEAVING_OUT = (
-    r"(?i:(?<!\S)(?:except|but not|apart from|other than|leave|do not|don.t|never)"
-    r"(?: (?:in|for|touch|change|edit|modify|the|file))* [`'\"]?)"
+    r"(?i:(?<!\S)(?<!\ban )(?:except|but not|apart from|other than|leave|keep|do not|don.t|never) )"
+    r"(?:(?![.!?]\s)[^,;\n])*?"
 )
 _ASIDE = lazy.regex(r"(?i)\b(?:leave|keep|since|because) (?:(?![.!?]\s)[^,;\n])*")
 _REFERRING = r"(?:as (?:described|shown|specified|explained) in|according to) "
@@ -72,7 +72,10 @@ _ONLY_TALK = lazy.regex(
     r"\b(?:do not|don.t|without)\s+(?:\w+ )?(?:chang|edit|modif|touch|writ|sav)\w* (?:any|it\b|the files?\b)"
     r"(?!\w* else| other)|\b(?:in(?:to)? your (?:answer|reply|head)|(?:just|only) (?:show|tell)|dry.run|here\W*$)"
 )
-_NO_CHANGES = lazy.regex(r"(?i)\b(?:do not|don.t) (?:change|edit|modify) (?:anything|any files)(?: yet)?(?:[.,]|$)")
+_NO_CHANGES = lazy.regex(
+    r"(?i)\b(?:do not|don.t) (?:change|edit|modify) (?:anything|any files|the files?)(?: yet)?(?:[.,]|$)"
+    r"|\b(?:just|only) (?:show|tell) me|\bdry.run\b|\b(?:do not|don.t) apply"
+)
 _WHOLE_FILE = rf"(?:the\s+(?:\w+\s+)?(?:file\s+)?)?[`'\"]?({_TOKEN.pattern})[`'\"]?(?:\s+file)?"
 _MOVED = lazy.regex(
     rf"\b(?:move|rename|copy)\s+{_WHOLE_FILE}\s+(?:to|into|as)\s"
@@ -87,7 +90,7 @@ _VALUE = lazy.regex(r"\bto (\d+(?:\.\d+)*)\b(?!%| percent)")
 _WHERE = lazy.regex(r"\b(?:where|wh(?:ich|at) (?:files?|modules?)|how many (?:files|times))\b")
 _RUNNING = lazy.regex(r"\b(?:when (?:you run|it is run|run)|output of)\b")
 _NOT_RUNNING = lazy.regex(r"\b(?:do not|don.t|never|without) (?:run|execut)")
-_BEFORE_CODE = r"(?:with|using|uses?|matches|calls?|like|imports?|from|for|about)"
+_BEFORE_CODE = r"(?:with|using|uses?|matches|calls?|like|imports?|from|for|about|replace|via|through)"
 _FAILING = lazy.regex(r"\b(?:fail|fails|failing|pass|passes)\b")
 _EVERYWHERE = lazy.regex(r"\b(?:rename|every|everywhere|all|throughout)\b")
 
@@ -164,7 +167,8 @@ def _orders(text: str) -> set[str]:
 
     Nor has what is quoted, or pasted below a question.
     """
-    text = _BELOW_A_QUESTION.sub(lambda below: _NO_SENTENCE.sub("", below[0]), _TRACEBACK.sub("", text))
+    if not re.match(rf"(?i){_POLITE}|in \S+:\n", text):  # Or else the lines below spell the order out.
+        text = _INDENTED.sub("", _BELOW_A_QUESTION.sub("", text))
     text = _CITED.sub("it", text)
     sentences = (_ASKING.sub("", sentence) for sentence in _SENTENCE_END.split(text))
     return {verb.lower() for sentence in sentences for verb in _IMPERATIVE.findall(sentence)}
@@ -172,7 +176,7 @@ def _orders(text: str) -> set[str]:
 
 def _after(words: str, files: Iterable[str], text: str) -> set[str]:
     """The files whose names follow a pattern."""
-    return {file for file in files if re.search(words + re.escape(file), text)}
+    return {file for file in files if re.search(rf"{words}(?:\S*/)?{re.escape(file.rpartition('/')[2])}", text)}
 
 
 def _targets(named: Sequence[str], text: str) -> tuple[str, ...]:
@@ -187,7 +191,9 @@ def _is_confined(text: str, named: Sequence[str], files: Sequence[str]) -> bool:
     folders = {f"{folder}/" for file in files for folder in file.split("/")[:-1]}
     written = folders.intersection(word.strip(".,`'\"") for word in text.split())
     keeps_to_folder = len(written) == 1 and "including" not in text
-    return keeps_to_folder or bool(_after(_LEAVING_OUT, [*named, *written], text) or (named and " only" in text))
+    return keeps_to_folder or bool(
+        _after(_LEAVING_OUT, [*named, *written], text) or (named and "only" in text.lower().split())
+    )
 
 
 def _new_names(text: str, tokens: Iterable[str], files: Sequence[str]) -> list[str]:
@@ -225,7 +231,10 @@ def read_intent(message: str, files: Sequence[str], found: Collection[str] = ())
 
     is_written_into = "write" in verbs and any(re.search(rf"\b(?:in|to) \S*{re.escape(f)}", lower) for f in named)
     adds = bool(verbs & ADDING_VERBS) or is_written_into
-    cited = _after(_REFERRING, named, text)  # If it names no other file, the one to change is not known.
+    # If it names no other file, the one to change is not known.
+    cited = [
+        file for file in named if re.search(rf"{_REFERRING}(?:the )?{re.escape(file.partition('.')[0] or file)}", text)
+    ]
     changes = not (creates or (cited and len(cited) == len(named))) and (adds or bool(verbs & CHANGING_VERBS))
     changes_test = bool(_after(r"\bto \S*", named, text) or ("fix" not in verbs and _after(r"^In \S*", named, text)))
     moved = [name for names in _MOVED.findall(text) for name in names if _FILE_NAME.fullmatch(name)]

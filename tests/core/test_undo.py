@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sluice.core.commands.review import Review
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Checkpoint, FilesChanged, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
@@ -524,18 +525,21 @@ async def test_what_the_user_saves_once_a_result_is_out_stays(user, chat, server
         "rm data/1",
         "mv data moved; chmod -R u+w moved",
         "rm .gitignore; touch data",
-        "mkdir moved; cat data/mine > moved/mine; rm -r data",
-        "mv build moved; rm data/mine",
+        "mkdir moved; cat data/mine > moved/mine; rm -r data; git add .gitignore",
+        "mv build moved",
     ],
 )
 async def test_undo_asks_before_it_removes_what_may_be_an_only_copy(run, user, workspace, monkeypatch, command):
     monkeypatch.setattr(tree, "MAX_IGNORED_FOLDER_FILES", 2)
     git(workspace, "init", "-q")
     write(workspace, {".gitignore": "data/\nbuild/\n", "data/1": "one", "data/2": "two", "data/mine": "mine"})
-    write(workspace, {"build/mine": "mine"} if "build" in command else {})
+    if "build" in command:
+        (workspace / "data").rename(workspace / "build")
     await asyncio.sleep(0.1)  # Older than the lag of a file's clock.
     await run("shell", command=command)
-    assert any(diff.path.endswith("/mine") for diff in await user.chat.changes.diffs())
+    await (review := Review(user.chat)).load()
+    with pytest.raises(UsageError, match="only copy"):
+        await review.revert(next(file for file in review.files if file.status == "added" and "mine" in file.path))
     await user.say("/undo", "Leave those", True)
     assert [file.read_text() for file in workspace.glob("*/mine")] == ["mine"]
 

@@ -164,7 +164,7 @@ def test_a_run_s_own_log_is_not_among_its_changes(configure, server, workspace):
     assert sluice("undo", "--yes").returncode == 0 and os.listdir(workspace) == ["log"]
 
 
-@pytest.mark.parametrize("match", ["^(Bash|Edit)$", "shell(touch *)"])
+@pytest.mark.parametrize("match", ["^(Bash|Edit)$", "(?i)ba(sh|t)", "shell(touch *)"])
 def test_a_guard_that_is_written_in_another_syntax_still_guards(configure, server, workspace, match):
     configure(f'[[hooks]]\nevent = "before_tool"\nmatch = "{match}"\ncommand = "exit 2"')
     server.script(call("shell", command="touch a"))

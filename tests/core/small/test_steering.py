@@ -270,6 +270,10 @@ async def test_a_page_comes_with_the_way_to_read_on(user, server):
         "Fix the typo in app.ini.\n\nDon't change any files yet.",
         "What would the output of lib/main.py be? Don't run it.",
         "Write a function that reads a file with json.load",
+        "Fix app.ini.\n\nJust show me the diff.",
+        "Don't add comments, remove code or rename things in app.ini.",
+        "Is this a good commit message for app.ini?\nFix crash on empty input",
+        "Summarize this list from app.ini:\n  remove the cache",
     ],
 )
 def test_what_is_asked_quoted_or_forbidden_orders_nothing(message):
@@ -281,6 +285,7 @@ def test_what_is_asked_quoted_or_forbidden_orders_nothing(message):
     ("message", "expected"),
     [
         ("Rename sq_area everywhere except in tests/test_area.py", {"files": (), "sweeps": False}),
+        ("Rename sq_area in all files except app.ini and lib/main.py", {"files": (), "sweeps": False}),
         ("Rename sq_area to square in lib/ only", {"sweeps": False}),
         ("Set retries to 3 in app.ini, since we upgraded to 2.4", {"values": ("3",)}),
         ("Add a test to tests/test_area.py that fails", {"mends_test": False}),
@@ -309,7 +314,7 @@ async def test_a_message_that_is_queued_behind_an_edit_forces_no_other(user, ser
     [
         "Add a link to docs/install.md in app.ini",
         "The tests don't pass, please fix app.ini",
-        "Why is it slow?\nFix app.ini",
+        "Why is app.ini wrong?\nFix it",
         "Fix app.ini according to PEP 8",
         "Fix app.ini.\n\nDon't change any tests.",
         "I broke app.ini - can you fix it?",
