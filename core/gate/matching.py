@@ -20,6 +20,7 @@ from sluice.core.patterns.wildcards import escape, folded, has_wildcard, transla
 from sluice.providers import lazy
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
+_MAIL_ADDRESS = lazy.regex(r"(?<![\w.+-])[\w.+-]++@\w[\w-]*(?:\.[\w-]+)+")
 _SHORT_FLAGS = lazy.regex("-[A-Za-z]+")
 _PARENT_FOLDER = r"(?<![^/\0])\.\.(?![^/\0])"  # `..` as a whole name in a path.
 
@@ -102,7 +103,10 @@ def _allows_paths_of(rule: Rule, part: Part) -> bool:
         return True
     if part.kind == "redirect":
         return rule.redirection == (">" if part.not_read_only_reason else "<")
-    return part.kind == "tool"
+    # A rule for mail addresses passes for one on paths, which would overlook the address in "Name <address>".
+    texts = (text for reading in part.readings for text in reading if "@" in rule.pattern)
+    addresses = (address for text in texts for address in _MAIL_ADDRESS.findall(text))
+    return part.kind == "tool" and all(map(_regex(rule.pattern).fullmatch, addresses))
 
 
 def _is_for(rule: Rule, part: Part) -> bool:

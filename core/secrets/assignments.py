@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache
 
-from sluice.core.secrets.values import Span, is_random, is_stand_in
+from sluice.core.secrets.values import Span, is_generated, is_random, is_stand_in
 from sluice.providers import lazy
 
 NAME_CHARS = 60
@@ -206,4 +206,4 @@ def _is_code(name: str, value: str, is_last: bool) -> bool:
     if value.isidentifier():
         goes_on = not is_last and not name.isupper() and not re.search(r"\d\d|\d[A-Za-z]", value)
         return goes_on or name.startswith(("self.", "this.", "cls."))
-    return bool(_CODE.fullmatch(value))
+    return bool(_CODE.fullmatch(value)) and not (value[0] in "!*&" and is_generated(value))

@@ -6,13 +6,13 @@ from sluice.providers import lazy
 
 Span = tuple[int, int]
 
+MIN_GENERATED_CHARS = 12
 JUDGED_CHARS = 128  # The start of a longer value speaks for all of it.
 _PIECE = lazy.regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _DIGITS_WITHIN = lazy.regex(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
 _HEX = lazy.regex(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
 _ENCODED = lazy.regex(r"[\w+/=.~%:|-]+", re.ASCII)
 _UNSPEAKABLE = lazy.regex(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
-_JUMBLED = lazy.regex(r"\A(?=[^\s/:]{6,}\Z).*(?:[!#^*]|\d[A-Za-z]+\d)")
 _STAND_IN = lazy.regex(
     r"""
     \$[{(] | \{\{ | \#\{ | %[({] | <% | \$[A-Z_][A-Z_\d]*\Z | \$[a-z_]+\Z | %\w+%\Z | %[sdrv]\Z | \{[\w.\[\]!:]*\}
@@ -26,8 +26,13 @@ _STAND_IN = lazy.regex(
 def is_stand_in(value: str) -> bool:
     """Whether it only marks the place of a secret, as `${TOKEN}`, `<password>` and `your-key-here` do."""
     found = _STAND_IN.search(value[:JUDGED_CHARS])
-    # A generated password may hold `$(` or `%s` by chance.
-    return bool(found and not (found[0][:1] in ("$", "%") and _JUMBLED.search(value, 0, found.start())))
+    return bool(found and not (found[0][:1] in ("$", "%", "{") and is_generated(value)))
+
+
+def is_generated(value: str) -> bool:
+    """Whether it is random but for its punctuation, in which `$(`, `%s` or a leading `*` may come by chance."""
+    letters = re.sub(r"[\W_]", "", value[:JUDGED_CHARS])
+    return len(letters) >= MIN_GENERATED_CHARS and " " not in value and "/" not in value and is_random(letters)
 
 
 def is_random(value: str) -> bool:

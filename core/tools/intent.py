@@ -200,6 +200,9 @@ def _new_names(text: str, tokens: Iterable[str], files: Sequence[str]) -> list[s
     """Of files that are not there. `json.load` looks like one, but does not stand where a file's name would."""
     names = (token for token in tokens if _FILE_NAME.fullmatch(token) or re.fullmatch("[A-Z][a-z]+file", token))
     placed = (name for name in names if not re.search(rf"\b{_BEFORE_CODE} [`'\"]?{re.escape(name)}", text))
+    placed = (
+        name for name in placed if not re.search(rf"\bin (?=[A-Z][a-z]+\.js\b){re.escape(name)}", text)
+    )  # Node.js.
     return [name for name in placed if name not in files and not _file_named(name, files)]
 
 

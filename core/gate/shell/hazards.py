@@ -17,6 +17,13 @@ _BEYOND_THE_SANDBOX = "credentials", "deploy/install", "egress"
 _GRAVE = "destructive", "deploy/install"
 _SUBCOMMAND = lazy.regex(r"[A-Za-z][\w:-]*")
 _LOOPBACK = lazy.regex(r"(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/?].*)?", re.DOTALL)
+# Options that destroy, or run any command, and whose names do not say so. Each with its program and subcommand.
+_GRAVE_FLAGS = (
+    (("docker", "podman"), "down", ("-v", "--volumes")),
+    (("git",), "rebase", ("-x", "--exec")),
+    (("git",), "switch", ("-C",)),
+    (("git",), "checkout", ("-B",)),
+)
 
 
 def beyond_the_sandbox(commands: Iterable[Sequence[str]], more: MoreWords) -> Denial | None:
@@ -84,7 +91,10 @@ def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[st
         is_free_text = before in names("free_text_flags") or re.fullmatch("-[a-z]m", before)  # `-am` too.
         if is_free_text or (program == "git" and word in ("reset", "clean")):  # `discard_in` knows when those destroy.
             continue
-        if word in ("-v", "--volumes") and "down" in words and program.startswith(("docker", "podman")):
+        if any(
+            word in flags and program.startswith(start) and verb in words[: words.index(word)]
+            for start, verb, flags in _GRAVE_FLAGS
+        ):
             denial: Denial | None = Denial("destructive", word)
         elif statement := STATEMENT.search(word):
             verb = statement[statement.lastindex or 0]

@@ -226,6 +226,13 @@ async def test_a_block_rule_binds_in_other_programs_spellings(auto, policy):
     assert await on_command(auto, "git push origin") == await decision(auto, "srv__merge") == "refuse"
 
 
+async def test_a_rule_for_mail_addresses_covers_no_other_recipient(auto, policy):
+    policy(allow=["srv__post(*@corp.test)"])
+    offer(auto, Declared("post", read_only=False))
+    assert await decision(auto, "srv__post", to="a@corp.test") == "run"
+    assert await decision(auto, "srv__post", to="a@corp.test", cc="Other <b@else.test>") == "ask"
+
+
 async def test_a_connection_s_rule_is_not_proposed_for_a_word_that_only_looks_like_a_path(auto):
     offer(auto, Declared("post", read_only=False))
     call = await judged(auto, "srv__post", text="Done.")
@@ -339,6 +346,8 @@ def test_categories(name, category):
         ("rails test", ["rails test *"]),
         ("pulumi preview", ["pulumi preview *"]),
         ("dbt test --select x", ["dbt test *"]),
+        ("git switch -C main HEAD~3", ["git switch -C main 'HEAD~3'"]),
+        ("git rebase -x make main", ["git rebase -x make main"]),
         ("dbt --version", ["dbt --version"]),
         ("npx prisma generate", ["npx prisma generate *"]),
         ("docker compose down -v", ["docker compose down -v"]),

@@ -30,6 +30,8 @@ https://api.telegram.org/bot{d9}:⟦AA{u33}⟧/getMe
   auth: { user: "me", pass: "⟦s3cr3t!⟧" },
 DB_PASSWORD=${DB_PASSWORD:-⟦{password}⟧}
 PASS=⟦{password}⟧
+password: "⟦jhK4KFZ9Fr1MZfV7sO$U⟧"
+DB_PASSWORD=⟦*r53nKPgZDw0ZtaMGfqc⟧
 API_KEY_WEATHER: ⟦{a32}⟧
 FB_PAGE_ACCESS_TOKEN: ⟦{a32}⟧
 const secret = process.env.JWT_SECRET || "⟦{a32}⟧";

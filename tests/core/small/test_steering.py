@@ -270,6 +270,7 @@ async def test_a_page_comes_with_the_way_to_read_on(user, server):
         "Fix the typo in app.ini.\n\nDon't change any files yet.",
         "What would the output of lib/main.py be? Don't run it.",
         "Write a function that reads a file with json.load",
+        "Create a hello world example in Node.js",
         "Fix app.ini.\n\nJust show me the diff.",
         "Don't add comments, remove code or rename things in app.ini.",
         "Is this a good commit message for app.ini?\nFix crash on empty input",
