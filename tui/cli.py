@@ -69,6 +69,12 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="NAME", help="an agent's definition, as the main agent")
 
 
+def prompt_of(args: argparse.Namespace) -> str:
+    """A slash command with several arguments gets back the quotes that the shell took off, for `$1` and `$2`."""
+    is_command = len(args.prompt) > 2 and args.prompt[0].startswith("/")
+    return " ".join(f'"{word}"' if is_command and at and " " in word else word for at, word in enumerate(args.prompt))
+
+
 def open_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
     if args.resume == "" and not runtime.capabilities.has_commands:
         raise UsageError("--resume needs an ID here, as there is no screen to choose on. `sluice list` shows them.")
@@ -154,7 +160,7 @@ async def _chat(args: argparse.Namespace, home: Home) -> int:
             _collect_from_here()
             chat = open_chat(args, runtime)
             opening = partial(_choose_chat, args, chat) if args.resume == "" else None
-            status: int = await frontend.main(chat, " ".join(args.prompt), opening)
+            status: int = await frontend.main(chat, prompt_of(args), opening)
             return status
     finally:
         _say_what_is_left(runtime)

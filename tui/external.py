@@ -1,7 +1,6 @@
 """Handing the terminal to the user's editor or shell."""
 
 import asyncio
-import contextlib
 import os
 import signal
 import tempfile
@@ -9,8 +8,7 @@ from pathlib import Path
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_text
-
-FOREGROUND_POLL_SECONDS = 0.1
+from sluice.tui.streams import FOREGROUND_POLL_SECONDS, is_in_background
 
 
 async def stop_job() -> None:
@@ -18,9 +16,8 @@ async def stop_job() -> None:
     handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     os.killpg(os.getpgrp(), signal.SIGTSTP)
     signal.signal(signal.SIGTSTP, handler)
-    with contextlib.suppress(OSError):  # The terminal has gone.
-        while os.tcgetpgrp(0) != os.getpgrp():  # After `bg` or `kill`, touching the terminal would stop it again.
-            await asyncio.sleep(FOREGROUND_POLL_SECONDS)
+    while is_in_background():
+        await asyncio.sleep(FOREGROUND_POLL_SECONDS)
 
 
 async def run_editor(text: str) -> str:

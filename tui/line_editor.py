@@ -1,5 +1,6 @@
 """Editing the line that is being typed, as the terminal would, but knowing what was pasted."""
 
+import asyncio
 import codecs
 import contextlib
 import re
@@ -10,6 +11,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 
 from sluice.providers import lazy
+from sluice.tui.streams import FOREGROUND_POLL_SECONDS, is_in_background
 
 REPORT_PASTES, STOP_REPORTING = "\x1b[?2004h", "\x1b[?2004l"  # Bracketed paste.
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
@@ -36,7 +38,9 @@ class LineEditor:
 
     def resume(self) -> None:
         """After Ctrl+Z, when the shell has put its own mode back."""
-        if self._is_on:
+        if is_in_background():
+            asyncio.get_running_loop().call_later(FOREGROUND_POLL_SECONDS, self.resume)
+        elif self._is_on:
             mode = termios.tcgetattr(sys.stdin)
             mode[tty.LFLAG] &= ~(termios.ICANON | termios.ECHO)
             mode[tty.CC][termios.VMIN], mode[tty.CC][termios.VTIME] = 1, 0
@@ -45,9 +49,10 @@ class LineEditor:
 
     def stop(self) -> None:
         self._is_on = False
-        with contextlib.suppress(termios.error, OSError):  # The terminal has been closed.
-            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._usual_mode)
-            print(STOP_REPORTING, end="", flush=True)
+        if not is_in_background():
+            with contextlib.suppress(termios.error, OSError):  # The terminal has been closed.
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, self._usual_mode)
+                print(STOP_REPORTING, end="", flush=True)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

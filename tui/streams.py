@@ -6,6 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+FOREGROUND_POLL_SECONDS = 0.1  # No signal comes when `fg` follows `bg`.
+
+
+def is_in_background() -> bool:
+    """As after `bg`, or the `kill` of a suspended job. Setting the terminal's mode would stop the process again."""
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # There is no terminal, or it has gone.
+        return False
+
 
 class _Outlet(io.FileIO):
     def __init__(self, descriptor: int, failed: Callable[[OSError], None]) -> None:

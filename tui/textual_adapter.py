@@ -18,6 +18,8 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.widget import Widget
 
+from sluice.tui.streams import FOREGROUND_POLL_SECONDS, is_in_background
+
 __all__ = [
     "BareApp",
     "CompositorUpdate",
@@ -78,6 +80,9 @@ class QuietDriver(LinuxDriver):
 
     def follow_signals(self) -> None:
         if not self.signals or self._app._exit or not self._auto_restart:
+            return
+        if is_in_background():
+            self._loop.call_later(FOREGROUND_POLL_SECONDS, self.follow_signals)
             return
         if self.has_terminal:  # Also for SIGCONT, as SIGSTOP gives no chance to leave.
             self.suspend_application_mode()

@@ -87,6 +87,14 @@ def test_a_command_of_the_users_is_held_to_the_schema_too(schema, server, home):
     assert sluice("run", "--schema", schema, "/count").stdout == '{"n": 3}\n'
 
 
+def test_a_commands_arguments_stay_as_the_shell_split_them(configure, server, home):
+    (home.config / "commands").mkdir()
+    (home.config / "commands/swap.md").write_text("Replace <$ARGUMENTS[0]> with <$ARGUMENTS[1]>.")
+    server.script("Done.")
+    sluice("run", "/swap", "old words", "new")
+    assert "Replace <old words> with <new>." in str(server.requests[0])
+
+
 def test_strings_come_whole_and_harmless_to_a_terminal(schema, server):
     server.script('{"n": 1, "s": "é\\ud83d\\ude00\u202e\u009b"}')
     done = sluice("run", "--schema", schema, "Count")

@@ -15,7 +15,7 @@ from sluice.core.frontend import MESSAGE_CHARS, as_output, describe_changes, rea
 from sluice.core.protocol import Announcement, CallStarted, Event, Spent, innermost
 from sluice.core.text import one_line, printable, some
 from sluice.providers.messages import Json, Reasoning, Retrying, Text
-from sluice.tui.cli import add_chat_options, open_chat
+from sluice.tui.cli import add_chat_options, open_chat, prompt_of
 from sluice.tui.console import Console
 
 FINISHED, FAILED, DENIED = 0, 1, 3
@@ -118,7 +118,7 @@ def _print_final(reply: str, args: argparse.Namespace) -> None:
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     piped = "" if sys.stdin.isatty() else await ui.read_all(MESSAGE_CHARS)
-    if not (prompt := " ".join(args.prompt)).strip() and not piped.strip():
+    if not (prompt := prompt_of(args)).strip() and not piped.strip():
         raise UsageError("There is nothing to send. Give a PROMPT, or pipe one in.")
     schema, final = read_schema(args.schema) if args.schema else None, bool(args.final or args.schema)
     chat = open_chat(args, runtime)

@@ -141,6 +141,8 @@ class Markdown:
             self._mid_line = False
             return self._read_rest(line)
         line, depth = self._match_open(line)
+        if isinstance(self._leaf, Fence) and self._leaf.marker and all(each.indent for each in self._open[depth:]):
+            depth = len(self._open)  # Models often open a fence in a list item, and do not indent the rest.
         leaf = self._leaf if depth == len(self._open) else None
         if isinstance(leaf, Fence) and self._continue_code(leaf, line):
             return None

@@ -134,11 +134,15 @@ def test_the_editor_gets_the_draft(editor, shown):
         assert_restored(terminal)
 
 
-def test_a_suspended_sluice_ends_when_it_is_killed():
+@pytest.mark.parametrize(
+    ("flags", "ready", "keys"),
+    [("", READY, ctrl("z")), ("--plain", "Ctrl+D quits", ctrl("z")), ("", READY, "!kill -TSTP $PPID\r")],
+)
+def test_a_suspended_sluice_ends_when_it_is_killed(flags, ready, keys):
     with Terminal("--norc", "-i", program="bash") as terminal:
-        terminal.submit(f"set -b; {SLUICE}")
-        terminal.expect(READY)
-        terminal.type(ctrl("z"))
+        terminal.submit(f"set -b; {SLUICE} {flags}")
+        terminal.expect(ready)
+        terminal.type(keys)
         terminal.expect("Stopped")
         terminal.submit("kill %1; while kill -0 %1; do sleep 0.1; done; echo gone$((1+1))")
         terminal.expect("gone2")

@@ -84,8 +84,18 @@ LEADS = ["", "", "", "  ", "   ", "> ", "- ", "1. "]
 def test_code_is_found_where_markdown_it_finds_it(lines):
     text = "".join(f"{line}\n" for line in lines)
     assume(not {"- ", "1. "} & set(lines))  # CommonMark closes an empty item at a blank line. Here it stays open.
-    expected = [token.content for token in MarkdownIt().parse(text) if token.type in ("fence", "code_block")]
+    tokens = [token for token in MarkdownIt().parse(text) if token.type in ("fence", "code_block")]
+    for fence in (token for token in tokens if token.type == "fence" and token.level):  # See the next test.
+        (start, end), inside = fence.map, fence.content.count("\n")
+        assume(end - start == inside + 2 or end == len(lines) or not {"-", "1"} & set("".join(lines[: start + 1])))
+    expected = [token.content for token in tokens]
     assert [code.split() for code in codes(text) if code.strip()] == [code.split() for code in expected if code.strip()]
+
+
+@pytest.mark.parametrize("end", ["```", "   ```"])
+def test_a_fence_in_a_list_item_holds_code_that_is_not_indented(end):
+    text = f"1. Run:\n   ```\n# first\n- make\n{end}\n2. Done"
+    assert shown(text, 20) == ["1. Run:", "     # first", "     - make", "2. Done"]
 
 
 def test_lists_nest_and_hang():
