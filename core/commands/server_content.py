@@ -40,21 +40,44 @@ def _values(prompt: ListedPrompt, typed: str) -> dict[str, str]:
     return values | dict(zip(names, words, strict=False))
 
 
+def _name(connection: Connection, prompt: ListedPrompt) -> str:
+    return re.sub(r"[^\w:-]+", "-", f"{connection.prefix}:{prompt.name}").lower()
+
+
+def _missing(prompt: ListedPrompt, values: dict[str, str]) -> list[str]:
+    return [each for each, is_required in prompt.arguments.items() if is_required and each not in values]
+
+
+async def _message(connection: Connection, prompt: ListedPrompt, values: dict[str, str]) -> User:
+    if not (messages := await connection.request(lambda session: session.prompt(prompt.name, values))):
+        raise UsageError(f"{connection.name} sent an empty prompt.")
+    output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
+    return User(output.text, tuple(Attachment(_name(connection, prompt), image=image) for image in output.images))
+
+
+async def prompt_named(runtime: Runtime, name: str, argument: str) -> User | None:
+    """For a frontend without dialogs. None if no connection has it."""
+    await runtime.connections.load()
+    for connection in runtime.connections.by_name.values():
+        for prompt in connection.extras.prompts:
+            if _name(connection, prompt) == name.lower():
+                if missing := _missing(prompt, values := _values(prompt, argument)):
+                    raise UsageError(f"/{name} needs {one_line(', '.join(missing))}.")
+                return await _message(connection, prompt, values)
+    return None
+
+
 def _command(connection: Connection, prompt: ListedPrompt) -> Command:
-    name = re.sub(r"[^\w:-]+", "-", f"{connection.prefix}:{prompt.name}").lower()
+    name = _name(connection, prompt)
 
     async def send(chat: Conversation, ui: Frontend, argument: str) -> User | None:
         values = _values(prompt, argument)
-        for missing in [each for each, is_required in prompt.arguments.items() if is_required and each not in values]:
+        for missing in _missing(prompt, values):
             if (answer := await ui.ask(one_line(missing))) is None:
                 return None
             values[missing] = answer
         with ui.progress(f"Getting /{name}"):
-            messages = await connection.request(lambda session: session.prompt(prompt.name, values))
-        if not messages:
-            raise UsageError(f"{connection.name} sent an empty prompt.")
-        output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
-        return User(output.text, tuple(Attachment(name, image=image) for image in output.images))
+            return await _message(connection, prompt, values)
 
     usage = " ".join(
         each.upper() if is_required else f"[{each.upper()}]" for each, is_required in prompt.arguments.items()

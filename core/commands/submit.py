@@ -86,14 +86,21 @@ async def send_message(
 
 
 async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema: Json | None = None) -> None:
-    """For a frontend without dialogs: a skill or a command of the user's by its name, or else a message."""
-    from sluice.core.commands.custom import send_custom
+    """For a frontend without dialogs: a skill, a command or a connection's prompt by its name, or else a message."""
+    if found := _SLASH.fullmatch(typed.rstrip()):
+        from sluice.core.commands.custom import send_custom
 
-    found = _SLASH.fullmatch(typed.rstrip())
-    if not (found and await send_custom(chat, found[1], found[2] or "", piped, output_schema)):
-        if found:
-            _refuse_if_left_out(chat.runtime, found[1])
-        await send_message(chat, typed, piped, output_schema=output_schema)
+        if await send_custom(chat, found[1], found[2] or "", piped, output_schema):
+            return
+        _refuse_if_left_out(chat.runtime, found[1])
+        if ":" in found[1]:
+            from sluice.core.commands.server_content import prompt_named
+
+            if prompt := await prompt_named(chat.runtime, found[1], found[2] or ""):
+                text = "\n\n".join(filter(None, [prompt.text, piped]))
+                chat.send(replace(prompt, text=text, output_schema=output_schema, typed=typed))
+                return
+    await send_message(chat, typed, piped, output_schema=output_schema)
 
 
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from sluice.core.connections.failures import Challenge
 from sluice.core.files import write_atomically
 from sluice.core.settings import ServerSettings
 from sluice.core.store.database import encode
@@ -97,6 +98,14 @@ class Cache:
                 self._write(".json", tools)
                 self._write(".extras", extras)
             self._write(".checks", self.checks() | {fingerprint: time.time()})
+
+    def challenge(self) -> Challenge | None:
+        """Of the last call that needed more scopes than the sign-in has."""
+        return self._read(".challenge", Challenge)
+
+    def keep_challenge(self, challenge: Challenge | None) -> None:
+        with contextlib.suppress(OSError):
+            self._write(".challenge", challenge)
 
     def has(self, mark: Mark) -> bool:
         try:

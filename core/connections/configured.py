@@ -32,7 +32,7 @@ class Server(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """Changes with whatever makes it another server."""
-        parts = self.name, *_IDENTIFYING(self.settings), self.workspace
+        parts = self.name, *_IDENTIFYING(self.settings), self.workspace or self.serves
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     @property
@@ -73,12 +73,14 @@ def configured_servers(env: Environment) -> dict[str, Server]:
         for problem in problems:
             env.notify(problem, assertive=True)
     for name, settings in (found | dict(env.supplied)).items():
-        choices = _workspace_choices(env).get(name, {})
+        choices = workspace_choices(env).get(name, {})
         if choices and _MADE_FOR not in choices:  # Sluice 0.1 did not record that.
             stamped = {name: choices | {_MADE_FOR: _program(settings)}}
-            env.store.set_fact(env.workspace, _CHOICES, _workspace_choices(env) | stamped)
+            env.store.set_fact(env.workspace, _CHOICES, workspace_choices(env) | stamped)
         choices = choices if name in env.supplied else _still_meant(choices, settings)
         choices.pop(_MADE_FOR, None)
+        if pinned := choices.get("oauth"):  # The rest is the file's, as the store keeps no secret.
+            choices["oauth"] = msgspec.to_builtins(settings.oauth) | {"issuer": pinned.get("issuer", "")}
         chosen = convert(msgspec.to_builtins(settings) | choices, ServerSettings, path, name)
         servers.setdefault(name, Server(name, chosen, env.workspace))
     return servers
@@ -89,7 +91,7 @@ def _names_workspace(settings: ServerSettings) -> bool:
     return any("${workspaceFolder" in value or value.partition("/")[0] == "." for value in values)
 
 
-def _workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:
+def workspace_choices(env: Environment) -> dict[str, dict[str, Any]]:
     return env.store.fact(env.workspace, _CHOICES, dict[str, dict[str, Any]]) or {}
 
 
@@ -115,7 +117,7 @@ def _still_meant(choices: dict[str, Any], settings: ServerSettings) -> dict[str,
 def save_choice(env: Environment, server: Server, key: str, value: object) -> None:
     """Change `scopes`, `reclassify`, `enabled` or `oauth`. A workspace's server keeps it outside the repository."""
     if server.workspace:
-        choices = _workspace_choices(env)
+        choices = workspace_choices(env)
         earlier = choices.get(server.name, {})
         earlier = earlier if server.name in env.supplied else _still_meant(earlier, server.settings)
         choices[server.name] = earlier | {key: value, _MADE_FOR: _program(server.settings)}

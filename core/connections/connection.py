@@ -9,10 +9,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from msgspec.structs import replace
+
 from sluice.core.connections.cache import Cache, Extras, ListedTool, fingerprint, is_recent
 from sluice.core.connections.configured import Server
 from sluice.core.connections.environment import Environment
-from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
+from sluice.core.connections.failures import Challenge, ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.lazy import imported
 from sluice.core.connections.pending import Pending
 from sluice.core.connections.pins import Pins
@@ -51,7 +53,7 @@ class Connection:
         self.server = server
         self.state: ConnectionState = "not connected" if server.settings.enabled else "off"
         self.problem = ""
-        self.challenge: object = None  # Where to sign in, if it needs that.
+        self.challenge: Challenge | None = None  # Where to sign in, if it needs that.
         self.cache = Cache(env.home.cache / "mcp" / server.identity)
         self.pins = Pins(env.store, server.identity)
         self.sync = Sync(self)
@@ -73,6 +75,8 @@ class Connection:
         self._checked_at = self.cache.checks().get(self._fingerprint, 0.0) if self.known else 0.0
         if self.known:
             self.state = "on demand"
+        if not self._checked_at:  # They may be about another folder.
+            self.extras = replace(self.extras, instructions="")
 
     def configure(self, server: Server, prefix: str) -> None:
         """Names and classifies its tools. It must be called before anything else."""
@@ -219,10 +223,12 @@ class Connection:
         self._retry_at = time.monotonic() + RETRY_SECONDS
         if isinstance(error, SignInNeeded):
             self._enter("needs sign-in", str(error), error.challenge)
+            if error.challenge and error.challenge.get("error") == "insufficient_scope":
+                self.cache.keep_challenge(error.challenge)  # Only one call has it, and another process may sign in.
         else:
             self._enter("failed", str(error))
 
-    def _enter(self, state: ConnectionState, problem: str = "", challenge: object = None) -> None:
+    def _enter(self, state: ConnectionState, problem: str = "", challenge: Challenge | None = None) -> None:
         self.state = state
         self.problem = problem
         self.challenge = challenge

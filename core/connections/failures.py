@@ -2,6 +2,8 @@
 
 from sluice.core.errors import ToolError
 
+Challenge = dict[str, str]  # The parameters of a server's `WWW-Authenticate: Bearer` header.
+
 
 class ConnectionFailed(ToolError):
     pass
@@ -12,6 +14,6 @@ class SessionExpired(ConnectionFailed):
 
 
 class SignInNeeded(ConnectionFailed):
-    def __init__(self, message: str, challenge: object = None) -> None:
+    def __init__(self, message: str, challenge: Challenge | None = None) -> None:
         super().__init__(message)
         self.challenge = challenge  # The SDK's record of where to sign in, and for what.

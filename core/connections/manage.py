@@ -126,12 +126,15 @@ async def sign_in(connection: Connection, tell: Callable[[str], None]) -> str:
     home = connection.env.home
     if settings.oauth.client_id and not settings.oauth.issuer:
         pinned = replace(connection.server.settings.oauth, issuer=await oauth.find_issuer(home, settings))
-        save_choice(connection.env, connection.server, "oauth", msgspec.to_builtins(pinned))
+        pin = {"issuer": pinned.issuer} if connection.server.workspace else msgspec.to_builtins(pinned)
+        save_choice(connection.env, connection.server, "oauth", pin)
         connection.configure(
             replace(connection.server, settings=replace(connection.server.settings, oauth=pinned)), connection.prefix
         )
         settings = _remote_settings(connection)
-    await oauth.sign_in(home, settings, connection.challenge, lambda page: tell(f"Sign in at {page}"))
+    challenge = connection.cache.challenge() or connection.challenge
+    connection.cache.keep_challenge(None)  # If it is refused, the next sign-in is an ordinary one.
+    await oauth.sign_in(home, settings, challenge, lambda page: tell(f"Sign in at {page}"))
     await connection.disconnect()
     await connection.connected()
     return f"Signed in to {connection.name}: {count(len(connection.tools), 'tool')}."

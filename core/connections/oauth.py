@@ -13,7 +13,6 @@ from pathlib import Path
 import httpx2
 from mcp.client import oauth as sdk
 from mcp.client.oauth import (
-    Challenge,
     OAuthApp,
     OAuthError,
     PreRegistrationRequiredError,
@@ -24,6 +23,7 @@ from mcp.client.oauth import (
 )
 
 from sluice.core.connections.elicitation import open_in_browser
+from sluice.core.connections.failures import Challenge
 from sluice.core.errors import SluiceError
 from sluice.core.files import make_private_folder
 from sluice.core.home import Home
@@ -129,7 +129,8 @@ async def sign_in(
 
     await asyncio.to_thread(_require_keyring)
     try:
-        await authorize_in_browser(authorization(home, settings), challenge, open_url=open_url)
+        demand = None if challenge is None else sdk.Challenge(server_url=settings.url, params=challenge)
+        await authorize_in_browser(authorization(home, settings), demand, open_url=open_url)
     except PreRegistrationRequiredError as error:
         raise SluiceError(
             f"{error.issuer} takes only clients that were registered beforehand. Register one there, with the redirect "

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from sluice.core.connections.configured import configured_servers
+from sluice.core.connections.configured import configured_servers, workspace_choices
 from sluice.core.connections.environment import Environment
 from sluice.core.errors import ToolError
 from sluice.core.settings import Settings
@@ -29,6 +29,7 @@ class Connections:
         self.by_name: dict[str, Connection] = {}
         self._on_tools = on_tools
         self._applied_settings: Settings | None = None
+        self._applied_choices: object = False
         self._head_start: asyncio.TimerHandle | None = None
         self._connecting_began = False
         self._checking: asyncio.Task[None] | None = None
@@ -43,10 +44,13 @@ class Connections:
         self._on_tools(tools)
 
     def refresh(self) -> None:
-        """Apply what has changed in config.toml, by whatever hand."""
+        """Apply what has changed in config.toml, or in the choices for a workspace's servers, by whatever hand."""
         self.env.config.refresh()
-        if self._applied_settings is not self.env.config.settings:
+        if self._applied_settings is not self.env.config.settings or self._applied_choices != self._choices():
             self.reconcile()
+
+    def _choices(self) -> object:
+        return any(each.server.workspace for each in self.by_name.values()) and workspace_choices(self.env)
 
     def reconcile(self) -> None:
         """Bring the connections in line with the settings and the workspace's trust."""
@@ -60,6 +64,7 @@ class Connections:
             connection = old.pop(name) if keeps else Connection(self.env, servers[name], self._publish, self.refresh)
             connection.configure(servers[name], prefix)
             self.by_name[name] = connection
+        self._applied_choices = self._choices()
         for connection in old.values():
             connection.state = "off"  # At once, as a call may have been judged already.
             closing = asyncio.create_task(connection.close())

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 import mcp
 import mcp_types as types
-from mcp.client.oauth import AuthorizationRequiredError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.dispatcher import ProgressFnT
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -20,6 +20,7 @@ from pydantic import AnyHttpUrl, BaseModel, ValidationError
 
 from sluice.core.connections.cache import Extras, ListedPrompt, ListedTool
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
+from sluice.core.connections.launchers import without_workspace_code
 from sluice.core.connections.process import stdio
 from sluice.core.connections.remote import http
 from sluice.core.connections.secrets import conceal
@@ -61,6 +62,7 @@ class Session:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._status = 0  # Of the last HTTP response that refused a request.
+        self._blames_session = False  # That response does.
         self._calls: set[asyncio.Future[None]] = set()  # Each is done when its call has been answered.
         self.lost = ""  # Why it is over.
 
@@ -89,7 +91,10 @@ class Session:
                 return error
             case AuthorizationRequiredError():
                 how = f"in /connections, or with `sluice mcp login {server.name}`"
-                return SignInNeeded(f"The user must sign in {how}, or give it a key in `headers`.", error.challenge)
+                challenge = error.challenge.params if error.challenge else None
+                return SignInNeeded(f"The user must sign in {how}, or give it a key in `headers`.", challenge)
+            case OAuthError():
+                return ConnectionFailed(f"Its sign-in could not be renewed: {said}")
             case mcp.UrlElicitationRequiredError():
                 pages = "; ".join(f"{each.message} ({each.url})" for each in error.elicitations)
                 return ToolError(f"The user must first visit a page: {pages}")
@@ -114,7 +119,7 @@ class Session:
         if status in (401, 403):
             return ConnectionFailed(f"{target} refused the request (HTTP {status}). Check the key in its headers.")
         message = f"{target} answered HTTP {status}. {said}".strip()
-        if status == 400 and "session" in said.lower():  # Many servers say this, and not 404, after a restart.
+        if status == 400 and self._blames_session:  # Many servers do, and say no 404, after a restart.
             self._lose("Its session expired.")
             return SessionExpired(message)
         return ToolError(message)
@@ -122,6 +127,7 @@ class Session:
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code if response.is_error else 0
+            self._blames_session = self._status == 400 and b"session" in (await response.aread()).lower()
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
@@ -263,6 +269,8 @@ def _usable_settings(connection: Connection) -> ServerSettings:
     settings, missing = expand(connection.server.settings, connection.env.workspace)
     if missing:
         raise ConnectionFailed(f"Its settings use ${{{missing[0]}}}, which is not set.")
+    if settings.command and not (connection.server.workspace or connection.server.settings.cwd):
+        settings = without_workspace_code(settings, connection.cache.log_file.with_name("empty"))
     if not settings.command:
         try:
             AnyHttpUrl(settings.url)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal
@@ -10,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from sluice.core.connections.large_results import packed_text
 from sluice.core.connections.pages import Item, by_digest, documents_of, next_page
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import scope_is_off
@@ -223,6 +225,7 @@ class Sync:
                 on_restart()
                 continue
             structured = result.get("structuredContent")
+            structured = json.loads(text) if (text := packed_text(structured)) else structured
             items = documents_of(structured, output.text, title=job.tool)
             without_new_keys = 0 if any(item.key not in seen for item in items) else without_new_keys + 1
             items = [item if seen.get(item.key) in (None, hash(item.text)) else by_digest(item) for item in items]

@@ -64,6 +64,18 @@ def _without_noise(node: Json) -> Json:
     return node
 
 
+def _without_openapi(node: Json) -> Json:
+    """Servers that are made from OpenAPI 3.0 keep its own keywords, which JSON Schema lacks or reads otherwise."""
+    if node.pop("nullable", None) is True and isinstance(node.get("type"), str):
+        node["type"] = [node["type"], "null"]
+        if isinstance(node.get("enum"), list) and None not in node["enum"]:
+            node["enum"] = [*node["enum"], None]
+    for exclusive, limit in ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum"):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and limit in node:
+            node[exclusive] = node.pop(limit)
+    return node
+
+
 def _without_unused_definitions(schema: Json) -> Json:
     if _NAMED_REFERENCE.search(compact(schema)):  # One by anchor or id may lead into any of them.
         return schema
@@ -82,6 +94,8 @@ def _without_unused_definitions(schema: Json) -> Json:
 def slim(schema: Json) -> Json:
     """Accepts the same arguments, without unused definitions and what tells a model nothing."""
     slimmed: Json = _rewrite(_without_unused_definitions(schema), _without_noise)
+    if "draft-04" not in str(schema.get("$schema")):
+        slimmed = _rewrite(slimmed, _without_openapi)
     return {"type": "object", "properties": {}} | slimmed
 
 

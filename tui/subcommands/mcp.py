@@ -1,6 +1,7 @@
 """`sluice mcp`: add, remove, list, import, sync, and sign in to connections."""
 
 import argparse
+import asyncio
 import json
 import shlex
 import sys
@@ -130,10 +131,8 @@ async def _list(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
         ui.write(said.text)
     runtime.announcer.unheard.clear()
     connections = runtime.connections.by_name.values()
-    for each in connections:  # Wait in full, so that the user can find out whether a slow server works at all.
-        each.cache.mark("late", on=False)
-        each.need()
-    await runtime.connections.ready()
+    # It waits in full, so that the user can find out whether a slow server works at all. Each keeps its own problem.
+    await asyncio.gather(*(each.connected() for each in connections), return_exceptions=True)
     if args.json:
         print(json.dumps(list(map(_as_json, connections))))
         return 0

@@ -337,3 +337,24 @@ async def test_a_server_that_is_removed_while_a_card_waits_gets_no_call(setup, c
     configure()
     await user.press("y")
     assert "changed or gone" in (await finished(user.chat)).text and "post" not in str(received("shop"))
+
+
+async def test_a_restarted_server_that_answers_400_without_an_id_is_reached_again(setup, run, monkeypatch):
+    reply, refusal = mcp_http._Handler.reply, {"jsonrpc": "2.0", "error": {"code": -32000, "message": "No session"}}
+
+    def as_node_does(handler, status, *more, **headers):
+        return reply(handler, 400, refusal) if status == 404 else reply(handler, status, *more, **headers)
+
+    monkeypatch.setattr(mcp_http._Handler, "reply", as_node_does)
+    with HttpServer(TOOLS) as http:
+        await setup(f'[mcp.web]\nurl = "{http.url}"')
+        http.session = "second"
+        assert (await run("echo")).text == "answered over HTTP"
+
+
+async def test_openapis_keywords_mean_what_they_do_there(setup, run):
+    amount = {"type": "integer", "minimum": 0, "exclusiveMinimum": True}
+    await setup(connect("api", [tool("update", owner={"type": "string", "nullable": True}, amount=amount)]))
+    assert (await run("update", amount=0)).is_error
+    await run("update", owner=None, amount=1)
+    assert [each["arguments"] for each in received("api")] == [{"owner": None, "amount": 1}]

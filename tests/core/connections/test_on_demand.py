@@ -140,3 +140,31 @@ async def test_a_check_leaves_no_server_behind_when_sluice_is_killed(configure):
         terminal.until(lambda: pids.exists() and pids.read_text())
         terminal.process.kill()
     await until(lambda: not any(map(is_running, pids.read_text().split())))
+
+
+async def test_instructions_that_were_listed_in_another_folder_are_not_passed_on(configure, home, tmp_path, server):
+    configure(connect("code", TOOLS, instructions="The project is alpha."))
+    async with Runtime(tmp_path / "project", home) as runtime:
+        await runtime.connections.ready()
+    serve("code", TOOLS, instructions="The project is beta.")
+    (tmp_path / "beta").mkdir()
+    async with Runtime(tmp_path / "beta", home) as runtime:
+        await ScriptedUser(runtime.new()).say("Hello.")
+    assert "alpha" not in json.dumps(server.requests)
+
+
+async def test_a_scope_that_another_sluice_turns_off_is_off(configure, workspace, home, server):
+    (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"db": serve("db", [tool("write_row")])}}))
+    configure('[policy]\nallow = ["db__write_row"]')
+    async with Runtime(workspace, home) as one:
+        await (user := ScriptedUser(one.new())).enter("/trust", "rust", True)
+        assert (await caller(user, server)("db__write_row")).outcome == "ok"
+        async with Runtime(workspace, home) as other:
+            await ScriptedUser(other.new()).enter("/connections db", "write scope")
+        assert (await caller(user, server)("db__write_row")).outcome != "ok"
+
+
+def test_a_script_sends_a_connections_prompt(configure, server):
+    configure(connect("wiki", [], prompts=[{"name": "p", "arguments": [{"name": "topic", "required": True}]}]))
+    assert "needs topic" in sluice("run", "/wiki:p").stderr and not server.requests
+    assert sluice("run", "/wiki:p hats").returncode == 0 and len(received("wiki", "prompts/get")) == 1

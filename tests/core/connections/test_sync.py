@@ -169,3 +169,13 @@ async def test_a_server_that_is_pointed_at_the_workspace_has_documents_for_each(
     await setup(connect("notes", [], resources=NOTES, cwd="${workspaceFolder}"))
     await synced(runtime)
     assert document_counts(runtime.store.db) == {f"notes ({workspace})": 71}
+
+
+async def test_a_large_structured_page_is_as_many_documents(setup, runtime):
+    rows = [{"id": number, "body": "word " * 600} for number in range(100)]
+    results = {"list_rows": {"content": [], "structuredContent": {"result": rows}}}
+    await setup(connect("db", [tool("list_rows", read_only=True)], results=results))
+    sync = runtime.connections.by_name["db"].sync
+    await sync.start("list_rows", {})
+    await until(lambda: not sync.running)
+    assert document_counts(runtime.store.db) == {"db": 100}
