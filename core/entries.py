@@ -154,7 +154,7 @@ class Compaction(Tagged, frozen=True):
     tokens_after: int
     through: int = 0  # The last entry that it covers; for "undone", the marker that is undone.
     summary: str = ""
-    kept: tuple[int, ...] = ()  # Requests that it covers but that stay word for word.
+    kept: tuple[int, ...] = ()  # Requests that it covers but that stay word for word, and the ends of stopped ones.
     carried: tuple[Carried, ...] = ()
 
 

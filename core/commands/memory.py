@@ -26,11 +26,17 @@ async def _edit(saved: Memory, ui: Frontend) -> bool:
     title = f"Memory of this workspace ({saved.path})"
     while (edited := await ui.edit(title, text)) is not None and edited.strip() != before:
         try:
-            saved.save(
-                "\n".join([edited.strip(), *lines_added(before, saved.read())])
-            )  # A turn may have written meanwhile.
+            saved.save(_with_other_changes(edited, before, saved.read()))
         except UsageError as error:
             title, text = f"Not saved. {error}", edited
         else:
             return True
     return False
+
+
+def _with_other_changes(edited: str, before: str, now: str) -> str:
+    """A turn, or another Sluice, may have written while the editor was open."""
+    gone = lines_added(now, before)
+    return "\n".join(
+        [*(line for line in edited.strip().splitlines() if line.strip() not in gone), *lines_added(before, now)]
+    )

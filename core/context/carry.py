@@ -26,7 +26,7 @@ def _candidates(parts: Sequence[PromptPart]) -> list[Carried]:
                 found += [Carried(entry.typed)] if request and estimate(request) <= SHORT_MESSAGE_TOKENS else []
             case Result() if entry.topic:
                 found = [Carried(part.message.text, entry.topic, part.entry_seq)]
-            case User() if entry.text and estimate(entry.text) <= SHORT_MESSAGE_TOKENS:
+            case User() if entry.text and (part.progress == "live" or estimate(entry.text) <= SHORT_MESSAGE_TOKENS):
                 found = [Carried(entry.text)]
         for each in found:
             key = each.topic, "" if each.topic else each.text

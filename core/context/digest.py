@@ -8,7 +8,7 @@ from sluice.core.context.cutting import cut, cut_to_tokens, entry_handle
 from sluice.core.context.tokens import estimate
 from sluice.core.context.view import PromptPart
 from sluice.core.entries import Compaction, Reply, Result, User, UserShell
-from sluice.core.text import one_line
+from sluice.core.text import brief_command, one_line
 
 MIN_REQUEST_BYTES = 160
 DETAIL_CHARS = 60  # For the subject of a call, and for its error.
@@ -48,7 +48,7 @@ def _actions(parts: Sequence[PromptPart]) -> Iterator[str]:
     for part in parts:
         match entry := part.entry:
             case UserShell():
-                yield f"The user ran: {one_line(entry.command)}"
+                yield f"The user ran: {brief_command(entry.command, 80)}"
             case Result():
                 action = (
                     f"{'Failed' if entry.is_error else 'Done'}: {entry.tool} {one_line(entry.subject, DETAIL_CHARS)}"

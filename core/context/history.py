@@ -8,7 +8,7 @@ from sluice.core.context.budget import Budget
 from sluice.core.context.disclosures import provider_of
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View, latest_summary
-from sluice.core.entries import Compaction, Entry, Epoch, Logged, Reply, Result, Rewind, User
+from sluice.core.entries import Compaction, Entry, Epoch, Logged, Reply, Result, Rewind, TurnEnd, User
 from sluice.core.store.log import Log
 
 
@@ -26,8 +26,9 @@ def _markers_in_force(log: Log, without: int) -> list[Logged[Compaction]]:
 def _entries_in_force(log: Log, summary: Logged[Compaction] | None) -> Iterator[Logged[Entry]]:
     """Nothing is read that the summary has replaced."""
     for seq in summary.entry.kept if summary else ():
-        if request := log.at(seq, User):
-            yield request
+        kept: Logged[Entry] | None = log.at(seq, User, TurnEnd)
+        if kept:
+            yield kept
     yield from log.forwards(after=summary.entry.through if summary else 0)
 
 

@@ -40,7 +40,8 @@ class _Old:
     def __init__(self, view: View, through: int, carried_tokens: int) -> None:
         self._view = view
         self._through = through
-        self._kept = tuple(request.seq for request in view.live_requests if request.seq <= through)
+        requests = {seq for request in view.live_requests for seq in (request.seq, request.ended_at)}
+        self._kept = tuple(sorted(seq for seq in requests if 0 < seq <= through))
         self.parts = [part for part in view.parts if part.seq <= through]
         replaced = [part for part in self.parts if part.seq not in self._kept]
         self.weight = sum(part.weight for part in replaced)

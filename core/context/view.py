@@ -45,6 +45,7 @@ class PromptPart(Struct):
     message: Message
     weight: int
     progress: Progress = "live"  # Of a request.
+    ended_at: int = 0  # The end of a request's turn.
     entry_seq: int = 0  # The entry's own. A result has its step's `seq`.
 
 
@@ -174,7 +175,7 @@ class View:
             case User():
                 self._add_request(seq, entry)
             case TurnEnd():
-                self._end_turn(finished=entry.stop_reason == "finished")
+                self._end_turn(seq, finished=entry.stop_reason == "finished")
                 self._add_overtaken(seq)
             case UserShell() if self._awaits_reply:
                 self._overtaken.append((entry, render.shell(self._handle(seq), entry, self._result_bytes)))
@@ -279,10 +280,11 @@ class View:
     def _user_spoke_last(self) -> bool:
         return bool(self.parts) and isinstance(self.parts[-1].message, UserMessage)
 
-    def _end_turn(self, *, finished: bool) -> None:
+    def _end_turn(self, seq: int, *, finished: bool) -> None:
         self._unsent, self._epoch_is_unused, self._in_turn = None, False, False
         self._ended_unanswered = not finished and self._user_spoke_last()
         for request in self.open_requests:
+            request.ended_at = request.ended_at or seq
             request.progress = "finished" if finished and request.progress == "live" else "unfinished"
         if finished:
             self.open_requests = []

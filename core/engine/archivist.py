@@ -22,6 +22,7 @@ from sluice.core.instructions.definition import ARCHIVIST
 from sluice.core.instructions.role import Role
 from sluice.core.instructions.roster import Roster
 from sluice.core.memory.file import Memory, lines_added
+from sluice.core.memory.tools import MemoryWrite
 from sluice.core.protocol import Event, FromAgent, Notify, Spent
 from sluice.core.store.log import Log
 from sluice.core.store.store import Store
@@ -48,9 +49,13 @@ def _has_grown(log: Log, since: int) -> bool:
 
 def _said(log: Log, after: int, through: int, tokens: int) -> Iterator[str]:
     """Newest first, each cut to leave room in a batch of `tokens`. Attachments, calls and output are left out."""
-    for item in log.backwards(User, Reply, before=through + 1):
+    for item in log.backwards(User, Reply, Result, before=through + 1):
         if item.seq <= after:
             return
+        if isinstance(item.entry, Result):
+            if item.entry.tool == MemoryWrite.name and item.entry.outcome in ("ok", "denied"):
+                yield f"[The user has already decided on this, so do not save it: {item.entry.subject}]"
+            continue
         if not (text := spoken(item.entry).strip()):
             continue
         if isinstance(item.entry, User):
@@ -119,14 +124,15 @@ class Archivist(Struct):
         room = min(BATCH_TOKENS, (await first.context.preview()).epoch.entry.allowance)
         for_batch, for_memory = room * 2 // 3, room // 4
         said = _said(first.main.log, after, through, for_batch)
-        before = memory.read()
+        before, agent, has_changed = memory.read(), first, False
         try:
             for batch in latest_batches(said, for_batch, MAX_BATCHES):
                 agent = self._new_agent(first.main)
                 agent.log.state.model = first.log.state.model  # The user may have chosen a remote one meanwhile.
                 await _read_batch(agent, cut_to_tokens(memory.read_for(agent.caller), for_memory), "\n\n".join(batch))
+                has_changed |= _has_saved(agent)
         finally:
-            if has_changed := memory.read() != before:  # Also in a run that failed or was stopped.
+            if has_changed := has_changed or _has_saved(agent):  # Also in a run that failed or was stopped.
                 memory.set_undo_point(before)
                 self._announce_saved(before, memory.read())
         if not has_changed:
@@ -169,9 +175,16 @@ class Archivist(Struct):
 async def _read_batch(agent: Agent, known: str, said: str) -> None:
     agent.log.append(User(f"Memory so far:\n{known or '(empty)'}\n\nThe conversation:\n{said}"))
     ending = await run_turn(agent)
-    has_saved = any(item.entry.diff for item in agent.log.forwards(Result))
-    if ending.stop_reason != "finished" and not has_saved:
+    if _has_saved(agent):
+        return
+    if ending.stop_reason != "finished":
         raise SluiceError(ending.error or f"It stopped early ({ending.stop_reason}).")
+    if (last := agent.log.last(Result)) and last.entry.is_error and last.entry.tool == MemoryWrite.name:
+        raise SluiceError(last.entry.text.partition(". ")[0])  # As when memory is full. The rest is for the model.
+
+
+def _has_saved(agent: Agent) -> bool:
+    return any(item.entry.diff for item in agent.log.forwards(Result))
 
 
 def _shares_cache(one: Agent, other: Agent) -> bool:

@@ -14,10 +14,22 @@ from sluice.core.cards import Cards
 from sluice.core.engine.checks import checked
 from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
-from sluice.core.engine.plan import APPROVED, plan_card
+from sluice.core.engine.plan import approval_of, plan_card
 from sluice.core.engine.spending import Spending
 from sluice.core.engine.trust_check import TrustCheck
-from sluice.core.entries import Decision, DiffStat, FilesChanged, Logged, Note, Rewind, Task, TaskList, TurnEnd, User
+from sluice.core.entries import (
+    Decision,
+    DiffStat,
+    FilesChanged,
+    Logged,
+    Note,
+    Reply,
+    Rewind,
+    Task,
+    TaskList,
+    TurnEnd,
+    User,
+)
 from sluice.core.errors import MessageBlocked, UsageError
 from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.main_agent import find_agent
@@ -265,7 +277,7 @@ class Conversation(Signal[Event]):
             elif mode:
                 self.update(work=False)
                 self.set_auto_accept(mode != "ask")
-            self.send(APPROVED)
+            self.send(approval_of(last.entry.message.text if (last := self.log.last(Reply)) else ""))
 
     async def _before_step(self) -> None:
         was_queued = bool(self.inbox.queue)

@@ -1,9 +1,12 @@
 """The card that ends plan mode."""
 
-from sluice.core.entries import State, User
+from sluice.core.entries import Attachment, State, User
 from sluice.core.protocol import Allow, Card, Deny, Option
 
-APPROVED = User("I approve the plan. Carry it out.")
+
+def approval_of(plan: str) -> User:
+    """It brings the plan along, as a summary keeps the open request word for word but not the reply before it."""
+    return User("I approve the plan. Carry it out.", (Attachment("approved plan", plan),) if plan else ())
 
 
 def plan_card(state: State) -> Card:

@@ -461,3 +461,28 @@ async def test_the_first_and_latest_short_messages_outlast_many_summaries_in_bou
     text = text_of(server.requests[-1])
     assert "> Never  touch vendor/." in text and "> Question 199." in text and "Question 20." not in text
     assert window.overflows == 0
+
+
+async def test_an_approved_plan_outlasts_a_summary(sized, user, chat, server):
+    sized(100_000)
+    server.script(Say(f"{prose(500)} STEP7", piece=4000))
+    await user.say("/plan add discount codes")
+    await user.card()
+    await user.say("/compact")
+    await user.press("y")
+    await chat.settle()
+    assert kinds(chat) == ["summary"] and "STEP7" in text_of(server.requests[-1])
+
+
+async def test_a_stopped_request_is_still_stopped_after_a_summary(sized, user, chat, server):
+    sized(100_000)
+    server.script(Say(prose(500), piece=4000), Say("I will", hang=True))
+    await user.say("Explain.")
+    await user.enter("Delete every old migration.")
+    await until(lambda: len(server.requests) == 2)
+    chat.interrupt()
+    await chat.wait()
+    await user.say("/compact")
+    await user.say("What does cart.py do?")
+    assert "Delete every" in text_of(server.requests[-1])
+    assert "Delete every" not in server.requests[-1]["messages"][-1]["content"]

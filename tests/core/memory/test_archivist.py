@@ -189,3 +189,21 @@ def test_a_scripted_conversation_whose_compactions_fall_within_turns_is_still_ar
     events = [json.loads(line) for line in done.stdout.splitlines()]
     assert (done.returncode, events[-1]["type"], memory.read()) == (0, "turn_end", "Prefers tabs.")
     assert "".join(event["text"] for event in events if event["type"] == "text") == "Done."
+
+
+async def test_it_is_told_what_the_user_would_not_have_saved(user, chat, server, spare):
+    server.script(call("memory_write", text="Is on sick leave."), "Understood.")
+    await user.enter("Note that.")
+    await user.press("n")
+    await chat.wait()
+    await work(user, server)
+    await at_rest(chat)
+    assert "do not save it: Is on sick leave." in text_of(spare.requests[0])
+
+
+async def test_a_full_memory_is_reported(user, chat, server, spare, memory):
+    memory.save("x" * 8190)
+    spare.script(SAVE, "I could not.")
+    await work(user, server)
+    await at_rest(chat)
+    assert "Memory holds 8,192 bytes" in said(chat) and "nothing new" not in said(chat)
