@@ -1,6 +1,7 @@
 """Outside text, made safe to put on a terminal and short enough to fit."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +10,8 @@ from sluice.providers.secrets import known, redact
 
 HARMLESS_CHARS = 8  # So much of a key's start gives nothing away, and is often plain text.
 MAX_COLOURED_LINES, MAX_COLOURED_CHARS = 21, 32_000
+MAX_WORD_CHARS = 150
+_WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
 _SEQUENCE = lazy.regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters but tab and newline, Unicode's own line breaks, bidirectional overrides, lone surrogates.
 _UNSAFE = lazy.regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,6 +55,20 @@ def unfinished_key(text: str) -> int:
     """The length of what may be the first part of a key, at the end of the text."""
     starts = (key[:length] for key in known() for length in range(HARMLESS_CHARS + 1, len(key)))
     return max((len(start) for start in starts if text.endswith(start)), default=0)
+
+
+def whole_words(text: str, limit: int) -> str:
+    """Its start, without a word that the limit cuts in two, as half a secret could not be recognised."""
+    if len(text) <= limit:
+        return text
+    start = text[: limit - unfinished_key(text[:limit])]
+    shorter = start[: start.rfind(" ") + 1], start.rstrip(_WORD_CHARS)
+    return next((each for each in shorter if len(start) - len(each) <= MAX_WORD_CHARS), start)
+
+
+def brief_command(command: str, limit: int = 60) -> str:
+    """For a model. A secret that the user typed in it is hidden only on its way out."""
+    return one_line(whole_words(command, limit)) + (" …" if len(command) > limit else "")
 
 
 def one_line(text: str, limit: int = 80) -> str:

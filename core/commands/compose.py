@@ -15,6 +15,7 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import ToolError, UsageError
 from sluice.core.patterns.paths import is_credential
+from sluice.core.secrets.filter import SecretFilter
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
 from sluice.core.tools.formats.content import MAX_BYTES, SNIFFED_BYTES, converted, kind_of
@@ -24,9 +25,9 @@ SLOW_SECONDS = 0.5
 FILE_BYTES = 16 * 2**20
 # Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS
 # puts in the name of a screenshot is never escaped.
-_WORD = r"(?:\\ |[\S\u202f]){1,1024}"
+_WORD = r"(?:\\ |(?![,，、]@)[\S\u202f]){1,1024}"
 # A pattern that starts with "@", and only then looks behind it, is many times quicker over a long paste.
-_MENTION = lazy.regex(rf"""@(?<![^\s(\[（]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
+_MENTION = lazy.regex(rf"""@(?<![^\s(\[（,，、]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
 _RESOURCE = lazy.regex(r"(@(?<!\S@)([\w-]{1,64}):(\S{1,2048}))")
 _FILE_LIKE = lazy.regex(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
@@ -35,6 +36,7 @@ _IMAGE_PATH = lazy.regex(
     rf"|((?:~|file://)?/{_WORD}{_SUFFIX})|^(~?/(?:(?! ~?/).){{1,1024}}?{_SUFFIX}))(?=[.,;:!?]?(?!\S))",
     re.MULTILINE,
 )
+_AFTER_A_NAME = lazy.regex(r"(?<=[A-Za-z\d])(?:['’,;—]|[^\0-\u2fff]).*")  # As in "@a.py's", or in Chinese.
 _PUNCTUATION = ".,;:!?)]。，、）\u202f"
 
 
@@ -83,7 +85,8 @@ async def _files(typed: str, runtime: Runtime, gone: Mapping[str, Attachment]) -
                 await runtime.buffers.refresh([path])
                 if (data := runtime.buffers.unsaved(path)) is None:
                     data = await asyncio.to_thread(_contents, name, path)
-                attachments[path, lines] = _part(await attach(name, data, runtime), lines)
+                whole = await attach(name, data, runtime)
+                attachments[path, lines] = await asyncio.to_thread(_part, whole, lines, runtime.store.secrets)
         elif name in gone:
             attachments[path, None] = gone[name]
         elif _FILE_LIKE.search(name) and not os.path.exists(path):
@@ -105,12 +108,13 @@ def _meant(workspace: Path, written: str) -> tuple[str, Lines | None]:
     if written.startswith("file:///"):
         written = unquote(written.removeprefix("file://"))
     unescaped = re.sub(r"\\(.)", r"\1", written)
-    for spelling in written, unescaped, unescaped.rstrip(_PUNCTUATION):
+    bare = unescaped.rstrip(_PUNCTUATION)
+    for spelling in written, unescaped, bare, _AFTER_A_NAME.sub("", bare):
         name, lines = split_lines(workspace, spelling)
         for each in name, re.sub(r"(?<=\d) (?=[AP]M\b)", "\u202f", name):  # Typed, that space is a plain one.
             if os.path.exists(disk.locate(workspace, each)):
                 return each, lines
-    return name, lines
+    return split_lines(workspace, bare)
 
 
 def attaching_nothing(quoted: str) -> str:
@@ -149,9 +153,12 @@ async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
     return Attachment(name, text)
 
 
-def _part(whole: Attachment, lines: Lines | None) -> Attachment:
+def _part(whole: Attachment, lines: Lines | None, secrets: SecretFilter) -> Attachment:
     if whole.image or not lines:
         return whole
     if lines[0] > (total := count_lines(whole.text)):
         raise UsageError(f"{whole.name} has {count(total, 'line')}, so there is no line {lines[0]:,} to attach.")
-    return Attachment(f"{whole.name}:{lines[0]}-{min(lines[1], total)}", excerpt(whole.text, lines))
+    text = excerpt(whole.text, lines)
+    # These lines may lack the name that shows a value to be a secret.
+    secrets.learn(line for value in secrets.values_in(whole.text) for line in value.split("\n") if line in text)
+    return Attachment(f"{whole.name}:{lines[0]}-{min(lines[1], total)}", text)

@@ -19,7 +19,7 @@ from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
 from sluice.core.engine.job_notes import job_notes
 from sluice.core.engine.schema_check import SchemaCheck
-from sluice.core.entries import Logged, Reply, Rewind, User
+from sluice.core.entries import FilesChanged, Logged, Reply, Rewind, User
 from sluice.core.errors import UsageError
 from sluice.core.instructions.main_agent import main_definition
 from sluice.core.instructions.role import Role
@@ -51,6 +51,9 @@ def build_main_agent(chat: Conversation) -> Agent:
 
     basis = chat.state.persona, chat.runtime.trusted_files
 
+    def commands() -> list[str]:
+        return [call.id for call in agent.context.view.calls if call.name == "shell"]
+
     def on_event(event: Event) -> None:
         nonlocal basis
         if isinstance(event, TurnStarted):
@@ -66,6 +69,8 @@ def build_main_agent(chat: Conversation) -> Agent:
             attached.forget_from(event.entry.to)
         elif isinstance(event, Logged) and isinstance(event.entry, Reply):
             attached.sent(agent.context.view.cut_requests)
+        elif isinstance(event, Logged) and isinstance(event.entry, FilesChanged) and event.entry.call_id in commands():
+            agent.files.follow(agent.workspace, event.entry.changes, event.seq)
 
     chat.subscribe(on_event)
     return agent

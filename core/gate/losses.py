@@ -36,6 +36,8 @@ def with_losses(part: Part, workspace: str, tree: Tree) -> Part:
     """For a part that destroys."""
     if part.discard and not within(repository(part.discard.folder) or real(part.discard.folder), workspace):
         return part._replace(unsaved=("the files outside the workspace",))
+    if part.plain_words[:1] == ("find",) and not {"-name", "-iname"}.isdisjoint(part.plain_words):
+        return part  # It is not after whole folders, and the sandbox guards whatever it matches.
     targets = {touch.real for touch in part.touches if touch.inside}
     ignores, unsaved, fixed = Ignores(workspace), [], []
     for name, node in notable_nodes(tree):

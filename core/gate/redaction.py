@@ -31,7 +31,7 @@ MAX_INLINE_CHARS = 256 * 1024  # More is filtered in a thread.
 MAX_SOURCE_FILES = 4
 MAX_QUOTED_FILES = 100
 # How a search or a diff says which file a line is from.
-_QUOTED_FILE = lazy.regex(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+):)", re.MULTILINE)
+_QUOTED_FILE = lazy.regex(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+(?=:)|[^\n:]{1,200}+(?=:\d+:)))", re.MULTILINE)
 # One that was miscopied must not reach a file either.
 _ANY_PLACEHOLDER = lazy.regex(rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]")
 
@@ -44,7 +44,8 @@ class Restored(NamedTuple):
 
 
 def _read_by(parts: Sequence[Part]) -> list[ResolvedAccess]:
-    return [touch for part in parts for touch in part.touches if touch.reach == "read"]
+    """An edit reads its file too, and may quote it."""
+    return [touch for part in parts for touch in part.touches if touch.reach == "read" or part.is_edit]
 
 
 class Redactor:

@@ -23,7 +23,7 @@ from sluice.core.gate.work_view import git_files_out_of_sight, run_indirectly, w
 from sluice.core.patterns.paths import within
 from sluice.core.process.hooks import Hooks
 from sluice.core.protocol import Notify
-from sluice.core.sandbox.hints import hint
+from sluice.core.sandbox.hints import hint, hint_outside, names_behind
 from sluice.core.sandbox.staged_git import StagedGit
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.recorder import Recorder, Running
@@ -154,7 +154,8 @@ class Runner:
         if before and _changes_repository(call):
             self._refuse_stuck_git(call, tree)
         rules = *mode.ask_paths, *mode.block_paths
-        view = work_view(self._sandbox, tree, rules, call.judge.inspector.own, writable=bool(before))
+        inspector = call.judge.inspector
+        view = work_view(self._sandbox, tree, rules, inspector.own, inspector.policy.credentials, writable=bool(before))
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))
         hidden = [name for name in map(self._snapshots.name, inside) if ".git/" not in name]
         git = None
@@ -176,7 +177,10 @@ class Runner:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         if prepared.in_work_sandbox:
-            notes.append(hint(call.effects.command, output.text, failed=output.is_error, hidden=prepared.hidden))
+            hidden = names_behind(self._snapshots.workspace, prepared.hidden)
+            notes.append(hint(call.effects.command, output.text, failed=output.is_error, hidden=hidden))
+        elif output.is_error and call.effects.command and self._sandbox.namespaces.has_processes:
+            notes.append(hint_outside(call.effects.command))
         lines = [f"[{note}]" for note in notes if note]
         return replace(output, text="\n".join([output.text.rstrip("\n"), *lines])) if lines else output
 

@@ -1,27 +1,38 @@
 """What a command sees of the workspace in work mode: it can write only what a snapshot holds or a build can remake."""
 
+import contextlib
+import glob
 import os
 import stat
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePath
 
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.repositories import contents, git_folders, holds_keys, without_keys
-from sluice.core.patterns.paths import real, within
+from sluice.core.patterns.paths import is_credential, real, within
 from sluice.core.patterns.tables import listed
+from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.sandbox.bubblewrap import Visibility, is_always_shown, stand_in
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.tree import Kind, Node, Tree, nodes_of, notable_nodes
 from sluice.providers import lazy
 
 _SETTING = lazy.regex(rb'(?m)^\s*(\w+)\s*=\s*"?([^"\n]*[^"\s])')
+# With Cargo.toml in sight, cargo would insist on its other members.
+_PROJECT_SETTINGS = lazy.regex(r"(?!Cargo\.toml)(?:\..+|.+\.(?:toml|ini|cfg|jsonc?|ya?ml|config\.\w+))")
 _RUNS = b"hookspath", b"fsmonitor", b"path"
 _SHAPES_A_COMMIT = b"hookspath", b"path", b"excludesfile", b"attributesfile"
 
 
 def work_view(
-    sandbox: WorkSandbox, tree: Tree, rules: Iterable[PathRule], own: Iterable[str], *, writable: bool
+    sandbox: WorkSandbox,
+    tree: Tree,
+    rules: Sequence[PathRule],
+    own: Iterable[str],
+    credentials: Sequence[str],
+    *,
+    writable: bool,
 ) -> Visibility:
     """`rules` are the ask and block rules on paths, and `own` are Sluice's folders. Raises `OSError`."""
     workspace = sandbox.workspace
@@ -55,7 +66,7 @@ def work_view(
     return Visibility(
         workspace,
         writable,
-        shown=[*read_only, *outer, *_hoisted_dependencies(workspace)],
+        shown=[*read_only, *outer, *_from_above(workspace, rules, credentials)],
         hidden=[*own, *filter(os.path.isdir, hidden)],
         stand_ins=stand_ins,
         environments=of_kind(Kind.DEPENDENCIES),
@@ -63,12 +74,22 @@ def work_view(
     )
 
 
-def _hoisted_dependencies(workspace: str) -> list[str]:
-    """A package of a larger repository finds its own further up."""
+def _from_above(workspace: str, rules: Sequence[PathRule], credentials: Sequence[str]) -> list[str]:
+    """A package of a larger repository finds its dependencies further up, and the settings of its formatters."""
     folders = [Path(workspace), *Path(workspace).parents]
     top = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
-    modules = (str(folder / "node_modules") for folder in folders[1 : top + 1])
-    return [path for path in modules if real(path) == path]
+    above = folders[1 : top + 1]
+    shown = [str(folder / "node_modules") for folder in above]
+    if above and not within(real(os.path.expanduser("~")), str(above[-1])):
+        direct = (f":(glob){glob.escape(str(folder.relative_to(above[-1])))}/*" for folder in above)
+        with contextlib.suppress(GitFailed):
+            for name in map(os.fsdecode, ask_git(str(above[-1]), "ls-files", "-z", "--", *direct).split(b"\0")):
+                path = os.path.join(above[-1], name)
+                is_wanted = _PROJECT_SETTINGS.fullmatch(os.path.basename(name)) and os.path.isfile(path)
+                is_bound = any(not rule.only_writes and rule.binds_path(path) for rule in rules)
+                if is_wanted and not (is_bound or is_credential(path, credentials)):
+                    shown.append(path)
+    return [path for path in shown if real(path) == path]
 
 
 def _is_channel(node: Node) -> bool:

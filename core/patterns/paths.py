@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from sluice.core.decoding import text_of
 from sluice.core.patterns.tables import load
 from sluice.core.patterns.wildcards import Names, folded, translate
 from sluice.providers import lazy
@@ -95,7 +96,7 @@ def small_text(path: str) -> str | None:
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > JUDGED_BYTES:
             return None
-        return Path(path).read_text("utf-8-sig", "replace")
+        return text_of(Path(path).read_bytes())
     except OSError:
         return None
 

@@ -36,7 +36,7 @@ def _matches(hook: HookSettings, names: Sequence[str]) -> bool:
     with contextlib.suppress(re.error):  # Other agents take a regular expression.
         if any(re.fullmatch(hook.match.replace("mcp__", ""), name, re.IGNORECASE) for name in names):
             return True
-    patterns = (each.strip().partition("(")[0].lower().replace(".*", "*") for each in hook.match.split("|"))
+    patterns = (each.strip(" ^$()").partition("(")[0].lower().replace(".*", "*") for each in hook.match.split("|"))
     globs = [each.removeprefix("mcp__") for each in patterns]
     return not hook.match or any(fnmatch.fnmatchcase(name.lower(), each) for each in globs for name in names)
 

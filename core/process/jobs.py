@@ -10,7 +10,7 @@ from typing import Any
 
 from sluice.core.errors import ToolError
 from sluice.core.process.shell import Ran, ShellProcess, wait_while_awake
-from sluice.core.text import one_line
+from sluice.core.text import brief_command
 
 MAX_RUNNING = 16
 MAX_ENDED = 32  # The output of older ones is forgotten.
@@ -50,7 +50,7 @@ class Job:
         return "was stopped" if self.status is None else f"ended with status {self.status}"
 
     def __str__(self) -> str:
-        return f"Job {self.id} ({one_line(self.command, 60)}) {self.state}. {self._note}".rstrip()
+        return f"Job {self.id} ({brief_command(self.command)}) {self.state}. {self._note}".rstrip()
 
     def read(self) -> str:
         """What it has printed since the last read."""

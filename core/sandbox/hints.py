@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
+from sluice.core.patterns.paths import small_text
 from sluice.providers import lazy
 
 CHECKED_CHARS = 20_000  # At the end of the output.
@@ -19,6 +20,10 @@ _OFFLINE = lazy.regex(
     re.IGNORECASE,
 )
 _REFUSED = lazy.regex(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect", re.IGNORECASE)
+_SILENTLY_REFUSED = lazy.regex(r"Exit status 7\b")  # As `curl -s` ends.
+_LOOPBACK = lazy.regex(r"localhost|127\.0\.0\.1")
+_NO_SOCKET = lazy.regex(r"listen EACCES: permission denied /")
+_VARIABLE = lazy.regex(r"(?m)^(?:export )?([A-Z]\w*_\w+) ?=")
 _NOT_INSTALLED = lazy.regex("ModuleNotFoundError|Failed to spawn")
 _FORBIDDEN = lazy.regex(r"Permission denied|Operation not permitted|EACCES|EPERM|failed to sign")
 _MISSING = lazy.regex(r"(?m)^.*(?:No such file|not found|ENOENT|[Cc]annot find).*$")
@@ -35,11 +40,13 @@ def hint(command: str, output: str, *, failed: bool, hidden: Iterable[str]) -> s
         cause = "it cannot change protected files, dependencies, large ignored files or anything outside the workspace"
     elif _OFFLINE.search(output):
         cause = "it cannot reach the network"
+    elif _NO_SOCKET.search(output):
+        cause = "it cannot use Unix sockets"
     elif not failed:
         return ""
     elif "uv run" in command and _NOT_INSTALLED.search(output):
         return "In the sandbox, `uv run` installs nothing. If a dependency is missing, run `uv sync` first."
-    elif _REFUSED.search(output):
+    elif _REFUSED.search(output) or (_LOOPBACK.search(command) and _SILENTLY_REFUSED.search(output)):
         cause = "it can only reach servers that were started in the sandbox too"
     elif _FORBIDDEN.search(output):
         cause = "it cannot use Unix sockets, devices or keys"
@@ -48,6 +55,20 @@ def hint(command: str, output: str, *, failed: bool, hidden: Iterable[str]) -> s
     else:
         return ""
     return f"The command ran in a sandbox, where {cause}. {_REMEDY}"
+
+
+def hint_outside(command: str) -> str:
+    """For a command that failed outside the sandbox while something runs in it."""
+    is_related = _LOOPBACK.search(command)
+    return "The command ran outside the sandbox, and so cannot reach a server that runs in it." if is_related else ""
+
+
+def names_behind(workspace: str, hidden: Sequence[str]) -> Iterator[str]:
+    """The hidden files, and the variables in those like .env, as a program misses these and not the file."""
+    yield from hidden
+    for name in hidden:
+        if ".env" in name:
+            yield from _VARIABLE.findall(small_text(os.path.join(workspace, name)) or "")
 
 
 def _out_of_sight(output: str) -> str:

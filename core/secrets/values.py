@@ -13,6 +13,8 @@ _DIGITS_WITHIN = lazy.regex(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
 _HEX = lazy.regex(r"(?:0x)?(?=.*\d)(?=.*[a-f])[\da-f-]+", re.IGNORECASE)
 _ENCODED = lazy.regex(r"[\w+/=.~%:|-]+", re.ASCII)
 _UNSPEAKABLE = lazy.regex(r"[^aeiouy]{5}|\A[^aeiouy]+\Z", re.IGNORECASE)
+_JUMBLED = lazy.regex(r"\A(?=[^\s/:]{6,}\Z).*(?:[!#^*]|\d[A-Za-z]+\d)")
+_REFERENCE = lazy.regex(r"[$%#]?[{(]+[\w.]+(?:[:?-].*|[})]*s?)|[$%][A-Z_\d]+%?|\$[a-z_]+")  # And nothing else.
 _STAND_IN = lazy.regex(
     r"""
     \$[{(] | \{\{ | \#\{ | %[({] | <% | \$[A-Z_][A-Z_\d]*\Z | \$[a-z_]+\Z | %\w+%\Z | %[sdrv]\Z | \{[\w.\[\]!:]*\}
@@ -26,7 +28,10 @@ _STAND_IN = lazy.regex(
 def is_stand_in(value: str) -> bool:
     """Whether it only marks the place of a secret, as `${TOKEN}`, `<password>` and `your-key-here` do."""
     found = _STAND_IN.search(value[:JUDGED_CHARS])
-    return bool(found and not (found[0][:1] in ("$", "%", "{") and is_generated(value)))
+    if not found or not found[0].startswith(("$", "%", "{", "#{", "<%")) or _REFERENCE.fullmatch(value):
+        return bool(found)
+    has_odd_signs = " " not in value and not value.endswith("%>") and len(set(value) & set("!#^*&|<>;~")) > 1
+    return not (has_odd_signs or is_generated(value) or _JUMBLED.search(value, 0, found.start()))
 
 
 def is_generated(value: str) -> bool:

@@ -56,11 +56,12 @@ _ASKING = lazy.regex(
     rf"|^(?!{_POLITE})(?:I|we)\b(?:(?!{_POLITE})[^,;:])*",  # What the user has done.
     re.IGNORECASE,
 )
-_BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n(?!\w+ (?:it|that|this|them)\b).*")
+_BELOW_A_QUESTION = lazy.regex(r"(?s)(?<=\?)[ \t]*\n(?!\w+ (?:it|that|this|them)\b(?! \w+ \w)|Fix the \w+\W*$).*")
+_ASKS_FOR_WORDS = lazy.regex(r"(?i)\b(?:explain|tell|summari[sz]e|describe|check|review|read|look|why|what)\b")
 _INDENTED = lazy.regex(r"(?m)^[ \t]+.*")
 _CITED = lazy.regex(r"""(?<!\w)(['"`])[^'"`\n]*\1(?!\w)""")
 _LEAVING_OUT = (
-    r"(?i:(?<!\S)(?<!\ban )(?:except|but not|apart from|other than|leave|keep|do not|don.t|never) )"
+    r"(?i:(?<!\S)(?<!\b(?:an|we|to|it) )(?:except|but not|apart from|other than|leave|keep|do not|don.t|never) )"
     r"(?:(?![.!?]\s)[^,;\n])*?"
 )
 _ASIDE = lazy.regex(r"(?i)\b(?:leave|keep|since|because) (?:(?![.!?]\s)[^,;\n])*")
@@ -167,7 +168,9 @@ def _orders(text: str) -> set[str]:
 
     Nor has what is quoted, or pasted below a question.
     """
-    if not re.match(rf"(?i){_POLITE}|in \S+:\n", text):  # Or else the lines below spell the order out.
+    first = text.partition("\n")[0]
+    is_order = re.match(rf"(?i){_POLITE}", first) and not _ASKS_FOR_WORDS.search(first)
+    if not (is_order or re.fullmatch(r"(?i)in \S+:", first)):  # Or else the lines below spell the order out.
         text = _INDENTED.sub("", _BELOW_A_QUESTION.sub("", text))
     text = _CITED.sub("it", text)
     sentences = (_ASKING.sub("", sentence) for sentence in _SENTENCE_END.split(text))

@@ -1,9 +1,11 @@
 """Which version of each file an agent knows. It is kept in the store, so it outlasts a restart."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from sluice.core.entries import FileChange
 from sluice.core.files import uri_of
 from sluice.core.store.log import END
 from sluice.core.store.store import Store
@@ -77,6 +79,18 @@ class SeenFiles:
         known = self._whole(path, reply_seq)
         since = known.since if known and not is_whole else reply_seq - 1
         self._add(path, _Version(seq, digest, (WHOLE,) if known or is_whole else (), True, since))
+
+    def follow(self, workspace: Path, changes: Iterable[FileChange], seq: int) -> None:
+        """The agent's own command, such as a formatter, made these. It may edit them, but not overwrite them unread."""
+        for change in changes:
+            path = workspace / change.path
+            if (
+                change.before
+                and change.after
+                and change.after.digest
+                and change.before.digest == self.digest(path) != ""
+            ):
+                self.note(path, change.after.digest, seq, None)
 
     def _add(self, path: Path, version: _Version) -> None:
         versions = self._versions.setdefault(file := uri_of(path), [])

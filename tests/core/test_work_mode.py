@@ -660,3 +660,37 @@ async def test_a_rule_neither_takes_a_command_out_of_the_sandbox_nor_one_that_is
     assert (await judged(chat, "shell", command="npm install")).judgement.verdict.by == "rule"
     assert await decision(chat, "shell", command="npm install && npm test") == "ask"
     assert await decision(chat, "shell", command="make") == "ask"
+
+
+async def test_the_models_own_formatter_does_not_block_its_next_edit(run, shell, workspace):
+    await run("read_file", path="a.txt")
+    await shell("sed -i s/one/two/ a.txt")
+    assert (await run("write_file", path="a.txt", content="x")).is_error
+    assert not (await run("edit_file", path="a.txt", old="two", new="three")).is_error
+
+
+async def test_a_find_by_name_deletes_only_what_can_be_undone(shell, workspace):
+    write(workspace, {"a.pyc": "", ".env": "SHOP_TOKEN=1\n", "node_modules/b.pyc": ""})
+    await shell("find . -name '*.pyc' -delete")
+    assert not (workspace / "a.pyc").exists() and (workspace / "node_modules/b.pyc").exists()
+    assert "cannot see SHOP_TOKEN" in (await shell("echo KeyError: SHOP_TOKEN | tee log; false")).text
+
+
+async def test_a_package_sees_the_tracked_settings_above_it(workspace, home, configure, server):
+    names = "ruff.toml", "pkg/.prettierrc", ".env", "notes.txt", "other/a.toml", "pkg/api/a.py"
+    write(workspace, dict.fromkeys(names, "x"))
+    git(workspace, "init", "-q")
+    git(workspace, "add", ".")
+    write(workspace, {"local.toml": "x", "pkg/api/look.sh": "cd ../..; find . -type f -not -path '*/api/*' | sort"})
+    async with Runtime(workspace / "pkg/api", home) as runtime:
+        (chat := runtime.new()).update(work=True, auto_accept=True)
+        seen = await caller(ScriptedUser(chat), server)("shell", command="sh look.sh")
+    assert [line for line in seen.text.split() if "/.git/" not in line] == ["./pkg/.prettierrc", "./ruff.toml"]
+
+
+async def test_stopping_the_users_own_job_asks(run, user, cards):
+    await user.enter("!sleep 60")
+    await until(lambda: user.chat.jobs.has_foreground)
+    await user.say("/background")
+    await run("job", id=1, action="stop")
+    assert "your own command" in cards[0].reason

@@ -19,10 +19,10 @@ _SUBCOMMAND = lazy.regex(r"[A-Za-z][\w:-]*")
 _LOOPBACK = lazy.regex(r"(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/?].*)?", re.DOTALL)
 # Options that destroy, or run any command, and whose names do not say so. Each with its program and subcommand.
 _GRAVE_FLAGS = (
-    (("docker", "podman"), "down", ("-v", "--volumes")),
-    (("git",), "rebase", ("-x", "--exec")),
-    (("git",), "switch", ("-C",)),
-    (("git",), "checkout", ("-B",)),
+    (("docker", "podman"), "down", "-v$|--volumes"),
+    (("git",), "rebase", "-[a-z]*x|--exec"),
+    (("git",), "switch", "-[a-z]*C"),
+    (("git",), "checkout", "-[a-z]*B"),
 )
 
 
@@ -40,7 +40,7 @@ def _hazard(words: Sequence[str], more: MoreWords) -> Denial | None:
         return Denial("deploy/install", program)
     if program == "git":
         is_local = not subcommands or subcommands[0] in names("local_git") or len(known_name(["git", *subcommands])) > 1
-        return None if is_local else Denial("a change to the repository that cannot be undone", f"git {subcommands[0]}")
+        return None if is_local else Denial("git beyond everyday commits and branches", f"git {subcommands[0]}")
     if program in ("curl", "wget") and _only_fetches_from_loopback(words):
         return None
     if program == "env" and any(not word.startswith("-") and "=" not in word for word in words[1:]):
@@ -81,18 +81,19 @@ def _listed_by_program() -> dict[str, list[Denial]]:
 
 def _only_fetches_from_loopback(words: Sequence[str]) -> bool:
     addresses = [word for word in words if re.match(r"\w+://", word) or _LOOPBACK.fullmatch(word)]
-    return bool(addresses) and all(map(_LOOPBACK.fullmatch, addresses))
+    is_in_variable = any(word.startswith("$") for word in words)  # If it is another host, the sandbox stops it.
+    return (bool(addresses) or is_in_variable) and all(map(_LOOPBACK.fullmatch, addresses))
 
 
 def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[str, Denial]]:
     """Each argument that destroys or deploys, with the pattern that it matches. `given` is the command's input."""
     program, subcommands = words[0], _subcommands(words)
-    for before, word in itertools.pairwise([*words, given]):
+    for at, (before, word) in enumerate(itertools.pairwise([*words, given]), 1):
         is_free_text = before in names("free_text_flags") or re.fullmatch("-[a-z]m", before)  # `-am` too.
         if is_free_text or (program == "git" and word in ("reset", "clean")):  # `discard_in` knows when those destroy.
             continue
         if any(
-            word in flags and program.startswith(start) and verb in words[: words.index(word)]
+            program.startswith(start) and verb in words[:at] and re.match(flags, word)
             for start, verb, flags in _GRAVE_FLAGS
         ):
             denial: Denial | None = Denial("destructive", word)

@@ -6,7 +6,6 @@ A plain search takes one pass. Any other takes two: the files and their counts, 
 import asyncio
 import contextlib
 import os
-import string
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from typing import NamedTuple
 from sluice.core import disk
 from sluice.core.decoding import errors_for, shown, text_of
 from sluice.core.errors import ToolError
-from sluice.core.text import unfinished_key
+from sluice.core.text import whole_words
 from sluice.core.tools.builtin.ripgrep import Batches, ripgrep
 from sluice.core.tools.builtin.search import MAX_FILES, walk, walked_name
 from sluice.core.tools.formats.content import SNIFFED_BYTES
@@ -26,7 +25,7 @@ from sluice.providers import lazy
 
 MAX_MATCHES = 5000
 LINE_BYTES = 500
-_WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.~"
+_LONE_CR = lazy.regex(rb"\r[^\n\0]")
 _COUNTED = lazy.regex(rb"([^\0]*)\0(\d+)\r?\n")
 _NUMBERED = lazy.regex(rb"([^\0]+)\0(\d+:.*)")
 _LAYOUT = "--with-filename", f"--max-columns={LINE_BYTES}", "--max-columns-preview"
@@ -120,7 +119,8 @@ class Tally:
 def _ends_lines_with_cr(path: Path) -> bool:
     with contextlib.suppress(OSError, ToolError), disk.open_regular(path) as file:
         start = file.read(SNIFFED_BYTES)
-        return b"\r" in start and b"\n" not in start and path.stat().st_size <= disk.EDIT_BYTES
+        is_lone = _LONE_CR.search(start) or (b"\r" in start and b"\n" not in start)
+        return bool(is_lone) and path.stat().st_size <= disk.EDIT_BYTES
     return False
 
 
@@ -130,9 +130,7 @@ def _match(raw: bytes) -> str:
     start, cut, notice = line.rpartition(" [... ")
     if not cut:
         return line
-    start = start[: len(start) - unfinished_key(start)]
-    whole_words = start.rstrip(_WORD_CHARS)
-    return (whole_words if len(start) - len(whole_words) < LINE_BYTES // 2 else start) + cut + notice
+    return whole_words(start + cut, len(start)) + cut + notice
 
 
 async def _printed(ctx: ToolContext, files: list[Found], *options: str) -> Batches:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from sluice.core.store.log import USER_OUTPUT
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.fields import Duration, in_seconds, with_aliases
 from sluice.core.tools.tool import Effects, Output, ToolContext
@@ -32,6 +33,9 @@ class JobControl(Builtin[_Request]):
         return super().validate(with_aliases(arguments, "id", "job_id", "job"))
 
     def effects(self, args: _Request, ctx: ToolContext) -> Effects:
+        users = {job.id: job.command for job in ctx.jobs.running if job.call_id == USER_OUTPUT}
+        if args.action == "stop" and args.id in users:
+            return Effects(self.name, f"stop {args.id}: {users[args.id]}", must_ask="It would stop your own command.")
         # The command was judged when it started.
         return Effects(self.name, f"{args.action} {args.id}", read_only=True, internal=True)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sluice.core.diff import count_lines, shared
 from sluice.core.errors import ToolError
+from sluice.core.text import whole_words
 from sluice.core.tools.builtin.restyle import loose_matches, restyled
 from sluice.providers import lazy
 
@@ -185,4 +186,6 @@ def _most_like(anchor: str, keys: list[str]) -> str:
 
 def _excerpt(lines: list[str], start: int, length: int) -> str:
     start = max(0, start)
-    return f"[From line {start + 1}]\n" + "\n".join(line[:LINE_CHARS] for line in lines[start : start + length])
+    return f"[From line {start + 1}]\n" + "\n".join(
+        whole_words(line, LINE_CHARS) for line in lines[start : start + length]
+    )

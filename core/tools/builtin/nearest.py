@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import unicodedata
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -63,7 +64,8 @@ async def _paths(workspace: Path) -> list[str]:
 
 
 def _key(path: str) -> str:
-    return f"/{' '.join(path.split()).casefold()}"  # macOS puts a narrow space in the name of a screenshot.
+    """macOS puts a narrow space in the name of a screenshot, and stores accents apart from their letters."""
+    return f"/{' '.join(unicodedata.normalize('NFC', path).split()).casefold()}"
 
 
 def _meant(workspace: Path, missing: Path, paths: list[str]) -> str | None:

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import PurePath
 
+from sluice.core.text import whole_words
+
 MAX_CHARS = 2**20  # A larger file is not checked.
 LINE_CHARS = 200
 
@@ -61,5 +63,5 @@ def new_syntax_error(name: str, before: str, after: str) -> str:
     if not (problem := _problem(parse, after)) or (before.strip() and _problem(parse, before)):
         return ""
     number = int(found[-1]) if (found := re.findall(r"\bline (\d+)", problem)) else 0
-    line = "".join(after.split("\n")[number - 1 : number])[:LINE_CHARS]
+    line = whole_words("".join(after.split("\n")[number - 1 : number]), LINE_CHARS)
     return f"But it is not valid {language} now: {problem}. Fix that.\n{line}".rstrip()

@@ -347,6 +347,7 @@ def test_categories(name, category):
         ("pulumi preview", ["pulumi preview *"]),
         ("dbt test --select x", ["dbt test *"]),
         ("git switch -C main HEAD~3", ["git switch -C main 'HEAD~3'"]),
+        ("git rebase -ix make main", ["git rebase -ix make main"]),
         ("git rebase -x make main", ["git rebase -x make main"]),
         ("dbt --version", ["dbt --version"]),
         ("npx prisma generate", ["npx prisma generate *"]),

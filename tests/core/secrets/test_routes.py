@@ -12,6 +12,7 @@ from support.made_up import made_up, with_secrets
 from support.policy import git
 from support.sandbox import needs_sandbox
 from support.server import call
+from support.user import until
 
 SETTINGS = """\
 name: shop
@@ -120,3 +121,39 @@ async def test_a_committed_credential_that_a_script_prints(run, user, workspace)
     user.chat.update(work=True, auto_accept=True)
     text = (await run("shell", command="sh look.sh")).text
     assert "DB_PASSWORD=[redacted:" in text and old not in text and new not in text
+
+
+PASSWORD = "Zq8vN3kLp0Xw7Rt2"
+DEPLOYMENT = f"env:\n  - name: DB_PASSWORD\n    value: {PASSWORD}\n  - name: X\n    value: y\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_a_value_without_the_line_that_names_it(run, user, server, workspace, encoding):
+    (workspace / "my [1].yaml").write_text(DEPLOYMENT, encoding)
+    near = await run("edit_file", path="my [1].yaml", old="  - name: X\n    value: w", new="q")
+    assert PLACEHOLDER.search(near.text) and PLACEHOLDER.search((await run("grep", pattern="value")).text)
+    await user.say('What is @"my [1].yaml":3-5')
+    assert PLACEHOLDER.search(str(server.requests[-1]["messages"][-1])) and PASSWORD not in json.dumps(server.requests)
+
+
+async def test_no_excerpt_or_note_ends_within_a_secret(run, user, chat, server, workspace):
+    token = "ghp_" + "aB3dE5fG7hJ9" * 3
+    write(workspace, {"deploy.sh": f"deploy {'-H a:b ' * 23}{token}\n"})
+    assert "-H a:b" in (await run("edit_file", path="deploy.sh", old="deploy -X POST", new="q")).text
+    assert token[:20] not in json.dumps(server.requests)
+    await user.enter(f"!sleep 60; echo with-some-other-words {token}")
+    await until(lambda: chat.jobs.has_foreground)
+    await user.say("/background")
+    await user.say("Hello.")
+    assert "Running jobs: 1 (sleep 60; echo with-some-other-words …)" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_credential_file_in_utf_16_teaches_its_values(run, workspace):
+    (workspace / ".env").write_text(f"DB_PASSWORD={PASSWORD}\r\n", "utf-16")
+    write(workspace, {"app.log": f"connecting with {PASSWORD}\n"})
+    assert PLACEHOLDER.search((await run("read_file", path="app.log")).text)
+
+
+async def test_a_reference_to_a_variable_is_no_secret(run, workspace):
+    write(workspace, {"compose.yml": "SMTP_PASSWORD: ${SMTP_PASSWORD}\nGPG_PASSPHRASE: $GPG_PASSPHRASE\n"})
+    assert "redacted" not in (await run("read_file", path="compose.yml")).text

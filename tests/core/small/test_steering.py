@@ -263,6 +263,7 @@ async def test_a_page_comes_with_the_way_to_read_on(user, server):
     "message",
     [
         "So can I just delete app.ini?",
+        "Can you explain this output from lib/main.py?\nwarning: remove unused import os",
         "Never copy, move or delete app.ini.",
         "I tried to open app.ini and set retries to 3 but it had no effect. Why?",
         "What does this mean?\nlib/main.py:1: F401\nhelp: Remove unused import",
