@@ -132,6 +132,9 @@ class Host:
     async def unload(self, name: str) -> None:
         raise self._cannot_load()
 
+    def take_over(self, earlier: "Host") -> None:
+        """It replaces one with other settings."""
+
     async def close(self) -> None:
         pass
 
@@ -140,6 +143,8 @@ class Host:
         entries = await self._entries(f"{self.service.base_url}/models")
         if not self.service.kind and any(entry.get("owned_by") == "vllm" for entry in entries):
             self.service = replace(self.service, dialect=PRESETS["vllm"].dialect)
+        if self.service.dialect == PRESETS["vllm"].dialect:
+            self.fresh_seconds = 1
         models = (from_entry(entry) for entry in entries if chats(self.service.kind, entry))
         return [model for model in models if model.name]
 
@@ -170,6 +175,7 @@ class Host:
         return replace(
             model,
             window=self.fixed_window(*names) or self.window_for(model),
+            served_window=model.window,
             max_output=max_output or published_limits(self.service.kind, model.name).max_output,
         )
 

@@ -46,8 +46,10 @@ class Providers:
     def host(self, name: str) -> Host:
         service = self.service(name)
         if service.name not in self._hosts:
-            self._hosts[service.name] = host_for(service, self.transport, self.cache)
-            self._opened.append(self._hosts[service.name])
+            host = self._hosts[service.name] = host_for(service, self.transport, self.cache)
+            if earlier := [each for each in self._opened if each.service.name == service.name]:
+                host.take_over(earlier[-1])
+            self._opened.append(host)
         return self._hosts[service.name]
 
     def model(self, ref: str) -> Model:

@@ -26,7 +26,7 @@ async def run_editor(text: str) -> str:
     with tempfile.TemporaryDirectory(prefix="sluice-") as folder:
         file = Path(folder, "draft.md")
         file.write_text(text, "utf-8", "replace")
-        process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'{editor} "$1"', "sh", file)
+        process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'trap : INT; {editor} "$1"', "sh", file)
         interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is the editor's now.
         try:
             status = await process.wait()

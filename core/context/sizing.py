@@ -50,6 +50,8 @@ class Sizing:
         self.profile = choose_profile(model.options.profile, info.parameters)
         self.max_output = info.max_output
         self._claim = f"window of {model.ref} claiming {info.window}"
+        if model.local and info.served_window not in (None, info.window):
+            self._claim += f" of {info.served_window}"
         if self._claim not in self._learned:
             self._learned[self._claim] = self._store.fact(self._conversation_id, self._claim, int) or 0
         known = self._learned[self._claim] or info.window

@@ -84,8 +84,9 @@ async def load(runtime: Runtime, ui: Dialogs, ref: str, window: int | None = Non
     ref = f"{host.service.name}/{info.name}"
     if window and info.trained and window > info.trained:
         raise UsageError(f"{ref} takes at most {info.trained:,} tokens.")
+    window = window or (host.fixed_window(info.name) if info.loaded and host.load_window(info) else None)
     # Another program may have had Ollama load it, with another window.
-    if not (info.loaded and window in (None, info.window)) or host.service.api == "ollama":
+    if not (info.loaded and window in (None, info.served_window)) or host.service.api == "ollama":
         with ui.progress(f"Loading {ref}"):
             await host.load(info.name, window)
         info = await host.describe(info.name)

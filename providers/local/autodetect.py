@@ -51,7 +51,7 @@ class Autodetect(Host):
     async def lookup(self, name: str) -> Listed:
         real = await self._identified()
         model = await real.lookup(name)
-        self.service = real.service  # Its list of models may have told it more.
+        self.service, self.fresh_seconds = real.service, real.fresh_seconds  # Its list of models may have told it more.
         return model
 
     def window_for(self, model: Listed) -> int | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sluice.providers.discovery import Host
 from sluice.providers.errors import ProviderError
 from sluice.providers.listings import Listed, size
 from sluice.providers.local.engine import Engine
@@ -88,6 +89,12 @@ class Embedded(Ollama):
     async def unload(self, name: str) -> None:
         if self._alive:
             await super().unload(name)
+
+    def take_over(self, earlier: Host) -> None:
+        """One engine is enough. A second would hold a second copy of the model."""
+        if isinstance(earlier, Embedded):
+            self._process, self._stack, self._starting = earlier._process, earlier._stack, earlier._starting
+            self.service = replace(self.service, base_url=earlier.service.base_url)
 
     async def close(self) -> None:
         await self._stack.aclose()

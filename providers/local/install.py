@@ -94,6 +94,7 @@ class Installer:
     async def _download(self, source: Source) -> Path:
         folder = self._engine.scratch / source.name
         self._drop_fragments()
+        self._prune()  # After a set-up that was interrupted.
         self._require_room(source, folder)
         if not source.repository:
             return folder
@@ -139,14 +140,18 @@ class Installer:
         """The model gets its name only once the engine has loaded it, which many architectures fail."""
         engine, trial = self._engine, f"{source.name}:{_TRIAL}"
         conversion = () if source.quantized else ("--quantize", "q8_0")
+        is_suspect = True  # Whether the download may be what is wrong, if this step fails.
         try:
             with self._progress(f"Preparing {source.name}"):
                 modelfile = _write_modelfile(source, folder)
+                is_suspect = False
                 async with engine.running(TMPDIR=str(engine.scratch), OLLAMA_CONTEXT_LENGTH="2048") as (url, _):
+                    is_suspect = True
                     await self._ollama(url, f"import {source.name}", "create", trial, "--file", modelfile, *conversion)
                     await self._ollama(url, f"load {source.name}", "run", trial, "")
-        except ProviderError:
-            shutil.rmtree(folder, ignore_errors=True)  # The download may be what is wrong.
+        except ProviderError as error:
+            if is_suspect and "memory" not in str(error):
+                shutil.rmtree(folder, ignore_errors=True)
             self._prune()
             raise
         [manifest] = engine.models.glob(f"manifests/*/*/{source.name}/{_TRIAL}")

@@ -72,8 +72,8 @@ class LMStudio(Host):
 
     def loads_first(self, model: Listed) -> bool:
         """A request would load the model too, but with the app's default window in place of the one that it had."""
-        had_more = self._can_load and (self._remembered_window(model.name) or 0) > ON_DEMAND_WINDOW
-        return had_more or bool(self.fixed_window(model.name))
+        had_more = (self._remembered_window(model.name) or 0) > ON_DEMAND_WINDOW
+        return self._can_load and (had_more or bool(self.fixed_window(model.name)))
 
     async def load_for_request(self, name: str) -> None:
         """As LM Studio does when a request loads a model, the last one that was loaded this way makes room."""

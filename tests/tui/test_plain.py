@@ -87,6 +87,19 @@ def test_words_and_pastes_never_answer_a_card(plain, server, workspace):
     assert not (workspace / "a.txt").exists()
 
 
+@pytest.mark.parametrize("keys", [f"{PASTE_START}No. It prints:\r1{PASTE_END}", "No. It prints:\\\r1"])
+def test_the_last_line_of_a_message_answers_no_card(plain, server, workspace, keys):
+    server.script(call("write_file", path="a.txt", content="x"))
+    plain.submit("go")
+    plain.expect("1. allow once")
+    plain.type(keys)
+    plain.expect("It prints:")
+    plain.read(0.3)  # Enter is no part of the paste.
+    plain.submit("")
+    plain.expect("A card still waits")
+    assert not (workspace / "a.txt").exists()
+
+
 def test_one_pasted_line_is_neither_sent_nor_an_answer(plain, server, workspace):
     server.script(call("write_file", path="a.txt", content="new\n"))
     plain.type(f"{PASTE_START}write it\r{PASTE_END}")

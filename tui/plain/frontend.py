@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from sluice.core.api import Conversation
 from sluice.core.entries import Entry, Logged, Reply, Result, TurnEnd, User, UserShell
@@ -53,6 +53,8 @@ DOUBLE_PRESS_SECONDS = 0.5
 TWICE_SECONDS = 3  # For Ctrl+C to quit.
 AWAY_SECONDS = 10  # A line-by-line terminal does not report focus, so a user who is silent this long counts as away.
 TERMINAL_LINE_BYTES = 1023 if sys.platform == "darwin" else 4095  # The kernel drops what is typed beyond it.
+# How the draft ends, if the next line is to go on with it.
+DraftEnd = Literal["", "pasted", "backslash", "mid-line"]
 KEYS = (
     ("Enter", "Send, or queue while a turn runs"),
     ("/later TEXT", "Queue a message for after the turn"),
@@ -78,7 +80,7 @@ class Plain(Console):
         chat.runtime.capabilities = Capabilities(is_scripted=not self._interactive)
         self._unsubscribe: Callable[[], None] = lambda: None
         self._card: Card | None = None  # The one that was read out last, and that a number answers.
-        self._continues = False  # The draft ends with what was pasted, or with a line that asked for another.
+        self._draft_end: DraftEnd = ""
         self._command: asyncio.Task[None] | None = None
         self._narrator = Narrator(self.write, chat.log)
         self._changed = asyncio.Event()
@@ -135,11 +137,12 @@ class Plain(Console):
 
     async def _take(self, text: str, *, is_pasted: bool) -> None:
         draft, word = self._chat.state.draft, text.strip().lower()
-        continues, self._continues = self._continues, is_pasted or text.endswith("\\")
+        continues = self._draft_end
+        self._draft_end = "pasted" if is_pasted else "backslash" if text.endswith("\\") else ""
         # Joined, a message would run as a command, or a command go as text.
         is_apart = bool(text and not continues and (shell_line(draft) or is_command(draft)))
-        whole = text if is_apart else "\n".join(filter(None, [draft, text]))
-        if is_apart and self._continues:
+        whole = text if is_apart else ("" if continues == "mid-line" else "\n").join(filter(None, [draft, text]))
+        if is_apart and self._draft_end:
             self.write(labelled("Notice", f"This takes the place of the draft, which was: {draft}"))
         if is_pasted:
             self._chat.update(draft=whole)
@@ -148,7 +151,9 @@ class Plain(Console):
         elif self._interactive and not self.line_editor and len(text.encode()) >= TERMINAL_LINE_BYTES:
             self._chat.update(draft=whole)
             self.write("Alert: The terminal may have cut that long line, so it is only a draft. Use /editor.")
-        elif self._card and word.isdecimal():
+        elif continues == "pasted" and self.line_editor and self.line_editor.line_was_pasted and not self._draft_end:
+            await self._send(whole)  # The last line of a paste is text, whatever it looks like.
+        elif self._card and word.isdecimal() and continues != "backslash":
             await self._answer(self._card, word)
         elif word == "/card":
             self._card = None
@@ -182,7 +187,7 @@ class Plain(Console):
 
     async def _answer(self, card: Card, number: str) -> None:
         if self._interactive and time.monotonic() - self._card_left_at < DOUBLE_PRESS_SECONDS:
-            self.write("Notice: This is another card, and that answer came too soon to be meant for it.")
+            self.write("Notice: That answer came too soon to be meant for this card.")
         elif len(number) > 2 or not 0 < int(number) <= len(card.options):
             self.write(f"Notice: Choose from 1 to {len(card.options)}.")
         else:
@@ -201,10 +206,13 @@ class Plain(Console):
             self._command = None
         if error := None if command.cancelled() else command.exception():
             self.write(labelled("Error", explain(error, self._runtime.home)))
-        self._show_card()
+        if self._show_card():  # It waited behind a dialog, whose answer may come twice.
+            self._card_left_at = time.monotonic()
         return not (error or command.cancelled())
 
     def _interrupt(self) -> None:
+        if self._held is not None:  # Ctrl+C is the editor's.
+            return
         self.write("")  # After the terminal's own ^C.
         if self.line_editor:
             self.line_editor.take_line()
@@ -222,7 +230,8 @@ class Plain(Console):
     def _announce(self, said: Announcement) -> None:
         if said.assertive:
             self._narrator.flush()  # It may tell why the reply broke off, so the reply's last words come first.
-        if not said.of_card:
+        is_behind_dialog = said.of_card and self._command and not self._card
+        if is_behind_dialog or not said.of_card:
             self.write(labelled(said.label, said.text))
 
     def _on_chat_event(self, event: Event) -> None:
@@ -245,7 +254,8 @@ class Plain(Console):
         if self._card or self._command or not waiting:
             return False
         self._runtime.announcer.flush()
-        if self._interactive and (typed := self.take_unfinished_line().strip()):  # It was not meant for this card.
+        if self._interactive and (typed := self.take_unfinished_line()).strip():  # It was not meant for this card.
+            self._draft_end, self._card_left_at = "mid-line", time.monotonic()  # Nor are the keys that follow at once.
             self._chat.update(draft="\n".join(filter(None, [self._chat.state.draft, typed])))
             self.write("\nDraft: what you were typing is kept. Enter sends it; /discard drops it.")
         self._card = waiting[0]
@@ -290,7 +300,8 @@ class Plain(Console):
 
     def _replace_draft(self, text: str) -> None:
         self._chat.update(draft=text)
-        self.write(labelled("Draft", f"{text}\nEnter sends it; /discard drops it.") if text else "Draft: dropped.")
+        advice = "Enter sends it; /discard drops it. What you type is added to it."
+        self.write(labelled("Draft", f"{text}\n{advice}") if text else "Draft: dropped.")
 
     async def _edit_draft(self) -> None:
         self._replace_draft(await self.edit_outside(self._chat.state.draft))

@@ -68,6 +68,16 @@ async def test_the_engine_starts_on_demand_again_after_a_crash_and_stops_with_us
         os.kill(second, 0)
 
 
+async def test_a_change_of_settings_starts_no_second_engine(start, engine, home):
+    runtime = start()
+    await runtime.providers.host("embedded").prepare("smollm2-360m")
+    first, started = runtime.providers.host("embedded"), engine.log.read_text()
+    runtime.config.save(["providers", "embedded", "context_window"], 2048)
+    await runtime.providers.host("embedded").prepare("smollm2-360m")
+    assert runtime.providers.host("embedded") is not first and engine.log.read_text() == started
+    await runtime.providers.close()
+
+
 async def test_an_engine_that_fails_says_why(start, engine, ollama):
     ollama.write_text("#!/bin/sh\necho 'Error: no GPU driver' >&2")
     with pytest.raises(ProviderError, match="did not start: Error: no GPU driver"):
