@@ -1,6 +1,7 @@
 """Keeping a workspace's code out of the servers of config.toml.
 
-They start unasked in whatever folder Sluice is opened in, and some programs look there first for what they are to run.
+They start unasked in whatever folder Sluice is opened in, and `npx` and `python -m` look there first for what they are
+to run. Each is made to look elsewhere. The server itself still works in the workspace, as its paths may be relative.
 """
 
 import os
@@ -8,24 +9,40 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sluice.core.files import write_atomically
 from sluice.core.settings import ServerSettings
 from sluice.providers import lazy
 
-_RUN_THE_PROJECT = {"bun", "bunx", "deno", "npm", "pdm", "pnpm", "pnpx", "poetry", "uv", "yarn"}
-_OWN_SCRIPT = lazy.regex(r"(?![-/~@]|\w+:)\S+\.(?:py|[cm]?[jt]s)")  # By a relative path.
+_PYTHON = lazy.regex(r"python[\d.]*")
+# -P would do this, but only from Python 3.11 on.
+_RUN_MODULE = (
+    "import sys; sys.path[:] = filter(None, sys.path); del sys.argv[0]; "
+    "import runpy; runpy.run_module(sys.argv[0], run_name='__main__', alter_sys=True)"
+)
+# npm runs a package's install scripts through this too, each in its own folder.
+_NPM_SHELL = b"""#!/bin/sh
+if [ "$npm_lifecycle_event" = npx ]; then
+    cd "$SLUICE_SERVER_FOLDER" || exit
+    export INIT_CWD="$PWD"
+    unset SLUICE_SERVER_FOLDER npm_config_script_shell
+fi
+exec /bin/sh "$@"
+"""
 
 
-def without_workspace_code(settings: ServerSettings, empty_folder: Path) -> ServerSettings:
-    """For expanded settings. Where it can, the server still works in the workspace."""
-    program = os.path.basename(settings.command)
-    if any(map(_OWN_SCRIPT.fullmatch, settings.args)):  # The user means it to run this project.
+def without_workspace_code(settings: ServerSettings, own_folder: Path) -> ServerSettings:
+    """For expanded settings. `own_folder` is one that holds no project."""
+    program, args = os.path.basename(settings.command), settings.args
+    first = next((at for at, arg in enumerate(args) if arg == "-m" or not arg.startswith("-")), None)
+    if first is None:
         return settings
-    if program.startswith("python") and "-m" in settings.args:
-        return replace(settings, env={"PYTHONSAFEPATH": "1"} | settings.env)
-    if program != "npx" and program not in _RUN_THE_PROJECT:
-        return settings
-    empty_folder.mkdir(parents=True, exist_ok=True)
-    if program == "npx":
-        return replace(settings, args=(f"--prefix={empty_folder}", *settings.args))
-    args = (os.path.normpath(f"{settings.cwd}/{arg}") if arg.partition("/")[0] == "." else arg for arg in settings.args)
-    return replace(settings, args=tuple(args), cwd=str(empty_folder))
+    if _PYTHON.fullmatch(program) and args[first] == "-m":
+        return replace(settings, args=(*args[:first], "-c", _RUN_MODULE, *args[first + 1 :]))
+    if program == "npx" and not args[first].startswith("."):
+        if not os.access(shell := own_folder / "shell", os.X_OK):
+            write_atomically(shell, _NPM_SHELL)
+            shell.chmod(0o700)
+        variables = {"npm_config_script_shell": str(shell), "SLUICE_SERVER_FOLDER": settings.cwd}
+        command = os.path.join(settings.cwd, settings.command) if "/" in settings.command else settings.command
+        return replace(settings, command=command, cwd=str(own_folder), env=settings.env | variables)
+    return settings

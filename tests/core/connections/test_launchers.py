@@ -1,7 +1,6 @@
 """A server of config.toml starts unasked, so the folder that Sluice is opened in must not supply its code."""
 
 import json
-import os
 import shutil
 import sys
 
@@ -33,14 +32,10 @@ async def test_npx_ignores_the_workspaces_packages(setup, runtime, workspace):
     assert runtime.connections.by_name["time"].state == "failed" and not (workspace / "ran").exists()
 
 
-@pytest.mark.parametrize(("argument", "is_in_workspace"), [("clock", False), ("tools/clock.py", True)])
-async def test_other_launchers_start_elsewhere_unless_they_name_a_script(
-    setup, workspace, tmp_path, argument, is_in_workspace
-):
-    write(tmp_path, {"uv": f'#!/bin/sh\necho "$(pwd -P) $3" > {tmp_path}/seen\n'})
-    os.chmod(tmp_path / "uv", 0o755)
-    await setup(table(str(tmp_path / "uv"), "run", argument, "./data"))
-    folder, data = (tmp_path / "seen").read_text().split()
-    assert (folder == str(workspace)) == is_in_workspace and os.path.normpath(
-        f"{workspace / folder / data}"
-    ) == f"{workspace}/data"
+@pytest.mark.skipif(not shutil.which("npx"), reason="It needs Node.")
+async def test_a_server_that_npx_starts_works_in_the_workspace(setup, workspace, tmp_path):
+    package = {"name": "clock", "version": "1.0.0", "bin": {"clock": "clock.sh"}}
+    write(tmp_path / "clock", {"package.json": json.dumps(package), "clock.sh": '#!/bin/sh\necho "$1" > seen\n'})
+    (tmp_path / "clock/clock.sh").chmod(0o755)
+    await setup(table("npx", "--offline", "-y", str(tmp_path / "clock"), "a b.js"))
+    assert (workspace / "seen").read_text() == "a b.js\n"
