@@ -100,3 +100,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         os.replace(name, path)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def absolute_path() -> str:
+    """The PATH without its relative entries, which would lead into the workspace."""
+    return os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))

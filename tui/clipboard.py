@@ -8,7 +8,7 @@ from collections.abc import Callable
 from subprocess import DEVNULL, PIPE
 
 from sluice.core.api import Home
-from sluice.core.files import write_atomically
+from sluice.core.files import absolute_path, write_atomically
 from sluice.core.text import count
 
 # Each with the variable that shows that it has a desktop to talk to.
@@ -23,9 +23,9 @@ OSC_52_BYTES = 700_000  # Encoded, this is just under the 1 MiB at which tmux dr
 
 
 async def _took(command: tuple[str, ...], data: bytes) -> bool:
-    if not shutil.which(command[0]):
+    if not (program := shutil.which(command[0], path=absolute_path())):
         return False
-    process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
+    process = await asyncio.create_subprocess_exec(program, *command[1:], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
     try:
         await asyncio.wait_for(process.communicate(data), TIMEOUT_SECONDS)
     except TimeoutError:

@@ -8,6 +8,7 @@ from sluice.core.commands.frontend import Frontend
 from sluice.core.dialogs import Action, Menu, Report, Row
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
+from sluice.core.engine.wiring import unknown_tools
 from sluice.core.errors import UsageError
 from sluice.core.instructions.definition import Definition, normal_id
 from sluice.core.instructions.skills import find_skills
@@ -66,8 +67,7 @@ def _notes(runtime: Runtime) -> list[str]:
     )
     notes = [f"Not loaded: {problem}" for problem in problems]
     runtime.connections.refresh()
-    unlisted = [each.prefix for each in runtime.connections.by_name.values() if not each.known]
-    notes += runtime.roster.unknown_tools(runtime.catalog.names, unlisted)
+    notes += unknown_tools(runtime)
     if waiting := runtime.roster.untrusted:
         notes.append(f"This workspace has {count(len(waiting), 'definition')}, ignored until you /trust it.")
     return notes

@@ -25,9 +25,11 @@ SLOW_SECONDS = 0.5
 FILE_BYTES = 16 * 2**20
 # Terminals write a file that is dropped on them in quotes, with escapes, or as a URL. The narrow space that macOS
 # puts in the name of a screenshot is never escaped.
-_WORD = r"(?:\\ |(?![,，、]@)[\S\u202f]){1,1024}"
+_WORD = r"(?:\\ |(?![,;\u3000-\uffef]@)[\S\u202f]){1,1024}"
 # A pattern that starts with "@", and only then looks behind it, is many times quicker over a long paste.
-_MENTION = lazy.regex(rf"""@(?<![^\s(\[（,，、]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))""")
+_MENTION = lazy.regex(
+    rf"""@(?<![^\s(\[,;\u3000-\uffef]@)(?:(['"])((?:(?!\1).){{1,1024}})\1([:#]L?\d\S{{0,24}})?|({_WORD}))"""
+)
 _RESOURCE = lazy.regex(r"(@(?<!\S@)([\w-]{1,64}):(\S{1,2048}))")
 _FILE_LIKE = lazy.regex(r"\.\w{1,4}$")  # Unlike a person's handle, a package's scope or most decorators.
 _SUFFIX = r"\.(?i:png|jpe?g|gif|webp)"
@@ -36,7 +38,7 @@ _IMAGE_PATH = lazy.regex(
     rf"|((?:~|file://)?/{_WORD}{_SUFFIX})|^(~?/(?:(?! ~?/).){{1,1024}}?{_SUFFIX}))(?=[.,;:!?]?(?!\S))",
     re.MULTILINE,
 )
-_AFTER_A_NAME = lazy.regex(r"(?<=[A-Za-z\d])(?:['’,;—]|[^\0-\u2fff]).*")  # As in "@a.py's", or in Chinese.
+_AFTER_A_NAME = lazy.regex(r"(\.[A-Za-z\d:-]+)(?:['’,;—]|[^\0-\u2fff]).*")  # As in "@a.py's", or in Chinese.
 _PUNCTUATION = ".,;:!?)]。，、）\u202f"
 
 
@@ -109,7 +111,7 @@ def _meant(workspace: Path, written: str) -> tuple[str, Lines | None]:
         written = unquote(written.removeprefix("file://"))
     unescaped = re.sub(r"\\(.)", r"\1", written)
     bare = unescaped.rstrip(_PUNCTUATION)
-    for spelling in written, unescaped, bare, _AFTER_A_NAME.sub("", bare):
+    for spelling in written, unescaped, bare, _AFTER_A_NAME.sub(r"\1", bare):
         name, lines = split_lines(workspace, spelling)
         for each in name, re.sub(r"(?<=\d) (?=[AP]M\b)", "\u202f", name):  # Typed, that space is a plain one.
             if os.path.exists(disk.locate(workspace, each)):

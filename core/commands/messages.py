@@ -27,7 +27,13 @@ async def _pick(ui: Frontend, title: str, texts: Sequence[str], cells: Sequence[
     for index, text in enumerate(texts):
         label, *columns = (one_line(cell, 100) for cell in (cells[index] if cells else [text]))
         rows.append(Row(str(index), label, tuple(columns)))
-    picked = await ui.choose(Menu(title, rows, preview=lambda row: texts[int(row.id)][:PREVIEW_CHARS]))
+
+    def search(query: str) -> list[Row]:
+        words = query.casefold().split()
+        pairs = zip(rows, map(str.casefold, texts), strict=True)
+        return [row for row, text in pairs if row.matches(query) or all(word in text for word in words)]
+
+    picked = await ui.choose(Menu(title, rows, search=search, preview=lambda row: texts[int(row.id)][:PREVIEW_CHARS]))
     return int(picked.row.id) if picked and picked.row else None
 
 

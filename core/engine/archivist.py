@@ -81,13 +81,18 @@ class Archivist(Struct):
         state = log.state
         if not self.config.settings.memory.archivist or state.plan or not state.tools or state.is_over_budget:
             return False
-        return _has_grown(log, self.store.fact(log.id, _TRIED, int) or 0)
+        return self.memory.is_of(log.header.workspace) and _has_grown(log, self.store.fact(log.id, _TRIED, int) or 0)
 
     def consider(self, main: Agent) -> None:
         """Call when a conversation has come to rest, or has been left for a new one."""
         is_free = not self._task or self._task.done()
         if is_free and not self.others_are_busy(main.log.id) and self.is_due(main.log):
             self._task = self.background(self._run(main))
+
+    def skip(self, log: Log) -> None:
+        """What has been said so far is about another workspace."""
+        self.store.set_fact(log.id, _READ, log.last_seq)
+        self.store.set_fact(log.id, _TRIED, log.last_seq)
 
     def failed(self, log: Log, why: str) -> None:
         self.notify(f"The archivist failed, and will try again later. {why}")

@@ -23,7 +23,6 @@ from sluice.core.entries import (
     FilesChanged,
     Logged,
     Note,
-    Reply,
     Rewind,
     Task,
     TaskList,
@@ -205,6 +204,7 @@ class Conversation(Signal[Event]):
             self.inbox.put(message, after_turn=after_turn)
             return
         self.runtime.config.refresh()
+        self.runtime.roster.require_main()
         if self.state.agent:
             find_agent(self.state.agent, self.runtime.roster.definitions)
         self.agent.model()  # A wrong model must fail before the message is taken.
@@ -233,6 +233,7 @@ class Conversation(Signal[Event]):
         """A conversation can be resumed from another folder, which is then its workspace."""
         if (last := self.log.header.workspace) != (here := storable(str(self.runtime.workspace))):
             self.log.move_to(here)
+            self.runtime.archivist.skip(self.log)
             self.log.append(Note(news := f"The workspace is now {here}.", "workspace"))
             if rules := self.rules.saved("conversation"):
                 self.rules.save("conversation", ())
@@ -277,7 +278,7 @@ class Conversation(Signal[Event]):
             elif mode:
                 self.update(work=False)
                 self.set_auto_accept(mode != "ask")
-            self.send(approval_of(last.entry.message.text if (last := self.log.last(Reply)) else ""))
+            self.send(approval_of(self.log))
 
     async def _before_step(self) -> None:
         was_queued = bool(self.inbox.queue)

@@ -58,6 +58,9 @@ def _wrote_memory(log: Log) -> bool:
     return any(item.entry.tool == "memory_write" for item in log.forwards(Result, rewound=True))
 
 
+MAX_STRAY_DRAFTS = 20  # Conversations without a message that are passed over in search of the latest.
+
+
 class Runtime(Resources):
     def __init__(
         self,
@@ -182,13 +185,15 @@ class Runtime(Resources):
             log.state.work = log.state.auto_accept and (is_here or self._starts_in_work_mode)
         return self._adopt(log)
 
-    def latest(self) -> Conversation:
-        return self.open(self._latest_id())
+    def latest(self, *, or_draft: bool = False) -> Conversation:
+        """With `or_draft`, it may be one in which nothing has been sent yet."""
+        return self.open(self._latest_id(or_draft=or_draft))
 
-    def _latest_id(self) -> str:
-        if not (headers := self.store.headers(self.workspace, limit=1)):
-            raise UsageError(f"There is no conversation to continue in {self.workspace}. `sluice list` shows them all.")
-        return headers[0].id
+    def _latest_id(self, *, or_draft: bool = False) -> str:
+        for header in self.store.headers(self.workspace, limit=MAX_STRAY_DRAFTS):
+            if or_draft or self.store.open(header.id).last_seq:
+                return header.id
+        raise UsageError(f"There is no conversation to continue in {self.workspace}. `sluice list` shows them all.")
 
     def changes_of(self, id_or_prefix: str | None = None) -> ChangeHistory:
         """For reading, even while another Sluice has the conversation open. By default this folder's latest."""
@@ -204,7 +209,12 @@ class Runtime(Resources):
         for name, seq in self.store.facts(source.id, ARCHIVIST, int).items():  # How far it has read.
             self.store.set_fact(log.id, ARCHIVIST + name, min(seq, log.last_seq))
         recover(log, "The fork was made during this turn.")
-        return self._adopt(log)
+        fork = self._adopt(log)
+        if source.log.header.workspace != log.header.workspace:
+            self.archivist.skip(log)
+        elif rules := source.rules.saved("conversation"):
+            fork.rules.save("conversation", rules)
+        return fork
 
     async def release(self, conversation: Conversation) -> None:
         """Stops its work and frees it, for another Sluice or a later `open`."""

@@ -85,7 +85,9 @@ class SpawnSubagent(Builtin[_Spawn]):
         One yes covers the later tasks for that model, but never a whole history.
         """
         log = ctx.conversation_log
-        if not log.state.local_only or self._providers().model(job.model).local or job.model == _calling_model(ctx):
+        model = self._providers().model
+        is_local = log.state.local_only or model(log.state.model).local  # One remote fork lets in no other provider.
+        if not is_local or model(job.model).local or job.model == _calling_model(ctx):
             return False
         if provider_of(job.model) in self._send_to:
             return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,10 +38,17 @@ from sluice.providers.model import Model
 
 if TYPE_CHECKING:
     from sluice.core.engine.conversation import Conversation
+    from sluice.core.engine.runtime import Runtime
     from sluice.core.gate.gate import Gate
 
 MEMORY_SHARE = 1 / 16  # Of the window.
 WITHHELD = "[More is saved. memory_read asks the user for it.]"
+
+
+def unknown_tools(runtime: Runtime) -> Iterator[str]:
+    """A warning for each name in an agent's definition that is no tool's."""
+    unlisted = [each.prefix for each in runtime.connections.by_name.values() if not each.known]
+    return runtime.roster.unknown_tools(runtime.catalog.names, unlisted)
 
 
 def build_main_agent(chat: Conversation) -> Agent:
@@ -51,6 +58,8 @@ def build_main_agent(chat: Conversation) -> Agent:
 
     basis = chat.state.persona, chat.runtime.trusted_files
 
+    warned: set[str] = set()
+
     def commands() -> list[str]:
         return [call.id for call in agent.context.view.calls if call.name == "shell"]
 
@@ -58,6 +67,10 @@ def build_main_agent(chat: Conversation) -> Agent:
         nonlocal basis
         if isinstance(event, TurnStarted):
             roster.reload()
+            if any(each.disallowed_tools for each in map(roster.definitions.__getitem__, roster.sources)):
+                for warning in set(unknown_tools(chat.runtime)) - warned:
+                    warned.add(warning)
+                    chat.notify(warning, assertive=True)
         if isinstance(event, TurnStarted | StateChanged):
             now = chat.state.persona, chat.runtime.trusted_files
             if isinstance(event, TurnStarted) or now != basis:

@@ -80,7 +80,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
         if url := _FILE_URL.match(value):
             accesses.append(Access(unquote(url[1].strip()), reach))
             continue
-        denials.append(_denial(key, value, more))
+        denials.append(_denial(key, value, more, is_search=not name.isdisjoint(("search", "docs"))))
         if not _names_path(key, value, workspace):
             continue
         if not _is_path_key(key):
@@ -125,7 +125,7 @@ def git_histories(effects: Effects, accesses: Iterable[Access], workspace: str) 
     return [History(folder, ever="unstaged" not in name) for folder in folders]
 
 
-def _denial(key: list[str], value: str, more: MoreWords) -> Denial | None:
+def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> Denial | None:
     last = key[-1] if key else ""
     if last in _words_for("address") or _URL.search(value):
         return Denial("egress", "a URL")
@@ -141,7 +141,8 @@ def _denial(key: list[str], value: str, more: MoreWords) -> Denial | None:
         return Denial("process spawning", last)
     if last == "code" and re.search(r"[\s(;]", value.strip()):  # Not a country's or a product's.
         return Denial("process spawning", last)
-    if last in _words_for("query") and (found := STATEMENT.search(value)):
+    is_prose = is_search and last == "query"
+    if last in _words_for("query") and not is_prose and (found := STATEMENT.search(value)):
         verb = found[found.lastindex or 0]
         return match_name(verb) or Denial("state-changing", verb)
     if last in ("sql", "statement", "statements") and not _SQL_READS.fullmatch(value):
@@ -161,6 +162,8 @@ def _names_path(key: list[str], value: str, workspace: str) -> bool:
     if len(value) > GUESSED_PATH_CHARS or "\n" in value or "\0" in value:
         return False
     value = value.strip()
+    if re.fullmatch(r"https?://[^\s,]+", value) and ".." not in value:
+        return False
     if value.startswith("/"):
         return os.path.lexists("/" + value.split("/")[1])
     leaves_workspace = value.startswith(("~/", "$HOME", "${HOME}")) or value == "~" or ".." in value.split("/")

@@ -36,8 +36,6 @@ def with_losses(part: Part, workspace: str, tree: Tree) -> Part:
     """For a part that destroys."""
     if part.discard and not within(repository(part.discard.folder) or real(part.discard.folder), workspace):
         return part._replace(unsaved=("the files outside the workspace",))
-    if part.plain_words[:1] == ("find",) and not {"-name", "-iname"}.isdisjoint(part.plain_words):
-        return part  # It is not after whole folders, and the sandbox guards whatever it matches.
     targets = {touch.real for touch in part.touches if touch.inside}
     ignores, unsaved, fixed = Ignores(workspace), [], []
     for name, node in notable_nodes(tree):
@@ -52,5 +50,5 @@ def with_losses(part: Part, workspace: str, tree: Tree) -> Part:
                 unsaved.append(name)
             elif node.kind in (Kind.DEPENDENCIES, Kind.PROTECTED) and not part.runs_git:
                 fixed.append(name)
-    read_only = f"files that are read-only in the sandbox ({some(fixed)})" if fixed else ""
+    read_only = f"files that are read-only in the sandbox ({some(fixed)})" if fixed and not part.finds_by_name else ""
     return part._replace(unsaved=tuple(unsaved), leaves_sandbox=part.leaves_sandbox or read_only)

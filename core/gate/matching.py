@@ -37,7 +37,9 @@ def _names_tool(rule: Rule, *names: str) -> bool:
 def binds(rule: Rule, part: Part) -> bool:
     """For an ask or block rule, apart from the paths that it binds as a `PathRule`."""
     # Other programs put `mcp__` before a server's name, and a dot in that name is none in a tool's.
-    spellings = rule.tool, rule.tool.removeprefix("mcp__").replace(".", "_")
+    spellings = [rule.tool, rule.tool.removeprefix("mcp__").replace(".", "_")]
+    if rule.tool.startswith("mcp__") and "__" not in spellings[1]:  # The whole server.
+        spellings.append(f"{spellings[1]}__*")
     if not any(_regex(each).fullmatch(name.lower()) for each in spellings for name in (part.tool, part.action) if name):
         return False
     if not rule.pattern:
@@ -47,8 +49,10 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
+    if part.is_one_url and _matches_url(rule.pattern, part.subject, broadly=True):
+        return True
     if part.kind == "url":
-        return _matches_url(rule.pattern, part.subject, broadly=True)
+        return False
     texts = [part.subject, *part.subject.split()[:1], *(word for reading in part.readings for word in reading)]
     return any(_regex(folded(rule.pattern)).fullmatch(folded(text)) for text in texts)
 
@@ -128,7 +132,7 @@ def _covers_whole(rule: Rule, part: Part) -> bool:
         return True
     if part.kind == "command":
         return bool(rule.words) and not rule.redirection and _covers_command(rule.words, part)
-    if part.kind == "url":
+    if part.is_one_url:
         return _matches_url(rule.pattern, part.subject, broadly=False)
     if part.kind != "tool" or part.touches or rule.tool in (READS, EDITS):
         return False

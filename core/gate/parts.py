@@ -81,6 +81,17 @@ class Part(NamedTuple):
     delegates: bool = False  # It starts a sub-agent, whose own calls are judged in turn.
 
     @property
+    def is_one_url(self) -> bool:
+        """A fetch, or a connection's tool that is given nothing but an address."""
+        is_address = self.subject.startswith(("http://", "https://")) and " " not in self.subject
+        return self.kind == "url" or (bool(self.action) and is_address and not self.touches)
+
+    @property
+    def finds_by_name(self) -> bool:
+        """Such a `find` is not after whole folders, and the sandbox guards whatever it matches."""
+        return self.plain_words[:1] == ("find",) and not {"-name", "-iname"}.isdisjoint(self.plain_words)
+
+    @property
     def is_shell(self) -> bool:
         return self.kind in ("command", "redirect", "unclear")
 

@@ -135,7 +135,7 @@ def _beyond_work_mode(parts: Sequence[Part], mode: Mode) -> str:
     if commands and mode.sandbox_problem:
         return f"Without a sandbox, work mode covers only the edit tools. {mode.sandbox_problem}"
     for part in commands:
-        if part.leaves_sandbox or part.unsaved:
+        if part.leaves_sandbox or (part.unsaved and not part.finds_by_name):
             return f"Work mode asks about {part.leaves_sandbox or 'destruction that cannot be undone'}."
         if part.runs_git and not (mode.has_repository or (mode.is_linked_worktree and part.is_harmless)):
             return "Work mode asks about git, as the workspace has no .git folder at its top."

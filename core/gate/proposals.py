@@ -1,5 +1,6 @@
 """The narrowest useful rules that would let a call run."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -62,22 +63,24 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
-    if part.kind == "url":
-        url = urlsplit(part.subject)
-        return [f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)"]
+    if part.is_one_url:
+        with contextlib.suppress(ValueError):
+            url = urlsplit(part.subject)
+            return [f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)"]
+        return []
     if part.kind == "unclear":
         return []
     if part.tool == "spawn_subagent" and part.subject:
         return [f"{part.tool}({escape(part.subject.split()[0])})"]
     if part.action and part.is_harmless and part.touches:
         return [f"{part.tool}(**)"]
-    is_guessed = part.action and all(_is_only_a_word(touch, workspace) for touch in part.touches)
+    is_guessed = part.action and all(map(_is_only_a_word, part.touches))
     return [f"{part.tool}({_neighbours(touch, workspace)})" for touch in part.touches if not is_guessed] or [part.tool]
 
 
-def _is_only_a_word(touch: ResolvedAccess, workspace: str) -> bool:
-    """Such as a mail address, which was taken for a path because of its dot."""
-    return touch.reach == "mention" and os.path.dirname(touch.real) == workspace and not os.path.lexists(touch.real)
+def _is_only_a_word(touch: ResolvedAccess) -> bool:
+    """Such as a mail address or a branch, which was taken for a path because of its dot or slash."""
+    return touch.reach == "mention" and touch.inside and not os.path.lexists(touch.real)
 
 
 def _path_pattern(path: str, workspace: str) -> str:

@@ -63,14 +63,19 @@ def work_view(
     for config in (f"{folder}/config" for folder in (*outer, *(f"{top}/.git" for top in repositories))):
         if holds_keys(config) and real(config) == config:
             stand_ins[config] = stand_in(without_keys(config), sandbox.folder)
+    above_it = _from_above(workspace, rules, credentials)
+    # pytest takes the folder of its settings for the project's, and keeps its cache there.
+    caches = {f"{os.path.dirname(path)}/.pytest_cache" for path in above_it if os.path.isfile(path)}
+    scratch = _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES))
+    scratch |= dict.fromkeys(caches, sandbox.private("scratch/pytest") if caches else "")
     return Visibility(
         workspace,
         writable,
-        shown=[*read_only, *outer, *_from_above(workspace, rules, credentials)],
+        shown=[*read_only, *outer, *above_it],
         hidden=[*own, *filter(os.path.isdir, hidden)],
         stand_ins=stand_ins,
-        environments=of_kind(Kind.DEPENDENCIES),
-        writable_stand_ins={path: path for path in pinned} | _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES)),
+        environments={*of_kind(Kind.DEPENDENCIES), *(path for path in above_it if path.endswith("/.venv"))},
+        writable_stand_ins={path: path for path in pinned} | scratch,
     )
 
 
@@ -79,7 +84,7 @@ def _from_above(workspace: str, rules: Sequence[PathRule], credentials: Sequence
     folders = [Path(workspace), *Path(workspace).parents]
     top = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
     above = folders[1 : top + 1]
-    shown = [str(folder / "node_modules") for folder in above]
+    shown = [str(folder / name) for folder in above for name in ("node_modules", ".venv")]
     if above and not within(real(os.path.expanduser("~")), str(above[-1])):
         direct = (f":(glob){glob.escape(str(folder.relative_to(above[-1])))}/*" for folder in above)
         with contextlib.suppress(GitFailed):

@@ -48,6 +48,7 @@ class Role(Struct):
         """Why this agent may not use the tool. Empty if it may."""
         name, definition = tool.spec.name, self.definition
         is_selected = tool.is_bridge or tool.is_plumbing or definition.selects(name, tool.connection)
+        is_selected = is_selected or (name == "job" and definition.selects("shell", ""))  # It can start one.
         if definition.disallows(name) or not is_selected:
             return f"{name} is not among the tools of the {definition.id} agent."
         if self.toolkit and tool.connection not in ("", self.toolkit):

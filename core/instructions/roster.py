@@ -28,13 +28,15 @@ class Roster:
         self._notify = notify
         self._in_workspace = workspace / ".sluice" / "agents"
         self.problems: list[str] = []
+        self.definitions: dict[str, Definition] = {}
         shipped = self._files(Path(__file__).parent / "definitions")
         self._shipped = {path.stem: read_definition(path, {}, Path.is_file) for path in shipped}
         self.reload()
 
     def reload(self) -> None:
         """A file that is newly broken is announced, and the others load."""
-        known = self.problems
+        known, earlier = self.problems, self.definitions
+        self._broken: dict[str, str] = {}  # The problems, by the names of their files.
         self.definitions = dict(self._shipped)
         self.sources: dict[str, Path] = {}  # Of those that are not as shipped.
         self.problems = []
@@ -45,12 +47,25 @@ class Roster:
             for path in self.untrusted:
                 self._load(path, self._is_workspaces)
             self.untrusted = []
+        # A shipped agent must not stand in for one whose limits could not be read.
+        for name in self._broken.keys() & self._shipped.keys() - self.sources.keys():
+            if name not in (MAIN, ARCHIVIST):
+                del self.definitions[name]
+            elif name in earlier:
+                self.definitions[name] = earlier[name]
         self.listing = "; ".join(
             f"{name}: {one_line(found.when_to_use, 200)}".strip(": ") for name, found in self.spawnable.items()
         )
         for problem in self.problems:
             if problem not in known:
                 self._notify(f"An agent was not loaded. {problem}", assertive=True)
+
+    def require_main(self) -> None:
+        """Raises `UsageError` while the main agent's own file is broken."""
+        if MAIN in self._broken:
+            self.reload()
+        if problem := self._broken.get(MAIN):
+            raise UsageError(f"Nothing was sent, as the main agent's limits cannot be read. {problem}")
 
     def _files(self, folder: Path) -> list[Path]:
         try:
@@ -79,6 +94,7 @@ class Roster:
                 raise UsageError(f"{path}: id: {twin.name} already defines {definition.id}.")
         except UsageError as error:
             self.problems.append(str(error))
+            self._broken[path.stem.lower()] = str(error)
         else:
             self.definitions[definition.id] = definition
             self.sources[definition.id] = path

@@ -57,6 +57,9 @@ class Memory:
         """Whether a conversation holds text that no remote model has seen: it never used one, or has left it."""
         return state.local_only or self._is_local(state.model)
 
+    def is_of(self, workspace: str) -> bool:
+        return workspace == storable(str(self._workspace))
+
     def read(self) -> str:
         return _tidy(read_text(self.path)) if self.path.exists() else ""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from sluice.core.errors import ToolError
+from sluice.core.files import absolute_path
 from sluice.core.process.capture import Capture
 from sluice.providers.supervisor import Child, spawn
 
@@ -71,7 +72,7 @@ class ShellProcess:
         **streams: Any,
     ) -> Self:
         """`streams` may give it a `stdin`, or a `stderr` of its own."""
-        argv = confine([shutil.which("bash") or "/bin/sh", "-c", command])
+        argv = confine([shutil.which("bash", path=absolute_path()) or "/bin/sh", "-c", command])
         reader, writer = os.pipe()
         output = Capture(reader, on_output)
         try:

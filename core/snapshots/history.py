@@ -23,6 +23,7 @@ from sluice.core.entries import (
     User,
 )
 from sluice.core.errors import UsageError
+from sluice.core.patterns.paths import within
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
 from sluice.core.snapshots.git_state import INDEX, head_before
@@ -87,9 +88,20 @@ class ChangeHistory:
             points = [point for point in points if not item.entry.to <= point.seq < item.seq]
         return points
 
+    def _made_elsewhere(self, point: Checkpoint) -> str:
+        """The folder, unless that is this workspace. Sluice 0.1 recorded only the file's path."""
+        if within(point.path, self._snapshots.workspace):
+            return ""
+        if self._log.header.workspace != self._workspace:
+            return self._log.header.workspace
+        has_moved = any(item.entry.topic == "workspace" for item in self._log.forwards(Note, rewound=True))
+        return os.path.dirname(point.path) if has_moved else ""
+
     def _checkpoints(self, since: int) -> Iterator[FileChange]:
         """Sluice 0.1 kept the file as it was before each edit, in the log, and neither its mode nor what it became."""
         for item in self._points(since):
+            if self._made_elsewhere(item.entry):
+                continue
             point, before = item.entry, None
             mode = stat.S_IFREG | (stat.S_IMODE(os.stat(point.path).st_mode) if os.path.isfile(point.path) else 0o644)
             if point.before:
@@ -122,7 +134,8 @@ class ChangeHistory:
         for item in self._entries(since):
             if item.entry.workspace != self._workspace and item.entry.cause != "job":
                 steps.setdefault(item.entry.workspace, []).extend(item.entry.changes)
-        return {workspace for workspace, changes in steps.items() if by_path(changes)}
+        old = {self._made_elsewhere(item.entry) for item in self._points(since)} - {""}
+        return old | {workspace for workspace, changes in steps.items() if by_path(changes)}
 
     def earlier_reverts(self, since: int) -> list[str]:
         """The files with reverts that an undo back to there leaves as they are."""

@@ -156,6 +156,14 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def _closed(markdown: str) -> str:
+    """A reply that was cut short in a code block must not turn all that follows into code."""
+    fence = ""
+    for marker, rest in re.findall(r"(?m)^ {0,3}(`{3,}|~{3,})([^`\n]*)$", markdown):
+        fence = marker if not fence else "" if marker.startswith(fence) and not rest.strip() else fence
+    return f"{markdown}\n{fence}" if fence else markdown
+
+
 def _paragraphs(log: Log, entry: Entry) -> Iterator[str]:
     match entry:
         case User():
@@ -166,7 +174,7 @@ def _paragraphs(log: Log, entry: Entry) -> Iterator[str]:
             yield from ("## You ran", _fenced(entry.command, "sh"), _fenced(entry.output))
         case Reply(message=message):
             yield f"## {entry.model or 'Sluice'}{'' if entry.stop == 'finished' else f' ({entry.stop})'}"
-            yield from ("\n".join(f"> {line}" for line in message.reasoning.splitlines()), message.text)
+            yield from ("\n".join(f"> {line}" for line in message.reasoning.splitlines()), _closed(message.text))
             for call in message.calls:
                 yield from (f"Call: {call.name}", _fenced(call.arguments, "json"))
         case Decision():

@@ -1,6 +1,7 @@
 """Text in and out of FTS5."""
 
 import re
+import unicodedata
 
 # These scripts put no spaces between words, so each character is indexed as a word and searched in phrases.
 # Such wide ranges are slow to compile, so that is left to their first use.
@@ -13,6 +14,13 @@ SHORTEST_PREFIX = 3  # A shorter one matches most of the index.
 
 def indexable(text: str) -> str:
     return text if text.isascii() else _GAP.join(re.split(f"({_UNSPACED})", text))
+
+
+def folded(text: str) -> str:
+    """Without case and accents, as FTS5 compares words."""
+    return (
+        text.lower() if text.isascii() else re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold()))
+    )
 
 
 def readable(snippet: str) -> str:

@@ -60,11 +60,13 @@ def search_conversations(db: Database, query: str, limit: int = 50) -> list[Hit]
         latest.setdefault(conversation, (row, seq))
         if len(latest) == limit:
             break
+    titles = "SELECT id, json_extract(state, '$.title') FROM conversations WHERE parent IS NULL AND json_valid(state)"
+    wanted = fulltext.folded(storable(query).strip())
+    named = [conversation for conversation, title in db.rows(titles) if wanted in fulltext.folded(str(title or ""))]
     rows = db.execute(
-        "SELECT * FROM conversations WHERE parent IS NULL AND (id IN (SELECT value FROM json_each(?)) "
-        "OR json_valid(state) AND instr(lower(json_extract(state, '$.title')), lower(?))) "
+        "SELECT * FROM conversations WHERE parent IS NULL AND id IN (SELECT value FROM json_each(?)) "
         "ORDER BY updated DESC LIMIT ?",
-        *(encode(list(latest)), storable(query).strip(), limit),
+        *(encode([*latest, *named]), limit),
     )
     snippets = _snippets(db, "entry_words", expression, [row for row, _ in latest.values()], 16)
     places = [latest.get(header[0], (0, 0)) for header in rows]

@@ -49,7 +49,7 @@ _TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
 _NOTHING = object()
 
 
-class _Fraction(Decimal):
+class WrittenNumber(Decimal):
     """Keeps its spelling: 3.10 or 1e-5 may be meant as text."""
 
     written: str
@@ -65,15 +65,23 @@ def _as_json(value: Any) -> str:
     return msgspec.json.format(encoded).decode()
 
 
-def repaired(arguments: object, schema: Json) -> Json:
-    """The arguments under the schema's names and in its types. What fits, or cannot be made to, is left as it is."""
-    given, known = as_object(arguments, _Fraction), schema.get("properties") or {}
+def repaired(arguments: object, schema: Json, *, cautious: bool = False) -> Json:
+    """The arguments under the schema's names and in its types. What fits, or cannot be made to, is left as it is.
+
+    If `cautious`, no optional argument is filled on a guess: an issue's `body` is not its `comment`.
+    """
+    given, known = as_object(arguments, WrittenNumber), schema.get("properties") or {}
     if len(given) == 1 and (key := next(iter(given))) in _WRAPPERS and key not in known and known:
         given = inner if isinstance(inner := _parsed(given[key]), dict) else given
     try:
         result: Json = _plain(_fitted(given, schema | {"type": "object"}, schema))
     except RecursionError:
         raise InvalidArguments("The arguments are nested too deeply.") from None
+    if cautious:
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
+        for written, name in _renamed(given, schema | {"properties": known}, required).items():
+            if name not in required and not _is_spelling(written, name):
+                raise InvalidArguments(f"It has no argument `{written}`.")
     return result
 
 
@@ -131,7 +139,7 @@ def _fitted(value: Any, schema: Any, root: Json, name: str = "") -> Any:
 
 def _parsed(value: Any) -> Any:
     try:
-        return loads(value, _Fraction) if isinstance(value, str) else value
+        return loads(value, WrittenNumber) if isinstance(value, str) else value
     except (ValueError, ArithmeticError, RecursionError):
         return _NOTHING
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -21,7 +20,7 @@ from sluice.core.tools.disclosure import CALL, SEARCH, listing
 from sluice.core.tools.names import nearest
 from sluice.core.tools.offers import SIGNATURE_CHARS, offers
 from sluice.core.tools.profiles import Profile
-from sluice.core.tools.repair import repaired
+from sluice.core.tools.repair import WrittenNumber, repaired
 from sluice.core.tools.schemas import tokens, total_tokens
 from sluice.core.tools.tool import Tool
 from sluice.providers.messages import Json, ToolCall, ToolSpec
@@ -244,11 +243,11 @@ class Toolbox:
         """The real tool and its arguments, unwrapped and repaired. Raises `ToolError`, of at most `budget` bytes."""
         arguments: object = call.arguments
         if (tool := self.find(call.name)).spec is CALL:
-            name, arguments = unwrap(as_object(arguments, Decimal))
+            name, arguments = unwrap(as_object(arguments, WrittenNumber))
             if (tool := self.find(name)).is_bridge:
                 raise ToolError(f"{NO_NESTING} Call {tool.spec.name} directly.")
         try:
-            return tool, repaired(arguments, tool.accepts)
+            return tool, repaired(arguments, tool.accepts, cautious=bool(tool.connection) and tool.writes)
         except InvalidArguments as error:
             raise ToolError(self.explain_invalid(tool, error, budget)) from error
 

@@ -358,3 +358,26 @@ async def test_openapis_keywords_mean_what_they_do_there(setup, run):
     assert (await run("update", amount=0)).is_error
     await run("update", owner=None, amount=1)
     assert [each["arguments"] for each in received("api")] == [{"owner": None, "amount": 1}]
+
+
+async def test_no_optional_argument_of_a_write_is_filled_on_a_guess(setup, run):
+    await setup(connect("git", [tool("update_issue", number="integer", body="string", required=["number"])]))
+    assert "no argument `comment`" in (await run("update_issue", number=7, comment="Fixed.")).text
+    await run("tool_call", name="git__update_issue", arguments={"Number": 7, "body": 2.5})
+    assert [each["arguments"] for each in received("git")] == [{"number": 7, "body": "2.5"}]
+
+
+async def test_a_block_rule_may_name_a_whole_server_as_other_programs_do(setup, run):
+    await setup('[policy]\nblock = ["mcp__box"]', connect("box", TOOLS))
+    assert (await run("echo")).outcome == "denied"
+
+
+async def test_a_card_proposes_the_site_that_a_tool_is_sent_to(setup, run, cards, chat):
+    await setup(connect("web", [tool("navigate", url="string")]))
+    await run("navigate", url="http://localhost:3000/login")
+    [rules] = [option.choice.rules for option in cards[0].options if option.key == "a"]
+    assert rules == ("web__navigate(http://localhost:3000/*)",)
+    chat.rules.add("conversation", rules)
+    for url in "http://localhost:3000/a/b", "http://localhost:3001/a":
+        await run("navigate", url=url)
+    assert len(cards) == 2 and "3001" in cards[1].title

@@ -467,6 +467,7 @@ async def test_an_approved_plan_outlasts_a_summary(sized, user, chat, server):
     sized(100_000)
     server.script(Say(f"{prose(500)} STEP7", piece=4000))
     await user.say("/plan add discount codes")
+    await user.say("Does it need a migration?")
     await user.card()
     await user.say("/compact")
     await user.press("y")
