@@ -12,6 +12,7 @@ from sluice.core.connections.manage import (
     settings_for,
     sign_in,
     sign_out,
+    why_it_cannot_start,
 )
 from sluice.core.connections.mcp_json import MAX_BYTES, parse_servers, read_servers
 from sluice.core.engine.models import (
@@ -67,6 +68,7 @@ __all__ = [
     "total_tokens",
     "unload",
     "unsure_changes",
+    "why_it_cannot_start",
     "work_sandbox",
     "worth_telling",
 ]

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+import shutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import get_args
 
 import msgspec
@@ -30,6 +33,16 @@ def connection_facts(connection: Connection) -> tuple[str, ...]:
     cost = count(total_tokens(tool.spec for tool in connection.tools), "token")
     scopes = ", ".join(connection.server.settings.scopes) or "no scopes"
     return connection.state, count(len(connection.tools), "tool"), cost, scopes, connection.sync.status
+
+
+def why_it_cannot_start(settings: ServerSettings, workspace: Path) -> str:
+    """As far as that shows without starting it."""
+    filled, missing = expand(settings, workspace)
+    if missing:
+        return f"Its settings use ${{{missing[0]}}}, which is not set."
+    program = os.path.join(filled.cwd, filled.command) if "/" in filled.command else filled.command
+    is_missing = program and not shutil.which(program, path=filled.env.get("PATH"))
+    return f"Its program {filled.command} was not found." if is_missing else ""
 
 
 def settings_for(target: str, **more: object) -> ServerSettings:

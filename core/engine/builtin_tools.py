@@ -61,6 +61,7 @@ def builtin_tools(runtime: Runtime) -> tuple[Tool[Any], ...]:
             lambda name: runtime.connections.named(name).name,
             runtime.agents,
             runtime.send_to,
+            runtime.reconsider_cards,
             lambda job, parent, call_id: delegate(job, parent, call_id, runtime.store, runtime.catalog),
         ),
     )

@@ -53,6 +53,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         connection_name: Callable[[str], str],
         agents: Mapping[str, Agent],
         send_to: Collection[str],
+        on_consent: Callable[[], None],
         delegate: Callable[[Assignment, Agent, str], Awaitable[Output]],
     ) -> None:
         """`agents` are by the ids of their logs. `connection_name` gives the real name for one that a model wrote."""
@@ -61,6 +62,7 @@ class SpawnSubagent(Builtin[_Spawn]):
         self._connection_name = connection_name
         self._agents = agents
         self._send_to = send_to
+        self._on_consent = on_consent
         self._delegate = delegate
 
     @property
@@ -115,4 +117,5 @@ class SpawnSubagent(Builtin[_Spawn]):
         job, parent = job._replace(model=ctx.previewed or job.model), self._agents[ctx.log.id]
         if ctx.approved and self._leaves_unasked(job, ctx):
             parent.main.context.egress.may_delegate_to.add(job.model)
+            self._on_consent()
         return await self._delegate(job, parent, ctx.call_id)

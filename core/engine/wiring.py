@@ -17,7 +17,7 @@ from sluice.core.context.workspace_map import WorkspaceMap
 from sluice.core.crash import explain
 from sluice.core.engine.agent import Agent
 from sluice.core.engine.guidance import Guidance, connection_notes
-from sluice.core.engine.job_notes import job_notes
+from sluice.core.engine.job_notes import job_notes, last_word_on_jobs
 from sluice.core.engine.schema_check import SchemaCheck
 from sluice.core.entries import FilesChanged, Logged, Reply, Rewind, User
 from sluice.core.errors import UsageError
@@ -137,7 +137,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
     if role.origin.is_main:
         prompt.choices = chat.state
     if role.is_main:
-        prompt.news = [*prompt.news, partial(job_notes, chat.jobs)]
+        prompt.news = [*prompt.news, partial(job_notes, chat.jobs, last_word_on_jobs(chat.log))]
     agent: Agent = Agent(
         role=role,
         parent=parent,

@@ -111,7 +111,7 @@ def _reason(call: Call) -> str:
 
 
 def _is_settled(call: Call) -> bool:
-    return bool(call.answer) or not call.still_asks()
+    return bool(call.answer) or call.has_gained_consent() or not call.still_asks()
 
 
 def _record(call: Call, shown: Judgement, choice: Allow | Deny) -> None:

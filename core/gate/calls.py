@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 from typing import Any, NamedTuple
 
@@ -138,6 +139,14 @@ class Call:
         """With the rules and switches as they are now, and the files as they were."""
         self.judge.refresh()
         return decide(self.judgement.parts, self.judge.mode).decision == "ask"
+
+    def has_gained_consent(self) -> bool:
+        """Whether it asked for something that the user has since allowed on another call's card."""
+        if not self.effects.waived_by:
+            return False
+        with contextlib.suppress(ToolError):
+            self.describe()
+        return not self.effects.waived_by
 
     def is_judged_alike(self) -> bool:
         """Likewise: whether the verdict still holds."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sluice.core.admin import bubblewrap as sandbox
-from sluice.core.admin import chosen_models, facts, in_use, survey, work_sandbox, worth_telling
+from sluice.core.admin import chosen_models, facts, in_use, survey, why_it_cannot_start, work_sandbox, worth_telling
 from sluice.core.api import Runtime
 from sluice.core.errors import EXPECTED
 from sluice.core.text import count, printable
@@ -65,6 +65,9 @@ def _settings(runtime: Runtime) -> Iterator[Line]:
         yield Line("broken", str(error))
     if servers := [name for name, server in runtime.settings.mcp.items() if server.enabled]:
         yield Line("ok", f"{count(len(servers), 'connection')}: {', '.join(servers)}. `sluice mcp list` has details.")
+    for name in servers:
+        if problem := why_it_cannot_start(runtime.settings.mcp[name], runtime.workspace):
+            yield Line("note", f"{name}: {problem}")
 
 
 def _server(found: Found, used: bool) -> Line:

@@ -44,3 +44,9 @@ def test_on_a_terminal_long_lines_wrap_between_words_under_their_column():
         "         environment variables.",
     ]
     assert all(line.startswith(("  note   ", "  none   ", " " * 9)) for line in keys)
+
+
+def test_a_connection_that_cannot_start_is_named(configure):
+    configure('[mcp.a]\ncommand = "no-such-program"\n[mcp.b]\nurl = "${NO_SUCH_VARIABLE}"')
+    said = sluice("doctor").stdout
+    assert "a: Its program no-such-program was not found." in said and "${NO_SUCH_VARIABLE}, which is not" in said

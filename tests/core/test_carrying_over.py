@@ -1,4 +1,4 @@
-"""Which conversation, workspace and agent a piece of work belongs to, where more than one could be meant."""
+"""What carries over between conversations, workspaces, runs and agents, and what must not."""
 
 import pytest
 
@@ -6,9 +6,9 @@ from sluice.core.engine.runtime import Runtime
 from sluice.core.errors import UsageError
 from sluice.core.store.search import search_conversations
 from support.files import write
-from support.server import Say
-from support.user import ScriptedUser
-from support.window import prose
+from support.server import Say, ScriptedServer, call
+from support.user import ScriptedUser, until
+from support.window import Window, prose, text_of
 
 
 async def test_a_stray_draft_is_the_latest_conversation_only_for_someone_who_types(runtime, user, chat):
@@ -54,3 +54,27 @@ async def test_nothing_is_sent_while_the_main_agents_limits_cannot_be_read(home,
     write(home.config, {"agents/orchestrator.toml": 'sandbox = "read_only"'})
     await user.say("Hello.")
     assert len(server.requests) == 1
+
+
+async def test_one_yes_covers_the_waiting_tasks_for_the_same_remote_model(configure, runtime, user, chat, server):
+    with ScriptedServer() as far:
+        provider = f'[providers.far]\nbase_url = "{far.url}"\nlocal = false\ncontext_window = 100000'
+        configure(f'[policy]\nallow = ["spawn_subagent"]\n[tiers]\ncoding = "far/m"\n{provider}')
+        runtime.config.reload()
+        server.script(Say(calls=[("spawn_subagent", {"agent": "code_executor", "prompt": each}) for each in "abc"]))
+        await user.enter("Go.")
+        await until(lambda: len(chat.cards.waiting) == 3)
+        await user.press("y")
+        await until(lambda: not chat.busy)
+        assert len(far.requests) == 3
+
+
+async def test_a_job_that_a_summary_speaks_of_is_not_running_after_a_restart(workspace, home, configure, server):
+    Window(server, 100_000)
+    async with Runtime(workspace, home, allow=["shell(sleep *)"]) as runtime:
+        server.script(call("shell", command="sleep 60", background=True), Say(prose(600), piece=4000))
+        await (user := ScriptedUser(runtime.new())).say("Start the server.")
+        await user.say("/compact")
+    async with Runtime(workspace, home) as runtime:
+        await ScriptedUser(runtime.latest()).say("Test against it.")
+    assert "No job is running" in text_of(server.requests[-1])
