@@ -55,13 +55,19 @@ class Child(Struct, frozen=True):
         """End it and all that it started. With `grace`, it first gets SIGTERM and that many seconds to tidy up."""
         try:
             if grace and self.process.returncode is None:
-                watchdog.signal_groups({self.process.pid}, signal.SIGTERM)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self.process.wait(), grace)
+                    await asyncio.wait_for(self._ask_to_end(), grace)
         finally:
             watchdog.signal_groups({self.process.pid}, signal.SIGKILL)
             await asyncio.to_thread(watchdog.signal_marked, self.mark, signal.SIGKILL)
         await self.process.wait()
+
+    async def _ask_to_end(self) -> None:
+        """A shell ends at once, and the programs that it started may need longer."""
+        watchdog.signal_groups({self.process.pid}, signal.SIGTERM)
+        await self.process.wait()
+        while watchdog.signal_groups({self.process.pid}, 0):
+            await asyncio.sleep(0.01)
 
 
 async def spawn(*command: str | os.PathLike[str], **options: Any) -> Child:

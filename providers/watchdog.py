@@ -32,11 +32,14 @@ def signal_groups(groups: set[int], number: int) -> set[int]:
     return alive
 
 
-def signal_marked(mark: str, number: int) -> None:
-    """Signal each process that has the mark in its environment, which only Linux shows."""
+def marked(mark: str) -> list[int]:
+    """The processes that have the mark in their environment, which only Linux shows."""
     pids = os.listdir("/proc") if sys.platform == "linux" else []
-    marked = [int(pid) for pid in pids if pid.isdigit() and _carries(pid, mark)]
-    for pid in marked:
+    return [int(pid) for pid in pids if pid.isdigit() and _carries(pid, mark)]
+
+
+def signal_marked(mark: str, number: int) -> None:
+    for pid in marked(mark):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 

@@ -79,7 +79,7 @@ def open_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
     if args.resume == "" and not runtime.capabilities.has_commands:
         raise UsageError("--resume needs an ID here, as there is no screen to choose on. `sluice list` shows them.")
     if args.latest and not args.resume:
-        chat = runtime.latest(or_draft=runtime.capabilities.can_ask)
+        chat = runtime.latest(or_draft=runtime.capabilities.can_ask and sys.stdin.isatty())
     else:
         chat = runtime.open(args.resume) if args.resume else runtime.new()
     return _with_flags(args, chat)

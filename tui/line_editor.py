@@ -27,8 +27,7 @@ class LineEditor:
         self._on_first_key = on_first_key  # Of each line.
         self.echoes = True
         self.newline_was_pasted = False  # The last one.
-        self.line_was_pasted = False  # Some of the last finished line.
-        self._has_pasted_text = False  # The line that is being typed.
+        self.paste_ended_mid_line = False  # The last one.
         self._line = self._unfinished_key = ""
         self._in_paste = self._is_on = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -85,13 +84,12 @@ class LineEditor:
         for key in _KEY.findall(keys.removesuffix(self._unfinished_key)):
             if key in (PASTE_START, PASTE_END):
                 self._in_paste = key == PASTE_START
+                self.paste_ended_mid_line = not self._in_paste and bool(self._line)
             elif key == "\n":
                 finished.append(f"{self._line}\n")
                 echo.append(key)
                 self._line, self.newline_was_pasted = "", self._in_paste
-                self.line_was_pasted, self._has_pasted_text = self._has_pasted_text, False
             elif key == "\t" or not ("\0" <= key[0] < " " or "\x7f" <= key[0] <= "\x9f"):
-                self._has_pasted_text = self._in_paste or (self._has_pasted_text and bool(self._line))
                 self._line += key
                 echo.append(_shown(key))
             elif not self._in_paste:

@@ -27,6 +27,7 @@ class _Item(NamedTuple):
     file: ForeignFile
     label: str
     servers: ParsedServers | None = None
+    is_of_project: bool = False  # It would be there in every folder too, so it is imported only by itself.
 
 
 def _items(runtime: Runtime, files: Sequence[ForeignFile]) -> list[_Item]:
@@ -41,7 +42,9 @@ def _items(runtime: Runtime, files: Sequence[ForeignFile]) -> list[_Item]:
                 if name not in names:
                     names.add(name)
                     label = f"{file.program}: the server {name} ({Server(name, settings).target})"
-                    items.append(_Item(file, label, ParsedServers({name: settings}, [], parsed.ignored)))
+                    is_of_project = name in parsed.of_project
+                    label += ", of this project only. Choose it to have it in all" if is_of_project else ""
+                    items.append(_Item(file, label, ParsedServers({name: settings}, [], parsed.ignored), is_of_project))
     return items
 
 
@@ -62,10 +65,12 @@ async def import_setup(chat: Conversation, ui: Frontend, argument: str) -> None:
     if not (items := _items(runtime, foreign_files(runtime.sources))):
         raise UsageError("No other program has instructions or servers that Sluice lacks.")
     while items:
-        rows = [Row("all", "Import all"), *(Row(str(n), revealed(item.label)) for n, item in enumerate(items))]
+        general = [item for item in items if not item.is_of_project]
+        rows = [Row("all", "Import all")] if general else []
+        rows += (Row(str(n), revealed(item.label)) for n, item in enumerate(items))
         if not ((picked := await ui.choose(Menu("Import your set-up", rows, _MEANS))) and picked.row):
             return
-        chosen = items if picked.row.id == "all" else [items[int(picked.row.id)]]
+        chosen = general if picked.row.id == "all" else [items[int(picked.row.id)]]
         _import(runtime, chosen)
         items = [item for item in items if item not in chosen]
 
@@ -77,7 +82,7 @@ async def offer_import(chat: Conversation) -> None:
         return
     offered = runtime.store.fact(runtime.home.config, _OFFERED, list[str]) or []
     new = [file for file in files if str(file.path) not in offered]
-    if not (items := await asyncio.to_thread(_items, runtime, new)):
+    if not (items := [item for item in await asyncio.to_thread(_items, runtime, new) if not item.is_of_project]):
         return
     options = Option("y", "import all", Allow()), Option("n", "do not import", Deny())
     body = revealed("\n".join(item.label for item in items))

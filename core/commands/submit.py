@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sluice.core.commands.frontend import Frontend
-from sluice.core.commands.table import ALIASES, Command, commands
+from sluice.core.commands.table import ALIASES, BUILT_IN_NAMES, Command, commands
 from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
@@ -15,7 +15,7 @@ from sluice.core.protocol import StateChanged
 from sluice.providers import lazy
 from sluice.providers.messages import Json
 
-_SLASH = lazy.regex(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_SLASH = lazy.regex(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)
 
 
 def is_command(text: str) -> bool:
@@ -29,7 +29,13 @@ def shell_line(text: str) -> str:
 
 def command_in(runtime: Runtime, text: str) -> Command | None:
     """The slash command that the text would run. Raises `UsageError` if there is none of that name."""
-    return _find_command(runtime, found[1]) if (found := _SLASH.fullmatch(text.rstrip())) else None
+    return _find_command(runtime, found[1]) if (found := _as_command(runtime, text)) else None
+
+
+def _as_command(runtime: Runtime, text: str) -> re.Match[str] | None:
+    """A word with a dot is a file's name, unless a command has that name."""
+    found = _SLASH.fullmatch(text.rstrip())
+    return found if found and ("." not in found[1] or found[1].lower() in commands(runtime)) else None
 
 
 def _find_command(runtime: Runtime, name: str) -> Command:
@@ -57,7 +63,7 @@ async def submit(
 ) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     chat.runtime.config.refresh()
-    if found := _SLASH.fullmatch(text.rstrip()):
+    if found := _as_command(chat.runtime, text):
         if message := await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or ""):
             chat.send(replace(message, typed=text), after_turn=after_turn)
     elif line := shell_line(text):
@@ -93,6 +99,9 @@ async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema:
         if await send_custom(chat, found[1], found[2] or "", piped, output_schema):
             return
         _refuse_if_left_out(chat.runtime, found[1])
+        if (name := found[1].lower()) in BUILT_IN_NAMES:
+            instead = f"Pass --{name} instead." if name in ("plan", "work") else "A space in front sends it as text."
+            raise UsageError(f"/{name} works only in a chat. {instead}")
         if ":" in found[1]:
             from sluice.core.commands.server_content import prompt_named
 

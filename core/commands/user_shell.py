@@ -18,7 +18,7 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
     chat.update(title=chat.state.title or one_line(f"!{command}", 60))
     chat.log.stream(USER_COMMAND, command)
     chat.emit(CallStarted(USER_OUTPUT, "!", {"command": command}, command))
-    output, status, job = None, None, 0
+    process, output, status, job = None, "", None, 0
     try:
         workspace = chat.runtime.workspace
         environment = command_environment(workspace, chat.runtime.key_variables)
@@ -36,5 +36,5 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
         output = str(error)
     finally:
         raw = chat.log.partial(USER_OUTPUT)
-        output = raw if output is None else output
+        output = output or (process.output.take() if process and not job else "")  # If it was stopped.
         chat.log.append(UserShell(command, output, status, coloured_end(raw, output), job))

@@ -67,7 +67,7 @@ def configured_servers(env: Environment) -> dict[str, Server]:
         from sluice.core.connections.mcp_json import read_servers
 
         try:
-            found, problems, _ = read_servers(path)
+            found, problems, *_ = read_servers(path)
         except UsageError as error:
             found, problems = {}, [str(error)]
         for problem in problems:

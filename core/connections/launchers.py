@@ -13,11 +13,13 @@ from sluice.core.files import write_atomically
 from sluice.core.settings import ServerSettings
 from sluice.providers import lazy
 
+_LOCAL_PACKAGE = lazy.regex(r"(?:--package=)?(?:\.|file:[^/])")
 _PYTHON = lazy.regex(r"python[\d.]*")
-# -P would do this, but only from Python 3.11 on.
+# Before 3.11, Python has no safe path of its own. The server's children are to have none either.
 _RUN_MODULE = (
     "import sys; sys.path[:] = filter(None, sys.path); del sys.argv[0]; "
-    "import runpy; runpy.run_module(sys.argv[0], run_name='__main__', alter_sys=True)"
+    "import os, runpy; del os.environ['PYTHONSAFEPATH']; "
+    "runpy.run_module(sys.argv[0], run_name='__main__', alter_sys=True)"
 )
 # npm runs a package's install scripts through this too, each in its own folder.
 _NPM_SHELL = b"""#!/bin/sh
@@ -33,12 +35,14 @@ exec /bin/sh "$@"
 def without_workspace_code(settings: ServerSettings, own_folder: Path) -> ServerSettings:
     """For expanded settings. `own_folder` is one that holds no project."""
     program, args = os.path.basename(settings.command), settings.args
-    first = next((at for at, arg in enumerate(args) if arg == "-m" or not arg.startswith("-")), None)
+    operands = (at for at, arg in enumerate(args) if arg == "-m" or not arg.startswith("-"))
+    first = next((at for at in operands if args[at - 1 : at] not in (("-X",), ("-W",))), None)
     if first is None:
         return settings
     if _PYTHON.fullmatch(program) and args[first] == "-m":
-        return replace(settings, args=(*args[:first], "-c", _RUN_MODULE, *args[first + 1 :]))
-    if program == "npx" and not args[first].startswith("."):
+        args = *args[:first], "-c", _RUN_MODULE, *args[first + 1 :]
+        return replace(settings, args=args, env=settings.env | {"PYTHONSAFEPATH": "1"})
+    if program == "npx" and not any(map(_LOCAL_PACKAGE.match, args[: first + 1])):
         if not os.access(shell := own_folder / "shell", os.X_OK):
             write_atomically(shell, _NPM_SHELL)
             shell.chmod(0o700)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ _BRACED = lazy.regex(r"(?<!\$)\{(?:env:(\w+)|file:([^}]+))\}")  # OpenCode's pla
 _BARE = lazy.regex(r"(?<![\w$\\])\$([A-Za-z_]\w*)")  # Gemini CLI's.
 # Keys, folded, as the various programs spell them.
 _TABLES = "mcpservers", "servers", "contextservers", "mcp"
+_GEMINI_OPTIONS = "allowed", "excluded", "serverCommand"  # Its `mcp` table holds these, and no servers.
 _URLS = "url", "serverurl", "httpurl"
 _READ = {"command", "args", "env", "environment", "cwd", "headers", "oauth", "disabled", "enabled", *_URLS}
 _READ |= {"envvars", "httpheaders", "envhttpheaders", "bearertokenenvvar", "tooltimeoutsec"}  # Codex's.
@@ -35,6 +37,7 @@ class ParsedServers(NamedTuple):
     servers: dict[str, ServerSettings]
     problems: list[str]  # What is wrong with each entry that was left out.
     ignored: dict[str, list[str]]  # The settings of each server that have no counterpart here.
+    of_project: Collection[str] = ()  # Those that the file has for this workspace alone.
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
@@ -88,7 +91,7 @@ def _entries(document: object) -> Json:
         if isinstance(table, list) or holds_a_table:
             entries |= _entries(table)
         elif isinstance(table, dict):
-            entries |= table
+            entries |= {name: each for name, each in table.items() if name not in _GEMINI_OPTIONS or _is_entry(each)}
     return entries
 
 
@@ -225,14 +228,18 @@ def parse_servers(text: str, source: object, workspace: Path | None = None) -> P
 
 def _servers(document: object, source: object, workspace: Path | None) -> ParsedServers:
     projects = _fields(document).get("projects")  # Claude Code keeps each project's servers under its path.
-    entries = _entries(document) | _entries(projects.get(str(workspace)) if isinstance(projects, dict) else None)
+    project = projects.get(str(workspace)) if isinstance(projects, dict) else None
+    entries = _entries(document) | _entries(project)
+    lists = _fields(project).get("disabledmcpservers"), _fields(_fields(document).get("mcp")).get("excluded")
+    off = [name for names in lists if isinstance(names, list) for name in names]
     if not entries and _fields(document).get("mcpservers") != {}:
         raise UsageError(f'{source} names no servers. Expected {{"mcpServers": {{NAME: {{"command": …}}}}}}.')
-    found = ParsedServers({}, [], {})
+    found = ParsedServers({}, [], {}, [name.strip() for name in _entries(project)])
     for written, entry in entries.items():
         name = written.strip()
         try:
-            found.servers[name] = server_settings(entry, source, name)
+            settings = server_settings(entry, source, name)
+            found.servers[name] = replace(settings, enabled=settings.enabled and name not in off)
         except UsageError as error:
             found.problems.append(str(error))
         else:

@@ -54,6 +54,8 @@ class Repeats:
         """Take note of a result. If it has come once too often, returns at most `size` bytes to show instead."""
         if not (call := next((call for call in view.calls if call.id == result.call_id), None)):
             return ""
+        if (result.tool, result.summary) == ("job", "is running") and result.subject.startswith("wait"):
+            return ""  # A quiet build takes as many waits as it takes.
         key = hash((call.name, _canonical(call.arguments)))
         if not result.is_error and key not in self._made:
             self._made.add(key)

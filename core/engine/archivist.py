@@ -81,7 +81,9 @@ class Archivist(Struct):
         state = log.state
         if not self.config.settings.memory.archivist or state.plan or not state.tools or state.is_over_budget:
             return False
-        return self.memory.is_of(log.header.workspace) and _has_grown(log, self.store.fact(log.id, _TRIED, int) or 0)
+        if self.roster.is_broken(ARCHIVIST) or not self.memory.is_of(log.header.workspace):
+            return False
+        return _has_grown(log, self.store.fact(log.id, _TRIED, int) or 0)
 
     def consider(self, main: Agent) -> None:
         """Call when a conversation has come to rest, or has been left for a new one."""

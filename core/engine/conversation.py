@@ -14,7 +14,6 @@ from sluice.core.cards import Cards
 from sluice.core.engine.checks import checked
 from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
-from sluice.core.engine.plan import approval_of, plan_card
 from sluice.core.engine.spending import Spending
 from sluice.core.engine.trust_check import TrustCheck
 from sluice.core.entries import (
@@ -265,6 +264,8 @@ class Conversation(Signal[Event]):
             await self.idle_tasks.drain()
 
     async def _offer_plan(self, end: object) -> None:
+        from sluice.core.engine.plan import approval_of, plan_card
+
         def is_moot() -> bool:
             return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
 

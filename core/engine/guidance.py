@@ -78,7 +78,8 @@ class Guidance:
         self._recent = {topic: path for topic, path in self._recent.items() if topic in told}
         touched, self._touched = self._touched, {}
         for file, text in self._fitted(nested_instructions(self._sources(), touched), window) if touched else ():
-            note = Note(f"Follow {file.label} for the files in its folder:\n{text}", NESTED_TOPIC + file.label)
+            scope = f"{file.imported_for}/" if file.imported_for else "its folder"
+            note = Note(f"Follow {file.label} for the files in {scope}:\n{text}", NESTED_TOPIC + file.label)
             self._recent.pop(note.topic, None)
             self._recent = dict([*self._recent.items(), (note.topic, real(file.path))][-RECENT_NESTED:])
             if told.get(note.topic) != note.text:

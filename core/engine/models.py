@@ -90,7 +90,8 @@ async def load(runtime: Runtime, ui: Dialogs, ref: str, window: int | None = Non
         with ui.progress(f"Loading {ref}"):
             await host.load(info.name, window)
         info = await host.describe(info.name)
-    return f"{ref} is loaded, with a window of {info.window:,} tokens." if info.window else f"{ref} is loaded."
+    loaded = info.served_window if info.served_window and not host.load_window(info) else info.window
+    return f"{ref} is loaded, with a window of {loaded:,} tokens." if loaded else f"{ref} is loaded."
 
 
 async def unload(runtime: Runtime, ui: Dialogs, ref: str) -> str:

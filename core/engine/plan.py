@@ -1,24 +1,34 @@
 """The card that ends plan mode."""
 
-from sluice.core.entries import Attachment, Note, Reply, State, User
+from itertools import takewhile
+
+from sluice.core.context.prompt import PLAN_ON
+from sluice.core.entries import Attachment, Note, Reply, State, User, spoken
 from sluice.core.protocol import Allow, Card, Deny, Option
 from sluice.core.store.log import Log
 
-PLAN_CHARS = 6000  # Once the latest replies have so many, earlier ones are taken to be drafts.
+PLAN_CHARS = 6000  # Once the latest messages have so many, earlier ones are taken to be drafts.
 
 
 def approval_of(log: Log) -> User:
     """It brings the plan along, as a summary keeps the open request word for word but not the replies before it."""
     said: list[str] = []
-    for item in log.backwards(Reply, Note):
-        if isinstance(item.entry, Reply):
-            if sum(map(len, said)) > PLAN_CHARS:
-                break
-            said.append(item.entry.message.text.strip())
-        elif isinstance(item.entry, Note) and item.entry.topic == "plan":  # Where plan mode began, or was last told.
+    start = _planning_began(log)
+    for item in log.backwards(User, Reply):
+        if item.seq < start or sum(map(len, said)) > PLAN_CHARS:
             break
-    plan = "\n\n".join(filter(None, reversed(said)))
-    return User("I approve the plan. Carry it out.", (Attachment("approved plan", plan),) if plan else ())
+        if text := spoken(item.entry).strip():
+            said.append(f"{'User' if isinstance(item.entry, User) else 'You'}: {text}")
+    talk = Attachment("planning", "\n\n".join(reversed(said)))
+    return User("I approve the plan. Carry it out.", (talk,) if said else ())
+
+
+def _planning_began(log: Log) -> int:
+    """The message with which the model was told of plan mode. It is told again after each summary."""
+    notes = (item for item in log.backwards(Note) if item.entry.topic == "plan")
+    told = [item.seq for item in takewhile(lambda item: item.entry.text == PLAN_ON, notes)]
+    request = next(log.backwards(User, before=told[-1]), None) if told else log.last(User)
+    return request.seq if request else 0
 
 
 def plan_card(state: State) -> Card:

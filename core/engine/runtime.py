@@ -18,7 +18,7 @@ from sluice.core.engine import traces
 from sluice.core.engine.checks import checked, instance, path_of
 from sluice.core.engine.conversation import WORK_FOLDER, Conversation
 from sluice.core.engine.resources import Resources
-from sluice.core.entries import Result, State
+from sluice.core.entries import Note, Result, State
 from sluice.core.errors import StoreError, UsageError
 from sluice.core.home import Home
 from sluice.core.instructions.definition import ARCHIVIST
@@ -211,6 +211,7 @@ class Runtime(Resources):
         recover(log, "The fork was made during this turn.")
         fork = self._adopt(log)
         if source.log.header.workspace != log.header.workspace:
+            log.append(Note(f"The workspace is now {log.header.workspace}.", "workspace"))
             self.archivist.skip(log)
         elif rules := source.rules.saved("conversation"):
             fork.rules.save("conversation", rules)

@@ -150,6 +150,10 @@ def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> 
     return None
 
 
+def is_web_address(value: str) -> bool:
+    return bool(re.fullmatch(r"\s*https?://\S+\s*", value, re.IGNORECASE))
+
+
 def _is_path_key(key: list[str]) -> bool:
     named = key[-2:] in (["file", "name"], ["save", "to"], ["save", "as"]) or key[:1] == ["path"]
     return named or (bool(key) and key[-1] in _words_for("path"))
@@ -162,7 +166,7 @@ def _names_path(key: list[str], value: str, workspace: str) -> bool:
     if len(value) > GUESSED_PATH_CHARS or "\n" in value or "\0" in value:
         return False
     value = value.strip()
-    if re.fullmatch(r"https?://[^\s,]+", value) and ".." not in value:
+    if is_web_address(value) and ".." not in value and "," not in value:
         return False
     if value.startswith("/"):
         return os.path.lexists("/" + value.split("/")[1])

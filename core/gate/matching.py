@@ -49,7 +49,7 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
-    if part.is_one_url and _matches_url(rule.pattern, part.subject, broadly=True):
+    if any(_matches_url(rule.pattern, url.strip(), broadly=True) for url in part.urls):
         return True
     if part.kind == "url":
         return False
@@ -132,8 +132,8 @@ def _covers_whole(rule: Rule, part: Part) -> bool:
         return True
     if part.kind == "command":
         return bool(rule.words) and not rule.redirection and _covers_command(rule.words, part)
-    if part.is_one_url:
-        return _matches_url(rule.pattern, part.subject, broadly=False)
+    if part.kind == "url" or (part.urls and not part.touches and "://" in rule.pattern):
+        return all(_matches_url(rule.pattern, url.strip(), broadly=False) for url in part.urls)
     if part.kind != "tool" or part.touches or rule.tool in (READS, EDITS):
         return False
     return any(_regex(rule.pattern).fullmatch(text) for text in (part.subject, *part.subject.split()[:1]))

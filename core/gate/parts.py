@@ -63,6 +63,7 @@ class Part(NamedTuple):
     refusal: str = ""
     must_ask: str = ""
     action: str = ""  # A connection's own name for the tool.
+    urls: tuple[str, ...] = ()  # The one that it fetches, or the web addresses among a connection's arguments.
     is_inner: bool = False
     is_envelope: bool = False  # It only carries the inner parts.
     words: tuple[str, ...] = ()  # A command, as allow rules see it.
@@ -79,12 +80,6 @@ class Part(NamedTuple):
     unsaved: tuple[str, ...] = ()  # What it may destroy that no snapshot holds.
     runs_git: bool = False
     delegates: bool = False  # It starts a sub-agent, whose own calls are judged in turn.
-
-    @property
-    def is_one_url(self) -> bool:
-        """A fetch, or a connection's tool that is given nothing but an address."""
-        is_address = self.subject.startswith(("http://", "https://")) and " " not in self.subject
-        return self.kind == "url" or (bool(self.action) and is_address and not self.touches)
 
     @property
     def finds_by_name(self) -> bool:

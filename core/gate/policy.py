@@ -10,6 +10,7 @@ from sluice.core.gate.parts import GUESSED, Part, ResolvedAccess
 from sluice.core.gate.path_inspector import TOO_LARGE
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.rules import Rule, Rules
+from sluice.core.patterns.paths import real, within
 from sluice.core.text import one_line
 
 MAX_REASONS = 3  # On one card.
@@ -247,11 +248,17 @@ def _obstacle(part: Part, mode: Mode) -> str:
         return f"{_HELD} {part.denial}{where}."
     if part.not_read_only_reason:
         return f"{_HELD} {one_line(part.not_read_only_reason, REASON_CHARS)}."
-    if outside := part.outside:
+    if (outside := part.outside) and not _reads_own_skill(part):
         return f"{_HELD} {_label(outside, mode)} is outside the workspace."
     if part.needs_sandbox:
         return f"{_HELD} it would run without the sandbox, and {part.needs_sandbox}."
     return ""
+
+
+def _reads_own_skill(part: Part) -> bool:
+    """The files beside a skill of the user's are written for the model, as the skill is."""
+    folders = [real(os.path.expanduser(f"~/{name}/skills")) for name in (".agents", ".claude")]
+    return part.tool == "read_file" and all(any(within(t.real, each) for each in folders) for t in part.touches)
 
 
 def _label(touch: ResolvedAccess, mode: Mode) -> str:

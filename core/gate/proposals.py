@@ -19,6 +19,8 @@ from sluice.providers import lazy
 
 MAX_RULES = 8
 _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
+_ONLY_TRIES = lazy.regex("--(?:dry-run|check|noop|simulate)")  # A wildcard would cover the real thing.
+_NOUNS = "config", "db", "cache"  # The verb follows them.
 _RUN_A_PROGRAM = ("uv", "run"), ("poetry", "run"), ("pdm", "run")
 # Commands of these kinds are allowed only as they were written.
 _GRAVE = ("credentials", "destructive", "egress", "deploy/install")
@@ -63,10 +65,9 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
-    if part.is_one_url:
+    if part.urls and not part.touches:
         with contextlib.suppress(ValueError):
-            url = urlsplit(part.subject)
-            return [f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)"]
+            return [f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)" for url in map(urlsplit, part.urls)]
         return []
     if part.kind == "unclear":
         return []
@@ -106,8 +107,18 @@ def _command_pattern(part: Part) -> str:
     def quoted(words: Sequence[str]) -> str:
         return shlex.join(map(escape, words))
 
-    stem = _stem(part)
+    stem = () if any(map(_ONLY_TRIES.match, part.words)) else _stem(part)
+    if stem and part.leaves_sandbox and not part.is_harmless and not part.runs_git:
+        stem = _with_all_subcommands(stem, part)
     return f"{quoted(stem)} *" if stem else quoted(part.words)
+
+
+def _with_all_subcommands(stem: tuple[str, ...], part: Part) -> tuple[str, ...]:
+    """For a program that acts beyond the workspace, such as `kubectl`, each plain word may change what it does."""
+    words = part.plain_words or part.words
+    while _has_subcommand(words[len(stem) - 1 :], part):
+        stem = words[: len(stem) + 1]
+    return stem if len(stem) > 1 and (names("wrappers") | names("databases")).isdisjoint(stem[1:]) else ()
 
 
 def _stem(part: Part) -> tuple[str, ...]:
@@ -120,8 +131,8 @@ def _stem(part: Part) -> tuple[str, ...]:
     if part.program:
         return part.program if part.is_harmless and words[: len(part.program)] == part.program else ()
     program = os.path.basename(words[0])
-    if re.fullmatch(r"python[\d.]*", program) and words[1:2] == ("-m",) and len(words) > 2:
-        return () if words[2] == "pip" else words[:3]
+    if re.fullmatch(r"python[\d.]*", program):
+        return words[:3] if words[1:2] == ("-m",) and words[2:3] not in ((), ("pip",)) else ()
     if part.denial.startswith(_GRAVE):
         return ()
     if program not in names("with_subcommands"):
@@ -138,7 +149,8 @@ def _stem(part: Part) -> tuple[str, ...]:
     if (denial and denial.category in _GRAVE) or subcommands[-1] in names("wrappers"):
         return ()
     names_program = program in ("npx", "bunx", "uvx") or subcommands[0] in ("exec", "x") or words[:2] in _RUN_A_PROGRAM
-    return words[: 1 + levels + (names_program and _has_subcommand(words[levels:], part))]
+    end = 1 + levels + (names_program and _has_subcommand(words[levels:], part))
+    return words[: end + (words[end - 1] in _NOUNS and _has_subcommand(words[end - 1 :], part))]
 
 
 def _has_subcommand(words: Sequence[str], part: Part) -> bool:

@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sluice.core.errors import UsageError
 from sluice.core.files import read_prose
@@ -31,6 +32,7 @@ class InstructionFile(Struct, frozen=True):
     path: Path
     label: str
     text: str
+    imported_for: str = ""  # The folder whose instructions led to it, if that is not its own.
 
 
 class Instructions:
@@ -102,7 +104,12 @@ def nested_instructions(sources: Sources, paths: Iterable[str]) -> Instructions:
     folders = dict.fromkeys(folder for path in paths for folder in accumulate(path.split("/"), "{}/{}".format))
     for folder in folders:
         if not within(workspace, folder) and _has_instructions(folder) and _is_ours(folder, str(sources.top)):
+            known = len(found.files)
             found.add_folder(Path(folder))
+            found.files[known:] = (
+                file if str(file.path.parent) == folder else replace(file, imported_for=sources.label(Path(folder)))
+                for file in found.files[known:]
+            )
     return found
 
 

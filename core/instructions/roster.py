@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -10,11 +12,19 @@ from pathlib import Path
 
 from sluice.core.config import Config
 from sluice.core.errors import UsageError
+from sluice.core.files import read_text
 from sluice.core.home import Home
-from sluice.core.instructions.definition import ARCHIVIST, MAIN, Definition, read_definition
+from sluice.core.instructions.definition import ARCHIVIST, MAIN, Definition, normal_id, read_definition
 from sluice.core.patterns.paths import loadable, real
 from sluice.core.protocol import Notify
 from sluice.core.text import one_line
+
+
+def _id_in(broken: Path) -> str:
+    with contextlib.suppress(UsageError):
+        if found := re.search(r"""(?m)^id *= *["'](.+?)["']""", read_text(broken)):
+            return normal_id(found[1])
+    return normal_id(broken.stem)
 
 
 class Roster:
@@ -36,7 +46,7 @@ class Roster:
     def reload(self) -> None:
         """A file that is newly broken is announced, and the others load."""
         known, earlier = self.problems, self.definitions
-        self._broken: dict[str, str] = {}  # The problems, by the names of their files.
+        self._broken: dict[str, str] = {}  # The problems, by the agents' ids.
         self.definitions = dict(self._shipped)
         self.sources: dict[str, Path] = {}  # Of those that are not as shipped.
         self.problems = []
@@ -60,10 +70,12 @@ class Roster:
             if problem not in known:
                 self._notify(f"An agent was not loaded. {problem}", assertive=True)
 
+    def is_broken(self, name: str) -> bool:
+        return name in self._broken
+
     def require_main(self) -> None:
         """Raises `UsageError` while the main agent's own file is broken."""
-        if MAIN in self._broken:
-            self.reload()
+        self.reload()
         if problem := self._broken.get(MAIN):
             raise UsageError(f"Nothing was sent, as the main agent's limits cannot be read. {problem}")
 
@@ -94,7 +106,7 @@ class Roster:
                 raise UsageError(f"{path}: id: {twin.name} already defines {definition.id}.")
         except UsageError as error:
             self.problems.append(str(error))
-            self._broken[path.stem.lower()] = str(error)
+            self._broken[_id_in(path)] = str(error)
         else:
             self.definitions[definition.id] = definition
             self.sources[definition.id] = path

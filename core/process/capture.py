@@ -8,12 +8,14 @@ import threading
 from collections.abc import Callable
 
 from sluice.core.text import printable
+from sluice.providers import lazy
 
 WHOLE_BYTES = 8 * 2**20
 END_BYTES = 256 * 1024  # What is kept of each end of an output that is longer.
 SHOWN_BYTES = 16 * 1024  # In each SHOW_SECONDS.
 SHOW_SECONDS = 0.05
 MAX_WORD_BYTES = 4096
+_PERCENT = lazy.regex(r"\d ?%")
 
 
 class Capture:
@@ -92,7 +94,14 @@ class Capture:
 
 
 def _text(data: bytearray) -> str:
-    return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
+    frames = data.decode(errors="replace").replace("\r\n", "\n").split("\r")
+    return printable("\n".join(filter(None, map(_without_old_progress, frames, [*frames[1:], ""]))))
+
+
+def _without_old_progress(text: str, following: str) -> str:
+    """A progress bar draws each frame over the last, and thousands of them would push out all else."""
+    before, _, frame = text.rpartition("\n")
+    return before if _PERCENT.search(frame) and _PERCENT.search(following.partition("\n")[0]) else text
 
 
 def _discard(pipe: int) -> None:

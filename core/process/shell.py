@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, Self
 from sluice.core.errors import ToolError
 from sluice.core.files import absolute_path
 from sluice.core.process.capture import Capture
+from sluice.providers import lazy
 from sluice.providers.supervisor import Child, spawn
 
-GRACE_SECONDS = 0.2
+GRACE_SECONDS = 0.2  # For the last of the output.
+STOP_SECONDS = 1
 TICK_SECONDS = 0.25
 SUSPENDED_SECONDS = 1  # A tick that took longer means that Sluice was suspended.
 # Nobody could type in an editor or a pager. `true` accepts the text that git proposes, as `--no-edit` does.
@@ -26,6 +28,8 @@ _NON_INTERACTIVE = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "HGEDITOR"), "true"),
     **dict.fromkeys(("JJ_EDITOR", "SVN_EDITOR", "KUBE_EDITOR", "SUDO_EDITOR", "SYSTEMD_EDITOR"), "true"),
 }
+_GIT_EDITOR = lazy.regex(r"(core\.editor|sequence\.editor|GIT_EDITOR)=")
+_LISTS_PROCESSES = lazy.regex(r"\b(?:pgrep|pkill|ps)\b")
 
 Confine = Callable[[Sequence[str]], Sequence[str]]  # Puts a command in a sandbox.
 
@@ -41,6 +45,18 @@ def command_environment(workspace: Path, hidden: Iterable[str]) -> dict[str, str
     dropped = {*hidden, "BASH_ENV", "CDPATH"}
     kept = {name: value for name, value in os.environ.items() if name not in dropped}
     return kept | _NON_INTERACTIVE | {"PWD": str(workspace)}
+
+
+def _adapted(command: str, environment: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """So that the way in which it is run does not change what it does."""
+    if chosen := _GIT_EDITOR.findall(command):  # Ours would outrank the command's own.
+        environment.pop("GIT_SEQUENCE_EDITOR", None)
+        if "core.editor" in chosen:
+            environment.pop("GIT_EDITOR", None)
+    if not _LISTS_PROCESSES.search(command):
+        return command, environment
+    # Among its shell's arguments, `pgrep -f NAME` would find itself, and `pkill` end itself.
+    return 'eval "unset SLUICE_LINE; $SLUICE_LINE"', environment | {"SLUICE_LINE": command}
 
 
 async def wait_while_awake(futures: Iterable[asyncio.Future[Any]], timeout: float | None) -> None:
@@ -72,6 +88,7 @@ class ShellProcess:
         **streams: Any,
     ) -> Self:
         """`streams` may give it a `stdin`, or a `stderr` of its own."""
+        command, environment = _adapted(command, dict(environment))
         argv = confine([shutil.which("bash", path=absolute_path()) or "/bin/sh", "-c", command])
         reader, writer = os.pipe()
         output = Capture(reader, on_output)
@@ -92,7 +109,7 @@ class ShellProcess:
         status = self._child.process.returncode
         try:
             if status is None:
-                await self._child.stop(GRACE_SECONDS)  # SIGTERM first, so that git can remove its lock files.
+                await self._child.stop(STOP_SECONDS)  # SIGTERM first, so that git can remove its lock files.
             with contextlib.suppress(TimeoutError):  # What it left running may hold the pipe for ever.
                 async with asyncio.timeout(GRACE_SECONDS):
                     await self.output.ended.wait()

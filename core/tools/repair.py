@@ -46,6 +46,7 @@ _FILLERS = {"string", "str", "text", "name", "id", "number", "value"}  # `old_st
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "properties"}
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
 _TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
+_CAUTIOUS = "sluice/cautious"  # A key of the root schema, which every step is given.
 _NOTHING = object()
 
 
@@ -74,14 +75,9 @@ def repaired(arguments: object, schema: Json, *, cautious: bool = False) -> Json
     if len(given) == 1 and (key := next(iter(given))) in _WRAPPERS and key not in known and known:
         given = inner if isinstance(inner := _parsed(given[key]), dict) else given
     try:
-        result: Json = _plain(_fitted(given, schema | {"type": "object"}, schema))
+        result: Json = _plain(_fitted(given, schema | {"type": "object"}, schema | {_CAUTIOUS: cautious}))
     except RecursionError:
         raise InvalidArguments("The arguments are nested too deeply.") from None
-    if cautious:
-        required = schema["required"] if isinstance(schema.get("required"), list) else []
-        for written, name in _renamed(given, schema | {"properties": known}, required).items():
-            if name not in required and not _is_spelling(written, name):
-                raise InvalidArguments(f"It has no argument `{written}`.")
     return result
 
 
@@ -196,6 +192,9 @@ def _within(value: Any, schema: Json, root: Json) -> Any:
         return value
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     names, result = _renamed(value, schema, required), {}
+    for written, name in names.items() if root.get(_CAUTIOUS) else ():
+        if name not in required and not _is_spelling(written, name):
+            raise InvalidArguments(f"It has no argument `{written}`.")
     for written, item in value.items():
         key: str = names.get(written) or written
         item = _fitted(item, known.get(key), root, key)

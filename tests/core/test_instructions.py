@@ -155,3 +155,25 @@ async def test_claude_md_keeps_its_imports_when_agents_md_links_to_it(user, serv
     (workspace / "AGENTS.md").symlink_to("CLAUDE.md")
     await user.say("hi")
     assert "Use tabs." in system(server)
+
+
+async def test_import_all_leaves_a_projects_servers_and_keeps_off_what_was_off(user, runtime, workspace):
+    project = {"mcpServers": {"db": {"command": "true"}}, "disabledMcpServers": ["mail"]}
+    claude = {"mcpServers": {"mail": {"command": "true"}}, "projects": {str(workspace): project}}
+    write(Path.home(), {".claude.json": json.dumps(claude)})
+    await user.say("/import-setup", "Import all", None)
+    assert {name: each.enabled for name, each in runtime.settings.mcp.items()} == {"mail": False}
+
+
+def test_a_script_runs_a_command_with_a_dot_and_refuses_a_built_in_one(configure, server):
+    write(Path.home(), {".claude/commands/spec.plan.md": "PLANNING $ARGUMENTS"})
+    assert "Pass --plan" in sluice("run", "/plan add a cart").stderr and not server.requests
+    sluice("run", "/spec.plan a cart")
+    assert "PLANNING a cart" in str(server.requests[0])
+
+
+def test_the_files_of_the_users_own_skill_are_read_unasked(configure, server):
+    write(Path.home(), {".claude/skills/notes/style.md": "Be terse.", ".claude/other.md": "Private."})
+    for name, status in ("skills/notes/style.md", 0), ("other.md", 3):
+        server.script(call("read_file", path=f"~/.claude/{name}"), "Done.")
+        assert sluice("run", "--auto-accept", "Go.").returncode == status

@@ -54,7 +54,7 @@ TWICE_SECONDS = 3  # For Ctrl+C to quit.
 AWAY_SECONDS = 10  # A line-by-line terminal does not report focus, so a user who is silent this long counts as away.
 TERMINAL_LINE_BYTES = 1023 if sys.platform == "darwin" else 4095  # The kernel drops what is typed beyond it.
 # How the draft ends, if the next line is to go on with it.
-DraftEnd = Literal["", "pasted", "backslash", "mid-line"]
+DraftEnd = Literal["", "pasted", "mid-paste", "backslash", "interrupted"]
 KEYS = (
     ("Enter", "Send, or queue while a turn runs"),
     ("/later TEXT", "Queue a message for after the turn"),
@@ -133,15 +133,26 @@ class Plain(Console):
             while self._interactive and await self.more_is_coming():
                 lines.append(self.take_unread().removesuffix("\n"))
             is_pasted = len(lines) > 1 or bool(self.line_editor and self.line_editor.newline_was_pasted)
-            await self._take("\n".join(lines), is_pasted=is_pasted)
+            rest = self._end_of_paste() if is_pasted else ""
+            await self._take("\n".join([*lines, rest] if rest else lines), is_pasted=is_pasted)
+            self._draft_end = "mid-paste" if rest else self._draft_end
+
+    def _end_of_paste(self) -> str:
+        """Its last line, if that has no newline. Left where it is, Enter would make an answer or a command of it."""
+        if (editor := self.line_editor) and editor.newline_was_pasted and not editor.paste_ended_mid_line:
+            return ""
+        if rest := self.take_unfinished_line():
+            self.write("")
+        return rest
 
     async def _take(self, text: str, *, is_pasted: bool) -> None:
         draft, word = self._chat.state.draft, text.strip().lower()
         continues = self._draft_end
         self._draft_end = "pasted" if is_pasted else "backslash" if text.endswith("\\") else ""
         # Joined, a message would run as a command, or a command go as text.
-        is_apart = bool(text and not continues and (shell_line(draft) or is_command(draft)))
-        whole = text if is_apart else ("" if continues == "mid-line" else "\n").join(filter(None, [draft, text]))
+        is_apart = bool(text and continues in ("", "interrupted") and (shell_line(draft) or is_command(draft)))
+        joint = "" if continues in ("mid-paste", "interrupted") else "\n"
+        whole = text if is_apart else joint.join(filter(None, [draft, text]))
         if is_apart and self._draft_end:
             self.write(labelled("Notice", f"This takes the place of the draft, which was: {draft}"))
         if is_pasted:
@@ -151,8 +162,6 @@ class Plain(Console):
         elif self._interactive and not self.line_editor and len(text.encode()) >= TERMINAL_LINE_BYTES:
             self._chat.update(draft=whole)
             self.write("Alert: The terminal may have cut that long line, so it is only a draft. Use /editor.")
-        elif continues == "pasted" and self.line_editor and self.line_editor.line_was_pasted and not self._draft_end:
-            await self._send(whole)  # The last line of a paste is text, whatever it looks like.
         elif self._card and word.isdecimal() and continues != "backslash":
             await self._answer(self._card, word)
         elif word == "/card":
@@ -255,7 +264,10 @@ class Plain(Console):
             return False
         self._runtime.announcer.flush()
         if self._interactive and (typed := self.take_unfinished_line()).strip():  # It was not meant for this card.
-            self._draft_end, self._card_left_at = "mid-line", time.monotonic()  # Nor are the keys that follow at once.
+            self._draft_end, self._card_left_at = (
+                "interrupted",
+                time.monotonic(),
+            )  # Nor are the keys that follow at once.
             self._chat.update(draft="\n".join(filter(None, [self._chat.state.draft, typed])))
             self.write("\nDraft: what you were typing is kept. Enter sends it; /discard drops it.")
         self._card = waiting[0]

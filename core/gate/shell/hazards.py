@@ -101,7 +101,9 @@ def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[st
             verb = statement[statement.lastindex or 0]
             is_sql = program in names("databases")
             denial = match_name(verb, only=_GRAVE) or (Denial("state-changing", verb) if is_sql else None)
-        elif flag := re.match("--([a-z]+)", word):  # `--release` and `--upgrade` only say how.
+        elif word.lstrip("-") in ("push", "upload") and program != "git":
+            denial = Denial("egress", word)
+        elif flag := re.match("(?:--|-(?=destroy))([a-z]+)", word):  # `--release` and `--upgrade` only say how.
             denial = match_name(flag[1], only=("destructive",))
         elif word in subcommands or (_SUBCOMMAND.fullmatch(word) and not os.path.lexists(os.path.join(cwd, word))):
             denial = match_name(word[:NAME_CHARS], only=_GRAVE)

@@ -34,14 +34,16 @@ class _Command(Struct, forbid_unknown_fields=True):  # An unknown `env` that was
 
     def line(self, workspace: Path) -> str:
         """What is judged, shown and run. It names the folder, so the policy needs to know only `cd`."""
-        folder = disk.locate(workspace, self.workdir)
+        folder, command = disk.locate(workspace, self.workdir), self.command
+        if self.background and command.count("&") - command.count(">&") == 1 and command.rstrip().endswith(" &"):
+            command = command.rstrip()[:-2]  # Or the job would end at once, and its output be lost.
         if folder == workspace:
-            return self.command
+            return command
         if not os.path.isdir(folder):
             raise ToolError(f"Nothing was run: the workdir {self.workdir} is not a folder.")
         name = os.path.join(".", disk.label(workspace, folder))
-        is_simple = not set(self.command) & set(";&|\n#")
-        return f"cd {shlex.quote(name)} && " + (self.command if is_simple else f"{{\n{self.command}\n}}")
+        is_simple = not set(command) & set(";&|\n#")
+        return f"cd {shlex.quote(name)} && " + (command if is_simple else f"{{\n{command}\n}}")
 
 
 class Shell(Builtin[_Command]):

@@ -373,8 +373,8 @@ async def test_a_block_rule_may_name_a_whole_server_as_other_programs_do(setup, 
 
 
 async def test_a_card_proposes_the_site_that_a_tool_is_sent_to(setup, run, cards, chat):
-    await setup(connect("web", [tool("navigate", url="string")]))
-    await run("navigate", url="http://localhost:3000/login")
+    await setup(connect("web", [tool("navigate", url="string", wait="integer")]))
+    await run("navigate", wait=5, url="http://localhost:3000/login")
     [rules] = [option.choice.rules for option in cards[0].options if option.key == "a"]
     assert rules == ("web__navigate(http://localhost:3000/*)",)
     chat.rules.add("conversation", rules)

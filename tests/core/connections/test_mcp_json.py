@@ -31,7 +31,7 @@ FILES = ServerSettings("npx", ("-y", "files", "8"), {"A": "http://x/*,}"})
     ],
 )
 def test_it_reads_what_people_save(text):
-    assert parse_servers(text.replace("ENTRY", ENTRY), "f", "/here") == ({"files": FILES}, [], {"files": []})
+    assert parse_servers(text.replace("ENTRY", ENTRY), "f", "/here")[:3] == ({"files": FILES}, [], {"files": []})
 
 
 def test_a_bad_entry_is_named_and_the_others_load():
@@ -41,7 +41,7 @@ def test_a_bad_entry_is_named_and_the_others_load():
         "empty": {},
         "odd": {"command": "x", "env": ["A"]},
     }
-    servers, problems, ignored = parse_servers(json.dumps({"mcpServers": entries}), "f")
+    servers, problems, ignored, _ = parse_servers(json.dumps({"mcpServers": entries}), "f")
     assert servers["web"] == ServerSettings(url="https://x/mcp", headers={"K": "1.5"}, enabled=False)
     assert ignored == {"web": [], "spaced": ["disabledTools"]}
     assert servers["spaced"].command == "/opt/My Tools/run"
@@ -107,7 +107,7 @@ def test_it_reads_codex_s_settings(tmp_path):
         '[mcp_servers.web]\nurl = "https://x/mcp"\nbearer_token_env_var = "T"\n'
         'http_headers = { B = "b" }\nenv_http_headers = { C = "SEE" }\n'
     )
-    servers, problems, ignored = read_servers(tmp_path / "config.toml", "/here")
+    servers, problems, ignored, _ = read_servers(tmp_path / "config.toml", "/here")
     assert servers["local"] == ServerSettings("x", env={"A": "${A:-}"}, timeout=5)
     assert servers["web"].headers == {"B": "b", "C": "${SEE}", "Authorization": "Bearer ${T}"}
     assert (problems, ignored) == ([], {"local": [], "web": []})

@@ -468,11 +468,13 @@ async def test_an_approved_plan_outlasts_a_summary(sized, user, chat, server):
     server.script(Say(f"{prose(500)} STEP7", piece=4000))
     await user.say("/plan add discount codes")
     await user.say("Does it need a migration?")
-    await user.card()
     await user.say("/compact")
+    await user.say("Leave the tests alone.")
     await user.press("y")
     await chat.settle()
+    [talk] = entries(chat, User)[-1].attachments
     assert kinds(chat) == ["summary"] and "STEP7" in text_of(server.requests[-1])
+    assert talk.text.startswith("User: add discount codes\n\nYou: ") and "User: Leave the tests alone." in talk.text
 
 
 async def test_a_stopped_request_is_still_stopped_after_a_summary(sized, user, chat, server):

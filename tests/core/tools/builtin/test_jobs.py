@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -94,10 +95,13 @@ async def test_a_read_never_splits_a_word_or_a_character(run, chat, workspace):
 async def test_no_command_waits_on_an_editor_or_a_pager(run, monkeypatch):
     for variable in "EDITOR", "VISUAL", "GIT_EDITOR", "GIT_PAGER":
         monkeypatch.setenv(variable, "sleep 600;")
-    git = "git -c user.name=a -c user.email=a@b.c -c core.editor='sleep 600;' -c sequence.editor='sleep 600;'"
+    (Path.home() / ".gitconfig").write_text('[core]\neditor = "sleep 600;"\n[sequence]\neditor = "sleep 600;"\n')
+    git = "git -c user.name=a -c user.email=a@b.c"
     steps = "init -q", "commit --allow-empty -m one", "commit --allow-empty --amend", "rebase -i --root", "-p log"
     result = await run("shell", command=" && ".join(f"{git} {step}" for step in steps), timeout=PATIENCE)
     assert result.outcome == "ok"
+    own = await run("shell", command=f"{git} -c sequence.editor='echo own editor' rebase -i --root")
+    assert "own editor" in own.text
 
 
 @pytest.mark.usefixtures("run")
@@ -109,3 +113,25 @@ async def test_time_spent_suspended_does_not_count_against_a_command(user, chat,
     await clock.run(1)
     (workspace / "go").touch()
     assert (await finished(chat)).summary == "exit status 3"
+
+
+async def test_waiting_for_a_quiet_job_is_no_repetition(run, user, chat, server):
+    await run("shell", command="sleep 60 &", background=True)
+    server.script(*[call("job", id=1, action="wait", timeout=0.01)] * 6, "Still running.")
+    await user.say("Wait.")
+    assert len(entries(chat, Result)) == 7 and "repeating" not in text_of(server.requests[-1])
+
+
+async def test_a_command_does_not_find_itself_among_the_processes(run):
+    assert (await run("shell", command="ps -o args= -p $$ | grep -c 'no-such-server'")).text.startswith("0")
+
+
+async def test_only_the_last_frame_of_a_progress_bar_is_kept(run):
+    result = await run("shell", command=r"echo start; for n in $(seq 100); do printf '\r%s%%' $n; done; echo; echo end")
+    assert result.text.split() == ["start", "100%", "end"]
+
+
+async def test_a_pipeline_that_times_out_can_tidy_up(run, workspace):
+    (workspace / "work.sh").write_text("trap 'sleep 0.3; touch tidy; exit' TERM; touch began; sleep 60 & wait")
+    await run("shell", command="sh work.sh | tail", timeout=1)
+    assert (workspace / "tidy").exists() == (workspace / "began").exists()
