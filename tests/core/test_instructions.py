@@ -10,6 +10,7 @@ from sluice.core.errors import UsageError
 from support.calls import approve_everything
 from support.mcp import TOOLS, serve
 from support.server import call
+from support.terminal import sluice
 from support.user import ScriptedUser
 from support.window import extends, prose, said, text_of
 
