@@ -24,6 +24,14 @@ class Spot(NamedTuple):
     line: str = ""  # With its sign.
 
 
+class _Shift(NamedTuple):
+    """How far a revert has moved the lines of a file that follow it."""
+
+    path: str
+    after: int
+    lines: int
+
+
 class Review:
     """The changed files as they were last loaded, and the comments on them."""
 
@@ -33,7 +41,7 @@ class Review:
         self.comments: dict[Spot, str] = {}
         self._chat = chat
         self._loaded_at = 0  # A place in the log.
-        self._reverts = 0  # Those that can be brought back.
+        self._reverts: list[_Shift] = []  # Those that can be brought back.
         self._warned_of: FileDiff | None = None
 
     @property
@@ -70,7 +78,10 @@ class Review:
         try:
             await self._chat.runtime.buffers.note_versions()
             await self._chat.changes.revert(file, hunk)
-            self._reverts += 1
+            stretches = hunk.stretches if hunk else ()
+            gained = sum((each.end - each.start) - (each.new_end - each.new_start) for each in stretches)
+            self._reverts.append(shift := _Shift(file.path, stretches[-1].new_end if stretches else 0, gained))
+            self._move_comments(shift)
         finally:
             await self.load()
         return (
@@ -87,10 +98,22 @@ class Review:
         if problem := next(iter((plan.conflicts | plan.left).values()), ""):
             raise UsageError(f"{names} cannot be brought back. {problem}")
         await changes.restore(plan.restores, "revert", redoes=revert.seq)
-        self._reverts -= 1
+        path, line, gained = self._reverts.pop()
+        self._move_comments(_Shift(path, line + gained, -gained))
         self._chat.log.append(Note(f"The user brought back what they last took back in {names}.", "files"))
         await self.load()
         return f"Brought back {one_line(names)}."
+
+    def _move_comments(self, shift: _Shift) -> None:
+        """A removed line goes by its number in the old file, which stays."""
+
+        def moved(spot: Spot) -> Spot:
+            is_below = spot.path == shift.path and spot.number > shift.after and not spot.line.startswith("-")
+            return spot._replace(number=spot.number + shift.lines) if is_below else spot
+
+        comments = {moved(spot): text for spot, text in self.comments.items()}
+        self.comments.clear()
+        self.comments.update(comments)
 
     def comment(self, spot: Spot, text: str) -> None:
         """An empty text drops the comment."""

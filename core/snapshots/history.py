@@ -6,6 +6,7 @@ import os
 import stat
 import zlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec.structs import replace
@@ -229,8 +230,19 @@ class ChangeHistory:
             what = f"your changes to {name}, which is {one_line(diff.old_path, MAX_PATH_CHARS)} again."
         else:
             restores, what = [Restore(diff.path, diff.after, diff.before)], f"your changes to {name}."
-        await self.restore(restores, "revert")
+        await self.restore([*self._lost_folders(restores), *restores], "revert")
         self._log.append(Note(f"The user took back {what}", "files"))
+
+    def _lost_folders(self, restores: Iterable[Restore]) -> list[Restore]:
+        """Those that the files go back into, each with the mode that it had."""
+        needed = {str(folder) for each in restores if each.then for folder in PurePath(each.path).parents}
+        lost = {path for path in needed if not os.path.lexists(os.path.join(self._snapshots.workspace, path))}
+        steps = by_path(change for change in self._changes(0) if change.path in lost) if lost else {}
+        return [
+            Restore(path, None, own[0].before)
+            for path, own in steps.items()
+            if own[0].before and own[0].before.is_folder
+        ]
 
     def _describe(self, path: str, hunk: Hunk) -> str:
         """Only lines that the model wrote itself are quoted. It may never have been allowed to read the others."""

@@ -15,10 +15,11 @@ from sluice.core.cancellation import uninterrupted
 from sluice.core.decoding import shown, text_of
 from sluice.core.diff import unified_diff
 from sluice.core.errors import ToolError
+from sluice.core.text import whole_words
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.document import Document
 from sluice.core.tools.builtin.fields import Name
-from sluice.core.tools.builtin.matching import NotFound, appended, replacements
+from sluice.core.tools.builtin.matching import LINE_CHARS, LINES_SHOWN, NotFound, appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
 from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
@@ -99,7 +100,13 @@ class _Writer(Builtin[Args]):
     def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
         data = self.rewrite(args, before)
         old, new = _texts(before, data)
-        return _Change(data, disk.digest(data), unified_diff(name, old, new), new_syntax_error(name, old, new))
+        diff = unified_diff(name, old, new)
+        warning = new_syntax_error(name, old, new) or self.remark(args, new, diff)
+        return _Change(data, disk.digest(data), diff, warning)
+
+    def remark(self, args: Args, text: str, diff: str) -> str:
+        """What the model should know of the new text."""
+        return ""
 
     async def run(self, args: Args, ctx: ToolContext) -> Output:
         path = disk.real(ctx.workspace, args.path)
@@ -217,6 +224,12 @@ class EditFile(_Writer[_Edit]):
         if args.old:
             await require_path(ctx, args.path)
         return await super().run(args, ctx)
+
+    def remark(self, args: _Edit, text: str, diff: str) -> str:
+        if shown(args.new).strip() in text or args.path.endswith(".ipynb"):
+            return ""
+        added = [whole_words(line[1:], LINE_CHARS) for line in diff.split("\n")[2:] if line.startswith("+")]
+        return "\n".join(["It was fitted to the file, and reads:", *added[:LINES_SHOWN]]) if added else ""
 
     def rewrite(self, args: _Edit, before: bytes | None) -> bytes:
         old, new = shown(args.old), shown(args.new)

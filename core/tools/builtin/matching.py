@@ -47,14 +47,20 @@ def _without_numbers(old: str, new: str) -> tuple[str, str]:
 
 
 def _unescaped(old: str, new: str) -> tuple[str, str]:
-    """A real line break shows that `new` was not escaped along with `old`."""
+    """A real line break or a bare quote shows that `new` was not escaped along with `old`."""
     undo = partial(_ESCAPE.sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))
-    return undo(old), new if "\n" in new and "\n" not in old else undo(new)
+    has_bare_quote = '\\"' in old and re.search(r'(?<!\\)"', new)
+    if has_bare_quote:
+        return undo(old), new
+    if "\n" in new and "\n" not in old:
+        return undo(old), new.replace('\\"', '"') if '\\"' in old else new
+    return undo(old), undo(new)
 
 
 def _respelled(written: str, meant: str, old: str, new: str) -> tuple[str, str]:
-    """If the edit adds more of them, those stay as they are written: `...` may be code."""
-    head, tail = shared(old, new) if new.count(written) > old.count(written) else (len(new), 0)
+    """Those that the edit adds, or puts before a name, stay as they are written: `...` may be code."""
+    may_be_code = new.count(written) > old.count(written) or re.search(r"[(\[{, ]\.\.\.\w", new)
+    head, tail = shared(old, new) if may_be_code else (len(new), 0)
     start, added, end = new[:head], new[head : len(new) - tail], new[len(new) - tail :]
     return old.replace(written, meant), start.replace(written, meant) + added + end.replace(written, meant)
 
@@ -98,6 +104,11 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
             raise ToolError(_too_many(text, spans))
         if not is_exact and wanted.endswith("\n") and meant and not meant.endswith("\n"):
             meant += "\n"  # Whoever is careless of spaces has not meant to join two lines.
+        if len(spans) == 1 and is_exact:
+            spans[0], meant = _in_whole_lines(text, spans[0], meant)
+        if len(spans) == 1 and any(re.fullmatch(r"\d\d", text[edge - 1 : edge + 1]) for edge in spans[0]):
+            where = _excerpt(text.split("\n"), text.count("\n", 0, spans[0][0]), 1)
+            raise ToolError(f"Nothing was changed: `old` is there only as part of a longer number.\n{where}")
         if len(spans) == 1 and _doubles_its_line(text, *spans[0], meant):
             raise ToolError(
                 "Nothing was changed: `new` repeats text that stands beside `old`, which would then be there twice. "
@@ -108,6 +119,18 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
             return [Replacement(*span, restyle(text, span, wanted, meant)) for span in spans]
     nearest = _nearest(text, old)
     raise NotFound(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
+
+
+def _in_whole_lines(text: str, span: tuple[int, int], new: str) -> tuple[tuple[int, int], str]:
+    """Where `old` is whole lines but for their indentation, the next line stays as it is."""
+    start, end = span
+    line_start = text.rfind("\n", 0, start) + 1
+    if text[end - 1] != "\n" or text[line_start:start].strip() or not text[start:end].strip():
+        return span, new
+    if not new:
+        return (line_start, end), new
+    is_meant_to_join = new[-1].isspace() or new == text[start : end - 1] or end == len(text)
+    return span, new if is_meant_to_join else f"{new}\n"
 
 
 def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:

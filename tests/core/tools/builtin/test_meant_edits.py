@@ -1,0 +1,31 @@
+"""Edits as models get them slightly wrong. What is written is what was meant, or the result shows what it is."""
+
+import pytest
+
+MAKEFILE = "SRC = a.c \\\n      b.c\nCC  = gcc\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "meant"),
+    [
+        ("db:\n  debug: true\nport: 80\n", "debug: true\n", "", "db:\nport: 80\n"),
+        ("build\n.env\n", "build\n", "dist", "dist\n.env\n"),
+        ("a,\nb\n", "a,\n", "a, ", "a, b\n"),
+        (MAKEFILE, "CC = gcc", "CC = gcc\ntest:\n\t./a", f"{MAKEFILE}test:\n\t./a\n"),
+        ('log("a");\n', 'log(\\"a\\");', 'log("a\\tb");', 'log("a\\tb");\n'),
+        ('echo "a"\n', 'echo \\"a\\"', 'echo \\"a\\"\nrm \\"$f\\"', 'echo "a"\nrm "$f"\n'),
+        ("`${a} – ${b}`\n", "`${a} - ${b}`", "`${a} - ${b - 1}`", "`${a} – ${b - 1}`\n"),
+        ('show("Wait…");\n', 'show("Wait...");', "show(...args);", "show(...args);\n"),
+        ("port: 8080\n", "port: 80", "port: 443", "port: 8080\n"),
+    ],
+)
+async def test_what_is_written(run, workspace, text, old, new, meant):
+    (workspace / "a.txt").write_text(text, "utf-8")
+    result = await run("edit_file", path="a.txt", old=old, new=new)
+    assert (workspace / "a.txt").read_text("utf-8") == meant and result.is_error == (text == meant)
+
+
+async def test_the_result_shows_lines_that_were_fitted(run, workspace):
+    (workspace / "a.txt").write_text('s = " ".join(w)\n')
+    result = await run("edit_file", path="a.txt", old='s = "".join(w)', new='s = "-".join(w)')
+    assert result.text.endswith((workspace / "a.txt").read_text().strip())
