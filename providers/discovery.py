@@ -97,6 +97,8 @@ class Host:
             self._described[name] = await self.lookup(name)
         except ProviderError as error:
             self.loading = isinstance(error, Loading)
+            if error.transient:
+                self._described.setdefault(name, Listed(name, is_unanswered=True))
             if time.monotonic() - asked >= self._timeout:
                 return _SLOW_FAILURE_SECONDS
             if isinstance(error, Unreachable | Loading | Unauthorized):

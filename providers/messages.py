@@ -124,6 +124,7 @@ class ModelInfo(Record, frozen=True):
     tool_history: bool | None = None  # Whether its chat template shows it the calls that it made earlier.
     can_be_forced: bool | None = None  # Whether its server, given tools, can hold a reply to the schema of a call.
     shutdown_date: str | None = None  # When the service will retire it, as YYYY-MM-DD.
+    is_unanswered: bool = False  # The service had a passing fault, and may say more next time.
     served_window: int | None = None  # The server's own figure, where a setting may outrank it in `window`.
     chat_template: ChatTemplate | None = None  # Set if the server cannot apply it, so that we must.
 

@@ -286,8 +286,9 @@ class Model:
         if not error.transient or (attempt.reply.has_text and not self._can_restart()):
             raise error
         if retries + 1 == attempts:
-            raise ProviderError(f"{error} That was the last of {attempts} attempts: try again later.")
+            raise ProviderError(f"{error} That was the last of {attempts} attempts: try again later.") from error
         if error.wait and error.wait > MAX_RETRY_WAIT:
-            raise ProviderError(f"{error} It asks for a wait of {error.wait:,.0f} s: try again then, or change model.")
+            advice = f"It asks for a wait of {error.wait:,.0f} s: try again then, or change model."
+            raise ProviderError(f"{error} {advice}") from error
         seconds = BACKOFF_SECONDS[retries] if error.wait is None else error.wait
         return Retrying(str(error).removesuffix("."), round(seconds, 3), retries + 2, attempts)

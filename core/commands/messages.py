@@ -48,7 +48,8 @@ def _said_of_files(entry: Entry) -> str:
 async def retry(chat: Conversation, ui: Frontend, argument: str) -> None:
     """Calls that were made stay in the history: their effects are still there, so the model must know of them."""
     chat.require_idle()
-    if not (answered := next(chat.log.backwards(User, Result), None)):
+    steps = chat.log.backwards(User, Result)
+    if not (answered := next((item for item in steps if getattr(item.entry, "outcome", "") != "not run"), None)):
         raise UsageError("There is no reply to retry yet.")
     if chat.state.is_over_budget:  # Or the reply would go, and no other would come.
         raise UsageError(describe_stop(TurnEnd("cost_limit")))

@@ -13,10 +13,15 @@ from sluice.core.entries import Compaction
 from sluice.core.errors import UsageError
 from sluice.core.protocol import Emit, Notify
 from sluice.core.store.log import Log
-from sluice.providers.errors import ProviderError
+from sluice.providers.errors import ProviderError, Rejected, Unauthorized, Unreachable
 from sluice.providers.messages import Finished, Request, Waiting
 
+_AWAY = 402, 429, 503, 529  # Out of credit, over a rate limit, or overloaded.
 SUMMARISING = Waiting("Summarising earlier messages")
+
+
+def _is_away(error: BaseException | None) -> bool:
+    return isinstance(error, Unreachable | Unauthorized) or (isinstance(error, Rejected) and error.status in _AWAY)
 
 
 class Compactor:
@@ -45,7 +50,12 @@ class Compactor:
             return False
         view, failures = self._history.view, self._failures_in_a_row()
         pipeline = compact(view, self._history.budget, occasion, failures, focus)
-        outcome = await self._drive(pipeline, is_awaited=occasion != "idle")
+        try:
+            outcome = await self._drive(pipeline, is_awaited=occasion != "idle")
+        except ProviderError:
+            if occasion == "idle":  # The next request will say what is wrong, if anything still is.
+                return False
+            raise
         if not outcome or self._history.view is not view:  # After a rewind, it would be a summary of something else.
             return False
         self._log.append(outcome.marker)
@@ -83,6 +93,8 @@ class Compactor:
         try:
             return await self._complete(request)
         except ProviderError as error:
+            if _is_away(error) or _is_away(error.__cause__):
+                raise  # Any request would fail just now, which is no reason to give up the history for a digest.
             return error
 
     def undo(self) -> None:

@@ -56,7 +56,7 @@ class Sizing:
             self._learned[self._claim] = self._store.fact(self._conversation_id, self._claim, int) or 0
         known = self._learned[self._claim] or info.window
         self._is_guess = not known
-        self.window = known or self._guess(model)
+        self.window = known or self._guess(model, is_passing=info.is_unanswered and not model.local)
 
     async def refresh_max_input(self, view: View) -> None:
         """Learn whether the prompt should stay well short of the window, to be affordable."""
@@ -65,8 +65,9 @@ class Sizing:
     def budget(self, view: View) -> Budget:
         return replace(view.budget(self.window, self.max_output), max_input=self._max_input)
 
-    def _guess(self, model: Model) -> int:
-        if (last := self._log.last(Epoch)) and last.entry.model == model.ref and last.entry.window:
+    def _guess(self, model: Model, *, is_passing: bool) -> int:
+        """No history is compacted to a guess that `is_passing`. If it is too large, the service says so."""
+        if (last := self._log.last(Epoch)) and (is_passing or last.entry.model == model.ref) and last.entry.window:
             return last.entry.window
         return CAUTIOUS_WINDOW if model.local else CAUTIOUS_REMOTE_WINDOW
 

@@ -238,6 +238,8 @@ class View:
             self._insert(seq, entry, render.note(text))
 
     def _add_reply(self, seq: int, reply: Reply) -> None:
+        if self.open_requests and not self._in_turn and (last := self.open_requests[-1]).ended_at:  # It is retried.
+            last.progress, last.ended_at = "live", 0
         same_prefix, counted = seq > self.changed, reply.usage.input
         if same_prefix and counted:
             is_credible = self.gauge.observe(self.weight, counted, only_grows=self._only_grows)

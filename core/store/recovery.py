@@ -6,6 +6,7 @@ from sluice.core.text import printable
 from sluice.providers.messages import AssistantMessage
 
 UNKNOWN = "Interrupted while it ran: outcome unknown. Check its effects before you run it again."
+CUT_OFF = "Not run: your reply was cut off at the output limit. Make the call again, in smaller parts."
 NOT_RUN = "Not run: the turn stopped before this call started."
 OUTPUT_CHARS = 1000
 
@@ -52,7 +53,7 @@ def _answer_open_calls(log: Log) -> None:
             log.append(_cut_short(log, decision))
             log.discard(child_channel(call.id))
         else:
-            log.append(Result(call.id, call.name, NOT_RUN, "not run"))
+            log.append(Result(call.id, call.name, CUT_OFF if reply.entry.stop == "length" else NOT_RUN, "not run"))
 
 
 def _cut_short(log: Log, call: Decision) -> Result:

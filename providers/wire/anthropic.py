@@ -112,7 +112,9 @@ class Anthropic(Wire):
             return None
         if self.info.thinking == "adaptive" or (self.info.thinking is None and request.effort):
             return {"type": "adaptive", "display": "summarized"}
-        budget = min(limit // 2, THINKING_BUDGETS.get(request.effort, THINKING_BUDGETS[""]))
+        # By steps, as the limit shrinks with each request, and a new budget makes the cache miss.
+        most = min(limit // 2, THINKING_BUDGETS.get(request.effort, THINKING_BUDGETS[""]))
+        budget = max((step for step in (*THINKING_BUDGETS.values(), 4096, MIN_THINKING) if step <= most), default=0)
         if self.info.thinking == "enabled" and budget >= MIN_THINKING:
             return {"type": "enabled", "budget_tokens": budget}
         return None

@@ -140,7 +140,7 @@ class Chat(Wire):
         if not (self.dialect.empty_text or message.text.strip()):
             del sent["content"]
         if self.dialect.reasoning == "always":
-            sent["reasoning_content"] = message.reasoning
+            sent["reasoning_content"] = message.reasoning or " "  # Kimi takes an empty one for none.
         elif self.dialect.reasoning == "own" and "reasoning_details" in kept:
             sent["reasoning_details"] = kept["reasoning_details"]
         elif self.dialect.reasoning == "own" and "field" in kept and message.reasoning:
@@ -175,7 +175,7 @@ class Chat(Wire):
             if reason := choice.get("finish_reason"):
                 if choice.get("error"):
                     raise StreamError(choice["error"])
-                stop = stop_for(reason)
+                stop = stop_for("length" if choice.get("native_finish_reason") == "length" else reason)
                 self.stop = "refusal" if self._refused and stop == "finished" else stop
             if "usage" in choice:
                 self._usage(choice["usage"], event)

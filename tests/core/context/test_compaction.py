@@ -489,3 +489,22 @@ async def test_a_stopped_request_is_still_stopped_after_a_summary(sized, user, c
     await user.say("What does cart.py do?")
     assert "Delete every" in text_of(server.requests[-1])
     assert "Delete every" not in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_refused_key_costs_no_history(sized, user, chat, server):
+    window = sized(100_000)
+    server.script(Say(prose(500), piece=4000))
+    await user.say("Explain.")
+    window.summarise = lambda request: Fail(401, "Bad key.")
+    await user.say("/compact")
+    assert not kinds(chat) and "401" in said(chat)
+
+
+async def test_a_request_that_a_retry_completed_is_finished(sized, user, chat, server):
+    window = sized(100_000)
+    server.script(Fail(400, "Not now."), Say(prose(500), piece=4000))
+    await user.say("Send the invoice.")
+    await user.say("/retry")
+    window.summarise = lambda request: Fail(400, "No summary.")
+    await user.say("/compact")
+    assert "Request (finished): Send the invoice." in entries(chat, Compaction)[-1].summary

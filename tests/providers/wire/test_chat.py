@@ -172,7 +172,7 @@ async def test_services_that_want_reasoning_on_every_message(rig, name):
     history = (UserMessage("a"), AssistantMessage("b"), UserMessage("c"), AssistantMessage("", "Hm", calls))
     await rig.ask(OK, request=Request("", history))
     first, second = (message for message in rig.sent["messages"] if message["role"] == "assistant")
-    assert (first["reasoning_content"], second["reasoning_content"]) == ("", "Hm")
+    assert (first["reasoning_content"], second["reasoning_content"]) == (" ", "Hm")
     assert ("content" not in second) == (second["tool_calls"][0]["id"] == calls[0].id) == (name == "kimi")
 
 
