@@ -66,8 +66,13 @@ class Child(Struct, frozen=True):
         """A shell ends at once, and the programs that it started may need longer."""
         watchdog.signal_groups({self.process.pid}, signal.SIGTERM)
         await self.process.wait()
-        while watchdog.signal_groups({self.process.pid}, 0):
-            await asyncio.sleep(0.01)
+        while self._has_processes():
+            await asyncio.sleep(0.02)
+
+    def _has_processes(self) -> bool:
+        """One that has ended stays in its group until it is reaped, but no longer shows its mark."""
+        is_in_group = bool(watchdog.signal_groups({self.process.pid}, 0))
+        return is_in_group and (sys.platform != "linux" or bool(watchdog.marked(self.mark)))
 
 
 async def spawn(*command: str | os.PathLike[str], **options: Any) -> Child:

@@ -71,6 +71,10 @@ class LineEditor:
         finally:
             self.echoes = True
 
+    @property
+    def is_in_paste(self) -> bool:
+        return self._in_paste
+
     def take_line(self) -> str:
         """What has been typed without an Enter yet."""
         line, self._line, self._in_paste = self._line, "", False

@@ -22,7 +22,7 @@ FRESH_SECONDS = 5
 CHUNK = 2000  # Paths searched between two chances for the screen to answer a key.
 LONGEST_MENTION = 258  # Characters, with its `@` and quote.
 _BY_LINE = re.MULTILINE | re.IGNORECASE
-_COMMAND = lazy.regex(r"/([\w:-]*)")
+_COMMAND = lazy.regex(r"/([\w:.-]*)")
 _MENTION = lazy.regex(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
 
 

@@ -19,7 +19,8 @@ _SLASH = lazy.regex(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)
 
 
 def is_command(text: str) -> bool:
-    return bool(_SLASH.fullmatch(text.rstrip()))
+    """By its look alone. One with a dot in its name is known only to `command_in` and `submit`."""
+    return bool((found := _SLASH.fullmatch(text.rstrip())) and "." not in found[1])
 
 
 def shell_line(text: str) -> str:
@@ -35,7 +36,10 @@ def command_in(runtime: Runtime, text: str) -> Command | None:
 def _as_command(runtime: Runtime, text: str) -> re.Match[str] | None:
     """A word with a dot is a file's name, unless a command has that name."""
     found = _SLASH.fullmatch(text.rstrip())
-    return found if found and ("." not in found[1] or found[1].lower() in commands(runtime)) else None
+    if found and "." in found[1] and found[1].lower() not in commands(runtime):
+        _refuse_if_left_out(runtime, found[1])
+        return None
+    return found
 
 
 def _find_command(runtime: Runtime, name: str) -> Command:
@@ -99,7 +103,7 @@ async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema:
         if await send_custom(chat, found[1], found[2] or "", piped, output_schema):
             return
         _refuse_if_left_out(chat.runtime, found[1])
-        if (name := found[1].lower()) in BUILT_IN_NAMES:
+        if (name := found[1].lower()) in (*BUILT_IN_NAMES, *ALIASES):
             instead = f"Pass --{name} instead." if name in ("plan", "work") else "A space in front sends it as text."
             raise UsageError(f"/{name} works only in a chat. {instead}")
         if ":" in found[1]:

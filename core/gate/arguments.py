@@ -21,6 +21,7 @@ MAX_FOLDERS = 8  # In which the other values are tried as file names.
 MAX_PATHS = 1000  # From one value.
 MAX_WILDCARDS = 6
 NAME_CHARS = 1000  # Of a value that is taken as a name.
+_TARGETS = ["url"], ["urls"]
 _URL = lazy.regex(
     r"[a-z0-9]://|\A\s*+(?:www\.|//[\w-]+\.|\\\\|mailto:|javascript:|git@|(?:\d{1,3}\.){3}\d{1,3}[:/]|localhost[:/]"
     r"|[\w.-]{1,253}\.(?:com|org|net|io|dev|ai|app|co|info|xyz)[:/?])",
@@ -44,6 +45,7 @@ class Findings(NamedTuple):
     accesses: list[Access]
     denial: Denial | None
     values: tuple[str, ...]  # For the patterns of ask and block rules.
+    urls: tuple[str, ...]  # Where it is sent: under a key such as `url`, and not one such as `icon_url`.
 
 
 def _words_for(kind: str) -> frozenset[str]:
@@ -70,7 +72,7 @@ def _fields(arguments: object) -> Iterator[tuple[list[str], object]]:
 def inspect(action: str, arguments: object, read_only: bool, workspace: str, more: MoreWords) -> Findings:
     name = set(words(action))
     reach = _reach(name, read_only)
-    accesses, denials, values = [], [], []
+    accesses, denials, values, urls = [], [], [], []
     for key, value in _fields(arguments):
         if (value is True or value in ("true", "True")) and _words_for("filter").isdisjoint(key):
             denials.append(match_name("_".join(key), more))  # A switch such as `delete` or `mark_as_read`.
@@ -81,6 +83,8 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
             accesses.append(Access(unquote(url[1].strip()), reach))
             continue
         denials.append(_denial(key, value, more, is_search=not name.isdisjoint(("search", "docs"))))
+        if key in _TARGETS:
+            urls.append(value.strip())
         if not _names_path(key, value, workspace):
             continue
         if not _is_path_key(key):
@@ -94,7 +98,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
     folders = [access for access in accesses if os.path.isdir(access.path)][:MAX_FOLDERS]
     joined = (folder._replace(path=os.path.join(folder.path, value)) for folder in folders for value in values)
     accesses += [access for access in joined if os.path.isfile(access.path)]
-    return Findings(accesses, next(filter(None, denials), None), tuple(values))
+    return Findings(accesses, next(filter(None, denials), None), tuple(values), tuple(urls))
 
 
 def _reach(name: set[str], read_only: bool) -> Reach:
@@ -150,10 +154,6 @@ def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> 
     return None
 
 
-def is_web_address(value: str) -> bool:
-    return bool(re.fullmatch(r"\s*https?://\S+\s*", value, re.IGNORECASE))
-
-
 def _is_path_key(key: list[str]) -> bool:
     named = key[-2:] in (["file", "name"], ["save", "to"], ["save", "as"]) or key[:1] == ["path"]
     return named or (bool(key) and key[-1] in _words_for("path"))
@@ -166,7 +166,7 @@ def _names_path(key: list[str], value: str, workspace: str) -> bool:
     if len(value) > GUESSED_PATH_CHARS or "\n" in value or "\0" in value:
         return False
     value = value.strip()
-    if is_web_address(value) and ".." not in value and "," not in value:
+    if re.match("https?://", value) and not re.search(r"\.\.|,\s*[/~.$]", value):
         return False
     if value.startswith("/"):
         return os.path.lexists("/" + value.split("/")[1])

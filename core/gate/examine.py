@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sluice.core.gate.arguments import git_histories, inspect, is_web_address
+from sluice.core.gate.arguments import git_histories, inspect
 from sluice.core.gate.losses import with_outside_paths
 from sluice.core.gate.parts import Access, History, Part, ResolvedAccess
 from sluice.core.gate.path_inspector import GLANCE_ENTRIES, SURVEY_ENTRIES, PathInspector
@@ -57,9 +57,7 @@ def _tool_part(effects: Effects, call: Part, accesses: list[Access], inspector: 
         findings = inspect(effects.action, effects.arguments, not changes, inspector.workspace, more)
         accesses = [*accesses, *findings.accesses]
         denial = denial or findings.denial
-        call = call._replace(
-            readings=(findings.values,), urls=call.urls or tuple(filter(is_web_address, findings.values))
-        )
+        call = call._replace(readings=(findings.values,), urls=call.urls or findings.urls)
     # A connection may declare that a tool only reads. A verb such as `delete` overrules that.
     names_a_change = effects.action and denial and denial.category not in ("egress", "credentials")
     if changes or names_a_change or any(access.reach == "write" for access in accesses):

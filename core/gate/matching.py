@@ -49,7 +49,8 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
-    if any(_matches_url(rule.pattern, url.strip(), broadly=True) for url in part.urls):
+    given = (text for reading in part.readings for text in reading if text.startswith(("http://", "https://")))
+    if any(_matches_url(rule.pattern, url, broadly=True) for url in (*part.urls, *given)):
         return True
     if part.kind == "url":
         return False
@@ -88,10 +89,16 @@ def _places_after(wanted: str, words: Sequence[str], places: set[int]) -> set[in
 
 
 def covering(rules: Sequence[Rule], part: Part, workspace: str) -> Rule | None:
-    """The allow rule that covers the part. If it takes several to cover its paths, the first of them."""
+    """The allow rule that covers the part. If it takes several to cover its paths or addresses, the first of them."""
     named = [rule for rule in rules if _is_for(rule, part)]
     if whole := next((rule for rule in named if _covers_whole(rule, part)), None):
         return whole
+    if part.urls and not part.touches:
+        sites = [rule for rule in named if rule.tool not in (READS, EDITS)]
+        each = [
+            next((rule for rule in sites if _matches_url(rule.pattern, url, broadly=False)), None) for url in part.urls
+        ]
+        return each[0] if all(each) else None
     on_paths = [rule for rule in named if _allows_paths_of(rule, part)]
     if not part.touches:
         return next((rule for rule in on_paths if rule.tool == READS or part.kind == "redirect"), None)
@@ -132,10 +139,10 @@ def _covers_whole(rule: Rule, part: Part) -> bool:
         return True
     if part.kind == "command":
         return bool(rule.words) and not rule.redirection and _covers_command(rule.words, part)
-    if part.kind == "url" or (part.urls and not part.touches and "://" in rule.pattern):
-        return all(_matches_url(rule.pattern, url.strip(), broadly=False) for url in part.urls)
-    if part.kind != "tool" or part.touches or rule.tool in (READS, EDITS):
+    if part.kind != "tool" or part.touches or part.urls or rule.tool in (READS, EDITS):
         return False
+    if part.subject.startswith(("http://", "https://")):
+        return _matches_url(rule.pattern, part.subject.split()[0], broadly=False)
     return any(_regex(rule.pattern).fullmatch(text) for text in (part.subject, *part.subject.split()[:1]))
 
 

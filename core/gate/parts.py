@@ -63,7 +63,7 @@ class Part(NamedTuple):
     refusal: str = ""
     must_ask: str = ""
     action: str = ""  # A connection's own name for the tool.
-    urls: tuple[str, ...] = ()  # The one that it fetches, or the web addresses among a connection's arguments.
+    urls: tuple[str, ...] = ()  # The one that it fetches, or those that a connection's tool is sent to.
     is_inner: bool = False
     is_envelope: bool = False  # It only carries the inner parts.
     words: tuple[str, ...] = ()  # A command, as allow rules see it.

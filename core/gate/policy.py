@@ -1,5 +1,6 @@
 """The decision table, as one pure function. For each part of a call, the first line that applies wins."""
 
+import glob
 import os
 from collections.abc import Sequence
 from enum import Enum
@@ -257,7 +258,8 @@ def _obstacle(part: Part, mode: Mode) -> str:
 
 def _reads_own_skill(part: Part) -> bool:
     """The files beside a skill of the user's are written for the model, as the skill is."""
-    folders = [real(os.path.expanduser(f"~/{name}/skills")) for name in (".agents", ".claude")]
+    roots = (glob.escape(os.path.expanduser(f"~/{name}/skills")) for name in (".agents", ".claude"))
+    folders = [real(os.path.dirname(skill)) for root in roots for skill in glob.glob(f"{root}/*/SKILL.md")]
     return part.tool == "read_file" and all(any(within(t.real, each) for each in folders) for t in part.touches)
 
 

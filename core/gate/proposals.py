@@ -12,14 +12,15 @@ from sluice.core.gate.parts import Part, ResolvedAccess
 from sluice.core.gate.policy import Line, Mode, decide
 from sluice.core.gate.rules import parse_rules
 from sluice.core.gate.shell.flags import names
-from sluice.core.gate.shell.wrappers import activates_environment
+from sluice.core.gate.shell.hazards import beyond_the_sandbox
+from sluice.core.gate.shell.wrappers import activates_environment, commands_run
 from sluice.core.patterns.deny import match_name
 from sluice.core.patterns.wildcards import escape
 from sluice.providers import lazy
 
 MAX_RULES = 8
 _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
-_ONLY_TRIES = lazy.regex("--(?:dry-run|check|noop|simulate)")  # A wildcard would cover the real thing.
+_ONLY_TRIES = lazy.regex("--(?:dry-run(?:=.*)?|check|noop|simulate)")  # A wildcard would cover the real thing.
 _NOUNS = "config", "db", "cache"  # The verb follows them.
 _RUN_A_PROGRAM = ("uv", "run"), ("poetry", "run"), ("pdm", "run")
 # Commands of these kinds are allowed only as they were written.
@@ -67,7 +68,11 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
     if part.urls and not part.touches:
         with contextlib.suppress(ValueError):
-            return [f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)" for url in map(urlsplit, part.urls)]
+            return [
+                f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)"
+                for url in map(urlsplit, part.urls)
+                if url.netloc
+            ]
         return []
     if part.kind == "unclear":
         return []
@@ -107,16 +112,18 @@ def _command_pattern(part: Part) -> str:
     def quoted(words: Sequence[str]) -> str:
         return shlex.join(map(escape, words))
 
-    stem = () if any(map(_ONLY_TRIES.match, part.words)) else _stem(part)
-    if stem and part.leaves_sandbox and not part.is_harmless and not part.runs_git:
+    stem, words = _stem(part), part.plain_words or part.words
+    if stem and not (part.is_harmless or part.runs_git) and beyond_the_sandbox(commands_run(words), {}):
         stem = _with_all_subcommands(stem, part)
+    if stem and (trial := next(filter(_ONLY_TRIES.fullmatch, words), None)):
+        stem = (*stem, trial) if words.index(trial) == len(stem) else ()
     return f"{quoted(stem)} *" if stem else quoted(part.words)
 
 
 def _with_all_subcommands(stem: tuple[str, ...], part: Part) -> tuple[str, ...]:
     """For a program that acts beyond the workspace, such as `kubectl`, each plain word may change what it does."""
     words = part.plain_words or part.words
-    while _has_subcommand(words[len(stem) - 1 :], part):
+    while stem[-1] not in ("logs", "describe", "inspect") and _has_subcommand(words[len(stem) - 1 :], part):
         stem = words[: len(stem) + 1]
     return stem if len(stem) > 1 and (names("wrappers") | names("databases")).isdisjoint(stem[1:]) else ()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import itertools
 import os
 import re
 import threading
@@ -15,7 +16,8 @@ END_BYTES = 256 * 1024  # What is kept of each end of an output that is longer.
 SHOWN_BYTES = 16 * 1024  # In each SHOW_SECONDS.
 SHOW_SECONDS = 0.05
 MAX_WORD_BYTES = 4096
-_PERCENT = lazy.regex(r"\d ?%")
+MIN_FRAMES = 20
+_PROGRESS = lazy.regex(r"\W*+([^\d\W]*+)[^%,]{0,200}\d ?%")
 
 
 class Capture:
@@ -94,14 +96,22 @@ class Capture:
 
 
 def _text(data: bytearray) -> str:
-    frames = data.decode(errors="replace").replace("\r\n", "\n").split("\r")
-    return printable("\n".join(filter(None, map(_without_old_progress, frames, [*frames[1:], ""]))))
+    text = data.decode(errors="replace").replace("\r\n", "\n")
+    return printable("\n".join(map(_without_old_frames, text.split("\n"))) if "\r" in text else text)
 
 
-def _without_old_progress(text: str, following: str) -> str:
+def _without_old_frames(line: str) -> str:
     """A progress bar draws each frame over the last, and thousands of them would push out all else."""
-    before, _, frame = text.rpartition("\n")
-    return before if _PERCENT.search(frame) and _PERCENT.search(following.partition("\n")[0]) else text
+
+    def label(frame: str) -> str | None:
+        return found[1] if (found := _PROGRESS.match(frame)) else None
+
+    kept = []
+    for name, run in itertools.groupby(line.split("\r"), label):
+        frames = list(run)
+        is_bar = name is not None and len(frames) >= MIN_FRAMES
+        kept += [f"[{len(frames) - 1:,} frames of progress left out]", frames[-1]] if is_bar else frames
+    return "\n".join(kept)
 
 
 def _discard(pipe: int) -> None:

@@ -28,7 +28,7 @@ _NON_INTERACTIVE = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "HGEDITOR"), "true"),
     **dict.fromkeys(("JJ_EDITOR", "SVN_EDITOR", "KUBE_EDITOR", "SUDO_EDITOR", "SYSTEMD_EDITOR"), "true"),
 }
-_GIT_EDITOR = lazy.regex(r"(core\.editor|sequence\.editor|GIT_EDITOR)=")
+_GIT_EDITOR = lazy.regex(r"(core\.editor|sequence\.editor|GIT_EDITOR)=(?!true\b|:)")
 _LISTS_PROCESSES = lazy.regex(r"\b(?:pgrep|pkill|ps)\b")
 
 Confine = Callable[[Sequence[str]], Sequence[str]]  # Puts a command in a sandbox.

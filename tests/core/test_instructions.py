@@ -174,7 +174,10 @@ def test_a_script_runs_a_command_with_a_dot_and_refuses_a_built_in_one(configure
 
 
 def test_the_files_of_the_users_own_skill_are_read_unasked(configure, server):
-    write(Path.home(), {".claude/skills/notes/style.md": "Be terse.", ".claude/other.md": "Private."})
+    write(
+        Path.home(),
+        dict.fromkeys((".claude/skills/notes/SKILL.md", ".claude/skills/notes/style.md", ".claude/other.md"), "Text."),
+    )
     for name, status in ("skills/notes/style.md", 0), ("other.md", 3):
         server.script(call("read_file", path=f"~/.claude/{name}"), "Done.")
         assert sluice("run", "--auto-accept", "Go.").returncode == status

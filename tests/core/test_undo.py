@@ -490,7 +490,7 @@ async def test_edits_of_one_file_by_agents_side_by_side_all_land_and_are_undone(
 
 async def test_the_draft_of_an_edit_that_is_under_way_is_not_brought_back(run, user, workspace):
     write(workspace, {".sluice-1-0123456789ab": "half"})
-    await run("shell", command="sh -c 'mv .sl* whole'")
+    await run("shell", command="sh -c 'mv .sl* whole; touch whole'")
     await user.say("/undo", True)
     assert not os.listdir(workspace)
 

@@ -130,6 +130,8 @@ class Plain(Console):
                 return
             self._typed_at = time.monotonic()
             lines = [line]
+            while self.line_editor and self.line_editor.is_in_paste and await self._fill():
+                pass  # Over a slow link, a paste comes in parts.
             while self._interactive and await self.more_is_coming():
                 lines.append(self.take_unread().removesuffix("\n"))
             is_pasted = len(lines) > 1 or bool(self.line_editor and self.line_editor.newline_was_pasted)

@@ -101,7 +101,7 @@ def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[st
             verb = statement[statement.lastindex or 0]
             is_sql = program in names("databases")
             denial = match_name(verb, only=_GRAVE) or (Denial("state-changing", verb) if is_sql else None)
-        elif word.lstrip("-") in ("push", "upload") and program != "git":
+        elif word.removeprefix("--") in ("push", "upload") and word in ("--push", *subcommands) and program != "git":
             denial = Denial("egress", word)
         elif flag := re.match("(?:--|-(?=destroy))([a-z]+)", word):  # `--release` and `--upgrade` only say how.
             denial = match_name(flag[1], only=("destructive",))

@@ -16,9 +16,11 @@ from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.fields import Duration, Name, in_seconds
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers import lazy
 
 DEFAULT_SECONDS = 120
 START_SECONDS = 0.5  # A job's first output, or its failure to start, comes with the call's result.
+_ONE_BACKGROUND_COMMAND = lazy.regex(r"(?:&&|&>|>&|\\.|[^&])++&\s*")
 
 
 class _Command(Struct, forbid_unknown_fields=True):  # An unknown `env` that was ignored would change what it does.
@@ -35,8 +37,8 @@ class _Command(Struct, forbid_unknown_fields=True):  # An unknown `env` that was
     def line(self, workspace: Path) -> str:
         """What is judged, shown and run. It names the folder, so the policy needs to know only `cd`."""
         folder, command = disk.locate(workspace, self.workdir), self.command
-        if self.background and command.count("&") - command.count(">&") == 1 and command.rstrip().endswith(" &"):
-            command = command.rstrip()[:-2]  # Or the job would end at once, and its output be lost.
+        if self.background and _ONE_BACKGROUND_COMMAND.fullmatch(command):
+            command = command.rstrip().removesuffix("&")  # Or the job would end at once, and its output be lost.
         if folder == workspace:
             return command
         if not os.path.isdir(folder):

@@ -381,3 +381,10 @@ async def test_a_card_proposes_the_site_that_a_tool_is_sent_to(setup, run, cards
     for url in "http://localhost:3000/a/b", "http://localhost:3001/a":
         await run("navigate", url=url)
     assert len(cards) == 2 and "3001" in cards[1].title
+
+
+async def test_a_rule_for_a_site_covers_a_call_only_if_every_address_is_of_that_site(setup, run, cards):
+    await setup('[policy]\nallow = ["web__crawl(*.a.test)"]', connect("web", [tool("crawl", urls="array")]))
+    for urls in ["https://docs.a.test/x"], ["https://b.test/?docs.a.test"], ["https://docs.a.test/", "localhost:1"]:
+        await run("crawl", urls=urls)
+    assert len(cards) == 2 and "b.test" in cards[0].title

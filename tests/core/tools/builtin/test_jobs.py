@@ -128,7 +128,8 @@ async def test_a_command_does_not_find_itself_among_the_processes(run):
 
 async def test_only_the_last_frame_of_a_progress_bar_is_kept(run):
     result = await run("shell", command=r"echo start; for n in $(seq 100); do printf '\r%s%%' $n; done; echo; echo end")
-    assert result.text.split() == ["start", "100%", "end"]
+    assert result.text.endswith("[99 frames of progress left out]\n100%\nend\n")
+    assert (await run("shell", command=r"printf 'North 40%%\rSouth 55%%'")).text == "North 40%\nSouth 55%"
 
 
 async def test_a_pipeline_that_times_out_can_tidy_up(run, workspace):
