@@ -71,8 +71,13 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
 
 def prompt_of(args: argparse.Namespace) -> str:
     """A slash command with several arguments gets back the quotes that the shell took off, for `$1` and `$2`."""
-    is_command = len(args.prompt) > 2 and args.prompt[0].startswith("/")
-    return " ".join(f'"{word}"' if is_command and at and " " in word else word for at, word in enumerate(args.prompt))
+    words = list(args.prompt)
+    if len(words) > 2 and words[0].startswith("/"):
+        from sluice.core.frontend import is_command
+
+        if is_command(words[0]):
+            words[1:] = (f'"{word}"' if " " in word else word for word in words[1:])
+    return " ".join(words)
 
 
 def open_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:

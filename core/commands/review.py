@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sluice.core.dialogs import Report
@@ -24,14 +25,6 @@ class Spot(NamedTuple):
     line: str = ""  # With its sign.
 
 
-class _Shift(NamedTuple):
-    """How far a revert has moved the lines of a file that follow it."""
-
-    path: str
-    after: int
-    lines: int
-
-
 class Review:
     """The changed files as they were last loaded, and the comments on them."""
 
@@ -41,7 +34,7 @@ class Review:
         self.comments: dict[Spot, str] = {}
         self._chat = chat
         self._loaded_at = 0  # A place in the log.
-        self._reverts: list[_Shift] = []  # Those that can be brought back.
+        self._reverts: list[dict[Spot, Spot]] = []  # Those that can be brought back, with the comments that each moved.
         self._warned_of: FileDiff | None = None
 
     @property
@@ -78,10 +71,8 @@ class Review:
         try:
             await self._chat.runtime.buffers.note_versions()
             await self._chat.changes.revert(file, hunk)
-            stretches = hunk.stretches if hunk else ()
-            gained = sum((each.end - each.start) - (each.new_end - each.new_start) for each in stretches)
-            self._reverts.append(shift := _Shift(file.path, stretches[-1].new_end if stretches else 0, gained))
-            self._move_comments(shift)
+            self._reverts.append(moves := _moved_by(hunk, file.path, self.comments) if hunk else {})
+            self._move_comments(moves)
         finally:
             await self.load()
         return (
@@ -98,20 +89,13 @@ class Review:
         if problem := next(iter((plan.conflicts | plan.left).values()), ""):
             raise UsageError(f"{names} cannot be brought back. {problem}")
         await changes.restore(plan.restores, "revert", redoes=revert.seq)
-        path, line, gained = self._reverts.pop()
-        self._move_comments(_Shift(path, line + gained, -gained))
+        self._move_comments({now: then for then, now in self._reverts.pop().items()})
         self._chat.log.append(Note(f"The user brought back what they last took back in {names}.", "files"))
         await self.load()
         return f"Brought back {one_line(names)}."
 
-    def _move_comments(self, shift: _Shift) -> None:
-        """A removed line goes by its number in the old file, which stays."""
-
-        def moved(spot: Spot) -> Spot:
-            is_below = spot.path == shift.path and spot.number > shift.after and not spot.line.startswith("-")
-            return spot._replace(number=spot.number + shift.lines) if is_below else spot
-
-        comments = {moved(spot): text for spot, text in self.comments.items()}
+    def _move_comments(self, moves: dict[Spot, Spot]) -> None:
+        comments = {moves.get(spot, spot): text for spot, text in self.comments.items()}
         self.comments.clear()
         self.comments.update(comments)
 
@@ -125,6 +109,14 @@ class Review:
     @property
     def draft(self) -> str:
         return "\n\n".join(f"{_describe(spot)}\n{text}" for spot, text in self.comments.items())
+
+
+def _moved_by(reverted: Hunk, path: str, spots: Iterable[Spot]) -> dict[Spot, Spot]:
+    """The new places of the lines below it. A removed line goes by its number in the old file, which stays."""
+    gained = sum((each.end - each.start) - (each.new_end - each.new_start) for each in reverted.stretches)
+    end = max((each.new_end for each in reverted.stretches), default=0)
+    below = (spot for spot in spots if spot.path == path and spot.number > end and not spot.line.startswith("-"))
+    return {spot: spot._replace(number=spot.number + gained) for spot in below}
 
 
 def _describe(spot: Spot) -> str:

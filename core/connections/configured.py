@@ -32,8 +32,13 @@ class Server(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """Changes with whatever makes it another server."""
-        parts = self.name, *_IDENTIFYING(self.settings), self.workspace or self.serves
+        parts = self.name, *_IDENTIFYING(self.settings), self.workspace
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    @property
+    def cache_name(self) -> str:
+        """One that is pointed at the workspace may describe its tools differently in each."""
+        return self.identity + (hashlib.sha256(bytes(self.serves)).hexdigest()[:8] if self.serves else "")
 
     @property
     def source(self) -> str:

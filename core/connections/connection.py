@@ -54,7 +54,7 @@ class Connection:
         self.state: ConnectionState = "not connected" if server.settings.enabled else "off"
         self.problem = ""
         self.challenge: Challenge | None = None  # Where to sign in, if it needs that.
-        self.cache = Cache(env.home.cache / "mcp" / server.identity)
+        self.cache = Cache(env.home.cache / "mcp" / server.cache_name)
         self.pins = Pins(env.store, server.identity)
         self.sync = Sync(self)
         self.pending = Pending(server.name)

@@ -16,4 +16,4 @@ class SessionExpired(ConnectionFailed):
 class SignInNeeded(ConnectionFailed):
     def __init__(self, message: str, challenge: Challenge | None = None) -> None:
         super().__init__(message)
-        self.challenge = challenge  # The SDK's record of where to sign in, and for what.
+        self.challenge = challenge  # Where to sign in, and for what.

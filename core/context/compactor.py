@@ -16,7 +16,7 @@ from sluice.core.store.log import Log
 from sluice.providers.errors import ProviderError, Rejected, Unauthorized, Unreachable
 from sluice.providers.messages import Finished, Request, Waiting
 
-_AWAY = 402, 429, 503, 529  # Out of credit, over a rate limit, or overloaded.
+_AWAY = 401, 402, 403, 429, 502, 503, 504, 529  # A refused key, no credit, a rate limit, or an outage.
 SUMMARISING = Waiting("Summarising earlier messages")
 
 
@@ -51,11 +51,11 @@ class Compactor:
         view, failures = self._history.view, self._failures_in_a_row()
         pipeline = compact(view, self._history.budget, occasion, failures, focus)
         try:
-            outcome = await self._drive(pipeline, is_awaited=occasion != "idle")
-        except ProviderError:
+            outcome = await self._drive(pipeline, occasion)
+        except ProviderError as error:
             if occasion == "idle":  # The next request will say what is wrong, if anything still is.
                 return False
-            raise
+            raise ProviderError(f"{error} If that does not pass, /compact makes room without a summary.") from error
         if not outcome or self._history.view is not view:  # After a rewind, it would be a summary of something else.
             return False
         self._log.append(outcome.marker)
@@ -77,24 +77,24 @@ class Compactor:
         latest = islice(self._log.standing_compactions(), MAX_FAILURES)
         return len(list(takewhile(lambda marker: marker.entry.kind == "digest", latest)))
 
-    async def _drive(self, pipeline: Asking[Compacted | None], *, is_awaited: bool) -> Compacted | None:
+    async def _drive(self, pipeline: Asking[Compacted | None], occasion: Occasion) -> Compacted | None:
         """Make each request that the pipeline yields, until it returns."""
         try:
             request = next(pipeline)
-            if is_awaited:
+            if occasion != "idle":
                 self._emit(SUMMARISING)
             while True:
-                request = pipeline.send(await self._ask(request))
+                request = pipeline.send(await self._ask(request, occasion))
         except StopIteration as stop:
             outcome: Compacted | None = stop.value
             return outcome
 
-    async def _ask(self, request: Request) -> Response:
+    async def _ask(self, request: Request, occasion: Occasion) -> Response:
         try:
             return await self._complete(request)
         except ProviderError as error:
-            if _is_away(error) or _is_away(error.__cause__):
-                raise  # Any request would fail just now, which is no reason to give up the history for a digest.
+            if occasion != "command" and (_is_away(error) or _is_away(error.__cause__)):
+                raise  # Other requests would fail too just now, which is no reason to give up the history for a digest.
             return error
 
     def undo(self) -> None:

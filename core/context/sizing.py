@@ -66,9 +66,11 @@ class Sizing:
         return replace(view.budget(self.window, self.max_output), max_input=self._max_input)
 
     def _guess(self, model: Model, *, is_passing: bool) -> int:
-        """No history is compacted to a guess that `is_passing`. If it is too large, the service says so."""
-        if (last := self._log.last(Epoch)) and (is_passing or last.entry.model == model.ref) and last.entry.window:
+        """With `is_passing` (the service did not answer), no history is compacted for the sake of a guess."""
+        if (last := self._log.last(Epoch)) and last.entry.model == model.ref and last.entry.window:
             return last.entry.window
+        if last and is_passing:
+            return max(last.entry.window, CAUTIOUS_REMOTE_WINDOW)
         return CAUTIOUS_WINDOW if model.local else CAUTIOUS_REMOTE_WINDOW
 
     def learn_from_overflow(self, error: ContextOverflow, view: View) -> None:

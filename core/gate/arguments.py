@@ -21,7 +21,7 @@ MAX_FOLDERS = 8  # In which the other values are tried as file names.
 MAX_PATHS = 1000  # From one value.
 MAX_WILDCARDS = 6
 NAME_CHARS = 1000  # Of a value that is taken as a name.
-_TARGETS = ["url"], ["urls"]
+_DECORATIONS = {"icon", "avatar", "image", "logo", "thumbnail"}
 _URL = lazy.regex(
     r"[a-z0-9]://|\A\s*+(?:www\.|//[\w-]+\.|\\\\|mailto:|javascript:|git@|(?:\d{1,3}\.){3}\d{1,3}[:/]|localhost[:/]"
     r"|[\w.-]{1,253}\.(?:com|org|net|io|dev|ai|app|co|info|xyz)[:/?])",
@@ -83,7 +83,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
             accesses.append(Access(unquote(url[1].strip()), reach))
             continue
         denials.append(_denial(key, value, more, is_search=not name.isdisjoint(("search", "docs"))))
-        if key in _TARGETS:
+        if _is_target(key, value):
             urls.append(value.strip())
         if not _names_path(key, value, workspace):
             continue
@@ -152,6 +152,11 @@ def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> 
     if last in ("sql", "statement", "statements") and not _SQL_READS.fullmatch(value):
         return Denial("state-changing", "SQL that is not one query")
     return None
+
+
+def _is_target(key: list[str], value: str) -> bool:
+    is_address = value.lstrip().startswith(("http://", "https://")) and not _words_for("address").isdisjoint(key)
+    return key in (["url"], ["urls"]) or (is_address and _DECORATIONS.isdisjoint(key))
 
 
 def _is_path_key(key: list[str]) -> bool:

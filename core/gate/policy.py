@@ -258,9 +258,11 @@ def _obstacle(part: Part, mode: Mode) -> str:
 
 def _reads_own_skill(part: Part) -> bool:
     """The files beside a skill of the user's are written for the model, as the skill is."""
+    if part.tool != "read_file":
+        return False
     roots = (glob.escape(os.path.expanduser(f"~/{name}/skills")) for name in (".agents", ".claude"))
     folders = [real(os.path.dirname(skill)) for root in roots for skill in glob.glob(f"{root}/*/SKILL.md")]
-    return part.tool == "read_file" and all(any(within(t.real, each) for each in folders) for t in part.touches)
+    return all(any(within(t.real, each) for each in folders) for t in part.touches)
 
 
 def _label(touch: ResolvedAccess, mode: Mode) -> str:

@@ -117,6 +117,7 @@ def _command_pattern(part: Part) -> str:
         stem = _with_all_subcommands(stem, part)
     if stem and (trial := next(filter(_ONLY_TRIES.fullmatch, words), None)):
         stem = (*stem, trial) if words.index(trial) == len(stem) else ()
+    stem = stem if {"push", "upload"}.isdisjoint(words[len(stem) :]) else ()
     return f"{quoted(stem)} *" if stem else quoted(part.words)
 
 

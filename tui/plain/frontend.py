@@ -266,10 +266,8 @@ class Plain(Console):
             return False
         self._runtime.announcer.flush()
         if self._interactive and (typed := self.take_unfinished_line()).strip():  # It was not meant for this card.
-            self._draft_end, self._card_left_at = (
-                "interrupted",
-                time.monotonic(),
-            )  # Nor are the keys that follow at once.
+            self._draft_end = "interrupted"
+            self._card_left_at = time.monotonic()  # Nor are the keys that follow at once.
             self._chat.update(draft="\n".join(filter(None, [self._chat.state.draft, typed])))
             self.write("\nDraft: what you were typing is kept. Enter sends it; /discard drops it.")
         self._card = waiting[0]

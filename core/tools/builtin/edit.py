@@ -1,6 +1,7 @@
 """write_file and edit_file."""
 
 import asyncio
+import contextlib
 import os
 import threading
 from abc import abstractmethod
@@ -19,7 +20,7 @@ from sluice.core.text import whole_words
 from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.document import Document
 from sluice.core.tools.builtin.fields import Name
-from sluice.core.tools.builtin.matching import LINE_CHARS, LINES_SHOWN, NotFound, appended, replacements
+from sluice.core.tools.builtin.matching import NotFound, appended, replacements
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
 from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
@@ -27,6 +28,7 @@ from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
 from sluice.providers.secrets import REDACTED, redact
 
+QUOTED_CHARS = 1500
 KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
 _writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()  # Sub-agents write side by side.
 _ENDINGS_KEPT = "The file tools keep a file's line endings, CRLF too. To convert them, use a command."
@@ -101,10 +103,10 @@ class _Writer(Builtin[Args]):
         data = self.rewrite(args, before)
         old, new = _texts(before, data)
         diff = unified_diff(name, old, new)
-        warning = new_syntax_error(name, old, new) or self.remark(args, new, diff)
+        warning = new_syntax_error(name, old, new) or self.remark(args, old, new)
         return _Change(data, disk.digest(data), diff, warning)
 
-    def remark(self, args: Args, text: str, diff: str) -> str:
+    def remark(self, args: Args, before: str, after: str) -> str:
         """What the model should know of the new text."""
         return ""
 
@@ -225,11 +227,14 @@ class EditFile(_Writer[_Edit]):
             await require_path(ctx, args.path)
         return await super().run(args, ctx)
 
-    def remark(self, args: _Edit, text: str, diff: str) -> str:
-        if shown(args.new).strip() in text or args.path.endswith(".ipynb"):
+    def remark(self, args: _Edit, before: str, after: str) -> str:
+        """It quotes only what stands for `new`. The rest of those lines may be a secret."""
+        if not args.old or (new := shown(args.new).strip()) in after or args.path.endswith(".ipynb"):
             return ""
-        added = [whole_words(line[1:], LINE_CHARS) for line in diff.split("\n")[2:] if line.startswith("+")]
-        return "\n".join(["It was fitted to the file, and reads:", *added[:LINES_SHOWN]]) if added else ""
+        with contextlib.suppress(ToolError):
+            if (fitted := replacements(before, shown(args.old), shown(args.new), every=args.all)[0].new).strip() != new:
+                return f"`new` was fitted to the file, as:\n{whole_words(fitted, QUOTED_CHARS)}"
+        return ""
 
     def rewrite(self, args: _Edit, before: bytes | None) -> bytes:
         old, new = shown(args.old), shown(args.new)

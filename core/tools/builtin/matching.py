@@ -49,8 +49,7 @@ def _without_numbers(old: str, new: str) -> tuple[str, str]:
 def _unescaped(old: str, new: str) -> tuple[str, str]:
     """A real line break or a bare quote shows that `new` was not escaped along with `old`."""
     undo = partial(_ESCAPE.sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))
-    has_bare_quote = '\\"' in old and re.search(r'(?<!\\)"', new)
-    if has_bare_quote:
+    if '\\"' in old and '"' in new and '\\"' not in new:
         return undo(old), new
     if "\n" in new and "\n" not in old:
         return undo(old), new.replace('\\"', '"') if '\\"' in old else new
@@ -106,7 +105,7 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
             meant += "\n"  # Whoever is careless of spaces has not meant to join two lines.
         if len(spans) == 1 and is_exact:
             spans[0], meant = _in_whole_lines(text, spans[0], meant)
-        if len(spans) == 1 and any(re.fullmatch(r"\d\d", text[edge - 1 : edge + 1]) for edge in spans[0]):
+        if len(spans) == 1 and _cuts_number(text, *spans[0], meant):
             where = _excerpt(text.split("\n"), text.count("\n", 0, spans[0][0]), 1)
             raise ToolError(f"Nothing was changed: `old` is there only as part of a longer number.\n{where}")
         if len(spans) == 1 and _doubles_its_line(text, *spans[0], meant):
@@ -121,6 +120,13 @@ def replacements(text: str, old: str, new: str, *, every: bool = False) -> list[
     raise NotFound(f"Nothing was changed: `old` is not in the file. Copy it from the file and try again.{nearest}")
 
 
+def _cuts_number(text: str, start: int, end: int, new: str) -> bool:
+    """Whether it changes the part of a number that `old` has, as `80` of `8080`."""
+    old, new_words = re.split(r"\W", text[start:end]), re.split(r"\W", new)
+    edges = (start, old[0] != new_words[0]), (end, old[-1] != new_words[-1])
+    return any(changes and re.fullmatch(r"\d\d", text[edge - 1 : edge + 1]) for edge, changes in edges)
+
+
 def _in_whole_lines(text: str, span: tuple[int, int], new: str) -> tuple[tuple[int, int], str]:
     """Where `old` is whole lines but for their indentation, the next line stays as it is."""
     start, end = span
@@ -130,7 +136,7 @@ def _in_whole_lines(text: str, span: tuple[int, int], new: str) -> tuple[tuple[i
     if not new:
         return (line_start, end), new
     is_meant_to_join = new[-1].isspace() or new == text[start : end - 1] or end == len(text)
-    return span, new if is_meant_to_join else f"{new}\n"
+    return span, new if is_meant_to_join or "\n" in text[start : end - 1] else f"{new}\n"
 
 
 def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:

@@ -113,14 +113,14 @@ class _Indents:
     def __init__(self, pairs: list[tuple[str, str]], text: str, added: list[str]) -> None:
         self.known = dict(reversed(pairs))
         found = [theirs for _, theirs in pairs if theirs]
-        self._is_flat = not found  # Nothing speaks against a tab, which a Makefile needs.
+        self._keeps_tabs = not found and "\n\t" in text  # A Makefile has both kinds, and needs its tabs.
         self._tabs = found[0].startswith("\t") if found else text.count("\n\t") > text.count("\n ")
         self._steps = _step([ours for ours, _ in pairs]), _step([theirs for _, theirs in pairs])
         if self._tabs and not all(self._steps):  # Whatever the model takes for one level is one tab.
             self._steps = _step([*self.known, *added]), TAB_WIDTH
 
     def __call__(self, indent: str) -> str:
-        if indent in self.known or not self.known or (self._is_flat and "\t" in indent):
+        if indent in self.known or not self.known or (self._keeps_tabs and "\t" in indent):
             return self.known.get(indent, indent)
         nearest = min(self.known, key=lambda known: abs(_width(known) - _width(indent)))
         distance, (our_step, their_step) = _width(indent) - _width(nearest), self._steps

@@ -492,12 +492,14 @@ async def test_a_stopped_request_is_still_stopped_after_a_summary(sized, user, c
 
 
 async def test_a_refused_key_costs_no_history(sized, user, chat, server):
-    window = sized(100_000)
-    server.script(Say(prose(500), piece=4000))
+    sized(100_000)
+    server.script(Say(prose(9000), piece=40_000))
     await user.say("Explain.")
-    window.summarise = lambda request: Fail(401, "Bad key.")
+    sized(8192).summarise = lambda request: Fail(401, "Bad key.")
+    await user.say("Go on.")
+    assert not kinds(chat) and "401" in chat.log.last(TurnEnd).entry.error
     await user.say("/compact")
-    assert not kinds(chat) and "401" in said(chat)
+    assert kinds(chat) == ["digest"]
 
 
 async def test_a_request_that_a_retry_completed_is_finished(sized, user, chat, server):

@@ -2,7 +2,7 @@
 
 import pytest
 
-MAKEFILE = "SRC = a.c \\\n      b.c\nCC  = gcc\n"
+MAKEFILE = "all:\n\tcc\nSRC = a.c \\\n      b.c \\\n      c.c\nCC  = gcc\n"
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,8 @@ MAKEFILE = "SRC = a.c \\\n      b.c\nCC  = gcc\n"
         ('echo "a"\n', 'echo \\"a\\"', 'echo \\"a\\"\nrm \\"$f\\"', 'echo "a"\nrm "$f"\n'),
         ("`${a} – ${b}`\n", "`${a} - ${b}`", "`${a} - ${b - 1}`", "`${a} – ${b - 1}`\n"),
         ('show("Wait…");\n', 'show("Wait...");', "show(...args);", "show(...args);\n"),
+        ("sha = 9f8600\n", "sha = 9f86", "hash = 9f86", "hash = 9f8600\n"),
+        ("f(\n  a,\n)\n", "f(\n  a,\n", "f(a", "f(a)\n"),
         ("port: 8080\n", "port: 80", "port: 443", "port: 8080\n"),
     ],
 )
