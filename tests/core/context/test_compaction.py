@@ -493,8 +493,9 @@ async def test_a_stopped_request_is_still_stopped_after_a_summary(sized, user, c
 
 async def test_a_refused_key_costs_no_history(sized, user, chat, server):
     sized(100_000)
-    server.script(Say(prose(9000), piece=40_000))
-    await user.say("Explain.")
+    for _ in range(10):
+        server.script(Say(prose(1100), piece=9000))
+        await user.say("Explain.")
     sized(8192).summarise = lambda request: Fail(401, "Bad key.")
     await user.say("Go on.")
     assert not kinds(chat) and "401" in chat.log.last(TurnEnd).entry.error
