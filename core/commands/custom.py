@@ -13,6 +13,7 @@ from sluice.core.instructions.skills import Skill, find_skills
 from sluice.providers import lazy
 from sluice.providers.messages import Json
 
+_AWK_PROGRAM = lazy.regex(r"\bg?awk\b[^\n|]*?'[^'\n]*\{[^'\n]*'")  # Its `$2` is a column.
 _PLACEHOLDER = lazy.regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
 # An apostrophe within a word is no quote. A terminal writes a space in a dropped file's name with a backslash.
 _WORD = lazy.regex(r"""(?s)(@|[\w-]{1,64}=)?(["'])(.{0,4096}?)\2([,.;:!?]?)(?!\S)|(?:\\ |\S)+""")
@@ -36,7 +37,8 @@ def _filled(skill: Skill, argument: str) -> str:
     """Numbered placeholders are Claude Code's. Its files count from `$0` now, and counted from `$1` before."""
     text, words = skill.instructions(), split_arguments(argument)
     takes_numbers = ".claude" in skill.path.parts
-    first = 0 if any(match[0] == "$0" for match in _PLACEHOLDER.finditer(text)) else 1
+    in_awk = {at for program in _AWK_PROGRAM.finditer(text) for at in range(*program.span())}
+    first = 0 if any(match[0] == "$0" and match.start() not in in_awk for match in _PLACEHOLDER.finditer(text)) else 1
     unused, ends = set(range(len(words))), [0, *(word.end() for word in _WORD.finditer(argument))]
 
     def value(match: re.Match[str]) -> str:
@@ -44,7 +46,7 @@ def _filled(skill: Skill, argument: str) -> str:
             unused.clear()
             return argument
         index = int(match[1]) if match[1] else int(match[2]) - first
-        if not (match[1] or takes_numbers) or index >= len(words):
+        if not (match[1] or (takes_numbers and match.start() not in in_awk)) or index >= len(words):
             return match[0]
         unused.discard(index)
         return words[index]

@@ -148,6 +148,8 @@ def _stem(part: Part) -> tuple[str, ...]:
             return ()
         return words[:2] if _has_subcommand(words, part) else words[:1]
 
+    if words[1:2] == ("workspace",):  # Any command may follow the package's name.
+        return ()
     has_two_levels = len(words) > 1 and (words[1] in names("second_level") or program in ("gh", "glab"))
     levels = 2 if has_two_levels else 1
     subcommands = words[1 : 1 + levels]

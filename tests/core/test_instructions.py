@@ -181,3 +181,9 @@ def test_the_files_of_the_users_own_skill_are_read_unasked(configure, server):
     for name, status in ("skills/notes/style.md", 0), ("other.md", 3):
         server.script(call("read_file", path=f"~/.claude/{name}"), "Done.")
         assert sluice("run", "--auto-accept", "Go.").returncode == status
+
+
+async def test_awks_columns_are_no_placeholders(user, server):
+    write(Path.home(), {".claude/commands/seek.md": "Find $1 with `ps | awk '{print $0, $2}'`, as $2."})
+    await user.say("/seek node root")
+    assert "Find node with `ps | awk '{print $0, $2}'`, as root." in server.requests[-1]["messages"][-1]["content"]

@@ -349,6 +349,7 @@ def test_categories(name, category):
         ("git switch -C main HEAD~3", ["git switch -C main 'HEAD~3'"]),
         ("git rebase -ix make main", ["git rebase -ix make main"]),
         ("git rebase -x make main", ["git rebase -x make main"]),
+        ("yarn workspace web test", ["yarn workspace web test"]),
         ("crontab -l", ["crontab -l"]),
         ("kubectl config current-context", ["kubectl config current-context *"]),
         ("kubectl apply -f k.yaml --dry-run=client", ["kubectl apply -f k.yaml --dry-run=client"]),
