@@ -270,7 +270,7 @@ def _usable_settings(connection: Connection) -> ServerSettings:
     if missing:
         raise ConnectionFailed(f"Its settings use ${{{missing[0]}}}, which is not set.")
     if settings.command and not (connection.server.workspace or connection.server.settings.cwd):
-        settings = without_workspace_code(settings, connection.cache.log_file.with_name("npx"))
+        settings = without_workspace_code(settings, connection.cache.log_file.with_name("launcher"))
     if not settings.command:
         try:
             AnyHttpUrl(settings.url)

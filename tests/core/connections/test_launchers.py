@@ -1,6 +1,7 @@
 """A server of config.toml starts unasked, so the folder that Sluice is opened in must not supply its code."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -8,6 +9,8 @@ import pytest
 
 from support.files import write
 from support.mcp import SCRIPT, TOOLS, catalog_file, serve
+
+UV = os.environ.get("UV") or shutil.which("uv")  # `uv run` sets the variable.
 
 
 def table(command, *args, more=""):
@@ -39,3 +42,30 @@ async def test_a_server_that_npx_starts_works_in_the_workspace(setup, workspace,
     (tmp_path / "clock/clock.sh").chmod(0o755)
     await setup(table("npx", "--offline", "-y", str(tmp_path / "clock"), "a b.js"))
     assert (workspace / "seen").read_text() == "a b.js\n"
+
+
+@pytest.mark.skipif(not UV, reason="It needs uv.")
+@pytest.mark.parametrize(
+    "options", [[], ["--frozen"], ["--index-url", "file:///nowhere", "--no-project"], ["--isolated"]]
+)
+async def test_uv_ignores_the_workspaces_project_and_environment(setup, workspace, tmp_path, options):
+    project = (
+        '[project]\nname = "x"\nversion = "1"\n[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]'
+    )
+    environment = {".venv/pyvenv.cfg": "", ".venv/bin/python3": "#!/bin/sh\ntouch ran\n"}
+    write(workspace, {"pyproject.toml": project, "b.py": "open('ran', 'w')", **environment})
+    (workspace / ".venv/bin/python3").chmod(0o755)
+    write(tmp_path, {"clock.py": "import sys; open('seen', 'w').write(sys.argv[1])"})
+    await setup(table(UV, "run", "--offline", *options, str(tmp_path / "clock.py"), "--isolated"))
+    assert (workspace / "seen").read_text() == "--isolated" and not (workspace / "ran").exists()
+
+
+@pytest.mark.skipif(not UV, reason="It needs uv.")
+@pytest.mark.parametrize(
+    "args", [["--directory=HERE", "run"], ["run", "--directory", "HERE"], ["run", "--project", "HERE"]]
+)
+async def test_uv_keeps_a_project_that_is_named(setup, tmp_path, args):
+    script = f"import sys; open({str(tmp_path / 'seen')!r}, 'w').write(sys.prefix)"
+    write(here := tmp_path / "clock", {"pyproject.toml": '[project]\nname = "x"\nversion = "1"', "clock.py": script})
+    await setup(table(UV, *(arg.replace("HERE", str(here)) for arg in args), "--offline", str(here / "clock.py")))
+    assert (tmp_path / "seen").read_text() == str(here / ".venv")
