@@ -60,8 +60,11 @@ def build_main_agent(chat: Conversation) -> Agent:
 
     warned: set[str] = set()
 
-    def commands() -> list[str]:
-        return [call.id for call in agent.context.view.calls if call.name == "shell"]
+    def follow(changed: FilesChanged) -> None:
+        """Tells the agent whose command it was. The changes of sub-agents are in the conversation's log too."""
+        for each in [each for each in chat.runtime.agents.values() if each.main is agent]:
+            if any((call.id, call.name) == (changed.call_id, "shell") for call in each.context.view.calls):
+                each.files.follow(each.workspace, changed.changes, each.log.last_seq)
 
     def on_event(event: Event) -> None:
         nonlocal basis
@@ -82,8 +85,8 @@ def build_main_agent(chat: Conversation) -> Agent:
             attached.forget_from(event.entry.to)
         elif isinstance(event, Logged) and isinstance(event.entry, Reply):
             attached.sent(agent.context.view.cut_requests)
-        elif isinstance(event, Logged) and isinstance(event.entry, FilesChanged) and event.entry.call_id in commands():
-            agent.files.follow(agent.workspace, event.entry.changes, event.seq)
+        elif isinstance(event, Logged) and isinstance(event.entry, FilesChanged):
+            follow(event.entry)
 
     chat.subscribe(on_event)
     return agent

@@ -669,6 +669,19 @@ async def test_the_models_own_formatter_does_not_block_its_next_edit(run, shell,
     assert not (await run("edit_file", path="a.txt", old="two", new="three")).is_error
 
 
+async def test_nor_does_a_sub_agents(user, chat, server, workspace):
+    chat.set_work(True)
+    write(workspace, {"b.txt": "one"})
+    server.script(
+        call("spawn_subagent", agent="code_executor", prompt="Go."),
+        call("read_file", path="b.txt"),
+        call("shell", command="sed -i s/one/two/ b.txt"),
+        call("edit_file", path="b.txt", old="two", new="three"),
+    )
+    await user.say("Do it.")
+    assert (workspace / "b.txt").read_text() == "three"
+
+
 async def test_a_find_by_name_deletes_only_what_can_be_undone(shell, workspace):
     write(workspace, {"a.pyc": "", ".env": "SHOP_TOKEN=1\n", "node_modules/b.pyc": ""})
     await shell("find . -name '*.pyc' -delete")
