@@ -50,8 +50,10 @@ class Roster:
         self.definitions = dict(self._shipped)
         self.sources: dict[str, Path] = {}  # Of those that are not as shipped.
         self.problems = []
-        for path in self._files(self._home.config / "agents"):
+        for path in self._files(own := self._home.config / "agents"):
             self._load(path, partial(self._is_users, path))
+        self._note_markdown(own, lambda path: self._is_users(path, path))
+        self._note_markdown(self._in_workspace, self._is_workspaces)
         self.untrusted = self._files(self._in_workspace)
         if self.untrusted and self._is_trusted():
             for path in self.untrusted:
@@ -66,6 +68,7 @@ class Roster:
         self.listing = "; ".join(
             f"{name}: {one_line(found.when_to_use, 200)}".strip(": ") for name, found in self.spawnable.items()
         )
+        self.problems = list(dict.fromkeys(self.problems))
         for problem in self.problems:
             if problem not in known:
                 self._notify(f"An agent was not loaded. {problem}", assertive=True)
@@ -79,9 +82,18 @@ class Roster:
         if problem := self._broken.get(MAIN):
             raise UsageError(f"Nothing was sent, as the main agent's limits cannot be read. {problem}")
 
-    def _files(self, folder: Path) -> list[Path]:
+    def _note_markdown(self, folder: Path, may_load: Callable[[Path], bool]) -> None:
+        """Other programs define an agent in Markdown with front matter. Here, Markdown is only ever a prompt."""
+        for path in filter(may_load, self._files(folder, "md")):
+            with contextlib.suppress(UsageError):
+                is_named = any(path.name in read_text(each) for each in filter(may_load, self._files(folder)))
+                if not is_named and read_text(path).startswith("---"):
+                    how = f'with when_to_use = "…" and system_prompt = {{ file = "{path.name}" }}'
+                    self.problems.append(f"{path}: Agents are defined in TOML. Add {path.stem}.toml beside it, {how}.")
+
+    def _files(self, folder: Path, ending: str = "toml") -> list[Path]:
         try:
-            return sorted(path for path in folder.iterdir() if fnmatchcase(path.name.lower(), "[!.]*.toml"))
+            return sorted(path for path in folder.iterdir() if fnmatchcase(path.name.lower(), f"[!.]*.{ending}"))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:

@@ -133,3 +133,14 @@ async def test_the_tools_of_a_server_that_has_not_listed_them_are_not_reported(d
     (said,) = [each.text for each in runtime.announcer.history if each.text.startswith("Loaded")]
     assert f"{path}: tools: No known tool matches 'nots__search'." in said
     assert "notes__search" not in said
+
+
+async def test_an_agent_in_another_programs_format_is_not_passed_over_in_silence(runtime, home):
+    (folder := home.config / "agents").mkdir(exist_ok=True)
+    (folder / "README.md").write_text("My agents.")
+    (folder / "critic.md").write_text("---\nname: critic\n---\nFind faults.")
+    runtime.roster.reload()
+    assert "Add critic.toml beside it" in runtime.announcer.history[-1].text
+    (folder / "critic.toml").write_text('when_to_use = "reviews"\nsystem_prompt = { file = "critic.md" }')
+    runtime.roster.reload()
+    assert not runtime.roster.problems and "critic" in runtime.roster.spawnable
