@@ -147,7 +147,14 @@ def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:
     missing = text[text.rfind("\n", 0, span[0]) + 1 : span[0]]
     is_short = missing.isspace() and indent != " "  # One space is no level.
     is_beside = later[1] == indent or (later[1].startswith(indent) and new.partition("\n")[0].endswith((":", "{")))
-    return re.sub(r"\n(?=.)", f"\n{missing}", new) if is_short and is_beside else new
+    if not (is_short and is_beside):
+        return new
+    # After an empty line, it may as well go on in the outer block, such as with the next method.
+    levels = re.findall(r"\n[ \t]*\n([ \t]*)\S", new)
+    if any(len(level) <= len(indent) for level in levels):
+        where = _excerpt(text.split("\n"), text.count("\n", 0, span[0]), 1)
+        raise ToolError(f"Nothing was changed: the line is indented more than `old`. Copy it as it is.\n{where}")
+    return re.sub(r"\n(?=.)", f"\n{missing}", new)
 
 
 def _doubles_its_line(text: str, start: int, end: int, new: str) -> bool:

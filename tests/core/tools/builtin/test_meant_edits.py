@@ -2,6 +2,7 @@
 
 import pytest
 
+METHOD = "class A:\n    def f(self):\n        a()\n"
 MAKEFILE = "all:\n\tcc\nSRC = a.c \\\n      b.c \\\n      c.c\nCC  = gcc\n"
 
 
@@ -19,6 +20,8 @@ MAKEFILE = "all:\n\tcc\nSRC = a.c \\\n      b.c \\\n      c.c\nCC  = gcc\n"
         ("sha = 9f8600\n", "sha = 9f86", "hash = 9f86", "hash = 9f8600\n"),
         ("f(\n  a,\n)\n", "f(\n  a,\n", "f(a", "f(a)\n"),
         ("port: 8080\n", "port: 80", "port: 443", "port: 8080\n"),
+        (METHOD, "    a()", "    a()\n    b()", f"{METHOD}        b()\n"),
+        (METHOD, "    a()", "    a()\n\n    def g(self): ...", METHOD),
     ],
 )
 async def test_what_is_written(run, workspace, text, old, new, meant):
