@@ -45,7 +45,7 @@ class Findings(NamedTuple):
     accesses: list[Access]
     denial: Denial | None
     values: tuple[str, ...]  # For the patterns of ask and block rules.
-    urls: tuple[str, ...]  # Where it is sent: under a key such as `url`, and not one such as `icon_url`.
+    urls: tuple[str, ...]  # Where it may be sent. One under a key such as `icon_url` is left out.
 
 
 def _words_for(kind: str) -> frozenset[str]:
@@ -155,7 +155,8 @@ def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> 
 
 
 def _is_target(key: list[str], value: str) -> bool:
-    is_address = value.lstrip().startswith(("http://", "https://")) and not _words_for("address").isdisjoint(key)
+    is_alone = len(value.split(maxsplit=1)) == 1 or not _words_for("address").isdisjoint(key)  # And in no sentence.
+    is_address = is_alone and value.lstrip().startswith(("http://", "https://"))
     return key in (["url"], ["urls"]) or (is_address and _DECORATIONS.isdisjoint(key))
 
 
@@ -171,7 +172,7 @@ def _names_path(key: list[str], value: str, workspace: str) -> bool:
     if len(value) > GUESSED_PATH_CHARS or "\n" in value or "\0" in value:
         return False
     value = value.strip()
-    if re.match("https?://", value) and not re.search(r"\.\.|,\s*[/~.$]", value):
+    if re.match("https?://", value) and not re.search(r"(?<!\.)\.\.(?!\.)|,\s*[/~.$]", value):
         return False
     if value.startswith("/"):
         return os.path.lexists("/" + value.split("/")[1])

@@ -21,6 +21,7 @@ from sluice.providers import lazy
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
 _MAIL_ADDRESS = lazy.regex(r"(?<![\w.+-])[\w.+-]++@\w[\w-]*(?:\.[\w-]+)+")
+_SITE = lazy.regex(r"[^/]*[.:]|localhost\b|\*\Z")
 _SHORT_FLAGS = lazy.regex("-[A-Za-z]+")
 _PARENT_FOLDER = r"(?<![^/\0])\.\.(?![^/\0])"  # `..` as a whole name in a path.
 
@@ -49,7 +50,8 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
-    given = (text for reading in part.readings for text in reading if text.startswith(("http://", "https://")))
+    values = (text for reading in part.readings for text in reading if _names_site(rule, part))
+    given = (text.split()[0] for text in values if text.startswith(("http://", "https://")))
     if any(_matches_url(rule.pattern, url, broadly=True) for url in (*part.urls, *given)):
         return True
     if part.kind == "url":
@@ -93,20 +95,23 @@ def covering(rules: Sequence[Rule], part: Part, workspace: str) -> Rule | None:
     named = [rule for rule in rules if _is_for(rule, part)]
     if whole := next((rule for rule in named if _covers_whole(rule, part)), None):
         return whole
-    if part.urls and not part.touches:
-        sites = [rule for rule in named if rule.tool not in (READS, EDITS)]
-        each = [
-            next((rule for rule in sites if _matches_url(rule.pattern, url, broadly=False)), None) for url in part.urls
-        ]
-        return each[0] if all(each) else None
     on_paths = [rule for rule in named if _allows_paths_of(rule, part)]
-    if not part.touches:
+    if not (part.touches or part.urls):
         return next((rule for rule in on_paths if rule.tool == READS or part.kind == "redirect"), None)
     found = [
         next((rule for rule in on_paths if allowed_paths(rule.path, workspace).fullmatch(touch.real)), None)
         for touch in part.touches
     ]
+    on_sites = [rule for rule in named if _names_site(rule, part)]
+    found += (
+        next((rule for rule in on_sites if _matches_url(rule.pattern, url, broadly=False)), None) for url in part.urls
+    )
     return found[0] if all(found) else None
+
+
+def _names_site(rule: Rule, part: Part) -> bool:
+    """A connection's rule may as well be about a channel or a folder."""
+    return rule.tool not in (READS, EDITS) and (part.kind == "url" or bool(_SITE.match(rule.pattern)))
 
 
 def _allows_paths_of(rule: Rule, part: Part) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from sluice.core.errors import UsageError
@@ -66,13 +67,12 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
-    if part.urls and not part.touches:
+    is_guessed = part.action and all(map(_is_only_a_word, part.touches))
+    if part.urls and not (part.touches and is_guessed):
         with contextlib.suppress(ValueError):
-            return [
-                f"{part.tool}({url.scheme}://{escape(url.netloc.lower())}/*)"
-                for url in map(urlsplit, part.urls)
-                if url.netloc
-            ]
+            sites = (f"{url.scheme}://{escape(url.netloc.lower())}/*" for url in map(urlsplit, part.urls) if url.netloc)
+            folders = (_neighbours(touch, workspace) for touch in part.touches)
+            return [f"{part.tool}({pattern})" for pattern in (*sites, *folders)]
         return []
     if part.kind == "unclear":
         return []
@@ -80,7 +80,6 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
         return [f"{part.tool}({escape(part.subject.split()[0])})"]
     if part.action and part.is_harmless and part.touches:
         return [f"{part.tool}(**)"]
-    is_guessed = part.action and all(map(_is_only_a_word, part.touches))
     return [f"{part.tool}({_neighbours(touch, workspace)})" for touch in part.touches if not is_guessed] or [part.tool]
 
 
@@ -117,8 +116,13 @@ def _command_pattern(part: Part) -> str:
         stem = _with_all_subcommands(stem, part)
     if stem and (trial := next(filter(_ONLY_TRIES.fullmatch, words), None)):
         stem = (*stem, trial) if words.index(trial) == len(stem) else ()
-    stem = stem if {"push", "upload"}.isdisjoint(words[len(stem) :]) else ()
-    return f"{quoted(stem)} *" if stem else quoted(part.words)
+    return f"{quoted(stem)} *" if stem and not _may_publish(stem, words) else quoted(part.words)
+
+
+def _may_publish(stem: Sequence[str], words: Sequence[str]) -> bool:
+    """By a verb that the wildcard would stand for. After `-k` or `-b` it is only a test's or a branch's name."""
+    later = (word for before, word in pairwise(words[len(stem) - 1 :]) if not re.fullmatch("-[kb]", before))
+    return not {"push", "upload"}.isdisjoint(later)
 
 
 def _with_all_subcommands(stem: tuple[str, ...], part: Part) -> tuple[str, ...]:

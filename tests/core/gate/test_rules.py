@@ -355,6 +355,7 @@ def test_categories(name, category):
         ("kubectl apply -f k.yaml --dry-run=client", ["kubectl apply -f k.yaml --dry-run=client"]),
         ("npx prisma db pull", ["npx prisma db pull *"]),
         ("python3.12 x.py", ["python3.12 x.py"]),
+        ("pytest -k upload", ["pytest *"]),
         ("make build push", ["make build push"]),
         ("dbt --version", ["dbt --version"]),
         ("npx prisma generate", ["npx prisma generate *"]),
