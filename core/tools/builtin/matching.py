@@ -24,7 +24,9 @@ DOUBLED_CHARS = 8  # Fewer, such as brackets, are often repeated on purpose.
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 _NUMBER = lazy.regex(r"^ *\d+[\t→]", re.MULTILINE)  # Before each line of read_file's.
 _BARE_NUMBER = lazy.regex(r"^( *\d+)$", re.MULTILINE)  # An empty line that has lost its tab.
+_CLOSING = lazy.regex(r"[)\]}]")
 _ESCAPE = lazy.regex(r"\\(.)")
+_BARE_QUOTE = lazy.regex(r'(?<!\\)"')
 _Reading = Callable[[str, str], tuple[str, str]]
 
 
@@ -49,8 +51,8 @@ def _without_numbers(old: str, new: str) -> tuple[str, str]:
 def _unescaped(old: str, new: str) -> tuple[str, str]:
     """A real line break or a bare quote shows that `new` was not escaped along with `old`."""
     undo = partial(_ESCAPE.sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))
-    if '\\"' in old and '"' in new and '\\"' not in new:
-        return undo(old), new
+    if '\\"' in old and _BARE_QUOTE.search(new) and not (_BARE_QUOTE.search(old) and '\\"' in new):
+        return undo(old), new.replace("\\n", "\n") if "\\n" in old and "\n" not in old + new else new
     if "\n" in new and "\n" not in old:
         return undo(old), new.replace('\\"', '"') if '\\"' in old else new
     return undo(old), undo(new)
@@ -136,7 +138,8 @@ def _in_whole_lines(text: str, span: tuple[int, int], new: str) -> tuple[tuple[i
     if not new:
         return (line_start, end), new
     is_meant_to_join = new[-1].isspace() or new == text[start : end - 1] or end == len(text)
-    return span, new if is_meant_to_join or "\n" in text[start : end - 1] else f"{new}\n"
+    folds_brackets = "\n" in text[start : end - 1] and "\n" not in new and _CLOSING.match(text, end)
+    return span, new if is_meant_to_join or folds_brackets else f"{new}\n"
 
 
 def _aligned(text: str, span: tuple[int, int], old: str, new: str) -> str:
