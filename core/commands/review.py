@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sluice.core.dialogs import Report
@@ -25,6 +25,29 @@ class Spot(NamedTuple):
     line: str = ""  # With its sign.
 
 
+class _Shift(NamedTuple):
+    """How far a revert has moved the lines of a file that follow it."""
+
+    path: str
+    after: int
+    lines: int
+
+    @classmethod
+    def of(cls, path: str, reverted: Hunk | None) -> _Shift:
+        stretches = reverted.stretches if reverted else ()
+        gained = sum((each.end - each.start) - (each.new_end - each.new_start) for each in stretches)
+        return cls(path, max((each.new_end for each in stretches), default=0), gained)
+
+    @property
+    def reverse(self) -> _Shift:
+        return _Shift(self.path, self.after + self.lines, -self.lines)
+
+    def moved(self, spot: Spot) -> Spot:
+        """A removed line goes by its number in the old file, which stays."""
+        is_below = spot.path == self.path and spot.number > self.after and not spot.line.startswith("-")
+        return spot._replace(number=spot.number + self.lines) if is_below else spot
+
+
 class Review:
     """The changed files as they were last loaded, and the comments on them."""
 
@@ -34,7 +57,8 @@ class Review:
         self.comments: dict[Spot, str] = {}
         self._chat = chat
         self._loaded_at = 0  # A place in the log.
-        self._reverts: list[dict[Spot, Spot]] = []  # Those that can be brought back, with the comments that each moved.
+        # Those that can be brought back, each with where the comments of its time were before it.
+        self._reverts: list[tuple[_Shift, dict[Spot, Spot]]] = []
         self._warned_of: FileDiff | None = None
 
     @property
@@ -71,8 +95,9 @@ class Review:
         try:
             await self._chat.runtime.buffers.note_versions()
             await self._chat.changes.revert(file, hunk)
-            self._reverts.append(moves := _moved_by(hunk, file.path, self.comments) if hunk else {})
-            self._move_comments(moves)
+            shift = _Shift.of(file.path, hunk)
+            self._reverts.append((shift, {shift.moved(spot): spot for spot in self.comments}))
+            self._move_comments(shift.moved)
         finally:
             await self.load()
         return (
@@ -89,13 +114,14 @@ class Review:
         if problem := next(iter((plan.conflicts | plan.left).values()), ""):
             raise UsageError(f"{names} cannot be brought back. {problem}")
         await changes.restore(plan.restores, "revert", redoes=revert.seq)
-        self._move_comments({now: then for then, now in self._reverts.pop().items()})
+        shift, origins = self._reverts.pop()
+        self._move_comments(lambda spot: origins.get(spot) or shift.reverse.moved(spot))
         self._chat.log.append(Note(f"The user brought back what they last took back in {names}.", "files"))
         await self.load()
         return f"Brought back {one_line(names)}."
 
-    def _move_comments(self, moves: dict[Spot, Spot]) -> None:
-        comments = {moves.get(spot, spot): text for spot, text in self.comments.items()}
+    def _move_comments(self, moved: Callable[[Spot], Spot]) -> None:
+        comments = {moved(spot): text for spot, text in self.comments.items()}
         self.comments.clear()
         self.comments.update(comments)
 
@@ -109,14 +135,6 @@ class Review:
     @property
     def draft(self) -> str:
         return "\n\n".join(f"{_describe(spot)}\n{text}" for spot, text in self.comments.items())
-
-
-def _moved_by(reverted: Hunk, path: str, spots: Iterable[Spot]) -> dict[Spot, Spot]:
-    """The new places of the lines below it. A removed line goes by its number in the old file, which stays."""
-    gained = sum((each.end - each.start) - (each.new_end - each.new_start) for each in reverted.stretches)
-    end = max((each.new_end for each in reverted.stretches), default=0)
-    below = (spot for spot in spots if spot.path == path and spot.number > end and not spot.line.startswith("-"))
-    return {spot: spot._replace(number=spot.number + gained) for spot in below}
 
 
 def _describe(spot: Spot) -> str:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from sluice.core.commands.review import Review
+from sluice.core.commands.review import Review, Spot
 from sluice.core.diff import group_hunks, hunk_text
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.diffs import hunks_of
@@ -169,3 +169,18 @@ async def test_a_name_that_is_not_text_can_be_reverted(change, user, server, wor
     server.script("I see.")
     await user.say("And now?")
     assert not list(workspace.iterdir()) and "took back your changes to ab." in str(server.requests[-1])
+
+
+async def test_comments_stay_on_their_lines_when_a_hunk_goes_and_comes_back(change, workspace):
+    (workspace / "a").write_text(NUMBERS)
+    review = await change("sed -i -e '2a x\\ny' -e 's/^line 15$/old/' -e 's/^line 17$/new/' a")
+
+    def spot(line):
+        return Spot("a", (workspace / "a").read_text().split("\n").index(line) + 1, f"+{line}")
+
+    review.comment(spot("old"), "Before.")
+    await review.revert(review.files[0], review.files[0].hunks[0])
+    review.comment(spot("new"), "After.")
+    assert review.comments == {spot("old"): "Before.", spot("new"): "After."}
+    await review.bring_back()
+    assert review.comments == {spot("old"): "Before.", spot("new"): "After."}
