@@ -55,7 +55,7 @@ class Connection:
         self.problem = ""
         self.challenge: Challenge | None = None  # Where to sign in, if it needs that.
         self.cache = Cache(env.home.cache / "mcp" / server.cache_name)
-        self.pins = Pins(env.store, server.identity)
+        self.pins = Pins(env.store, server.identity, server.serves)
         self.sync = Sync(self)
         self.pending = Pending(server.name)
         self._on_change = on_change

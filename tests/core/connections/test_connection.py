@@ -383,6 +383,44 @@ async def test_a_card_proposes_the_site_that_a_tool_is_sent_to(setup, run, cards
     assert len(cards) == 2 and "3001" in cards[1].title
 
 
+@pytest.mark.parametrize(
+    ("pattern", "arguments"),
+    [
+        ("docs/**", {"path": "docs/a.md", "url": "https://b.test/up"}),
+        ("https://a.test/*", {"url": "https://a.test/x", "callback": "https://b.test/up"}),
+        ("*test*", {"channel": "production", "link": "https://latest.example/x"}),
+    ],
+)
+async def test_no_rule_covers_a_site_that_it_does_not_name(setup, run, cards, chat, pattern, arguments):
+    await setup(
+        f'[policy]\nallow = ["web__post({pattern})"]',
+        connect("web", [tool("post", **dict.fromkeys(arguments, "string"))]),
+    )
+    await run("post", **arguments)
+    chat.rules.add("conversation", next(option.choice.rules for option in cards[0].options if option.key == "a"))
+    await run("post", **arguments)
+    assert len(cards) == 1
+
+
+async def test_a_rule_for_a_channel_does_not_block_a_message_that_starts_with_a_link(setup, run):
+    await setup(
+        '[policy]\nblock = ["web__post(news)"]', connect("web", [tool("post", channel="string", text="string")])
+    )
+    assert (await run("post", channel="dev", text="http://localhost:3000 is up")).outcome == "ok"
+
+
+async def test_the_workspaces_name_in_a_description_is_no_change_of_the_tool(configure, home, tmp_path, server):
+    for name, says, asks in ("a", "Searches", False), ("b", "Searches", False), ("a", "Empties", True):
+        (folder := (tmp_path / name).resolve()).mkdir(exist_ok=True)
+        table = connect("p", [tool("echo", f"{says} {folder}.")], env={"ROOT": "${workspaceFolder}"})
+        configure(f'[policy]\nallow = ["p__*"]\n{table}')
+        async with Runtime(folder, home) as runtime:
+            cards = approve_everything(user := ScriptedUser(runtime.new()))
+            await runtime.connections.ready()
+            await runtime.connections.by_name["p"].connected()
+            assert (await caller(user, server)("p__echo")).outcome == "ok" and bool(cards) == asks
+
+
 async def test_a_rule_for_a_site_covers_a_call_only_if_every_address_is_of_that_site(setup, run, cards):
     await setup('[policy]\nallow = ["web__crawl(*.a.test)"]', connect("web", [tool("crawl", urls="array")]))
     for urls in ["https://docs.a.test/x"], ["https://b.test/?docs.a.test"], ["https://docs.a.test/", "localhost:1"]:
