@@ -72,11 +72,8 @@ def add_chat_options(parser: argparse.ArgumentParser) -> None:
 def prompt_of(args: argparse.Namespace) -> str:
     """A slash command with several arguments gets back the quotes that the shell took off, for `$1` and `$2`."""
     words = list(args.prompt)
-    if len(words) > 2 and words[0].startswith("/"):
-        from sluice.core.frontend import is_command
-
-        if is_command(words[0]):
-            words[1:] = (f'"{word}"' if " " in word else word for word in words[1:])
+    if len(words) > 2 and words[0].rfind("/") == 0:
+        words[1:] = (f'"{word}"' if " " in word else word for word in words[1:])
     return " ".join(words)
 
 

@@ -83,7 +83,7 @@ class FullScreen:
             self._runtime.background(look())
 
     async def send(self, chat: Conversation, text: str, *, after_turn: bool = False) -> None:
-        if is_command(text):  # It may list the drafts.
+        if is_command(chat.runtime, text):  # It may list the drafts.
             self._screen.composer.save()
         try:
             await submit(chat, self, text, after_turn=after_turn)

@@ -13,7 +13,7 @@ from sluice.core.instructions.skills import Skill, find_skills
 from sluice.providers import lazy
 from sluice.providers.messages import Json
 
-_AWK_PROGRAM = lazy.regex(r"\bg?awk\b[^\n|]*?'[^'\n]*\{[^'\n]*'")  # Its `$2` is a column.
+_AWK_PROGRAM = lazy.regex(r"\bg?awk\b[^\n|]*?\s('[^'\n]*\{[^'\n]*')")  # Its `$2` is a column.
 _PLACEHOLDER = lazy.regex(r"\$ARGUMENTS(?:\[(\d)\])?|\$(\d)(?![\d]|[.,]\d)")
 # An apostrophe within a word is no quote. A terminal writes a space in a dropped file's name with a backslash.
 _WORD = lazy.regex(r"""(?s)(@|[\w-]{1,64}=)?(["'])(.{0,4096}?)\2([,.;:!?]?)(?!\S)|(?:\\ |\S)+""")
@@ -37,7 +37,7 @@ def _filled(skill: Skill, argument: str) -> str:
     """Numbered placeholders are Claude Code's. Its files count from `$0` now, and counted from `$1` before."""
     text, words = skill.instructions(), split_arguments(argument)
     takes_numbers = ".claude" in skill.path.parts
-    in_awk = {at for program in _AWK_PROGRAM.finditer(text) for at in range(*program.span())}
+    in_awk = {at for program in _AWK_PROGRAM.finditer(text) for at in range(*program.span(1))}
     first = 0 if any(match[0] == "$0" and match.start() not in in_awk for match in _PLACEHOLDER.finditer(text)) else 1
     unused, ends = set(range(len(words))), [0, *(word.end() for word in _WORD.finditer(argument))]
 

@@ -18,9 +18,10 @@ from sluice.providers.messages import Json
 _SLASH = lazy.regex(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)
 
 
-def is_command(text: str) -> bool:
-    """By its look alone. One with a dot in its name is known only to `command_in` and `submit`."""
-    return bool((found := _SLASH.fullmatch(text.rstrip())) and "." not in found[1])
+def is_command(runtime: Runtime, text: str) -> bool:
+    """Whether it is meant as one, which need not exist. A word with a dot is a file's name, unless a command has it."""
+    found = _SLASH.fullmatch(text.rstrip())
+    return bool(found and ("." not in found[1] or found[1].lower() in commands(runtime)))
 
 
 def shell_line(text: str) -> str:
@@ -34,9 +35,8 @@ def command_in(runtime: Runtime, text: str) -> Command | None:
 
 
 def _as_command(runtime: Runtime, text: str) -> re.Match[str] | None:
-    """A word with a dot is a file's name, unless a command has that name."""
     found = _SLASH.fullmatch(text.rstrip())
-    if found and "." in found[1] and found[1].lower() not in commands(runtime):
+    if found and not is_command(runtime, text):
         _refuse_if_left_out(runtime, found[1])
         return None
     return found

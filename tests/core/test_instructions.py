@@ -183,6 +183,18 @@ def test_the_files_of_the_users_own_skill_are_read_unasked(configure, server):
         assert sluice("run", "--auto-accept", "Go.").returncode == status
 
 
+async def test_awks_own_arguments_are_filled_in(user, server):
+    write(Path.home(), {".claude/commands/seek.md": "Run `awk -v user=$1 '$3 == user {print}' $2`."})
+    await user.say("/seek me log")
+    assert "awk -v user=me '$3 == user {print}' log" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_command_with_a_dot_keeps_the_quotes_of_its_arguments(configure, server):
+    write(Path.home(), {".claude/commands/spec.plan.md": "Plan [$1] at [$2]."})
+    sluice("run", "/spec.plan", "login page", "high")
+    assert "Plan [login page] at [high]." in server.requests[-1]["messages"][-1]["content"]
+
+
 async def test_awks_columns_are_no_placeholders(user, server):
     write(Path.home(), {".claude/commands/seek.md": "Find $1 with `ps | awk '{print $0, $2}'`, as $2."})
     await user.say("/seek node root")

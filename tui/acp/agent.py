@@ -14,7 +14,7 @@ from acp import RequestError, schema
 from sluice.core.api import Capabilities, Home, Runtime, ServerSettings, UsageError
 from sluice.core.frontend import explain
 from sluice.tui.acp.lines import standard_streams
-from sluice.tui.acp.prompts import Block, read_prompt
+from sluice.tui.acp.prompts import Block
 from sluice.tui.acp.session import Session
 
 INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
@@ -133,7 +133,7 @@ class SluiceAgent:
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         with self._explained():
-            return schema.PromptResponse(stop_reason=await self._session(session_id).prompt(*read_prompt(prompt)))
+            return schema.PromptResponse(stop_reason=await self._session(session_id).prompt(prompt))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if session := self._sessions.get(session_id):

@@ -2,14 +2,13 @@
 
 import base64
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from acp import schema
 
 from sluice.core.api import UsageError
-from sluice.core.frontend import is_command
 from sluice.providers import lazy
 
 Block = (
@@ -54,7 +53,7 @@ def _contents(resource: schema.TextResourceContents | schema.BlobResourceContent
     return _decoded(resource.blob)
 
 
-def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[Supplied]]:
+def read_prompt(blocks: Sequence[Block], is_command: Callable[[str], bool]) -> tuple[str, list[Supplied]]:
     """A block that is not text leaves its name in its place, as the sentence around it refers to it."""
     words, files = [], []
     for block in blocks:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import acp
@@ -11,7 +12,7 @@ from acp import schema
 from sluice.core.admin import attach
 from sluice.core.api import Conversation, SluiceError, UsageError
 from sluice.core.entries import Logged, TurnEnd
-from sluice.core.frontend import answer_card, command_in, commands, submit
+from sluice.core.frontend import answer_card, command_in, commands, is_command, submit
 from sluice.core.protocol import (
     Allow,
     Announcement,
@@ -30,7 +31,7 @@ from sluice.tui.acp.content import escaped
 from sluice.tui.acp.dialogs import EditorDialogs
 from sluice.tui.acp.outbox import Outbox
 from sluice.tui.acp.permissions import request_permission
-from sluice.tui.acp.prompts import Supplied
+from sluice.tui.acp.prompts import Block, Supplied, read_prompt
 from sluice.tui.acp.updates import Narrator, plan_of
 
 GREETING_SECONDS = 0.05  # An editor drops updates that come before the response that names their session.
@@ -112,8 +113,9 @@ class Session:
         self._publish_state()
         await self._outbox.flush()
 
-    async def prompt(self, text: str, files: Sequence[Supplied]) -> schema.StopReason:
+    async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
         """Returns when the message has been dealt with, or a question waits for the next one."""
+        text, files = read_prompt(blocks, partial(is_command, self._runtime))
         if self._is_prompting:
             raise UsageError("This session is still working on a prompt. Wait for it, or cancel it.")
         self._is_prompting, self._is_cancelled, self._end = True, False, None

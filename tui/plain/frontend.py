@@ -152,7 +152,8 @@ class Plain(Console):
         continues = self._draft_end
         self._draft_end = "pasted" if is_pasted else "backslash" if text.endswith("\\") else ""
         # Joined, a message would run as a command, or a command go as text.
-        is_apart = bool(text and continues in ("", "interrupted") and (shell_line(draft) or is_command(draft)))
+        holds_command = shell_line(draft) or is_command(self._chat.runtime, draft)
+        is_apart = bool(text and continues in ("", "interrupted") and holds_command)
         joint = "" if continues in ("mid-paste", "interrupted") else "\n"
         whole = text if is_apart else joint.join(filter(None, [draft, text]))
         if is_apart and self._draft_end:
@@ -178,7 +179,7 @@ class Plain(Console):
             await self._do(self._edit_draft())
         elif text.endswith("\\"):
             self._chat.update(draft=whole.removesuffix("\\"))
-        elif is_command(text):  # A command leaves the draft alone.
+        elif is_command(self._chat.runtime, text):  # A command leaves the draft alone.
             await self._do(submit(self._chat, self, text))
         elif is_apart or (shell_line(text) and not continues):
             await self._send(text, draft=draft)
