@@ -23,6 +23,7 @@ class Dialect(Struct, frozen=True):
     effort_off: Json = field(default_factory=lambda: {"reasoning_effort": "none"})
     greedy_top_p: bool = False  # At temperature 0 it wants `top_p` to be 1, whatever the model's default.
     signs_calls: bool = False  # It wants a thought signature on the first call of every message.
+    signed_models: str = ""  # A regex for those that want one among the message's `reasoning_details` instead.
     empty_text: bool = True  # It takes empty `content` beside calls.
     call_ids: str = "[A-Za-z0-9_-]{1,40}"
     schemas: Literal["any", "typed", "basic"] = "any"

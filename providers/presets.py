@@ -145,6 +145,7 @@ _PRESETS = (
             cache_key=True,
             effort_fields=("reasoning.effort",),
             effort_off={"reasoning": {"effort": "none"}},
+            signed_models=r"google/gemini-(?![12]\b).*",
             tools_with_output_schema=False,  # That depends on the server behind it.
         ),
     ),

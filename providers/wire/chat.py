@@ -1,6 +1,7 @@
 """Chat Completions, as OpenAI defines it and as other servers bend it."""
 
 import json
+import re
 from typing import Any
 
 from sluice.providers.dialect import Dialect
@@ -34,8 +35,10 @@ from sluice.providers.wire.schemas import output_format
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _DETAIL_KEYS = ("type", "index", "id")
 _ABSURD_COST = 1e6  # US dollars.
-# What Gemini takes on a call that another model made.
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# What Gemini takes on a call that another model made, or whose signature went with a compaction.
+_NO_SIGNATURE = "skip_thought_signature_validator"
+_UNSIGNED = {"google": {"thought_signature": _NO_SIGNATURE}}
+_UNSIGNED_DETAIL = {"type": "reasoning.encrypted", "data": _NO_SIGNATURE, "format": "google-gemini-v1", "index": 0}
 
 
 def _is_whole(call: DraftCall) -> bool:
@@ -145,6 +148,8 @@ class Chat(Wire):
             sent["reasoning_details"] = kept["reasoning_details"]
         elif self.dialect.reasoning == "own" and "field" in kept and message.reasoning:
             sent[kept["field"]] = message.reasoning
+        if message.calls and (signed := self.dialect.signed_models) and re.fullmatch(signed, self.info.name):
+            sent.setdefault("reasoning_details", [_UNSIGNED_DETAIL | {"id": message.calls[0].id}])
         return sent
 
     def _tool_calls(self, message: AssistantMessage, kept: Json) -> list[Json]:

@@ -186,6 +186,16 @@ async def test_gemini_signatures(rig):
     assert "skip_thought_signature_validator" in str(rig.sent["messages"][1]["tool_calls"][0])
 
 
+@pytest.mark.parametrize(("model", "is_signed"), [("google/gemini-3.1-pro", True), ("openai/gpt-5", False)])
+async def test_gemini_behind_openrouter_gets_a_stand_in_for_a_missing_signature(rig, model, is_signed):
+    rig.use(name="openrouter", model=model)
+    own = (await rig.ask(stream(piece(A, "f"), piece(B, "f")))).message
+    await rig.ask(OK, request=continuing(AssistantMessage(calls=own.calls)))
+    sent = rig.sent["messages"][1]
+    found = [(each["id"], each["data"]) for each in sent.get("reasoning_details", ())]
+    assert found == [(sent["tool_calls"][0]["id"], "skip_thought_signature_validator")] * is_signed
+
+
 async def test_openrouter_details_go_back_whole_and_in_order(rig):
     rig.use(name="openrouter")
     text, sealed = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.encrypted", "data": "X", "index": 1}
