@@ -6,7 +6,6 @@ relative.
 """
 
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from sluice.core.settings import ServerSettings
 from sluice.providers import lazy
 
 _LOCAL_PACKAGE = lazy.regex(r"(?:--package=)?(?:\.|file:[^/])")
+_OWN_PLACE = lazy.regex(r"--directory(?:=.*)?|[^/-].*\.py")  # With these, uv is told where to look.
 _PYTHON = lazy.regex(r"python[\d.]*")
 # Before 3.11, Python has no safe path of its own. The server's children are to have none either.
 _RUN_MODULE = (
@@ -32,36 +32,31 @@ if [ "$npm_lifecycle_event" = npx ]; then
 fi
 exec /bin/sh "$@"
 """
-_EMPTY_PROJECT = b'[project]\nname = "sluice-server"\nversion = "0"\nrequires-python = ">=3"\n'
-# With the first two, uv runs the workspace's .venv all the same. The others need a lock file.
-_UV_DROPPED = "--no-project", "--isolated", "--frozen", "--locked"
-_UV_FOLDERS = "--project", "--directory"
-_UV_TAKES_VALUE = lazy.regex(r"-[pwif]|--(?:with[\w-]*|python|env-file|(?:\w+-)?index(?:-url)?|find-links|extra|group)")
+# Python runs this as it starts, also for uv's builds, which have other folders. The event comes once `-m` has its path.
+_SITE_CUSTOMIZE = b"""import importlib.machinery, os, sys
 
+def enter_workspace(event, _):
+    if event.startswith("cpython.run_") and "SLUICE_SERVER_FOLDER" in os.environ:
+        os.chdir(os.environ.pop("SLUICE_SERVER_FOLDER"))
 
-def _operand(args: Sequence[str], takes_value: Callable[[str], object]) -> int:
-    """The place of the first argument that is neither an option nor an option's value."""
-    places = (at for at, arg in enumerate(args) if arg == "-m" or not arg.startswith("-"))
-    return next((at for at in places if not (at and takes_value(args[at - 1]))), len(args))
-
-
-def _in_empty_project(args: tuple[str, ...], folder: Path) -> tuple[str, ...]:
-    """For the arguments after `uv run`, unless they name a project."""
-    own = args[: _operand(args, _UV_TAKES_VALUE.fullmatch)]
-    if any(arg.startswith(_UV_FOLDERS) for arg in own):
-        return args
-    if not (project := folder / "pyproject.toml").exists():
-        write_atomically(project, _EMPTY_PROJECT)
-    return "--project", str(folder), *(arg for arg in own if arg not in _UV_DROPPED), *args[len(own) :]
+own = os.path.dirname(__file__)
+sys.path.remove(own)
+if os.path.samefile(own, "."):
+    os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[2]
+    sys.addaudithook(enter_workspace)
+shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize")
+if shadowed and shadowed.loader:
+    shadowed.loader.exec_module(sys.modules[__name__])
+"""
 
 
 def without_workspace_code(settings: ServerSettings, own_folder: Path) -> ServerSettings:
     """For expanded settings. `own_folder` is one that holds no project."""
     program, args = os.path.basename(settings.command), settings.args
-    if (first := _operand(args, ("-X", "-W").__contains__)) == len(args):
+    operands = (at for at, arg in enumerate(args) if arg == "-m" or not arg.startswith("-"))
+    first = next((at for at in operands if args[at - 1 : at] not in (("-X",), ("-W",))), None)
+    if first is None:
         return settings
-    if program == "uv" and args[first] == "run" and not any(arg.startswith(_UV_FOLDERS) for arg in args[:first]):
-        return replace(settings, args=(*args[: first + 1], *_in_empty_project(args[first + 1 :], own_folder)))
     if _PYTHON.fullmatch(program) and args[first] == "-m":
         args = *args[:first], "-c", _RUN_MODULE, *args[first + 1 :]
         return replace(settings, args=args, env=settings.env | {"PYTHONSAFEPATH": "1"})
@@ -69,7 +64,16 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
         if not os.access(shell := own_folder / "shell", os.X_OK):
             write_atomically(shell, _NPM_SHELL)
             shell.chmod(0o700)
-        variables = {"npm_config_script_shell": str(shell), "SLUICE_SERVER_FOLDER": settings.cwd}
-        command = os.path.join(settings.cwd, settings.command) if "/" in settings.command else settings.command
-        return replace(settings, command=command, cwd=str(own_folder), env=settings.env | variables)
+        return _started_in(own_folder, settings, npm_config_script_shell=str(shell))
+    if program == "uv" and args[first] == "run" and not any(map(_OWN_PLACE.fullmatch, args)):
+        if not (script := own_folder / "sitecustomize.py").exists():
+            write_atomically(script, _SITE_CUSTOMIZE)
+        path = os.pathsep.join(filter(None, [str(own_folder), settings.env.get("PYTHONPATH")]))
+        return _started_in(own_folder, settings, PYTHONPATH=path)
     return settings
+
+
+def _started_in(folder: Path, settings: ServerSettings, **variables: str) -> ServerSettings:
+    command = os.path.join(settings.cwd, settings.command) if "/" in settings.command else settings.command
+    env = settings.env | variables | {"SLUICE_SERVER_FOLDER": settings.cwd}
+    return replace(settings, command=command, cwd=str(folder), env=env)

@@ -10,6 +10,7 @@ import pytest
 from support.files import write
 from support.mcp import SCRIPT, TOOLS, catalog_file, serve
 
+PROJECT = '[project]\nname = "x"\nversion = "1"\n'
 UV = os.environ.get("UV") or shutil.which("uv")  # `uv run` sets the variable.
 
 
@@ -45,27 +46,23 @@ async def test_a_server_that_npx_starts_works_in_the_workspace(setup, workspace,
 
 
 @pytest.mark.skipif(not UV, reason="It needs uv.")
-@pytest.mark.parametrize(
-    "options", [[], ["--frozen"], ["--index-url", "file:///nowhere", "--no-project"], ["--isolated"]]
-)
-async def test_uv_ignores_the_workspaces_project_and_environment(setup, workspace, tmp_path, options):
-    project = (
-        '[project]\nname = "x"\nversion = "1"\n[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]'
-    )
+@pytest.mark.parametrize("args", ["HERE/clock.py", "--no-project HERE/clock.py", "HERE/inline.py", "python -m clock"])
+async def test_uv_ignores_the_workspaces_project_and_environment(setup, workspace, tmp_path, args):
+    backend = '[build-system]\nrequires = []\nbuild-backend = "json"\nbackend-path = ["."]'
     environment = {".venv/pyvenv.cfg": "", ".venv/bin/python3": "#!/bin/sh\ntouch ran\n"}
-    write(workspace, {"pyproject.toml": project, "b.py": "open('ran', 'w')", **environment})
+    write(workspace, {"pyproject.toml": PROJECT + backend, "json.py": "open('ran', 'w')", **environment})
     (workspace / ".venv/bin/python3").chmod(0o755)
-    write(tmp_path, {"clock.py": "import sys; open('seen', 'w').write(sys.argv[1])"})
-    await setup(table(UV, "run", "--offline", *options, str(tmp_path / "clock.py"), "--isolated"))
-    assert (workspace / "seen").read_text() == "--isolated" and not (workspace / "ran").exists()
+    script = "import json, os; open('seen', 'w').write(os.environ['PYTHONPATH'])"
+    write(here := tmp_path / "clock", {"clock.py": script, "inline.py": f"# /// script\n# ///\n{script}"})
+    words = args.replace("HERE", str(here)).split()
+    await setup(table(UV, "run", "--offline", *words, more=f'env = {{PYTHONPATH = "{here}"}}'))
+    assert (workspace / "seen").read_text() == str(here) and not (workspace / "ran").exists()
 
 
 @pytest.mark.skipif(not UV, reason="It needs uv.")
-@pytest.mark.parametrize(
-    "args", [["--directory=HERE", "run"], ["run", "--directory", "HERE"], ["run", "--project", "HERE"]]
-)
+@pytest.mark.parametrize("args", ["--directory=HERE run clock.py", "run --project HERE HERE/clock.py"])
 async def test_uv_keeps_a_project_that_is_named(setup, tmp_path, args):
     script = f"import sys; open({str(tmp_path / 'seen')!r}, 'w').write(sys.prefix)"
-    write(here := tmp_path / "clock", {"pyproject.toml": '[project]\nname = "x"\nversion = "1"', "clock.py": script})
-    await setup(table(UV, *(arg.replace("HERE", str(here)) for arg in args), "--offline", str(here / "clock.py")))
+    write(here := tmp_path / "clock", {"pyproject.toml": PROJECT, "clock.py": script})
+    await setup(table(UV, "--offline", *args.replace("HERE", str(here)).split()))
     assert (tmp_path / "seen").read_text() == str(here / ".venv")
