@@ -52,7 +52,8 @@ def _unescaped(old: str, new: str) -> tuple[str, str]:
     """A real line break or a bare quote shows that `new` was not escaped along with `old`."""
     undo = partial(_ESCAPE.sub, lambda escape: _ESCAPES.get(escape[1], escape[0]))
     if '\\"' in old and _BARE_QUOTE.search(new) and not (_BARE_QUOTE.search(old) and '\\"' in new):
-        return undo(old), new.replace("\\n", "\n") if "\\n" in old and "\n" not in old + new else new
+        may_be_escaped = '\\"' in new or ("\\n" in new and undo(old).count("\n") > old.count("\n"))
+        return (old if may_be_escaped else undo(old)), new  # In doubt, `old` is not found.
     if "\n" in new and "\n" not in old:
         return undo(old), new.replace('\\"', '"') if '\\"' in old else new
     return undo(old), undo(new)
