@@ -22,6 +22,7 @@ MAX_PATHS = 1000  # From one value.
 MAX_WILDCARDS = 6
 NAME_CHARS = 1000  # Of a value that is taken as a name.
 _DECORATIONS = {"icon", "avatar", "image", "logo", "thumbnail"}
+_CONTENTS = {"text", "content", "body", "message", "comment", "title", "description", "value", "old", "new"}
 _URL = lazy.regex(
     r"[a-z0-9]://|\A\s*+(?:www\.|//[\w-]+\.|\\\\|mailto:|javascript:|git@|(?:\d{1,3}\.){3}\d{1,3}[:/]|localhost[:/]"
     r"|[\w.-]{1,253}\.(?:com|org|net|io|dev|ai|app|co|info|xyz)[:/?])",
@@ -155,8 +156,10 @@ def _denial(key: list[str], value: str, more: MoreWords, *, is_search: bool) -> 
 
 
 def _is_target(key: list[str], value: str) -> bool:
-    is_alone = len(value.split(maxsplit=1)) == 1 or not _words_for("address").isdisjoint(key)  # And in no sentence.
-    is_address = is_alone and value.lstrip().startswith(("http://", "https://"))
+    is_prose = len(value.split(maxsplit=1)) > 1 or not _CONTENTS.isdisjoint(key)
+    is_address = not (is_prose and _words_for("address").isdisjoint(key)) and value.lstrip().startswith(
+        ("http://", "https://")
+    )
     return key in (["url"], ["urls"]) or (is_address and _DECORATIONS.isdisjoint(key))
 
 

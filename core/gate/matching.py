@@ -21,7 +21,8 @@ from sluice.providers import lazy
 
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
 _MAIL_ADDRESS = lazy.regex(r"(?<![\w.+-])[\w.+-]++@\w[\w-]*(?:\.[\w-]+)+")
-_SITE = lazy.regex(r"[^/]*[.:]|localhost\b|\*\Z")
+_LINK = lazy.regex(r"https?://\S*[\w/]")  # Without the punctuation after it.
+_SITE = lazy.regex(r"[^/]*[.:]|[^/*]*(?:/|\Z)|\*\Z")  # A wildcard in a bare word is not meant for hosts.
 _SHORT_FLAGS = lazy.regex("-[A-Za-z]+")
 _PARENT_FOLDER = r"(?<![^/\0])\.\.(?![^/\0])"  # `..` as a whole name in a path.
 
@@ -50,8 +51,7 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
-    values = (text for reading in part.readings for text in reading if _names_site(rule, part))
-    given = (text.split()[0] for text in values if text.startswith(("http://", "https://")))
+    given = (link[0] for reading in part.readings for text in reading if (link := _LINK.match(text)))
     if any(_matches_url(rule.pattern, url, broadly=True) for url in (*part.urls, *given)):
         return True
     if part.kind == "url":

@@ -402,11 +402,16 @@ async def test_no_rule_covers_a_site_that_it_does_not_name(setup, run, cards, ch
     assert len(cards) == 1
 
 
+async def test_a_link_as_text_is_no_destination(setup, run, cards):
+    await setup('[policy]\nallow = ["web__post(dev)"]', connect("web", [tool("post", channel="string", text="string")]))
+    assert (await run("post", channel="dev", text="https://a.test/pull/1")).outcome == "ok" and not cards
+
+
 async def test_a_rule_for_a_channel_does_not_block_a_message_that_starts_with_a_link(setup, run):
     await setup(
         '[policy]\nblock = ["web__post(news)"]', connect("web", [tool("post", channel="string", text="string")])
     )
-    assert (await run("post", channel="dev", text="http://localhost:3000 is up")).outcome == "ok"
+    assert (await run("post", channel="dev", text="http://localhost:3000, is up")).outcome == "ok"
 
 
 async def test_the_workspaces_name_in_a_description_is_no_change_of_the_tool(configure, home, tmp_path, server):
