@@ -97,6 +97,9 @@ async def send_message(
 
 async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema: Json | None = None) -> None:
     """For a frontend without dialogs: a skill, a command or a connection's prompt by its name, or else a message."""
+    if piped:  # It is a file or a command's output, and so is filtered like one.
+        chat.runtime.known_secrets.learn_once()
+        piped = chat.log.secrets.hide(piped)
     if found := _SLASH.fullmatch(typed.rstrip()):
         from sluice.core.commands.custom import send_custom
 
