@@ -54,7 +54,7 @@ def unknown_tools(runtime: Runtime) -> Iterator[str]:
 def build_main_agent(chat: Conversation) -> Agent:
     roster = chat.runtime.roster
     agent = build_agent(chat, None, Role(main_definition(chat.state, roster.definitions)), chat.log, chat.emit)
-    attached = AttachedFiles(agent.files, agent.workspace, lambda text: chat.log.secrets.hide(text))
+    attached = AttachedFiles(agent.files, agent.buffers, agent.workspace, lambda text: chat.log.secrets.hide(text))
 
     basis = chat.state.persona, chat.runtime.trusted_files
 

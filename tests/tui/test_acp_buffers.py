@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from acp.schema import ResourceContentBlock
 
 from support.calls import once_there_is
 from support.editor import started
@@ -112,3 +113,12 @@ async def test_a_file_is_attached_as_the_editor_shows_it(configure, server, work
         editor.buffers[str(file)] = f"unsaved\n{LINES}"
         await editor.prompt("See @a.txt:1-1")
     assert "unsaved" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_linked_file_with_unsaved_changes_counts_as_read(configure, server, workspace, file):
+    async with editing() as editor:
+        await editor.open(workspace)
+        editor.buffers[str(file)] = LINES + "mine\n"
+        server.script(EDIT)
+        await editor.prompt("Edit", ResourceContentBlock(type="resource_link", name="a", uri=file.as_uri()), picks="y")
+        assert file.read_text() == LINES.replace("one", "1") + "mine\n"

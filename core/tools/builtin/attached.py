@@ -10,6 +10,7 @@ from sluice.core.decoding import shown, text_of
 from sluice.core.diff import lines_of
 from sluice.core.entries import Attachment
 from sluice.core.errors import ToolError
+from sluice.core.tools.buffers import Buffers
 from sluice.core.tools.formats.content import kind_of
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers import lazy
@@ -34,10 +35,11 @@ def excerpt(text: str, lines: Lines | None) -> str:
 class AttachedFiles:
     """An attached file counts as read, though it may have changed while the message was queued."""
 
-    def __init__(self, files: SeenFiles, workspace: Path, hide: Callable[[str], str]) -> None:
+    def __init__(self, files: SeenFiles, buffers: Buffers, workspace: Path, hide: Callable[[str], str]) -> None:
         """`hide` is the secret filter, which attachments have been through."""
         self._hide = hide
         self._files = files
+        self._buffers = buffers
         self._workspace = workspace
         self._unsent: list[tuple[Path, str, int]] = []
 
@@ -46,7 +48,7 @@ class AttachedFiles:
             name, lines = split_lines(self._workspace, attachment.name)
             path = disk.real(self._workspace, name)
             with contextlib.suppress(ToolError):
-                data, digest = disk.version(path)
+                data, digest = self._buffers.version(path)
                 now, attached = excerpt(text_of(data), lines), shown(attachment.text)
                 if now != attached and self._hide(now) != attached:
                     self._files.note(path, digest if kind_of(data or b"") else "an earlier version", seq, None)
