@@ -8,10 +8,12 @@ import importlib
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from types import FrameType
 
 from sluice.core.api import UNATTENDED, Conversation, Home, Runtime, SetOptions
 from sluice.core.errors import UsageError
@@ -37,6 +39,7 @@ SUBCOMMANDS = {
     "acp": ("acp", "work inside an editor, by the Agent Client Protocol"),
     "doctor": ("doctor", "say what was found, and how to mend what was not"),
 }
+MERGED_SECONDS = 0.5
 _FOR_RUN = "tui.subcommands.run", "core.engine.wiring", "core.engine.builtin_tools", "core.engine.turn_hooks"
 
 
@@ -216,6 +219,20 @@ def _wait_for_children_without_threads() -> None:
             warnings.filterwarnings("ignore", "A loop is being detached")  # The watchdog ends those that are left.
 
 
+def _merge_interrupts() -> None:
+    """`timeout` sends two at once. Only one that comes later may cut the clean-up short."""
+    first, handler = None, signal.getsignal(signal.SIGINT)
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal first
+        if callable(handler) and (first is None or time.monotonic() > first + MERGED_SECONDS):
+            first = time.monotonic()
+            handler(number, frame)
+
+    if callable(handler):
+        signal.signal(signal.SIGINT, interrupt)
+
+
 async def _main(argv: Sequence[str], home: Home, streams: Streams) -> int:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
@@ -230,6 +247,7 @@ async def _main(argv: Sequence[str], home: Home, streams: Streams) -> int:
     streams.on_failure = stop
     _wait_for_children_without_threads()
     if argv and argv[0] in SUBCOMMANDS:
+        _merge_interrupts()
         return await _subcommand(argv[0], argv[1:], home)
     return await _chat(chat_parser().parse_intermixed_args(argv), home)
 

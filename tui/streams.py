@@ -2,6 +2,7 @@
 
 import io
 import os
+import select
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +25,9 @@ class _Outlet(io.FileIO):
 
     def write(self, data: Any, /) -> int:
         try:
-            return super().write(data)
+            while (written := super().write(data)) is None:  # Node makes a pipe that it shares non-blocking.
+                select.select([], [self], [])
+            return written
         except OSError as error:
             self._failed(error)
             return len(data)

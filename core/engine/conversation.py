@@ -130,7 +130,7 @@ class Conversation(Signal[Event]):
     def _hooks(self) -> TurnHooks:
         from sluice.core.engine.turn_hooks import TurnHooks
 
-        return TurnHooks(self.runtime.hooks, self.log, self.notify)
+        return TurnHooks(self.runtime.hooks, self.log, self.notify, self.runtime.capabilities.can_ask)
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:

@@ -27,7 +27,7 @@ from sluice.core.settings import ServerSettings
 from sluice.core.snapshots.heartbeat import stopped_in
 from sluice.core.store.database import storable
 from sluice.core.store.log import END, Log
-from sluice.core.store.recovery import recover
+from sluice.core.store.recovery import is_in_turn, recover
 from sluice.core.tools.seen_files import SeenFiles
 from sluice.providers.errors import ProviderError
 from sluice.providers.services import services
@@ -199,7 +199,11 @@ class Runtime(Resources):
         """For reading, even while another Sluice has the conversation open. By default this folder's latest."""
         from sluice.core.snapshots.history import ChangeHistory
 
-        return ChangeHistory(self.store.open(id_or_prefix or self._latest_id()), self.snapshots)
+        log = self.store.open(self._latest_id() if id_or_prefix is None else id_or_prefix)
+        if is_in_turn(log):  # Unless it still runs, it was killed, and its last changes have yet to be recorded.
+            with contextlib.suppress(StoreError):
+                return self.open(log.id).changes
+        return ChangeHistory(log, self.snapshots)
 
     def fork(self, source: Conversation, before: int = END) -> Conversation:
         instance(source, Conversation, "What is forked")

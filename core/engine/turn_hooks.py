@@ -19,6 +19,7 @@ class TurnHooks(Struct):
     hooks: Hooks
     log: Log
     notify: Notify
+    is_attended: bool
     _continuations: int = 0
 
     def _events_before_message(self) -> list[HookEvent]:
@@ -48,7 +49,7 @@ class TurnHooks(Struct):
         return [self._note(text) for text in feedback]
 
     async def before_end(self, end: TurnEnd) -> bool:
-        """Whether a hook sends the model back to work."""
+        """Whether a hook sends the model back to work. With nobody to tell, its last word raises `MessageBlocked`."""
         if not self.hooks.matching("turn_end"):
             return False
         last = next(self.log.backwards(Reply, TurnEnd), None)
@@ -60,5 +61,8 @@ class TurnHooks(Struct):
                 self.notify(f"A hook sent the model back to work: {one_line(said.objection)}")
                 self.log.append(self._note(said.objection))
                 return True
-            self.notify(f"A turn_end hook still objects: {one_line(said.objection, 300)}", assertive=True)
+            verdict = f"A turn_end hook still objects: {one_line(said.objection, 300)}"
+            if not (self.is_attended or self.log.state.plan):
+                raise MessageBlocked(verdict)
+            self.notify(verdict, assertive=True)
         return False

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sluice.core.engine.conversation import Conversation
 
 MAX_LISTED = 200  # Files in a preview.
+MAX_NAMED = 10  # Files that stay changed, in what is said afterwards.
 Extent = Literal["both", "files", "conversation"]
 OnConflict = Literal["keep", "overwrite"]
 
@@ -72,7 +73,9 @@ class Move(NamedTuple):
         restores = self.files.forced if on_conflict == "overwrite" else self.files.restores
         undo = self.redoes
         cause: Literal["undo", "revert"] = "revert" if undo and undo.entry.cause == "revert" else "undo"
-        kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])][:3]
+        kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])]
+        if len(kept) > MAX_NAMED:
+            kept[MAX_NAMED:] = [f"{count(len(kept) - MAX_NAMED, 'more file')} stayed as well."]
         rewind = Rewind(self.rewind_to, await self._summary(kept)) if self.rewind_to else None
         await chat.changes.restore(restores, cause, rewind=rewind, redoes=undo.seq if undo else 0, head=self.files.head)
 

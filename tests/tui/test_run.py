@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+import select
 import signal
 import subprocess
 import time
@@ -169,3 +171,57 @@ def test_a_guard_that_is_written_in_another_syntax_still_guards(configure, serve
     configure(f'[[hooks]]\nevent = "before_tool"\nmatch = "{match}"\ncommand = "exit 2"')
     server.script(call("shell", command="touch a"))
     assert sluice("run", "--allow", "shell", "Go.").returncode == 3 and not (workspace / "a").exists()
+
+
+def test_a_secret_that_is_piped_in_is_hidden(server, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "q7Lm2Xv9Rt4Kp8Zw")
+    sluice("run", "Describe this", stdin="+password: Zk39dkq0PzzL1x\n+q7Lm2Xv9Rt4Kp8Zw\n")
+    sent = server.requests[0]["messages"][-1]["content"]
+    assert sent.count("[redacted:") == 2 and "Zk39" not in sent and "q7Lm" not in sent
+
+
+def test_an_empty_id_is_not_the_latest(server, workspace):
+    server.script(call("write_file", path="a", content="x"))
+    sluice("run", "--allow", "write_file", "go")
+    assert [sluice(*args).returncode for args in (("undo", "", "--yes"), ("diff", ""))] == [2, 2]
+    assert (workspace / "a").exists()
+
+
+def test_a_full_pipe_that_does_not_block_gets_the_whole_reply(server):
+    server.script(Say(reply := " ".join(map(str, range(40_000))), piece=50_000))
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with subprocess.Popen([SLUICE, "run", "go"], stdin=subprocess.DEVNULL, stdout=writer) as run, open(reader) as pipe:
+        wait_for(lambda: not select.select([], [writer], [], 0)[1])
+        os.close(writer)
+        assert (pipe.read(), run.wait()) == (f"{reply}\n", 0)
+
+
+def test_a_hook_that_never_passes_fails_the_run(configure):
+    configure('[[hooks]]\nevent = "turn_end"\ncommand = "echo Tests fail. >&2; exit 2"')
+    run = sluice("run", "go")
+    assert run.returncode == 1 and "still objects: Tests fail." in run.stderr
+
+
+@contextlib.contextmanager
+def during_a_command(server, workspace):
+    server.script(call("shell", command="touch made; sleep 60"))
+    command = [SLUICE, "run", "--json", "--allow", "shell", "go"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
+        wait_for((workspace / "made").exists)
+        yield run
+
+
+def test_two_interrupts_at_once_are_one(server, workspace):
+    with during_a_command(server, workspace) as run:
+        for _ in range(2):
+            run.send_signal(signal.SIGINT)
+            time.sleep(0.002)
+        assert json.loads(run.stdout.readlines()[-1])["stop_reason"] == "interrupted"
+
+
+def test_diff_works_during_a_turn_and_names_what_a_killed_one_changed(server, workspace):
+    with during_a_command(server, workspace) as run:
+        assert sluice("diff").returncode == 0
+        run.kill()
+    assert "may be yours: made" in sluice("diff").stderr

@@ -14,8 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     changes = runtime.changes_of(args.id)
-    text = "".join(diff.text for diff in await changes.diffs())
     if unsure := await changes.unsure(0):
         ui.write(f"Left out, as these changes may be yours: {some(unsure, 10)}.")
+    text = "".join(diff.text for diff in await changes.diffs())
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="surrogateescape"))
     return 0

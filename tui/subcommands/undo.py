@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_chat(args: argparse.Namespace, runtime: Runtime) -> Conversation:
-    return runtime.open(args.id) if args.id else runtime.latest()
+    return runtime.latest() if args.id is None else runtime.open(args.id)
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
