@@ -1,14 +1,18 @@
 """Closing a turn that was cut short, whether by Esc, an error or the death of the process."""
 
+import contextlib
+import json
+
 from sluice.core.entries import Decision, Reply, Result, TurnEnd, User, UserShell
 from sluice.core.store.log import REASONING, TEXT, USER_COMMAND, USER_OUTPUT, Log
 from sluice.core.text import printable
-from sluice.providers.messages import AssistantMessage
+from sluice.providers.messages import AssistantMessage, ToolCall
 
 UNKNOWN = "Interrupted while it ran: outcome unknown. Check its effects before you run it again."
 CUT_OFF = "Not run: your reply was cut off at the output limit. Make the call again, in smaller parts."
 NOT_RUN = "Not run: the turn stopped before this call started."
 OUTPUT_CHARS = 1000
+_SUBJECTS = "command", "pattern", "path", "url"
 
 
 def child_channel(call_id: str) -> str:
@@ -53,7 +57,16 @@ def _answer_open_calls(log: Log) -> None:
             log.append(_cut_short(log, decision))
             log.discard(child_channel(call.id))
         else:
-            log.append(Result(call.id, call.name, CUT_OFF if reply.entry.stop == "length" else NOT_RUN, "not run"))
+            why = CUT_OFF if reply.entry.stop == "length" else NOT_RUN
+            log.append(Result(call.id, call.name, why, "not run", _subject(call)))
+
+
+def _subject(call: ToolCall) -> str:
+    """Its tool, which would know best, may not be loaded."""
+    with contextlib.suppress(ValueError, AttributeError, RecursionError):
+        arguments = json.loads(call.arguments)
+        return next((each for each in map(arguments.get, _SUBJECTS) if isinstance(each, str)), "")
+    return ""
 
 
 def _cut_short(log: Log, call: Decision) -> Result:
