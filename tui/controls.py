@@ -86,6 +86,7 @@ class Controls:
         """Give a key to the draft, wherever the focus was."""
         screen = self._screen
         screen.give_keys(screen.composer)
+        screen.composer.before_key(typed(event))
         if screen.composer.field.press(event):
             screen.suggestions.follow()
             self._wrote()
@@ -176,6 +177,8 @@ class Controls:
         elif screen.is_reading:
             if action == "interrupt" and (screen.transcript.takes_escape or not screen.is_working):
                 screen.transcript.action_leave()
+            elif not action and screen.transcript.starts_search(event.key):  # Its binding would run after later keys.
+                screen.transcript.find()
             else:
                 return self._anywhere(action)
         elif not self._anywhere(action) and typed(event):

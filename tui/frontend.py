@@ -20,6 +20,7 @@ from sluice.core.frontend import (
     Report,
     Review,
     Row,
+    before_draft,
     commands,
     is_command,
     loaded,
@@ -108,11 +109,13 @@ class FullScreen:
 
     async def _edit_outside(self, field: Field) -> None:
         self._screen.composer.save()
+        text = field.text
         with self._app.suspend():  # It resumes only if nothing is raised inside.
-            [edited] = await asyncio.gather(run_editor(field.text), return_exceptions=True)
+            [edited] = await asyncio.gather(run_editor(text), return_exceptions=True)
         if isinstance(edited, BaseException):
             raise edited
-        field.load(edited)
+        given_back = field.text.removesuffix(text).removesuffix("\n\n")  # By a turn that failed meanwhile.
+        field.load(before_draft(given_back, edited))
         self._screen.composer.edited()
 
     # What follows is the `Frontend` protocol.
@@ -147,7 +150,7 @@ class FullScreen:
         self.list_loaded()
 
     def set_draft(self, text: str) -> None:
-        self._screen.composer.give_back(text, self._screen.chat)
+        self._screen.composer.offer(text)
         self._screen.give_keys(self._screen.composer)
 
     async def show_log(self, title: str, log_id: str) -> None:

@@ -67,8 +67,12 @@ async def submit(
 ) -> None:
     """A slash command, a `!command` or a message. If it raises, announce `crash.explain` and keep the draft."""
     chat.runtime.config.refresh()
-    if found := _as_command(chat.runtime, text):
-        if message := await _find_command(chat.runtime, found[1]).run(chat, ui, found[2] or ""):
+    found = _as_command(chat.runtime, text)
+    command = found and _find_command(chat.runtime, found[1])
+    if after_turn and chat.busy and (shell_line(text) or (command and command.name in BUILT_IN_NAMES)):
+        raise UsageError("Only a message can wait for the turn's end, and this would run at once. Send it then.")
+    if found and command:
+        if message := await command.run(chat, ui, found[2] or ""):
             chat.send(replace(message, typed=text), after_turn=after_turn)
     elif line := shell_line(text):
         from sluice.core.commands.user_shell import run_user_shell
@@ -122,7 +126,7 @@ async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema:
 async def later(chat: Conversation, ui: Frontend, argument: str) -> None:
     if not argument:
         raise UsageError("Write the message after it, as in /later run the tests.")
-    await send_message(chat, argument, after_turn=True)
+    await submit(chat, ui, argument, after_turn=True)
     if chat.inbox.follow_ups:
         chat.notify("Queued for after the turn.")
 

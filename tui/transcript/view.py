@@ -119,13 +119,14 @@ class Transcript(Pane, can_focus=True):
 
     def action_home(self) -> None:
         if first := self._view.feed.after():
-            self._view.top, self._view.focused = Line(first), first
+            self._view.top, self._view.focused, self._selection = Line(first), first, None
             self.repaint()
 
     def action_step(self, direction: int) -> None:
         self._view.keep_focus_in_sight()
         if self.has_focus:
             self._view.move_focus(older=direction < 0)
+            self._selection = None
         else:
             self.focus()
         self.repaint()
@@ -195,6 +196,9 @@ class Transcript(Pane, can_focus=True):
 
     def action_find(self) -> None:
         self.find()
+
+    def starts_search(self, key: str) -> bool:
+        return not self.is_searching and any((each.id, each.key) == ("transcript_find", key) for each in bindings(self))
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
         return self.is_searching and bool(character and character.isprintable())

@@ -23,9 +23,8 @@ class Composer(Panel):
         self._chat = chat
         self._keys = keys
         self._saving: asyncio.TimerHandle | None = None
-        self._sent: list[
-            tuple[Conversation, str]
-        ] = []  # Newest first. Commands are here too, which the store does not keep.
+        self._sent: list[tuple[Conversation, str]] = []  # Newest first, with commands, which the store does not keep.
+        self._offered = ""
         self._history: list[str] = []
         self._recalled = -1  # The place in the history of the draft, if it came from there.
 
@@ -75,6 +74,17 @@ class Composer(Panel):
             self.save()
         else:
             chat.update(draft=before_draft(text, chat.state.draft))
+
+    def offer(self, text: str) -> None:
+        """Like `give_back`, for text that a command puts there."""
+        self.give_back(text, self._chat)
+        self._offered = text if (self._chat, text) in self._sent else ""
+
+    def before_key(self, character: str) -> None:
+        """A slash straight after /undo starts the next command. The message that it offered can still be recalled."""
+        if character == "/" and self._offered and self._offered == self.field.text:
+            self.take()
+        self._offered = ""
 
     def recall(self, step: int) -> None:
         """Load an older (1) or newer (-1) message. It never replaces anything that the user wrote."""

@@ -1,5 +1,6 @@
 """The status line, the empty conversation, and the keys for what waits on a turn."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -115,3 +116,41 @@ async def test_effort_and_the_spending_limit_are_shown(chat):
         chat.update(effort="high", max_cost=2.5)
         await screen.expect("effort high · context 0% · $0 of $2.5")
     assert "Effort high. Spending limit $2.5." in introduce(chat)
+
+
+@pytest.mark.parametrize("line", ["/plan add codes", "!touch ran"])
+async def test_a_command_that_was_to_wait_does_not_run_at_once(chat, server, workspace, line):
+    server.script(Say("Half", hang=True))
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await screen.expect("Half")
+        await screen.press(line, ctrl("q"))
+        await screen.expect("Only a message can wait")
+        await screen.expect(f"❯ {line}" if line[0] == "/" else line[1:])
+        assert not chat.state.plan and not (workspace / "ran").exists()
+
+
+async def test_a_command_typed_straight_after_an_undo_does_not_join_its_message(chat, server):
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await screen.expect("Done.")
+        await chat.wait()
+        await screen.submit("/undo conversation")
+        await screen.expect("Go back")
+        await asyncio.sleep(0.6)
+        await screen.press("y")
+        await screen.expect("Went back")
+        await screen.submit("/redo")
+        await screen.expect("Bring back")
+        assert len(server.requests) == 1
+
+
+async def test_a_call_that_was_stopped_at_its_card_keeps_its_command(chat, server):
+    server.script(call("shell", command="touch ran"))
+    async with on_screen(chat) as screen:
+        await screen.submit("Go")
+        await screen.expect("touch ran")
+        await screen.press(ESC)
+        await chat.wait()
+    async with on_screen(chat) as screen:
+        await screen.expect("shell touch ran · not run")

@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 import termios
+import threading
 
 import pytest
 
@@ -12,7 +13,7 @@ from sluice.core.store.store import Store
 from sluice.tui.widgets.card import DEAF_SECONDS
 from support.clock import PATIENCE
 from support.screen import SHIFT_TAB, TAB, ctrl
-from support.server import call
+from support.server import Fail, call
 from support.terminal import IDLE, SLUICE, Terminal
 
 pytestmark = pytest.mark.usefixtures("configure")
@@ -192,3 +193,35 @@ def test_a_storm_of_stops_and_continues_does_no_harm():
         terminal.process.terminate()
         terminal.wait()
         assert_restored(terminal)
+
+
+def test_a_message_that_comes_back_while_the_editor_is_open_is_kept(server, workspace):
+    server.respond = lambda request: (until_editing.wait(PATIENCE), Fail(400))[1]
+    until_editing = threading.Event()
+    with Terminal(
+        env={"VISUAL": "sh -c 'touch open; until [ -e done ]; do sleep 0.05; done; echo ed >> $0'"}
+    ) as terminal:
+        terminal.expect(READY)
+        terminal.submit("Go")
+        terminal.expect("after the turn")
+        terminal.type(f"Then test{ctrl('q')}")
+        terminal.expect("After the turn: Then test")
+        terminal.type(f"draft{ctrl('g')}")
+        terminal.until((workspace / "open").exists)
+        until_editing.set()
+        terminal.read(1)
+        (workspace / "done").touch()
+        terminal.expect("drafted")
+        assert "Then test" in terminal.text
+
+
+def test_a_search_that_comes_in_one_read_runs_none_of_its_letters(server):
+    server.script("A needle.")
+    with Terminal() as terminal:
+        terminal.expect(READY)
+        terminal.submit("Go")
+        terminal.expect("A needle.")
+        terminal.type("\x1b[1;5A")
+        terminal.expect("/ find")
+        terminal.type("/needle")
+        terminal.expect("Find: needle")
