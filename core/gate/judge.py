@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from sluice.core.config import Config
 from sluice.core.entries import State
 from sluice.core.gate.examine import examine
-from sluice.core.gate.losses import with_losses
+from sluice.core.gate.losses import with_losses, with_overwritten
 from sluice.core.gate.matching import binds
 from sluice.core.gate.parts import Part
 from sluice.core.gate.path_inspector import PathInspector
@@ -97,7 +97,7 @@ class Judge:
         if any(part.destroys for part in parts):
             tree = snapshots.survey()
             parts = [with_losses(part, snapshots.workspace, tree) if part.destroys else part for part in parts]
-        return parts
+        return [with_overwritten(part) if part.destinations else part for part in parts]
 
     def is_restricted(self, effects: Effects) -> bool:
         """For what a call comes upon as it runs: whether an ask or block rule binds it by a pattern."""

@@ -8,7 +8,7 @@ from sluice.core.gate.parts import GUESSED, Part, ResolvedAccess
 from sluice.core.gate.repositories import repository
 from sluice.core.patterns.paths import real, within
 from sluice.core.snapshots.ignores import Ignores
-from sluice.core.snapshots.tree import Kind, Tree, notable_nodes
+from sluice.core.snapshots.tree import MAX_FILE_BYTES, Kind, Tree, notable_nodes
 from sluice.core.text import some
 
 
@@ -52,3 +52,11 @@ def with_losses(part: Part, workspace: str, tree: Tree) -> Part:
                 fixed.append(name)
     read_only = f"files that are read-only in the sandbox ({some(fixed)})" if fixed and not part.finds_by_name else ""
     return part._replace(unsaved=tuple(unsaved), leaves_sandbox=part.leaves_sandbox or read_only)
+
+
+def with_overwritten(part: Part) -> Part:
+    """A file that is too large for any snapshot is lost if another takes its name."""
+    if "-n" in part.plain_words:
+        return part
+    large = (path for path in part.destinations if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES)
+    return part._replace(unsaved=(*part.unsaved, *map(os.path.basename, large)))

@@ -1,5 +1,6 @@
 """A call as the policy sees it: parts that are judged one by one, with the paths that each reaches."""
 
+import os
 from typing import Literal, NamedTuple
 
 Reach = Literal[
@@ -103,6 +104,14 @@ class Part(NamedTuple):
     def changes_files(self) -> bool:
         """Whether that is what the command is for, as with `mv`. A test or a build may change files too."""
         return self.destroys or (self.is_shell and self.denial.startswith("state-changing"))
+
+    @property
+    def destinations(self) -> list[str]:
+        """The paths that `mv` or `cp` may put files at: its last one, or their names in that folder."""
+        if self.plain_words[:1] not in (("mv",), ("cp",)) or len(self.touches) < 2:
+            return []
+        *sources, last = self.touches
+        return [last.real, *(os.path.join(last.real, os.path.basename(each.named)) for each in sources)]
 
     @property
     def is_git(self) -> bool:

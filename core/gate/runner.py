@@ -32,6 +32,8 @@ from sluice.core.snapshots.tree import Kind, Tree, notable_nodes
 from sluice.core.text import some
 from sluice.core.tools.tool import Output
 
+_ARCHIVERS = "zip", "tar", "7z", "7za", "7zz", "rar", "jar"
+
 
 class NotReady(ToolError):
     """The sandbox or the snapshot that a call relies on cannot be had."""
@@ -127,6 +129,8 @@ class Runner:
         # Also outside the workspace, or /undo would remove the only copy of a file that was brought in.
         removals = (part for part in changes if part.plain_words[:1] in (("mv",), ("rm",)))
         named |= {touch.real for part in removals for touch in part.touches}
+        # In a workspace that is too large, no walk finds where the files went.
+        named |= {path for part in changes for path in part.destinations if within(path, self._snapshots.workspace)}
         if any(part.discard for part in changes):
             private = (path for path, node in notable_nodes(self._snapshots.tree) if node.kind is Kind.PRIVATE)
             named |= {os.path.join(self._snapshots.workspace, path) for path in private}
@@ -196,11 +200,18 @@ class Runner:
                 notes.append(await asyncio.to_thread(finish))
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
+        if packed := self._packed(call, prepared.hidden):
+            notes.append(f"The sandbox hides credential files, so these are empty if they were packed: {some(packed)}.")
         if running:
             notes.append(await self._recorder.end(running))
             if copies := self._empty_copies(running.made, prepared.hidden):
                 notes.append(f"The sandbox hides credential files, so a copy of one is empty: {some(copies)}.")
         return notes
+
+    def _packed(self, call: Call, hidden: Iterable[str]) -> list[str]:
+        packers = (part for part in call.judgement.parts if part.plain_words and part.plain_words[0] in _ARCHIVERS)
+        reached = [touch.real for part in packers for touch in part.touches]
+        return [name for name in hidden if any(within(f"{self._snapshots.workspace}/{name}", each) for each in reached)]
 
     def _empty_copies(self, made: Iterable[str], hidden: Iterable[str]) -> list[str]:
         names = set(map(os.path.basename, hidden))

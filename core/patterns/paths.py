@@ -103,12 +103,15 @@ def small_text(path: str) -> str | None:
 
 def _is_harmless_namesake(path: str, extra: Sequence[str]) -> bool:
     """Whether it has a name that ordinary files have too, such as auth.json, and holds no secret."""
-    if not built_in("ambiguous").match(path) or named_as_credential(f"{os.path.dirname(path)}/_", extra):
+    is_keynote = path.endswith(".key") and _start_of(path).startswith(b"PK\3\4")  # A talk is a zip file.
+    if not (is_keynote or built_in("ambiguous").match(path)) or named_as_credential(
+        f"{os.path.dirname(path)}/_", extra
+    ):
         return False
     from sluice.core.secrets.sources import may_hold_secrets
 
     is_added = bool(extra) and _added(tuple(extra)).match(path)
-    return not is_added and (text := small_text(path)) is not None and not may_hold_secrets(text)
+    return not is_added and (is_keynote or ((text := small_text(path)) is not None and not may_hold_secrets(text)))
 
 
 def is_credential_name(path: str, extra: Sequence[str] = ()) -> bool:

@@ -22,6 +22,7 @@ CLAIM_NS = 7 * 24 * 3600 * 10**9  # How long a claim is kept.
 _MASK = b"\0a key that Sluice did not store\0"
 # A copy is `head` bytes of its base, then its own data, then `tail` bytes of its base.
 # `files` says which copy a path had when it was last read, so that an unchanged file is not read again.
+# `dates` says when a path was modified, as of the last time that it had a copy's contents. Its digests are cut.
 # `claims` are recent changes whose author is known.
 _SCHEMA = """
 PRAGMA synchronous = NORMAL;
@@ -30,6 +31,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS copies (digest TEXT PRIMARY KEY, base TEXT, depth INT, head INT, tail INT, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS dates (path BLOB, digest TEXT, time_ns INT, PRIMARY KEY (path, digest)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS claims (time_ns INTEGER PRIMARY KEY, changes BLOB);
 """
 
@@ -80,8 +82,15 @@ class Copies:
         row = self._db.execute("SELECT stamp, digest FROM files WHERE path = ?", [os.fsencode(path)]).fetchone()
         return row or (None, "")
 
-    def note_read(self, path: str, stamp: int, digest: str) -> None:
+    def note_read(self, path: str, stamp: int, digest: str, modified_ns: int) -> None:
         self._db.execute("REPLACE INTO files VALUES (?, ?, ?)", (os.fsencode(path), stamp, digest))
+        if abs(modified_ns) < 2**63:  # SQLite's integers end in the year 2262.
+            self._db.execute("REPLACE INTO dates VALUES (?, ?, ?)", (os.fsencode(path), digest[:16], modified_ns))
+
+    def modified_ns(self, path: str, digest: str) -> int | None:
+        select = "SELECT time_ns FROM dates WHERE path = ? AND digest = ?"
+        row = self._db.execute(select, (os.fsencode(path), digest[:16])).fetchone()
+        return row[0] if row else None
 
     def claim(self, changes: list[FileChange]) -> None:
         self._db.execute("DELETE FROM claims WHERE time_ns < ?", [time.time_ns() - CLAIM_NS])
@@ -153,6 +162,7 @@ class Copies:
                 self._write(digest, self._masked(digest))
         self._db.executemany("DELETE FROM copies WHERE digest = ?", ([digest] for digest in sizes.keys() - kept))
         self._db.execute("DELETE FROM files WHERE digest NOT IN (SELECT digest FROM copies)")
+        self._db.execute("DELETE FROM dates WHERE digest NOT IN (SELECT substr(digest, 1, 16) FROM copies)")
         self._db.execute(f"PRAGMA user_version = {self.generation + 1}")
         self._db.commit()
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

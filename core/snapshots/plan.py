@@ -16,6 +16,7 @@ from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
+from sluice.core.text import one_line
 
 
 class Restore(NamedTuple):
@@ -84,6 +85,7 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     for found, restores in (safe, result.restores), (forced, result.forced):
         files = {path: each for path, each in found.items() if not is_git_state(path)} | git
         files = {path: each for path, each in files.items() if each.now != each.then}
+        _keep_only_copies(steps, files, left)
         _keep_folders_sound(snapshots.workspace, files, left)
         restores += sorted(files.values(), key=lambda each: each.path)
     return result
@@ -143,10 +145,12 @@ def _merged(
 
 
 def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict: bool) -> None:
-    """Raises `NoCopy`. A file that snapshots leave out is never removed: it may be the only one, under a new name."""
+    """Raises `NoCopy`. A file that snapshots leave out is never removed or replaced: it may be the only one."""
     _, now, then = restore
     is_unheld = (now and now.stamp) or (last.after and last.after.stamp)
-    if (then and then.stamp) or (is_unheld and not then) or (conflict and now and now.stamp):
+    # One that a command has only made unreadable can be replaced.
+    is_precious = now and now.stamp and (conflict or (stat.S_ISREG(now.mode) and now.mode & stat.S_IRUSR))
+    if (then and then.stamp) or (is_unheld and not then) or is_precious:
         raise NoCopy("Snapshots hold no copy of it.")
     if then and then.digest:
         copies.get(then.digest)
@@ -168,6 +172,20 @@ def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore
         plan.left[".git"] = "The repository has moved on since, so its commits and branches stay."
         return {}
     return git
+
+
+def _keep_only_copies(steps: dict[str, list[FileChange]], restores: dict[str, Restore], left: dict[str, str]) -> None:
+    """A file that was moved stays where it is if it cannot have its old name back."""
+    holders, stuck = defaultdict[str, list[str]](list), list(left)
+    for path, now, _ in restores.values():
+        if now and now.digest and not is_git_state(path):
+            holders[now.digest].append(path)
+    for old in stuck:  # It grows, as each file that stays blocks its own name.
+        if old in steps and (before := steps[old][0].before):
+            for path in holders.pop(before.digest, ()):
+                del restores[path]
+                left[path] = f"It holds what {one_line(old)} held, and that name is not free."
+                stuck.append(path)
 
 
 def _keep_folders_sound(workspace: str, restores: dict[str, Restore], left: dict[str, str]) -> None:

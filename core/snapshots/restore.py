@@ -14,6 +14,7 @@ from sluice.core.patterns.tables import listed
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX
 from sluice.core.snapshots.ignores import Ignores
+from sluice.core.snapshots.merge import is_binary
 from sluice.core.snapshots.plan import Restore, leads_through_folders
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import COMPILED
@@ -62,6 +63,7 @@ class _Swap:
         self._tag = tag
         self._ignores = Ignores(str(workspace))
         self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
+        self._present = {restore.now.digest for restore in restores if restore.now}
         self._spares: list[Path] = []
         self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
         self._rollback = contextlib.ExitStack()
@@ -71,7 +73,7 @@ class _Swap:
             with self._rollback:
                 self._open_folders()
                 drafts = {
-                    path: self._draft(path, then, copies.get(then.digest))
+                    path: self._draft(path, then, copies)
                     for path, (_, _, then) in self._restores.items()
                     if then and not then.is_folder
                 }
@@ -115,15 +117,20 @@ class _Swap:
             return _is_folder(restore.now) and _is_folder(restore.then)
         return folder.is_dir() and os.path.realpath(folder) == str(folder) and os.access(folder, os.W_OK)
 
-    def _draft(self, path: Path, version: FileVersion, data: bytes) -> Path:
-        draft = self._spare(path)
+    def _draft(self, path: Path, version: FileVersion, copies: Copies) -> Path:
+        draft, data = self._spare(path), copies.get(version.digest)
         if stat.S_ISLNK(version.mode):
             draft.symlink_to(os.fsdecode(data))
             return draft
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
-        if data.startswith(COMPILED) and self._ignores.hides(self._restores[path].path):
+        name, now, _ = self._restores[path]
+        # Other text that takes a file's place must look new, so that it is built again.
+        is_put_back = not now or (version.digest in self._present and is_binary(data))
+        if data.startswith(COMPILED) and self._ignores.hides(name):
             os.utime(draft, (LONG_AGO, LONG_AGO))  # Or `make` would take it to be newer than its sources.
+        elif is_put_back and (modified := copies.modified_ns(name, version.digest)) is not None:
+            os.utime(draft, ns=(modified, modified))
         with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
             owner = (path if path.exists() else draft.parent).stat()
             os.chown(draft, owner.st_uid, owner.st_gid)

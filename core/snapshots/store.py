@@ -158,7 +158,7 @@ class Snapshots:
         else:
             node.digest = copies.put(data, digest)
             if (node.stamp, node.digest) != (stamp, digest):
-                copies.note_read(path, node.stamp, node.digest)
+                copies.note_read(path, node.stamp, node.digest, node.modified_ns)
 
     def _version(self, copies: Copies, path: str) -> FileVersion | None:
         absolute = os.path.join(self.workspace, path)
@@ -175,7 +175,7 @@ class Snapshots:
             return FileVersion(status.st_mode, stamp=stamp_of(status))
         last = copies.last_read(path)[1]
         if (digest := copies.put(data, last)) != last:
-            copies.note_read(path, UNSETTLED, digest)
+            copies.note_read(path, UNSETTLED, digest, status.st_mtime_ns)
         return FileVersion(status.st_mode, digest)
 
     def claim(self, changes: Iterable[FileChange]) -> None:

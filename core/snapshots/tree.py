@@ -57,6 +57,7 @@ class Node:
     size: int
     inode: int
     links: int
+    modified_ns: int
     digest: str = ""  # Of its copy, once there is one.
 
     @property
@@ -162,7 +163,7 @@ class Walk:
         stays = known and known.kind in HELD_KINDS and known.mode == status.st_mode and stat.S_ISDIR(known.mode)
         kind = known.kind if known and stays else self._kind(folder, name, status)
         stamp = settled_stamp(status, self._started_ns) if kind in HELD_KINDS else stamp_of(status)
-        return Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink)
+        return Node(kind, stamp, status.st_mode, status.st_size, status.st_ino, status.st_nlink, status.st_mtime_ns)
 
     def _new_listing(self, folder: str, own: os.stat_result, nodes: dict[str, Node]) -> Listing:
         held = {name: node for name, node in nodes.items() if node.kind in HELD_KINDS or folder + name == ".git"}

@@ -707,3 +707,9 @@ async def test_stopping_the_users_own_job_asks(run, user, cards):
     await user.say("/background")
     await run("job", id=1, action="stop")
     assert "your own command" in cards[0].reason
+
+
+async def test_an_archive_holds_a_keynote_talk_and_is_said_to_lack_a_key(shell, workspace):
+    write(workspace, {"d/talk.key": "PK\3\4slides", "d/server.key": "secret"})
+    said = (await shell("tar cf a.tar d")).text
+    assert b"slides" in (workspace / "a.tar").read_bytes() and "packed: d/server.key." in said

@@ -1,0 +1,65 @@
+"""Undo in a folder of photos and videos, where dates count and some files are too large for snapshots."""
+
+import os
+
+import pytest
+
+from sluice.core.snapshots import tree
+from support.calls import approve_everything, caller
+from support.files import write
+
+LONG_AGO = 1_560_000_000
+
+
+@pytest.fixture
+def cards(user):
+    return approve_everything(user)
+
+
+@pytest.fixture
+def shell(user, server, cards):
+    return lambda command: caller(user, server)("shell", command=command)
+
+
+@pytest.fixture
+def video(workspace):
+    with (workspace / "1.mp4").open("wb") as file:
+        file.truncate(tree.MAX_FILE_BYTES + 1)
+
+
+async def test_no_file_is_lost_when_a_large_one_has_taken_anothers_name(shell, user, workspace, video):
+    write(workspace, {"2.mp4": "two", "3.mp4": "three"})
+    await shell("mv 3.mp4 4.mp4 && mv 2.mp4 3.mp4 && mv 1.mp4 2.mp4")
+    await user.say("/undo", True)
+    sizes = {path.name: path.stat().st_size for path in workspace.iterdir()}
+    assert sizes == {"2.mp4": tree.MAX_FILE_BYTES + 1, "3.mp4": len("two"), "4.mp4": len("three")}
+
+
+@pytest.mark.parametrize("command", ["mv new/1.mp4 .", "cp new/1.mp4 1.mp4"])
+async def test_a_card_names_a_large_file_that_would_be_overwritten(shell, cards, workspace, video, command):
+    write(workspace, {"new/1.mp4": "new"})
+    await shell(command)
+    assert "No snapshot holds 1.mp4" in cards[0].reason
+
+
+async def test_moved_and_deleted_files_keep_their_dates_and_edited_ones_look_new(shell, user, workspace):
+    write(workspace, {"moved.jpg": "a", "deleted.jpg": "b", "edited.c": "c"})
+    for path in workspace.iterdir():
+        os.utime(path, (LONG_AGO, LONG_AGO))
+
+    def old():
+        return {path.name for path in workspace.iterdir() if path.stat().st_mtime == LONG_AGO}
+
+    await shell("mv moved.jpg sorted.jpg; rm deleted.jpg; echo d >> edited.c")
+    await user.say("/undo", True)
+    assert old() == {"moved.jpg", "deleted.jpg"}
+    await user.say("/redo", True)
+    assert old() == {"sorted.jpg"}
+
+
+async def test_a_move_is_undone_whole_in_a_folder_too_large_for_snapshots(shell, user, workspace, monkeypatch):
+    monkeypatch.setattr(tree, "MAX_BYTES", 1)
+    write(workspace, {"a.jpg": "photo", "sorted/b.jpg": "other"})
+    await shell("mv a.jpg sorted/")
+    await user.say("/undo", True)
+    assert (workspace / "a.jpg").exists() and not (workspace / "sorted/a.jpg").exists()
