@@ -20,17 +20,23 @@ def opened(image):
     return found
 
 
-def pdf(*pages):
-    """Each page has one line of text, compressed and in hexadecimal, so that the file has no byte beyond ASCII."""
+def pdf(*pages, filled_in=""):
+    """Each page has one line of text, compressed and in hexadecimal, so that the file has no byte beyond ASCII.
+
+    `filled_in` is the value of a form's field on each page.
+    """
     kids = " ".join(f"{4 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
+        f"<< /Type /Catalog /Pages 2 0 R {'/AcroForm << /Fields [] >>' if filled_in else ''}>>",
         f"<< /Type /Pages /Count {len(pages)} /Kids [{kids}] >>",
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
     for text in pages:
         stream = zlib.compress(f"BT /F 12 Tf 72 720 Td ({text}) Tj ET".encode("cp1252")).hex() + ">"
         page = "/Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F 3 0 R >> >>"
+        if filled_in:
+            field = f"/Subtype /Widget /FT /Tx /F 4 /T (a) /V ({filled_in}) /DA (/Helv 12 Tf) /Rect [72 600 300 620]"
+            page += f" /Annots [<< /Type /Annot {field} >>]"
         objects.append(f"<< {page} /Contents {len(objects) + 2} 0 R >>")
         objects.append(
             f"<< /Filter [/ASCIIHexDecode /FlateDecode] /Length {len(stream)} >>\nstream\n{stream}\nendstream"

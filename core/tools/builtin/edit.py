@@ -21,7 +21,7 @@ from sluice.core.tools.builtin.base import Builtin
 from sluice.core.tools.builtin.document import Document
 from sluice.core.tools.builtin.fields import Name
 from sluice.core.tools.builtin.matching import NotFound, appended, replacements
-from sluice.core.tools.builtin.nearest import corrected_path, require_path
+from sluice.core.tools.builtin.nearest import corrected_path, require_path, respelled_path
 from sluice.core.tools.builtin.syntax import new_syntax_error
 from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
 from sluice.core.tools.tool import Effects, Output, ToolContext
@@ -70,6 +70,9 @@ class _Writer(Builtin[Args]):
     def discards(self, args: Args) -> bool:
         """Whether the call replaces all that the file has, whatever that is."""
         return False
+
+    async def corrections(self, args: Args, ctx: ToolContext) -> Json:
+        return respelled_path(ctx.workspace, args.path)
 
     def effects(self, args: Args, ctx: ToolContext) -> Effects:
         path = disk.locate(ctx.workspace, args.path)
@@ -220,7 +223,9 @@ class EditFile(_Writer[_Edit]):
     Arguments = _Edit
 
     async def corrections(self, args: _Edit, ctx: ToolContext) -> Json:
-        return await corrected_path(ctx, args.path) if args.old else {}  # Finding `old` there confirms the guess.
+        if args.old:  # Finding it there confirms the guess.
+            return await corrected_path(ctx, args.path)
+        return await super().corrections(args, ctx)
 
     async def run(self, args: _Edit, ctx: ToolContext) -> Output:
         if args.old:

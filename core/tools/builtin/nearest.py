@@ -27,6 +27,18 @@ async def corrected_path(ctx: ToolContext, written: str) -> Json:
     return {"path": found} if found and not ctx.is_hidden(ctx.workspace / found) else {}
 
 
+def respelled_path(workspace: Path, written: str) -> Json:
+    """Likewise for a file that may be new: with the accents of each name stored as they are in one that is there."""
+    path = disk.locate(workspace, written)
+    if written.isascii() or not (_is_missing(path) and path.is_relative_to(workspace)):
+        return {}
+    found = workspace
+    for part in path.relative_to(workspace).parts:
+        forms = (unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part))
+        found /= next((name for name in (part, *forms) if os.path.lexists(found / name)), part)
+    return {} if found == path else {"path": disk.label(workspace, found)}
+
+
 async def require_path(ctx: ToolContext, written: str) -> None:
     """Raises `ToolError`, with the nearest real paths, if there is no such one."""
     if _is_missing(disk.locate(ctx.workspace, written)):

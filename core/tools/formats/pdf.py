@@ -24,8 +24,13 @@ def _extract(data: bytes) -> tuple[int, str]:
     import pypdfium2
 
     try:
-        texts = []
-        for page in pypdfium2.PdfDocument(data):
+        texts, document = [], pypdfium2.PdfDocument(data)
+        document.init_forms()
+        for number, page in enumerate(document):
+            # What is filled in on a form becomes the page's own text once it is flattened and loaded again.
+            if document.formenv and pypdfium2.raw.FPDFPage_Flatten(page, 0) == pypdfium2.raw.FLATTEN_SUCCESS:
+                page.close()
+                page = document[number]
             texts.append(page.get_textpage().get_text_bounded())
             page.close()
     except pypdfium2.PdfiumError as error:

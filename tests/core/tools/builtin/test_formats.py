@@ -89,6 +89,10 @@ async def test_a_pdf_is_read_as_text_in_pages(read):
     assert result.text.startswith("1\t[Page 1 of 3]\n2\tCafé\n3\t[Page 2 of 3]\n4\tSecond\n[Lines 1-4")
 
 
+async def test_a_form_is_read_with_what_is_filled_in(read):
+    assert "1250 EUR" in (await read(pdf("Amount:", filled_in="1250 EUR"))).text
+
+
 async def test_a_notebook_is_read_as_cells_and_outputs(read):
     lines = [line.partition("\t")[2] for line in (await read(NOTEBOOK)).text.splitlines()]
     assert lines == [

@@ -39,3 +39,11 @@ async def test_the_result_shows_lines_that_were_fitted(run, workspace):
     (workspace / "a.txt").write_text('s = " ".join(w)\n')
     result = await run("edit_file", path="a.txt", old='s = "".join(w)', new='s = "-".join(w)')
     assert result.text.endswith((workspace / "a.txt").read_text().strip())
+
+
+async def test_a_name_whose_accents_are_stored_apart_gets_no_twin(run, workspace):
+    (folder := workspace / "Cafe\u0301").mkdir()
+    (folder / "e\u0301.csv").write_text("a\n")
+    await run("edit_file", path="Café/é.csv", old="", new="b")
+    await run("write_file", path="Café/new.txt", content="c")
+    assert sorted(each.read_text() for each in folder.iterdir()) == ["a\nb\n", "c"]
