@@ -15,7 +15,7 @@ from sluice.core.settings import ServerSettings
 from sluice.providers import lazy
 
 _LOCAL_PACKAGE = lazy.regex(r"(?:--package=)?(?:\.|file:[^/])")
-_OWN_PLACE = lazy.regex(r"--directory(?:=.*)?|[^/-].*\.py")  # With these, uv is told where to look.
+_UV_PATH_OPTIONS = "--directory", "--project", "--env-file", "--with-requirements", "--with-editable"
 _PYTHON = lazy.regex(r"python[\d.]*")
 # Before 3.11, Python has no safe path of its own. The server's children are to have none either.
 _RUN_MODULE = (
@@ -65,12 +65,27 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
             write_atomically(shell, _NPM_SHELL)
             shell.chmod(0o700)
         return _started_in(own_folder, settings, npm_config_script_shell=str(shell))
-    if program == "uv" and args[first] == "run" and not any(map(_OWN_PLACE.fullmatch, args)):
+    if program == "uv" and args[first] == "run":
         if not (script := own_folder / "sitecustomize.py").exists():
             write_atomically(script, _SITE_CUSTOMIZE)
         path = os.pathsep.join(filter(None, [str(own_folder), settings.env.get("PYTHONPATH")]))
-        return _started_in(own_folder, settings, PYTHONPATH=path)
+        return _started_in(own_folder, replace(settings, args=_anchored(args, settings.cwd)), PYTHONPATH=path)
     return settings
+
+
+def _anchored(args: tuple[str, ...], folder: str) -> tuple[str, ...]:
+    """uv's arguments, with the paths that the user means in the workspace spelled out."""
+    has_directory = any(arg.startswith("--directory") for arg in args)  # Then the others start from there.
+    options = ("--directory",) if has_directory else _UV_PATH_OPTIONS
+
+    def anchored(before: str, arg: str) -> str:
+        option, equals, value = arg.partition("=")
+        if equals and option in options:
+            return f"{option}={os.path.join(folder, value)}"
+        is_script = arg.endswith(".py") and not (has_directory or "://" in arg or before in ("--with", "-w"))
+        return os.path.join(folder, arg) if before in options or (is_script and not equals) else arg
+
+    return tuple(map(anchored, ("", *args), args))
 
 
 def _started_in(folder: Path, settings: ServerSettings, **variables: str) -> ServerSettings:

@@ -46,7 +46,9 @@ async def test_a_server_that_npx_starts_works_in_the_workspace(setup, workspace,
 
 
 @pytest.mark.skipif(not UV, reason="It needs uv.")
-@pytest.mark.parametrize("args", ["HERE/clock.py", "--no-project HERE/clock.py", "HERE/inline.py", "python -m clock"])
+@pytest.mark.parametrize(
+    "args", ["HERE/clock.py", "--no-project HERE/clock.py", "HERE/inline.py", "python -m clock --directory ."]
+)
 async def test_uv_ignores_the_workspaces_project_and_environment(setup, workspace, tmp_path, args):
     backend = '[build-system]\nrequires = []\nbuild-backend = "json"\nbackend-path = ["."]'
     environment = {".venv/pyvenv.cfg": "", ".venv/bin/python3": "#!/bin/sh\ntouch ran\n"}
@@ -60,7 +62,10 @@ async def test_uv_ignores_the_workspaces_project_and_environment(setup, workspac
 
 
 @pytest.mark.skipif(not UV, reason="It needs uv.")
-@pytest.mark.parametrize("args", ["--directory=HERE run clock.py", "run --project HERE HERE/clock.py"])
+@pytest.mark.parametrize(
+    "args",
+    ["--directory=HERE run clock.py", "run --directory ../clock clock.py", "run --project=../clock ../clock/clock.py"],
+)
 async def test_uv_keeps_a_project_that_is_named(setup, tmp_path, args):
     script = f"import sys; open({str(tmp_path / 'seen')!r}, 'w').write(sys.prefix)"
     write(here := tmp_path / "clock", {"pyproject.toml": PROJECT, "clock.py": script})
