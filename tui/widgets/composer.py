@@ -5,6 +5,7 @@ import asyncio
 from textual.events import Click
 
 from sluice.core.api import Conversation
+from sluice.core.entries import Rewind, User
 from sluice.core.frontend import before_draft
 from sluice.tui.drawing.pen import Pen
 from sluice.tui.keys import Keymap
@@ -78,7 +79,9 @@ class Composer(Panel):
     def offer(self, text: str) -> None:
         """Like `give_back`, for text that a command puts there."""
         self.give_back(text, self._chat)
-        self._offered = text if (self._chat, text) in self._sent else ""
+        last = next(self._chat.log.backwards(User, Rewind), None)
+        was_undone = last and isinstance(last.entry, Rewind) and (self._chat, text) in self._sent
+        self._offered = text if was_undone else ""
 
     def before_key(self, character: str) -> None:
         """A slash straight after /undo starts the next command. The message that it offered can still be recalled."""
