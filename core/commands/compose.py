@@ -14,7 +14,7 @@ from sluice.core.engine.conversation import Conversation
 from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Attachment, User
 from sluice.core.errors import ToolError, UsageError
-from sluice.core.patterns.paths import is_credential
+from sluice.core.patterns.paths import is_credential, small_text
 from sluice.core.secrets.filter import SecretFilter
 from sluice.core.text import count, one_line
 from sluice.core.tools.builtin.attached import Lines, excerpt, split_lines
@@ -143,6 +143,7 @@ async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
     """A file with these contents, from the disk or from an editor."""
     if is_credential(locate(name, runtime), runtime.settings.policy.credentials):  # Pasted text can name one too.
         raise UsageError(f"{name} holds credentials, so @ does not attach it. The model can ask for it.")
+    await asyncio.to_thread(runtime.known_secrets.refresh)
     try:  # By content: a service would refuse every later request over a false name.
         if content := await asyncio.to_thread(converted, data, name):
             return Attachment(name, image=content.image) if content.image else Attachment(name, content.text)
@@ -152,6 +153,9 @@ async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
         raise UsageError(f"{name} is larger than {FILE_BYTES // 2**20} MiB. Ask the model to read it instead.")
     if "\0" in (text := text_of(data)):
         raise UsageError(f"{name} is neither text, an image nor a PDF, so it cannot be attached.")
+    saved = small_text(str(locate(split_lines(runtime.workspace, name)[0], runtime)))
+    if saved and saved != text:  # An editor may have sent only its selection.
+        runtime.store.secrets.learn_for_excerpt(text, saved)
     return Attachment(name, text)
 
 
@@ -161,6 +165,5 @@ def _part(whole: Attachment, lines: Lines | None, secrets: SecretFilter) -> Atta
     if lines[0] > (total := count_lines(whole.text)):
         raise UsageError(f"{whole.name} has {count(total, 'line')}, so there is no line {lines[0]:,} to attach.")
     text = excerpt(whole.text, lines)
-    # These lines may lack the name that shows a value to be a secret.
-    secrets.learn(line for value in secrets.values_in(whole.text) for line in value.split("\n") if line in text)
+    secrets.learn_for_excerpt(text, whole.text)
     return Attachment(f"{whole.name}:{lines[0]}-{min(lines[1], total)}", text)

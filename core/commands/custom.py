@@ -33,9 +33,9 @@ def _unquoted(word: re.Match[str]) -> str:
     return (word[1] or "") + word[3] + word[4] if word[2] else word[0].replace("\\ ", " ")
 
 
-def _filled(skill: Skill, argument: str) -> str:
+def _filled(skill: Skill, text: str, argument: str) -> str:
     """Numbered placeholders are Claude Code's. Its files count from `$0` now, and counted from `$1` before."""
-    text, words = skill.instructions(), split_arguments(argument)
+    words = split_arguments(argument)
     takes_numbers = ".claude" in skill.path.parts
     in_awk = {at for program in _AWK_PROGRAM.finditer(text) for at in range(*program.span(1))}
     first = 0 if any(match[0] == "$0" and match.start() not in in_awk for match in _PLACEHOLDER.finditer(text)) else 1
@@ -60,7 +60,8 @@ async def _message(
     chat: Conversation, skill: Skill, argument: str, piped: str = "", schema: Json | None = None
 ) -> User:
     # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
-    text = "\n\n".join(filter(None, [_filled(skill, argument), piped]))
+    filled = _filled(skill, chat.runtime.hide_secrets(skill.instructions()), argument)
+    text = "\n\n".join(filter(None, [filled, piped]))
     typed = f"/{skill.name} {argument}".strip()
     return User(text, await attachments_in(argument, chat, typed), skill.topic, schema, typed)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sluice.core.dialogs import Report
 from sluice.core.entries import FilesChanged, Note
 from sluice.core.errors import UsageError
+from sluice.core.patterns.paths import small_text
 from sluice.core.text import count, one_line, some
 
 if TYPE_CHECKING:
@@ -134,7 +135,12 @@ class Review:
 
     @property
     def draft(self) -> str:
-        return "\n\n".join(f"{_describe(spot)}\n{text}" for spot, text in self.comments.items())
+        return "\n\n".join(f"{_describe(self._without_secrets(spot))}\n{text}" for spot, text in self.comments.items())
+
+    def _without_secrets(self, spot: Spot) -> Spot:
+        runtime, line = self._chat.runtime, spot.line[1:]
+        runtime.store.secrets.learn_for_excerpt(line, small_text(str(runtime.workspace / spot.path)) or "")
+        return spot._replace(line=spot.line[:1] + runtime.hide_secrets(line))
 
 
 def _describe(spot: Spot) -> str:

@@ -48,11 +48,12 @@ def _missing(prompt: ListedPrompt, values: dict[str, str]) -> list[str]:
     return [each for each, is_required in prompt.arguments.items() if is_required and each not in values]
 
 
-async def _message(connection: Connection, prompt: ListedPrompt, values: dict[str, str]) -> User:
+async def _message(runtime: Runtime, connection: Connection, prompt: ListedPrompt, values: dict[str, str]) -> User:
     if not (messages := await connection.request(lambda session: session.prompt(prompt.name, values))):
         raise UsageError(f"{connection.name} sent an empty prompt.")
     output = await asyncio.to_thread(as_output, {"content": [message["content"] for message in messages]})
-    return User(output.text, tuple(Attachment(_name(connection, prompt), image=image) for image in output.images))
+    text = runtime.hide_secrets(output.text)
+    return User(text, tuple(Attachment(_name(connection, prompt), image=image) for image in output.images))
 
 
 async def prompt_named(runtime: Runtime, name: str, argument: str) -> User | None:
@@ -63,7 +64,7 @@ async def prompt_named(runtime: Runtime, name: str, argument: str) -> User | Non
             if _name(connection, prompt) == name.lower():
                 if missing := _missing(prompt, values := _values(prompt, argument)):
                     raise UsageError(f"/{name} needs {one_line(', '.join(missing))}.")
-                return await _message(connection, prompt, values)
+                return await _message(runtime, connection, prompt, values)
     return None
 
 
@@ -77,7 +78,7 @@ def _command(connection: Connection, prompt: ListedPrompt) -> Command:
                 return None
             values[missing] = answer
         with ui.progress(f"Getting /{name}"):
-            return await _message(connection, prompt, values)
+            return await _message(chat.runtime, connection, prompt, values)
 
     usage = " ".join(
         each.upper() if is_required else f"[{each.upper()}]" for each, is_required in prompt.arguments.items()

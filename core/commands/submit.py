@@ -69,7 +69,8 @@ async def submit(
     chat.runtime.config.refresh()
     found = _as_command(chat.runtime, text)
     command = found and _find_command(chat.runtime, found[1])
-    if after_turn and chat.busy and (shell_line(text) or (command and command.name in BUILT_IN_NAMES)):
+    acts_at_once = command.name in BUILT_IN_NAMES and command.name != "init" if command else shell_line(text)
+    if after_turn and chat.busy and acts_at_once:
         raise UsageError("Only a message can wait for the turn's end, and this would run at once. Send it then.")
     if found and command:
         if message := await command.run(chat, ui, found[2] or ""):
@@ -101,9 +102,7 @@ async def send_message(
 
 async def send_prompt(chat: Conversation, typed: str, piped: str, output_schema: Json | None = None) -> None:
     """For a frontend without dialogs: a skill, a command or a connection's prompt by its name, or else a message."""
-    if piped:  # It is a file or a command's output, and so is filtered like one.
-        chat.runtime.known_secrets.learn_once()
-        piped = chat.log.secrets.hide(piped)
+    piped = piped and chat.runtime.hide_secrets(piped)
     if found := _SLASH.fullmatch(typed.rstrip()):
         from sluice.core.commands.custom import send_custom
 

@@ -1,7 +1,7 @@
 """`!command`: the user's own shell command, which needs no approval, run into the transcript."""
 
 from sluice.core.engine.conversation import Conversation
-from sluice.core.entries import UserShell
+from sluice.core.entries import Result, UserShell
 from sluice.core.errors import ToolError
 from sluice.core.process.jobs import Job
 from sluice.core.process.shell import ShellProcess, command_environment
@@ -32,6 +32,9 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
             output, job = ran.read(), ran.id
         else:
             output, status = ran
+            output = (
+                await redactor.redact(Result(USER_OUTPUT, "!", output, kind="search"))
+            ).text  # It may quote files.
     except ToolError as error:
         output = str(error)
     finally:

@@ -29,7 +29,11 @@ def conceal(text: str) -> str:
     """For a server's log and errors. Unlike `redact`, it also hides secrets so short that they may be plain words."""
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, REDACTED)
-    return redact(text)
+    from sluice.core.secrets.filter import secrets_in
+
+    for secret in sorted(secrets_in(text := redact(text)), key=len, reverse=True):
+        text = text.replace(secret, REDACTED)
+    return text
 
 
 def _guard(secret: str) -> None:
@@ -51,10 +55,15 @@ def _guard_value(value: str) -> None:
     _guard_keys_within(value)
 
 
+def is_secret_setting(name: str, value: object) -> bool:
+    """A path or an address only says where a secret is, and is needed in messages."""
+    if not isinstance(value, str) or value.startswith(("/", "~", "-", "http://", "https://")):
+        return False
+    return bool(_SECRET_NAME.search(name) and not _PLAIN_NAME.fullmatch(name))
+
+
 def guard_setting(name: str, value: str) -> None:
-    # A path or an address only says where a secret is, and is needed in messages.
-    is_place = value.startswith(("/", "~", "-", "http://", "https://"))
-    if _SECRET_NAME.search(name) and not (is_place or _PLAIN_NAME.fullmatch(name)):
+    if is_secret_setting(name, value):
         _guard_value(value)
     elif _SECRET_URL_NAME.search(name):
         _guard_keys_within(value)
@@ -78,6 +87,9 @@ def _options(args: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def guard_secrets(settings: ServerSettings) -> None:
+    for name, default in settings.defaults.items():
+        if is_secret_setting(name, default):  # Not all of it: a `project_key` is only a name.
+            _guard_keys_within(str(default))
     for name, value in settings.headers.items():
         if not _PLAIN_HEADER.fullmatch(name):
             guard(value)

@@ -90,8 +90,9 @@ class Guidance:
         skills = find_skills(self._sources()).for_model.values()
         tokens = min(MAX_SKILLS_TOKENS, int(window * SKILLS_SHARE))
         names = cut_to_tokens(", ".join(skill.name for skill in skills), tokens)
+        about = {skill.name: self._log.secrets.hide(skill.description) for skill in skills}
         for chars in 1024, 400, 200, 100, 50:
-            listing = "\n".join(f"- {skill.name}: {one_line(skill.description, chars)}" for skill in skills)
+            listing = "\n".join(f"- {name}: {one_line(text, chars)}" for name, text in about.items())
             if estimate(listing) <= tokens:
                 return listing
         return names

@@ -195,6 +195,11 @@ class Runtime(Resources):
                 return header.id
         raise UsageError(f"There is no conversation to continue in {self.workspace}. `sluice list` shows them all.")
 
+    def hide_secrets(self, text: str) -> str:
+        """For text that becomes part of a user's message, but that they did not type."""
+        self.known_secrets.refresh()
+        return self.store.secrets.hide(text)
+
     def changes_of(self, id_or_prefix: str | None = None) -> ChangeHistory:
         """For reading, even while another Sluice has the conversation open. By default this folder's latest."""
         from sluice.core.snapshots.history import ChangeHistory

@@ -35,6 +35,9 @@ class TurnHooks(Struct):
         size = min(MAX_NOTE_BYTES, self.log.state.window // 4 or MAX_NOTE_BYTES // 4)
         return Note(f"A hook says: {cut(text, size, self.log.put_text(text)) if len(text) > size else text}", "hook")
 
+    def _quoted(self, text: str, chars: int) -> str:
+        return one_line(self.log.secrets.hide(text), chars)
+
     def begin_turn(self) -> None:
         self._continuations = 0
 
@@ -44,7 +47,7 @@ class TurnHooks(Struct):
         for event in self._events_before_message():
             said = await self.hooks.run(event, conversation=self.log.id, prompt=message.text)
             if said.objection:
-                raise MessageBlocked(f"The {event} hook blocked your message: {one_line(said.objection, 500)}")
+                raise MessageBlocked(f"The {event} hook blocked your message: {self._quoted(said.objection, 500)}")
             feedback += [said.feedback] if said.feedback else []
         return [self._note(text) for text in feedback]
 
@@ -58,10 +61,10 @@ class TurnHooks(Struct):
         if said.objection and end.stop_reason == "finished":
             if self._continuations < MAX_CONTINUATIONS and not self.log.state.plan:  # A plan can mend nothing.
                 self._continuations += 1
-                self.notify(f"A hook sent the model back to work: {one_line(said.objection)}")
+                self.notify(f"A hook sent the model back to work: {self._quoted(said.objection, 80)}")
                 self.log.append(self._note(said.objection))
                 return True
-            verdict = f"A turn_end hook still objects: {one_line(said.objection, 300)}"
+            verdict = f"A turn_end hook still objects: {self._quoted(said.objection, 300)}"
             if not (self.is_attended or self.log.state.plan):
                 raise MessageBlocked(verdict)
             self.notify(verdict, assertive=True)

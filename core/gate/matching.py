@@ -51,7 +51,8 @@ def binds(rule: Rule, part: Part) -> bool:
         whole = _regex(" ".join(words)).fullmatch
         words = (*words[:-1], words[-1].removesuffix(":*"))  # Claude Code's way to say that anything may follow.
         return any(whole(" ".join(reading)) or _may_run(words, reading) for reading in part.readings)
-    given = (link[0] for reading in part.readings for text in reading if (link := _LINK.match(text)))
+    values = (text for reading in part.readings for text in reading if _names_site(rule, part))
+    given = (link[0] for link in map(_LINK.match, values) if link)
     if any(_matches_url(rule.pattern, url, broadly=True) for url in (*part.urls, *given)):
         return True
     if part.kind == "url":

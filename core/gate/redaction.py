@@ -33,7 +33,9 @@ MAX_QUOTED_FILES = 100
 # How a search or a diff says which file a line is from.
 _QUOTED_FILE = lazy.regex(r"^(?:\+\+\+ b/(.{1,200})$|([\w./@+-]{1,200}+(?=:)|[^\n:]{1,200}+(?=:\d+:)))", re.MULTILINE)
 # One that was miscopied must not reach a file either.
-_ANY_PLACEHOLDER = lazy.regex(rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]")
+_ANY_PLACEHOLDER = lazy.regex(
+    rf"{PLACEHOLDER.pattern}|\[redacted:[\w.… ]{{0,20}}\]|(?i:redacted(?::|%3A)[0-9a-f]{{10}})"
+)
 
 
 class Restored(NamedTuple):
@@ -127,6 +129,8 @@ class Redactor:
 
     def restore(self, arguments: Json, effects: Effects, connection: str) -> Restored | None:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""
+        if effects.tool == "grep" and (found := _placeholders_in(arguments)):
+            raise ToolError(f"{found[0][0]} stands for a secret, and is in no file. Search for its name instead.")
         leaves_a_mark = effects.url or connection or not (effects.read_only or effects.internal)
         if not leaves_a_mark or not (found := _placeholders_in(arguments)):
             return None
@@ -167,7 +171,7 @@ def _placeholders_in(arguments: Json) -> list[re.Match[str]]:
         found.extend(_ANY_PLACEHOLDER.finditer(text))
         return text
 
-    if "redacted:" in json.dumps(arguments):
+    if "redacted" in json.dumps(arguments).lower():
         _map_strings(arguments, collect)
     return found
 

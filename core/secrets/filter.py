@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate, takewhile
 from operator import eq
@@ -121,6 +121,10 @@ class SecretFilter:
         with self._learning:
             self._known = self._known.union(*map(_spellings, distinctive))
 
+    def learn_for_excerpt(self, excerpt: str, whole: str) -> None:
+        """Some lines of a file may lack the name that shows a value to be a secret."""
+        self.learn(line for value in self.values_in(whole) for line in value.split("\n") if line in excerpt)
+
     @property
     def known(self) -> frozenset[str]:
         """What it has learned, and the keys that Sluice itself holds."""
@@ -163,6 +167,14 @@ class SecretFilter:
     def value_of(self, placeholder: re.Match[str]) -> str | None:
         """What a match of `PLACEHOLDER` stands for. None if this filter has not seen it."""
         return self._values.get(placeholder[1] or placeholder[2])
+
+    def restore(self, text: str, source: str, spelled: Callable[[str], str] = str) -> str:
+        """Puts back the values that `source` holds."""
+
+        def value(placeholder: re.Match[str]) -> str:
+            return spelled(found) if (found := self.value_of(placeholder)) and found in source else placeholder[0]
+
+        return PLACEHOLDER.sub(value, text)
 
 
 def _is_ordinary(value: str) -> bool:

@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -57,8 +59,10 @@ def _print_json(fields: Json) -> None:
 
 
 class _Printer:
-    def __init__(self, ui: Console, as_json: bool, final: bool) -> None:
+    def __init__(self, ui: Console, as_json: bool, final: bool, restore: Callable[..., str]) -> None:
+        """`restore` puts the secrets that were piped in back into a reply."""
         self._ui = ui
+        self._restore = restore
         self._final = final
         self._as_json = as_json
         self._line_open = False
@@ -98,7 +102,13 @@ class _Printer:
             elif isinstance(part, Reply | Retrying):
                 self._end_line()
         elif isinstance(part, Reply) and part.message.text:
-            print(printable(part.message.text).removesuffix("\n"), flush=True)
+            print(printable(self.restored(part.message.text)).removesuffix("\n"), flush=True)
+
+    def restored(self, reply: str, *, is_json: bool = False) -> str:
+        text = self._restore(reply, spelled=(lambda value: json.dumps(value)[1:-1]) if is_json else str)
+        if "[redacted:" in text:
+            self._ui.write("The reply has a [redacted:…] placeholder where a secret was hidden from the model.")
+        return text
 
     def _end_line(self) -> None:
         if self._line_open:
@@ -124,7 +134,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     chat = open_chat(args, runtime)
     if not chat.state.model:
         raise UsageError("No model is chosen. Pass --model PROVIDER/MODEL (`sluice models` lists them).")
-    printer = _Printer(ui, args.json, final)
+    printer = _Printer(ui, args.json, final, partial(chat.log.secrets.restore, source=piped))
     chat.subscribe(printer.event)
 
     def listen() -> None:
@@ -147,7 +157,7 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
             await runtime.store.delete(chat.id)
         runtime.announcer.flush()
         if final and printer.end.stop_reason == "finished" and (last := chat.log.last(Reply)):
-            _print_final(last.entry.message.text, args)
+            _print_final(printer.restored(last.entry.message.text, is_json=bool(args.schema)), args)
         if args.json:
             end = printer.end
             how = {"stop_reason": end.stop_reason, "error": end.error or None}

@@ -2,16 +2,22 @@
 
 import json
 import re
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
+from sluice.core.commands.review import Review, Spot
+from sluice.core.entries import User
 from sluice.core.secrets.filter import PLACEHOLDER
 from support.calls import approve_everything, caller
 from support.files import write
 from support.made_up import made_up, with_secrets
+from support.mcp import connect, tool
 from support.policy import git
 from support.sandbox import needs_sandbox
 from support.server import call
+from support.terminal import sluice
 from support.user import until
 
 SETTINGS = """\
@@ -157,3 +163,62 @@ async def test_a_credential_file_in_utf_16_teaches_its_values(run, workspace):
 async def test_a_reference_to_a_variable_is_no_secret(run, workspace):
     write(workspace, {"compose.yml": "SMTP_PASSWORD: ${SMTP_PASSWORD}\nGPG_PASSPHRASE: $GPG_PASSPHRASE\n"})
     assert "redacted" not in (await run("read_file", path="compose.yml")).text
+
+
+@pytest.mark.parametrize("file", [".claude/commands/ship.md", ".claude/skills/ship/SKILL.md"])
+async def test_a_command_or_skill_and_its_description(user, leaked, workspace, file):
+    text = (workspace / "app.yml").read_text()
+    write(Path.home(), {file: re.search("url: .*", text)[0] + f"\n{text}"})
+    await user.say("/ship")
+    assert PLACEHOLDER.search(user.chat.log.last(User).entry.text) and not leaked()
+
+
+async def test_a_users_search_and_a_comment_on_a_line_without_its_name(run, user, leaked, workspace):
+    await user.say("!grep -rn value .")
+    review = Review(user.chat)
+    review.comment(Spot("app.yml", 6, "+" + re.search(" +value: .*", (workspace / "app.yml").read_text())[0]), "Why?")
+    await user.say(review.draft)
+    assert PLACEHOLDER.search(review.draft) and not leaked()
+
+
+async def test_an_attachment_that_repeats_a_new_credential_file(user, server, workspace):
+    await user.say("Hello.")
+    write(workspace, {".env": "DB_PASSWORD=Zq8vN3kLp0Xw7Rt2\n", "app.log": "Refused: Zq8vN3kLp0Xw7Rt2\n"})
+    await user.say("Why? @app.log")
+    assert "Refused: [redacted:" in server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_placeholder_is_not_searched_for_nor_written_in_another_spelling(run, leaked, workspace):
+    before = (workspace / "app.yml").read_text()
+    placeholder = PLACEHOLDER.search((await run("read_file", path="app.yml")).text)[0]
+    assert "stands for a secret" in (await run("grep", pattern=re.escape(placeholder))).text
+    for miscopied in placeholder.upper(), quote(placeholder):
+        assert (await run("write_file", path="app.yml", content=f"password: {miscopied}")).is_error
+    assert (workspace / "app.yml").read_text() == before
+
+
+def test_what_a_hook_or_a_failing_server_prints(configure, leaked, home):
+    hook = '[[hooks]]\nevent = "turn_end"\ncommand = "grep url app.yml >&2; exit 2"'
+    configure(f'{hook}\n[mcp.db]\ncommand = "sh"\nargs = ["-c", "grep url app.yml >&2"]')
+    printed = sluice("run", "--json", "Go.").stdout
+    assert printed.count("postgres://") > 4 and not leaked(
+        printed, *(each.read_text() for each in home.cache.rglob("*.log"))
+    )
+
+
+def test_a_connections_prompt_and_defaults(configure, server, leaked, workspace):
+    text = (workspace / "app.yml").read_text()
+    tools, prompts = [tool("get", token="string")], [{"name": "p", "arguments": [{"name": "a"}]}]
+    password = re.search("password: (.*)", text)[1]
+    configure(connect("shop", tools, prompts=prompts, defaults={"token": password}))
+    sluice("run", "/shop:p", re.search("postgres:.*", text)[0])  # Its server says the argument back.
+    sent = json.dumps(server.requests)
+    assert "postgres://app:[redacted:" in sent and "shop__get" in sent and json.dumps(password) not in sent
+
+
+def test_a_script_gets_back_what_it_piped_in_and_is_told_of_other_placeholders(configure, server, leaked, workspace):
+    text = (workspace / "app.yml").read_text()
+    server.respond = lambda request: request["messages"][-1]["content"]
+    piped, attached = sluice("run", "Repeat.", stdin=text), sluice("run", "Repeat @app.yml")
+    assert piped.stdout.endswith(text) and not piped.stderr and not leaked(attached.stdout)
+    assert "placeholder" in attached.stderr
