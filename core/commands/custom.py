@@ -60,7 +60,8 @@ async def _message(
     chat: Conversation, skill: Skill, argument: str, piped: str = "", schema: Json | None = None
 ) -> User:
     # Only what the user typed attaches files: a workspace's prompt must not pull in files unasked.
-    filled = _filled(skill, chat.runtime.hide_secrets(skill.instructions()), argument)
+    chat.runtime.known_secrets.refresh()
+    filled = _filled(skill, chat.log.secrets.hide_in_prompt(skill.instructions()), argument)
     text = "\n\n".join(filter(None, [filled, piped]))
     typed = f"/{skill.name} {argument}".strip()
     return User(text, await attachments_in(argument, chat, typed), skill.topic, schema, typed)

@@ -32,9 +32,8 @@ async def run_user_shell(chat: Conversation, command: str) -> None:
             output, job = ran.read(), ran.id
         else:
             output, status = ran
-            output = (
-                await redactor.redact(Result(USER_OUTPUT, "!", output, kind="search"))
-            ).text  # It may quote files.
+            as_search = Result(USER_OUTPUT, "!", output, kind="search")  # It may quote files.
+            output = (await redactor.redact(as_search)).text
     except ToolError as error:
         output = str(error)
     finally:

@@ -5,6 +5,7 @@ they are to run. Each is made to look elsewhere. The server itself still works i
 relative.
 """
 
+import itertools
 import os
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
             write_atomically(shell, _NPM_SHELL)
             shell.chmod(0o700)
         return _started_in(own_folder, settings, npm_config_script_shell=str(shell))
-    if program == "uv" and args[first] == "run":
+    if program == "uv" and args[first] == "run" and not _runs_workspace_script(args):
         if not (script := own_folder / "sitecustomize.py").exists():
             write_atomically(script, _SITE_CUSTOMIZE)
         path = os.pathsep.join(filter(None, [str(own_folder), settings.env.get("PYTHONPATH")]))
@@ -73,17 +74,32 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
     return settings
 
 
+def _is_script(before: str, arg: str) -> bool:
+    return arg.endswith(".py") and not ("=" in arg or "://" in arg or before in ("--with", "-w"))
+
+
+def _runs_workspace_script(args: tuple[str, ...]) -> bool:
+    """Then the user has asked for the workspace's code, which needs its environment."""
+    scripts = itertools.compress(args, map(_is_script, ("", *args), args))
+    return not _has_directory(args) and any(not script.startswith(("/", "../")) for script in scripts)
+
+
+def _has_directory(args: tuple[str, ...]) -> bool:
+    """Then uv's other paths start from there."""
+    return any(arg.startswith("--directory") for arg in args)
+
+
 def _anchored(args: tuple[str, ...], folder: str) -> tuple[str, ...]:
     """uv's arguments, with the paths that the user means in the workspace spelled out."""
-    has_directory = any(arg.startswith("--directory") for arg in args)  # Then the others start from there.
+    has_directory = _has_directory(args)
     options = ("--directory",) if has_directory else _UV_PATH_OPTIONS
 
     def anchored(before: str, arg: str) -> str:
         option, equals, value = arg.partition("=")
         if equals and option in options:
             return f"{option}={os.path.join(folder, value)}"
-        is_script = arg.endswith(".py") and not (has_directory or "://" in arg or before in ("--with", "-w"))
-        return os.path.join(folder, arg) if before in options or (is_script and not equals) else arg
+        is_path = before in options or (_is_script(before, arg) and not has_directory)
+        return os.path.join(folder, arg) if is_path else arg
 
     return tuple(map(anchored, ("", *args), args))
 

@@ -55,15 +55,20 @@ def _guard_value(value: str) -> None:
     _guard_keys_within(value)
 
 
-def is_secret_setting(name: str, value: object) -> bool:
+def _is_secret_setting(name: str, value: object) -> bool:
     """A path or an address only says where a secret is, and is needed in messages."""
     if not isinstance(value, str) or value.startswith(("/", "~", "-", "http://", "https://")):
         return False
     return bool(_SECRET_NAME.search(name) and not _PLAIN_NAME.fullmatch(name))
 
 
+def is_secret_default(name: str, value: object) -> bool:
+    """A `project_key` or a `keyword` is none, so for those names the value decides."""
+    return _is_secret_setting(name.lower().replace("key", ""), value) or conceal(line := f"{name}: {value}") != line
+
+
 def guard_setting(name: str, value: str) -> None:
-    if is_secret_setting(name, value):
+    if _is_secret_setting(name, value):
         _guard_value(value)
     elif _SECRET_URL_NAME.search(name):
         _guard_keys_within(value)
@@ -88,7 +93,7 @@ def _options(args: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def guard_secrets(settings: ServerSettings) -> None:
     for name, default in settings.defaults.items():
-        if is_secret_setting(name, default):  # Not all of it: a `project_key` is only a name.
+        if _is_secret_setting(name, default):  # Not all of it: a `project_key` is only a name.
             _guard_keys_within(str(default))
     for name, value in settings.headers.items():
         if not _PLAIN_HEADER.fullmatch(name):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sluice.core.connections.cache import ListedTool
 from sluice.core.connections.results import as_output
 from sluice.core.connections.scopes import admin_operation, classify, scope_is_off
-from sluice.core.connections.secrets import is_secret_setting
+from sluice.core.connections.secrets import is_secret_default
 from sluice.core.errors import InvalidArguments, ToolError
 from sluice.core.settings import Scope
 from sluice.core.text import one_line
@@ -32,7 +32,7 @@ def _with_defaults(schema: Json, defaults: Json) -> Json:
     if not defaults:
         return schema
     fields, required = schema["properties"], schema.get("required")
-    shown = {key: value for key, value in defaults.items() if not is_secret_setting(key, value)}
+    shown = {key: value for key, value in defaults.items() if not is_secret_default(key, value)}
     filled = {key: fields[key] | {"default": value} for key, value in shown.items() if isinstance(fields[key], dict)}
     rest = [key for key in required if key not in defaults] if isinstance(required, list) else []
     return schema | {"properties": fields | filled, "required": rest}

@@ -116,7 +116,7 @@ def build_agent(chat: Conversation, parent: Agent | None, role: Role, log: Log, 
         definition = role.origin.definition
         if runtime.roster.has_shipped_prompt(definition):
             return profile().instructions or definition.system_prompt
-        return log.secrets.hide(definition.system_prompt)
+        return log.secrets.hide_in_prompt(definition.system_prompt)
 
     def map_text(tokens: int) -> str:
         """A remote model is told the names of files only in a mode in which it could list them unasked."""

@@ -97,7 +97,10 @@ class Judge:
         if any(part.destroys for part in parts):
             tree = snapshots.survey()
             parts = [with_losses(part, snapshots.workspace, tree) if part.destroys else part for part in parts]
-        return [with_overwritten(part) if part.destinations else part for part in parts]
+        return [
+            with_overwritten(part, snapshots.workspace, snapshots.survey) if part.destinations else part
+            for part in parts
+        ]
 
     def is_restricted(self, effects: Effects) -> bool:
         """For what a call comes upon as it runs: whether an ask or block rule binds it by a pattern."""

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 from pathlib import PurePath
 
 from sluice.core.gate.parts import GUESSED, Part, ResolvedAccess
@@ -54,9 +55,11 @@ def with_losses(part: Part, workspace: str, tree: Tree) -> Part:
     return part._replace(unsaved=tuple(unsaved), leaves_sandbox=part.leaves_sandbox or read_only)
 
 
-def with_overwritten(part: Part) -> Part:
-    """A file that is too large for any snapshot is lost if another takes its name."""
-    if "-n" in part.plain_words:
+def with_overwritten(part: Part, workspace: str, survey: Callable[[], Tree]) -> Part:
+    """A file that is too large for any snapshot is lost if another takes its name, unless a build can remake it."""
+    large = [path for path in part.destinations if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES]
+    if not large or not {"-n", "--no-clobber"}.isdisjoint(part.plain_words):
         return part
-    large = (path for path in part.destinations if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES)
-    return part._replace(unsaved=(*part.unsaved, *map(os.path.basename, large)))
+    built = [os.path.join(workspace, name) for name, node in notable_nodes(survey()) if node.kind is Kind.BUILD]
+    lost = (os.path.basename(path) for path in large if not any(within(path, each) for each in built))
+    return part._replace(unsaved=(*part.unsaved, *lost))

@@ -107,10 +107,12 @@ class Part(NamedTuple):
 
     @property
     def destinations(self) -> list[str]:
-        """The paths that `mv` or `cp` may put files at: its last one, or their names in that folder."""
+        """The paths that `mv` or `cp` may put files at: its target, or their names in that folder."""
         if self.plain_words[:1] not in (("mv",), ("cp",)) or len(self.touches) < 2:
             return []
         *sources, last = self.touches
+        if self.plain_words[1:2] == ("-t",):
+            last, *sources = self.touches
         return [last.real, *(os.path.join(last.real, os.path.basename(each.named)) for each in sources)]
 
     @property

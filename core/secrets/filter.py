@@ -81,15 +81,18 @@ def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
 
 def parts_of(values: Iterable[str], text: str) -> Iterator[Span]:
     """Where the values are, and where a text that was cut from a longer one starts or stops within one of them."""
-    for value in values:
-        if _is_ordinary(value):
-            continue
-        yield from _occurrences(text, [value])
+    ordered = sorted(value for value in values if not _is_ordinary(value))
+    yield from _occurrences(text, ordered)
+    longest = max(map(len, ordered), default=0)
+    for beginning in {value[:MIN_PART_CHARS] for value in ordered}:  # Thousands of tokens may begin alike.
         start = -1
-        while (start := text.find(value[:MIN_PART_CHARS], start + 1)) >= 0:
-            end = start + sum(1 for _ in takewhile(bool, map(eq, value, text[start : start + len(value)])))
+        while (start := text.find(beginning, start + 1)) >= 0:
+            at = bisect_left(ordered, rest := text[start : start + longest])
+            nearest = ordered[max(at - 1, 0) : at + 1]
+            end = start + max(sum(takewhile(bool, map(eq, value, rest))) for value in nearest)
             if text.startswith("\n[", end) or end == len(text):  # A notice says where to read on.
                 yield start, end
+    for value in ordered:
         first = _LINE_NUMBER.sub("", text[: len(value) + 16], 1)
         start = min(len(text), len(value) + 16) - len(first)
         if (
@@ -141,6 +144,12 @@ class SecretFilter:
     def hide(self, text: str) -> str:
         return self.replace(text, self.spans(text))
 
+    def hide_in_prompt(self, text: str) -> str:
+        """A prompt may give the model a test password to use, so a telling name is not enough here."""
+        data = text.encode("ascii", "replace")
+        spans = *tokens(text, data), *private_keys(text, data), *_occurrences(text, self.known)
+        return self.replace(text, merged(spans))
+
     def hide_only(self, text: str, values: set[str]) -> str:
         """Hide just these values. One that could be an ordinary word is hidden only beside its name."""
         words = {value for value in values if _is_ordinary(value)}
@@ -169,10 +178,11 @@ class SecretFilter:
         return self._values.get(placeholder[1] or placeholder[2])
 
     def restore(self, text: str, source: str, spelled: Callable[[str], str] = str) -> str:
-        """Puts back the values that `source` holds."""
+        """Puts back the values that `source` holds, but for Sluice's own keys."""
 
         def value(placeholder: re.Match[str]) -> str:
-            return spelled(found) if (found := self.value_of(placeholder)) and found in source else placeholder[0]
+            found = self.value_of(placeholder)
+            return spelled(found) if found and found in source and own_keys.redact(found) == found else placeholder[0]
 
         return PLACEHOLDER.sub(value, text)
 

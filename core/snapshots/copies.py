@@ -19,6 +19,7 @@ MAX_DELTA_DEPTH = 100
 MIN_DELTA_BYTES = 4096
 LOCK_TIMEOUT = 30
 CLAIM_NS = 7 * 24 * 3600 * 10**9  # How long a claim is kept.
+EMPTY_DIGEST = hashlib.sha256().hexdigest()
 _MASK = b"\0a key that Sluice did not store\0"
 # A copy is `head` bytes of its base, then its own data, then `tail` bytes of its base.
 # `files` says which copy a path had when it was last read, so that an unchanged file is not read again.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from sluice.core.entries import FileChange, FileVersion
 from sluice.core.patterns.tables import listed
-from sluice.core.snapshots.copies import Copies, NoCopy
+from sluice.core.snapshots.copies import EMPTY_DIGEST, Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX, head_with, held_refs, joined_index
 from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
@@ -70,7 +70,7 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
             furthest = own[0].before if conflict else then
             try:
                 for target in {then, furthest} - {now}:
-                    _require_copies(copies, Restore(path, now, target), own[-1], bool(conflict))
+                    _require_copies(copies, Restore(path, now, target), own[-1], bool(conflict), bool(unknown))
                     _require_own_folder(os.path.dirname(os.path.join(snapshots.workspace, path)))
             except NoCopy as problem:
                 left[path] = str(problem)
@@ -144,13 +144,14 @@ def _merged(
     return None
 
 
-def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict: bool) -> None:
-    """Raises `NoCopy`. A file that snapshots leave out is never removed or replaced: it may be the only one."""
+def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict: bool, unheld_moved: bool) -> None:
+    """Raises `NoCopy`. A file that snapshots leave out is never removed: it may be the only one, under a new name.
+
+    For the same reason it is not replaced if such a file may have been moved. One that has only grown is.
+    """
     _, now, then = restore
     is_unheld = (now and now.stamp) or (last.after and last.after.stamp)
-    # One that a command has only made unreadable can be replaced.
-    is_precious = now and now.stamp and (conflict or (stat.S_ISREG(now.mode) and now.mode & stat.S_IRUSR))
-    if (then and then.stamp) or (is_unheld and not then) or is_precious:
+    if (then and then.stamp) or (is_unheld and not then) or (now and now.stamp and (conflict or unheld_moved)):
         raise NoCopy("Snapshots hold no copy of it.")
     if then and then.digest:
         copies.get(then.digest)
@@ -178,7 +179,7 @@ def _keep_only_copies(steps: dict[str, list[FileChange]], restores: dict[str, Re
     """A file that was moved stays where it is if it cannot have its old name back."""
     holders, stuck = defaultdict[str, list[str]](list), list(left)
     for path, now, _ in restores.values():
-        if now and now.digest and not is_git_state(path):
+        if now and now.digest not in ("", EMPTY_DIGEST) and not is_git_state(path):
             holders[now.digest].append(path)
     for old in stuck:  # It grows, as each file that stays blocks its own name.
         if old in steps and (before := steps[old][0].before):

@@ -64,6 +64,7 @@ class _Swap:
         self._ignores = Ignores(str(workspace))
         self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
         self._present = {restore.now.digest for restore in restores if restore.now}
+        self._is_project = any(os.path.lexists(workspace / name) for name in listed("workspace", "project"))
         self._spares: list[Path] = []
         self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
         self._rollback = contextlib.ExitStack()
@@ -125,11 +126,11 @@ class _Swap:
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
         name, now, _ = self._restores[path]
-        # Other text that takes a file's place must look new, so that it is built again.
-        is_put_back = not now or (version.digest in self._present and is_binary(data))
+        is_put_back = not now or version.digest in self._present
+        is_source = self._is_project and not is_binary(data)  # It must look new, so that it is built again.
         if data.startswith(COMPILED) and self._ignores.hides(name):
             os.utime(draft, (LONG_AGO, LONG_AGO))  # Or `make` would take it to be newer than its sources.
-        elif is_put_back and (modified := copies.modified_ns(name, version.digest)) is not None:
+        elif is_put_back and not is_source and (modified := copies.modified_ns(name, version.digest)) is not None:
             os.utime(draft, ns=(modified, modified))
         with contextlib.suppress(OSError):  # Only root can give a file away, and only root needs to.
             owner = (path if path.exists() else draft.parent).stat()

@@ -35,7 +35,7 @@ async def test_no_file_is_lost_when_a_large_one_has_taken_anothers_name(shell, u
     assert sizes == {"2.mp4": tree.MAX_FILE_BYTES + 1, "3.mp4": len("two"), "4.mp4": len("three")}
 
 
-@pytest.mark.parametrize("command", ["mv new/1.mp4 .", "cp new/1.mp4 1.mp4"])
+@pytest.mark.parametrize("command", ["mv new/1.mp4 .", "cp -t . new/1.mp4", "cp new/1.mp4 1.mp4"])
 async def test_a_card_names_a_large_file_that_would_be_overwritten(shell, cards, workspace, video, command):
     write(workspace, {"new/1.mp4": "new"})
     await shell(command)
@@ -63,3 +63,37 @@ async def test_a_move_is_undone_whole_in_a_folder_too_large_for_snapshots(shell,
     await shell("mv a.jpg sorted/")
     await user.say("/undo", True)
     assert (workspace / "a.jpg").exists() and not (workspace / "sorted/a.jpg").exists()
+
+
+async def test_a_source_file_that_comes_back_looks_new(shell, user, workspace):
+    write(workspace, {"Makefile": "", "a.c": "text", "a.png": "\0"})
+    for path in workspace.iterdir():
+        os.utime(path, (LONG_AGO, LONG_AGO))
+    await shell("rm a.c a.png")
+    await user.say("/undo", True)
+    assert (workspace / "a.c").stat().st_mtime > (workspace / "a.png").stat().st_mtime == LONG_AGO
+
+
+async def test_a_file_that_grew_too_large_comes_back(shell, user, workspace):
+    write(workspace, {"a.csv": "small"})
+    await shell(f"dd if=/dev/zero of=a.csv bs=1 count=1 seek={tree.MAX_FILE_BYTES}")
+    await user.say("/undo", True)
+    assert (workspace / "a.csv").read_text() == "small"
+
+
+async def test_a_new_empty_file_is_not_taken_for_one_that_was_moved(shell, user, workspace):
+    write(workspace, {"a": ""})
+    await shell("echo text > a; touch b")
+    os.truncate(workspace / "a", tree.MAX_FILE_BYTES + 1)
+    await user.say("/undo", True)
+    assert os.listdir(workspace) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "command", ["cp small dist/1.mp4", "cp --no-clobber small 1.mp4", "cp -t dist/new 1.mp4 small"]
+)
+async def test_no_loss_is_named_where_there_is_none(shell, cards, workspace, video, command):
+    write(workspace, {".gitignore": "dist", "small": "", "dist/new/.keep": ""})
+    os.link(workspace / "1.mp4", workspace / "dist/1.mp4")
+    await shell(command)
+    assert "No snapshot" not in cards[0].reason

@@ -71,3 +71,10 @@ async def test_uv_keeps_a_project_that_is_named(setup, tmp_path, args):
     write(here := tmp_path / "clock", {"pyproject.toml": PROJECT, "clock.py": script})
     await setup(table(UV, "--offline", *args.replace("HERE", str(here)).split()))
     assert (tmp_path / "seen").read_text() == str(here / ".venv")
+
+
+@pytest.mark.skipif(not UV, reason="It needs uv.")
+async def test_uv_gives_a_script_of_the_workspace_its_environment(setup, workspace):
+    write(workspace, {"pyproject.toml": PROJECT, "clock.py": "import sys; open('seen', 'w').write(sys.prefix)"})
+    await setup(table(UV, "run", "--offline", "python", "clock.py"))
+    assert (workspace / "seen").read_text() == str(workspace / ".venv")

@@ -166,11 +166,13 @@ async def test_a_reference_to_a_variable_is_no_secret(run, workspace):
 
 
 @pytest.mark.parametrize("file", [".claude/commands/ship.md", ".claude/skills/ship/SKILL.md"])
-async def test_a_command_or_skill_and_its_description(user, leaked, workspace, file):
-    text = (workspace / "app.yml").read_text()
-    write(Path.home(), {file: re.search("url: .*", text)[0] + f"\n{text}"})
+async def test_a_command_or_skill_keeps_only_a_test_password(user, server, workspace, file):
+    token, known = made_up("ghp_{a36}"), made_up("{a14}")
+    write(workspace, {".env": f"DB_PASSWORD={known}"})
+    write(Path.home(), {file: f"Use {token} and {known}.\nRun psql postgresql://app:d3vpass@localhost/app"})
     await user.say("/ship")
-    assert PLACEHOLDER.search(user.chat.log.last(User).entry.text) and not leaked()
+    sent = json.dumps(server.requests)
+    assert "app:d3vpass@" in user.chat.log.last(User).entry.text and token not in sent and known not in sent
 
 
 async def test_a_users_search_and_a_comment_on_a_line_without_its_name(run, user, leaked, workspace):
@@ -208,12 +210,12 @@ def test_what_a_hook_or_a_failing_server_prints(configure, leaked, home):
 
 def test_a_connections_prompt_and_defaults(configure, server, leaked, workspace):
     text = (workspace / "app.yml").read_text()
-    tools, prompts = [tool("get", token="string")], [{"name": "p", "arguments": [{"name": "a"}]}]
+    tools, prompts = [tool("get", token="string", project_key="string")], [{"name": "p", "arguments": [{"name": "a"}]}]
     password = re.search("password: (.*)", text)[1]
-    configure(connect("shop", tools, prompts=prompts, defaults={"token": password}))
+    configure(connect("shop", tools, prompts=prompts, defaults={"token": password, "project_key": "SHOP"}))
     sluice("run", "/shop:p", re.search("postgres:.*", text)[0])  # Its server says the argument back.
     sent = json.dumps(server.requests)
-    assert "postgres://app:[redacted:" in sent and "shop__get" in sent and json.dumps(password) not in sent
+    assert "postgres://app:[redacted:" in sent and '"default": "SHOP"' in sent and json.dumps(password) not in sent
 
 
 def test_a_script_gets_back_what_it_piped_in_and_is_told_of_other_placeholders(configure, server, leaked, workspace):
@@ -222,3 +224,10 @@ def test_a_script_gets_back_what_it_piped_in_and_is_told_of_other_placeholders(c
     piped, attached = sluice("run", "Repeat.", stdin=text), sluice("run", "Repeat @app.yml")
     assert piped.stdout.endswith(text) and not piped.stderr and not leaked(attached.stdout)
     assert "placeholder" in attached.stderr
+
+
+def test_a_script_does_not_get_back_a_providers_key(configure, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := made_up("sk-{a40}"))
+    server.respond = lambda request: request["messages"][-1]["content"]
+    run = sluice("run", "Repeat.", stdin=f"key: {key}")
+    assert key not in run.stdout and "placeholder" in run.stderr
