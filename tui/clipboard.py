@@ -35,6 +35,11 @@ async def _took(command: tuple[str, ...], data: bytes) -> bool:
 
 async def copy(text: str, write: Callable[[str], None], home: Home) -> str:
     """`write` sends a control sequence to the terminal."""
+    hidden = "The text has a [redacted:…] placeholder in place of a secret. " if "[redacted:" in text else ""
+    return hidden + await _copy(text, write, home)
+
+
+async def _copy(text: str, write: Callable[[str], None], home: Home) -> str:
     data, size = text.encode(errors="replace"), count(len(text), "character")
     if not (os.environ.get("SSH_CONNECTION") or os.environ.get("SSH_TTY")):  # Else the desktop is not the user's.
         for variable, command in NATIVE:

@@ -23,6 +23,9 @@ _GRAVE_FLAGS = (
     (("git",), "rebase", "-[a-z]*x|--exec"),
     (("git",), "switch", "-[a-z]*C"),
     (("git",), "checkout", "-[a-z]*B"),
+    (("git",), "branch", "-[a-z]*[DMCf]"),
+    (("git",), "tag", "-[a-z]*[df]"),
+    (("git",), "push", "-[a-z]*[df]|--mirror|[+:]."),  # `+main` forces, and `:main` deletes.
 )
 
 

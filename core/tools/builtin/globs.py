@@ -3,6 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 from sluice.core.errors import ToolError
 from sluice.providers import lazy
@@ -23,11 +24,11 @@ class Glob:
         self.root = PurePosixPath(*parts[:fixed])  # The folder that holds every match.
         below = "/".join(parts[fixed:]) if "/" in pattern else f"**/{parts[0]}"
         below = re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", below)  # `**.py` is meant as `**/*.py`.
-        self._alternatives = [alternative.split("/") for alternative in _expand(below)]
+        self._alternatives = [alternative.split("/") for alternative in _expand(normalize("NFC", below))]
 
     def matches(self, path: str) -> bool:
         """`path` is relative to the root."""
-        names = path.split("/")
+        names = normalize("NFC", path).split("/")  # A Mac may store accents apart from their letters.
         return any(_fits(names[-1], parts[-1]) and _walk(names, parts) for parts in self._alternatives)
 
 

@@ -113,7 +113,8 @@ class _Indents:
     def __init__(self, pairs: list[tuple[str, str]], text: str, added: list[str]) -> None:
         self.known = dict(reversed(pairs))
         found = [theirs for _, theirs in pairs if theirs]
-        self._keeps_tabs = not found and "\n\t" in text  # A Makefile has both kinds, and needs its tabs.
+        # A Makefile has both kinds, or none yet, and needs its tabs.
+        self._keeps_tabs = not found and ("\n\t" in text or "\n " not in text)
         self._tabs = found[0].startswith("\t") if found else text.count("\n\t") > text.count("\n ")
         self._steps = _step([ours for ours, _ in pairs]), _step([theirs for _, theirs in pairs])
         if self._tabs and not all(self._steps):  # Whatever the model takes for one level is one tab.

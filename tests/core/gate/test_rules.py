@@ -63,7 +63,16 @@ async def on_command(chat, command):
         ("shell(make test *)", ["make test -j4", "make test lint"], ["make test deploy", "timeout 9 make test clean"]),
         ("shell(rails *)", ["rails test"], ["rails db:drop", "rails db:migrate"]),
         ("shell(cargo *)", ["cargo build --release"], ["cargo publish", "cargo install x"]),
-        ("shell(git push *)", ["git push origin main"], ["git push --force", "git push --delete origin x"]),
+        (
+            "shell(git push *)",
+            ["git push origin main"],
+            ["git push --force", "git push --delete origin x", "git push -f"],
+        ),
+        (
+            "shell(git *)",
+            ["git branch -m x", "git tag -a v1 -m fix", "git push -u origin a:b"],
+            ["git branch -D x", "git tag -d v1", "git push -uf", "git push origin +main", "git push origin :main"],
+        ),
         ("shell(git checkout *)", ["git checkout -b remove-x"], ["git checkout '*.py'", "git checkout :/"]),
         (
             "shell(sqlite3 *)",
@@ -73,7 +82,7 @@ async def on_command(chat, command):
         ("shell(python -)", [], ["python - <<'EOF'\nprint(1)\nEOF"]),
         ("shell(npm test)", ["npm  'test'"], ["npm test x", "'npm test'"]),
         ("shell(rm build/*)", ["rm build/a"], ["rm build/a src", "rm build/../src"]),
-        ("shell(git *)", ["git commit -m 'fix .env'", "git branch -D x"], ["git add .env", "git log > x"]),
+        ("shell(git *)", ["git commit -m 'fix .env'", "git branch -d x"], ["git add .env", "git log > x"]),
         (
             "shell(git *)",
             ["git checkout main", "git reset HEAD~", "git restore --staged a.txt", "git clean -n"],

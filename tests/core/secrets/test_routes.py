@@ -194,7 +194,7 @@ async def test_a_placeholder_is_not_searched_for_nor_written_in_another_spelling
     before = (workspace / "app.yml").read_text()
     placeholder = PLACEHOLDER.search((await run("read_file", path="app.yml")).text)[0]
     assert "stands for a secret" in (await run("grep", pattern=re.escape(placeholder))).text
-    for miscopied in placeholder.upper(), quote(placeholder):
+    for miscopied in placeholder.upper(), quote(placeholder), "[redacted]":
         assert (await run("write_file", path="app.yml", content=f"password: {miscopied}")).is_error
     assert (workspace / "app.yml").read_text() == before
 

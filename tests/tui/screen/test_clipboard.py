@@ -41,3 +41,8 @@ async def test_otherwise_every_route_is_tried_and_a_file_is_offered(program, hom
     assert written == [f"\x1b]52;c;{base64.b64encode(TEXT.encode()).decode()}\x07"]
     assert got.read_text() == file.read_text() == TEXT
     assert file.stat().st_mode & 0o077 == 0
+
+
+async def test_a_placeholder_in_the_copy_is_pointed_out(program, home):
+    program("xclip")
+    assert "placeholder" in await copy("export KEY=[redacted:0123456789]", [].append, home)

@@ -10,6 +10,7 @@ MAKEFILE = "all:\n\tcc\nSRC = a.c \\\n      b.c \\\n      c.c\nCC  = gcc\n"
     ("text", "old", "new", "meant"),
     [
         ("db:\n  debug: true\nport: 80\n", "debug: true\n", "", "db:\nport: 80\n"),
+        ("CC  = gcc\n", "CC = gcc", "CC = gcc\nall:\n\tcc", "CC  = gcc\nall:\n\tcc\n"),
         ("build\n.env\n", "build\n", "dist", "dist\n.env\n"),
         ("a,\nb\n", "a,\n", "a, ", "a, b\n"),
         (MAKEFILE, "CC = gcc", "CC = gcc\ntest:\n\t./a", f"{MAKEFILE}test:\n\t./a\n"),

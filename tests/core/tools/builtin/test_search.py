@@ -160,3 +160,8 @@ async def test_a_search_that_stays_silent_is_stopped(run, tmp_path, monkeypatch)
     monkeypatch.setattr(ripgrep, "_program", lambda: str(silent))
     monkeypatch.setattr(ripgrep, "SECONDS", 0.1)
     assert "took more than 0.1 s" in (await run("grep", pattern="needle")).text
+
+
+async def test_glob_finds_a_name_whose_accents_are_stored_apart(run, workspace):
+    (workspace / (name := "cafe\u0301.txt")).touch()
+    assert name in (await run("glob", pattern="*caf\u00e9*")).text
