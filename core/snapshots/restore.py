@@ -126,6 +126,10 @@ class _Swap:
         draft.touch(0o600, exist_ok=False)
         draft.write_bytes(data)
         name, now, _ = self._restores[path]
+        if now and stat.S_ISREG(now.mode):
+            with contextlib.suppress(OSError):  # For the tags and access lists of the file that it replaces.
+                shutil.copystat(path, draft)
+                os.utime(draft)
         is_put_back = not now or version.digest in self._present
         is_source = self._is_project and not is_binary(data)  # It must look new, so that it is built again.
         if data.startswith(COMPILED) and self._ignores.hides(name):

@@ -97,3 +97,16 @@ async def test_no_loss_is_named_where_there_is_none(shell, cards, workspace, vid
     os.link(workspace / "1.mp4", workspace / "dist/1.mp4")
     await shell(command)
     assert "No snapshot" not in cards[0].reason
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python has extended attributes only on Linux")
+async def test_an_edited_file_keeps_its_tags(shell, user, workspace):
+    write(workspace, {"a.txt": "old\n"})
+    try:
+        os.setxattr(workspace / "a.txt", "user.xdg.tags", b"taxes")
+    except OSError:
+        pytest.skip("This file system has no extended attributes")
+    await shell("echo new >> a.txt")
+    await user.say("/undo", True)
+    assert (workspace / "a.txt").read_text() == "old\n"
+    assert os.getxattr(workspace / "a.txt", "user.xdg.tags") == b"taxes"
