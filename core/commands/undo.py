@@ -21,7 +21,7 @@ NOT_COVERED = "What shell commands and connections did beyond the workspace is n
 _ON_CONFLICT = (
     Row("cancel", "Change nothing"),
     Row("keep", "Keep those changes, and restore all else"),
-    Row("overwrite", "Overwrite them too; /redo brings them back"),
+    Row("overwrite", "Overwrite them too; /redo brings back what snapshots hold"),
 )
 _ON_JOBS = Row("stop", "Stop, so that nothing more is changed"), Row("leave", "Leave running")
 _ON_UNSURE = Row("leave", "Leave those changes"), Row("take", "Take those back too")

@@ -17,6 +17,8 @@ from sluice.providers import lazy
 
 _LOCAL_PACKAGE = lazy.regex(r"(?:--package=)?(?:\.|file:[^/])")
 _UV_PATH_OPTIONS = "--directory", "--project", "--env-file", "--with-requirements", "--with-editable"
+# Options of uv's and of Python's.
+_TAKES_NO_VALUE = lazy.regex(r"-[quvsBO]+|--(offline|frozen|locked|quiet|isolated|script|active|no-.*|all-.*|.*=.*)?")
 _PYTHON = lazy.regex(r"python[\d.]*")
 # Before 3.11, Python has no safe path of its own. The server's children are to have none either.
 _RUN_MODULE = (
@@ -66,7 +68,7 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
             write_atomically(shell, _NPM_SHELL)
             shell.chmod(0o700)
         return _started_in(own_folder, settings, npm_config_script_shell=str(shell))
-    if program == "uv" and args[first] == "run" and not _runs_workspace_script(args):
+    if program == "uv" and args[first] == "run" and not _runs_workspace_script(args, settings.cwd):
         if not (script := own_folder / "sitecustomize.py").exists():
             write_atomically(script, _SITE_CUSTOMIZE)
         path = os.pathsep.join(filter(None, [str(own_folder), settings.env.get("PYTHONPATH")]))
@@ -74,14 +76,21 @@ def without_workspace_code(settings: ServerSettings, own_folder: Path) -> Server
     return settings
 
 
-def _is_script(before: str, arg: str) -> bool:
-    return arg.endswith(".py") and not ("=" in arg or "://" in arg or before in ("--with", "-w"))
+def _script(args: tuple[str, ...]) -> str:
+    """The file that `uv run` is to run, if it is named from the folder that uv starts in."""
+    for before, arg in itertools.pairwise(args):
+        if arg in ("-m", "--module") or _has_directory(args):
+            break
+        is_value = before.startswith("-") and not _TAKES_NO_VALUE.fullmatch(before)
+        if arg.endswith(".py") and not (is_value or "=" in arg or "://" in arg):
+            return arg
+    return ""
 
 
-def _runs_workspace_script(args: tuple[str, ...]) -> bool:
+def _runs_workspace_script(args: tuple[str, ...], folder: str) -> bool:
     """Then the user has asked for the workspace's code, which needs its environment."""
-    scripts = itertools.compress(args, map(_is_script, ("", *args), args))
-    return not _has_directory(args) and any(not script.startswith(("/", "../")) for script in scripts)
+    script = _script(args)
+    return not script.startswith(("/", "../")) and os.path.isfile(os.path.join(folder, script))
 
 
 def _has_directory(args: tuple[str, ...]) -> bool:
@@ -91,15 +100,14 @@ def _has_directory(args: tuple[str, ...]) -> bool:
 
 def _anchored(args: tuple[str, ...], folder: str) -> tuple[str, ...]:
     """uv's arguments, with the paths that the user means in the workspace spelled out."""
-    has_directory = _has_directory(args)
-    options = ("--directory",) if has_directory else _UV_PATH_OPTIONS
+    options = ("--directory",) if _has_directory(args) else _UV_PATH_OPTIONS
+    script = _script(args)
 
     def anchored(before: str, arg: str) -> str:
         option, equals, value = arg.partition("=")
         if equals and option in options:
             return f"{option}={os.path.join(folder, value)}"
-        is_path = before in options or (_is_script(before, arg) and not has_directory)
-        return os.path.join(folder, arg) if is_path else arg
+        return os.path.join(folder, arg) if before in options or (script and arg == script) else arg
 
     return tuple(map(anchored, ("", *args), args))
 

@@ -16,6 +16,7 @@ _SECRET_NAME = lazy.regex(
 )
 _SECRET_URL_NAME = lazy.regex(r"hook|dsn", re.IGNORECASE)
 _PLAIN_NAME = lazy.regex(r".*[_-](mode|type|method|limit|enabled|name)", re.IGNORECASE)
+_PLAIN_KEY = lazy.regex(r"keyword|(project|issue|space|team|board|repo|sort|partition|object)[_-]?key", re.IGNORECASE)
 _PLAIN_HEADER = lazy.regex(r"accept.*|content-type|user-agent|origin|referer|host|.*-version", re.IGNORECASE)
 _PASSWORD_IN_URL = lazy.regex(r"://[^/:@\s]*:([^/@\s]+)@")
 _KNOWN_KEY = lazy.regex(r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk[-_]|ntn_|hf_|AKIA|AIza|eyJ)[\w.-]{16,}")
@@ -63,8 +64,8 @@ def _is_secret_setting(name: str, value: object) -> bool:
 
 
 def is_secret_default(name: str, value: object) -> bool:
-    """A `project_key` or a `keyword` is none, so for those names the value decides."""
-    return _is_secret_setting(name.lower().replace("key", ""), value) or conceal(line := f"{name}: {value}") != line
+    """For a name such as `project_key`, the value decides."""
+    return _is_secret_setting(_PLAIN_KEY.sub("", name), value) or conceal(line := f"{name}: {value}") != line
 
 
 def guard_setting(name: str, value: str) -> None:

@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -131,8 +131,6 @@ class Redactor:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""
         if effects.tool == "grep" and (found := _placeholders_in(arguments)):
             raise ToolError(f"{found[0][0]} stands for a secret, and is in no file. Search for its name instead.")
-        if effects.writes and "[redacted]" in json.dumps(arguments):
-            self._require_no_secret_replaced(effects.writes)
         leaves_a_mark = effects.url or connection or not (effects.read_only or effects.internal)
         if not leaves_a_mark or not (found := _placeholders_in(arguments)):
             return None
@@ -164,14 +162,6 @@ class Redactor:
         if effects.url and restored.get("url") in self._redirects:
             return Restored(restored)
         return Restored(restored, f"It would pass on the secret that is hidden as {moved[0]}." if moved else "")
-
-    def _require_no_secret_replaced(self, paths: Iterable[Path]) -> None:
-        """A model may shorten a placeholder to `[redacted]`, and that would overwrite the value."""
-        if any("[redacted]" not in text and self.secrets.spans(text) for text in map(_text_of, paths)):
-            raise ToolError(
-                "Nothing was changed: [redacted] could overwrite a secret in this file. Copy each placeholder whole, "
-                "with its code. To remove a secret on purpose, write REDACTED."
-            )
 
 
 def _placeholders_in(arguments: Json) -> list[re.Match[str]]:

@@ -25,6 +25,7 @@ PLACEHOLDER = lazy.regex(
 MAX_REMEMBERED = 50_000
 SHORT_CHARS = 2**20
 MIN_KNOWN_CHARS = 6
+TEST_PASSWORD_CHARS = 15  # A longer one is taken to be real.
 MIN_PART_CHARS = 6  # Less of a value gives little away.
 _LINE_NUMBER = lazy.regex(r"\A\d+\t")
 _COLOUR = lazy.regex(r"\x1b\[[\d;:]*[mK]")
@@ -145,9 +146,10 @@ class SecretFilter:
         return self.replace(text, self.spans(text))
 
     def hide_in_prompt(self, text: str) -> str:
-        """A prompt may give the model a test password to use, so a telling name is not enough here."""
+        """A prompt may give the model a test password to use, so a telling name is not enough for a short value."""
         data = text.encode("ascii", "replace")
-        spans = *tokens(text, data), *private_keys(text, data), *_occurrences(text, self.known)
+        long = ((start, end) for start, end in find_secrets(text) if end - start > TEST_PASSWORD_CHARS)
+        spans = *long, *tokens(text, data), *private_keys(text, data), *_occurrences(text, self.known)
         return self.replace(text, merged(spans))
 
     def hide_only(self, text: str, values: set[str]) -> str:

@@ -70,11 +70,13 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
             furthest = own[0].before if conflict else then
             try:
                 for target in {then, furthest} - {now}:
-                    _require_copies(copies, Restore(path, now, target), own[-1], bool(conflict), bool(unknown))
+                    _require_copies(copies, Restore(path, now, target), own[-1], bool(conflict or unknown))
                     _require_own_folder(os.path.dirname(os.path.join(snapshots.workspace, path)))
             except NoCopy as problem:
                 left[path] = str(problem)
                 continue
+            if then != now and _is_too_large(now):
+                then, conflict = now, "It is too large for a snapshot now. If it is overwritten, it is lost for good."
             safe[path], forced[path] = Restore(path, now, then), Restore(path, now, furthest)
             if conflict:
                 conflicts[path] = conflict
@@ -144,14 +146,19 @@ def _merged(
     return None
 
 
-def _require_copies(copies: Copies, restore: Restore, last: FileChange, conflict: bool, unheld_moved: bool) -> None:
+def _is_too_large(version: FileVersion | None) -> bool:
+    """Whether snapshots leave it out, though it can be read. It may have grown, or have come from an unseen place."""
+    return bool(version and version.stamp and stat.S_ISREG(version.mode) and version.mode & stat.S_IRUSR)
+
+
+def _require_copies(copies: Copies, restore: Restore, last: FileChange, may_be_another: bool) -> None:
     """Raises `NoCopy`. A file that snapshots leave out is never removed: it may be the only one, under a new name.
 
-    For the same reason it is not replaced if such a file may have been moved. One that has only grown is.
+    Nor is it replaced if it `may_be_another` than the one that the command found there.
     """
     _, now, then = restore
     is_unheld = (now and now.stamp) or (last.after and last.after.stamp)
-    if (then and then.stamp) or (is_unheld and not then) or (now and now.stamp and (conflict or unheld_moved)):
+    if (then and then.stamp) or (is_unheld and not then) or (now and now.stamp and may_be_another):
         raise NoCopy("Snapshots hold no copy of it.")
     if then and then.digest:
         copies.get(then.digest)

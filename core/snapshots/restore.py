@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from sluice.core.entries import FileVersion
@@ -56,6 +57,10 @@ def _is_folder(version: FileVersion | None) -> bool:
     return bool(version and version.is_folder)
 
 
+def _is_project(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in listed("workspace", "project"))
+
+
 class _Swap:
     """Writes every new file under a spare name first. The rest is renaming, which can be reversed on a full disk."""
 
@@ -64,7 +69,7 @@ class _Swap:
         self._ignores = Ignores(str(workspace))
         self._restores = {workspace / restore.path: restore for restore in sorted(restores, key=lambda each: each.path)}
         self._present = {restore.now.digest for restore in restores if restore.now}
-        self._is_project = any(os.path.lexists(workspace / name) for name in listed("workspace", "project"))
+        self._is_project = cache(_is_project)
         self._spares: list[Path] = []
         self._modes: dict[Path, int] = {}  # That folders get at the end. Until then they are kept writable.
         self._rollback = contextlib.ExitStack()
@@ -131,7 +136,8 @@ class _Swap:
                 shutil.copystat(path, draft)
                 os.utime(draft)
         is_put_back = not now or version.digest in self._present
-        is_source = self._is_project and not is_binary(data)  # It must look new, so that it is built again.
+        # A source must look new, so that it is built again.
+        is_source = not is_binary(data) and any(map(self._is_project, path.parents)) and not self._ignores.hides(name)
         if data.startswith(COMPILED) and self._ignores.hides(name):
             os.utime(draft, (LONG_AGO, LONG_AGO))  # Or `make` would take it to be newer than its sources.
         elif is_put_back and not is_source and (modified := copies.modified_ns(name, version.digest)) is not None:

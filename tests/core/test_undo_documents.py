@@ -7,6 +7,7 @@ import pytest
 from sluice.core.snapshots import tree
 from support.calls import approve_everything, caller
 from support.files import write
+from support.policy import git
 
 LONG_AGO = 1_560_000_000
 
@@ -66,19 +67,22 @@ async def test_a_move_is_undone_whole_in_a_folder_too_large_for_snapshots(shell,
 
 
 async def test_a_source_file_that_comes_back_looks_new(shell, user, workspace):
-    write(workspace, {"Makefile": "", "a.c": "text", "a.png": "\0"})
-    for path in workspace.iterdir():
+    write(app := workspace / "app", {"Makefile": "", ".gitignore": "a.html", "a.c": "c", "a.html": "h", "a.png": "\0"})
+    git(app, "init")
+    for path in app.glob("a.*"):
         os.utime(path, (LONG_AGO, LONG_AGO))
-    await shell("rm a.c a.png")
+    await shell("rm app/a.c app/a.html app/a.png")
     await user.say("/undo", True)
-    assert (workspace / "a.c").stat().st_mtime > (workspace / "a.png").stat().st_mtime == LONG_AGO
+    assert {path.name for path in app.glob("a.*") if path.stat().st_mtime == LONG_AGO} == {"a.html", "a.png"}
+    assert (app / "a.c").exists()
 
 
-async def test_a_file_that_grew_too_large_comes_back(shell, user, workspace):
+@pytest.mark.parametrize(("choice", "size"), [("Keep", tree.MAX_FILE_BYTES + 1), ("Overwrite", len("small"))])
+async def test_a_file_that_grew_too_large_is_overwritten_only_by_choice(shell, user, workspace, choice, size):
     write(workspace, {"a.csv": "small"})
     await shell(f"dd if=/dev/zero of=a.csv bs=1 count=1 seek={tree.MAX_FILE_BYTES}")
-    await user.say("/undo", True)
-    assert (workspace / "a.csv").read_text() == "small"
+    await user.say("/undo", True, choice)
+    assert (workspace / "a.csv").stat().st_size == size
 
 
 async def test_a_new_empty_file_is_not_taken_for_one_that_was_moved(shell, user, workspace):

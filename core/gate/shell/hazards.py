@@ -24,7 +24,7 @@ _GRAVE_FLAGS = (
     (("git",), "switch", "-[a-z]*C"),
     (("git",), "checkout", "-[a-z]*B"),
     (("git",), "branch", "-[a-z]*[DMCf]"),
-    (("git",), "tag", "-[a-z]*[df]"),
+    (("git",), "tag", "-[a-ln-z]*[df]"),
     (("git",), "push", "-[a-z]*[df]|--mirror|[+:]."),  # `+main` forces, and `:main` deletes.
 )
 
@@ -96,7 +96,7 @@ def grave_words(words: Sequence[str], given: str, cwd: str) -> Iterator[tuple[st
         if is_free_text or (program == "git" and word in ("reset", "clean")):  # `discard_in` knows when those destroy.
             continue
         if any(
-            program.startswith(start) and verb in words[:at] and re.match(flags, word)
+            program.startswith(start) and verb in words[:at] and re.match(flags, word) and subcommands[:1] != ["stash"]
             for start, verb, flags in _GRAVE_FLAGS
         ):
             denial: Denial | None = Denial("destructive", word)

@@ -5,6 +5,7 @@ import contextlib
 import os
 import threading
 from abc import abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -26,7 +27,7 @@ from sluice.core.tools.builtin.syntax import new_syntax_error
 from sluice.core.tools.formats.content import SNIFFED_BYTES, kind_of, notebook_in
 from sluice.core.tools.tool import Effects, Output, ToolContext
 from sluice.providers.messages import Json
-from sluice.providers.secrets import REDACTED, redact
+from sluice.providers.secrets import REDACTED
 
 QUOTED_CHARS = 1500
 KEPT_DIFF_CHARS = 2**20  # Of a result. The card shows the whole.
@@ -86,7 +87,7 @@ class _Writer(Builtin[Args]):
             before, found = ctx.buffers.version(path)
             ctx.previewed = f"{found} {path}"
             _require_fresh(name, found, seen)
-            return unified_diff(name, *_texts(before, self.rewrite(args, before)))
+            return unified_diff(name, *_texts(before, self.rewrite(args, before), ctx.log.secrets.values_in))
         except ToolError:
             if seen:
                 raise
@@ -102,9 +103,9 @@ class _Writer(Builtin[Args]):
                 "Any other file must be removed first."
             )
 
-    def _plan(self, args: Args, name: str, before: bytes | None) -> _Change:
+    def _plan(self, args: Args, ctx: ToolContext, name: str, before: bytes | None) -> _Change:
         data = self.rewrite(args, before)
-        old, new = _texts(before, data)
+        old, new = _texts(before, data, ctx.log.secrets.values_in)
         diff = unified_diff(name, old, new)
         warning = new_syntax_error(name, old, new) or self.remark(args, old, new)
         return _Change(data, disk.digest(data), diff, warning)
@@ -133,7 +134,7 @@ class _Writer(Builtin[Args]):
             raise ToolError(f"{name} changed while the call waited for approval. Nothing was written. Read it again.")
         _require_fresh(name, found, seen)
         self._require_known(args, ctx, path)
-        change = self._plan(args, name, before)
+        change = self._plan(args, ctx, name, before)
         if change.digest != found and not stopped.is_set():
             disk.replace(path, change.data, found)
         return before, found, change
@@ -156,11 +157,15 @@ class _Writer(Builtin[Args]):
         return _report(f"{'Created' if before is None else 'Changed'} {name}", change.diff, change.warning)
 
 
-def _texts(before: bytes | None, after: bytes) -> tuple[str, str]:
-    """Both as text. A change that would write over a hidden key is refused."""
+def _texts(before: bytes | None, after: bytes, secrets_in: Callable[[str], set[str]]) -> tuple[str, str]:
+    """Both as text. A change is refused if it puts a mere mark where a secret was: the model has not seen the value."""
     old, new = text_of(before), text_of(after)
-    if redact(old) != old and new.count(REDACTED) > old.count(REDACTED):
-        raise ToolError(f"{REDACTED} stands for a key that you are not shown. Use edit_file on the text around it.")
+    for mark in REDACTED, "[redacted]":
+        if new.count(mark) > old.count(mark) and any(new.count(each) < old.count(each) for each in secrets_in(old)):
+            raise ToolError(
+                f"Nothing was changed: {mark} would overwrite a secret that you are not shown. Copy each placeholder "
+                "whole, or use edit_file on the text around it. To remove a secret on purpose, write REDACTED."
+            )
     return old, new
 
 

@@ -28,8 +28,11 @@ class Glob:
 
     def matches(self, path: str) -> bool:
         """`path` is relative to the root."""
-        names = normalize("NFC", path).split("/")  # A Mac may store accents apart from their letters.
-        return any(_fits(names[-1], parts[-1]) and _walk(names, parts) for parts in self._alternatives)
+        # A Mac may store accents apart from their letters.
+        spellings = [spelling.split("/") for spelling in {path, normalize("NFC", path)}]
+        return any(
+            _fits(names[-1], parts[-1]) and _walk(names, parts) for parts in self._alternatives for names in spellings
+        )
 
 
 def _expand(pattern: str) -> list[str]:

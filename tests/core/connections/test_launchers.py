@@ -78,3 +78,13 @@ async def test_uv_gives_a_script_of_the_workspace_its_environment(setup, workspa
     write(workspace, {"pyproject.toml": PROJECT, "clock.py": "import sys; open('seen', 'w').write(sys.prefix)"})
     await setup(table(UV, "run", "--offline", "python", "clock.py"))
     assert (workspace / "seen").read_text() == str(workspace / ".venv")
+
+
+@pytest.mark.skipif(not UV, reason="It needs uv.")
+@pytest.mark.parametrize("args", ["HERE/clock.py settings.py", "-m clock settings.py", "HERE/clock.py --only *.py"])
+async def test_uv_does_not_take_an_argument_for_the_script(setup, workspace, tmp_path, args):
+    write(workspace, {"pyproject.toml": PROJECT, "settings.py": ""})
+    write(here := tmp_path / "clock", {"clock.py": "import sys; open('seen', 'w').write(sys.argv[-1])"})
+    words = args.replace("HERE", str(here)).split()
+    await setup(table(UV, "run", "--offline", "python", *words) + f'\nenv = {{PYTHONPATH = "{here}"}}')
+    assert (workspace / "seen").read_text() == words[-1] and not (workspace / ".venv").exists()

@@ -70,7 +70,7 @@ async def on_command(chat, command):
         ),
         (
             "shell(git *)",
-            ["git branch -m x", "git tag -a v1 -m fix", "git push -u origin a:b"],
+            ["git branch --sort -refname", "git tag -a v1 -mfix", "git stash push -- ':!x'", "git push -u origin a:b"],
             ["git branch -D x", "git tag -d v1", "git push -uf", "git push origin +main", "git push origin :main"],
         ),
         ("shell(git checkout *)", ["git checkout -b remove-x"], ["git checkout '*.py'", "git checkout :/"]),

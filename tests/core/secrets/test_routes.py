@@ -169,10 +169,17 @@ async def test_a_reference_to_a_variable_is_no_secret(run, workspace):
 async def test_a_command_or_skill_keeps_only_a_test_password(user, server, workspace, file):
     token, known = made_up("ghp_{a36}"), made_up("{a14}")
     write(workspace, {".env": f"DB_PASSWORD={known}"})
-    write(Path.home(), {file: f"Use {token} and {known}.\nRun psql postgresql://app:d3vpass@localhost/app"})
+    bearer = made_up("{a20}")
+    write(
+        Path.home(),
+        {
+            file: f"Use {token} and {known}.\nAuthorization: Bearer {bearer}\nRun psql postgresql://app:d3vpass@localhost/app"
+        },
+    )
     await user.say("/ship")
     sent = json.dumps(server.requests)
-    assert "app:d3vpass@" in user.chat.log.last(User).entry.text and token not in sent and known not in sent
+    assert "app:d3vpass@" in user.chat.log.last(User).entry.text
+    assert not [each for each in (token, known, bearer) if each in sent]
 
 
 async def test_a_users_search_and_a_comment_on_a_line_without_its_name(run, user, leaked, workspace):
@@ -210,12 +217,23 @@ def test_what_a_hook_or_a_failing_server_prints(configure, leaked, home):
 
 def test_a_connections_prompt_and_defaults(configure, server, leaked, workspace):
     text = (workspace / "app.yml").read_text()
-    tools, prompts = [tool("get", token="string", project_key="string")], [{"name": "p", "arguments": [{"name": "a"}]}]
+    tools, prompts = (
+        [tool("get", token="string", project_key="string", access_key="string")],
+        [{"name": "p", "arguments": [{"name": "a"}]}],
+    )
     password = re.search("password: (.*)", text)[1]
-    configure(connect("shop", tools, prompts=prompts, defaults={"token": password, "project_key": "SHOP"}))
+    configure(
+        connect(
+            "shop",
+            tools,
+            prompts=prompts,
+            defaults={"token": password, "project_key": "SHOP", "access_key": "shopadmin"},
+        )
+    )
     sluice("run", "/shop:p", re.search("postgres:.*", text)[0])  # Its server says the argument back.
     sent = json.dumps(server.requests)
     assert "postgres://app:[redacted:" in sent and '"default": "SHOP"' in sent and json.dumps(password) not in sent
+    assert "shopadmin" not in sent
 
 
 def test_a_script_gets_back_what_it_piped_in_and_is_told_of_other_placeholders(configure, server, leaked, workspace):
@@ -231,3 +249,7 @@ def test_a_script_does_not_get_back_a_providers_key(configure, server, monkeypat
     server.respond = lambda request: request["messages"][-1]["content"]
     run = sluice("run", "Repeat.", stdin=f"key: {key}")
     assert key not in run.stdout and "placeholder" in run.stderr
+
+
+async def test_a_file_with_a_secret_may_speak_of_redaction(run, workspace):
+    assert not (await run("edit_file", path="app.yml", old="", new="# Logs show [redacted].")).is_error

@@ -164,4 +164,5 @@ async def test_a_search_that_stays_silent_is_stopped(run, tmp_path, monkeypatch)
 
 async def test_glob_finds_a_name_whose_accents_are_stored_apart(run, workspace):
     (workspace / (name := "cafe\u0301.txt")).touch()
-    assert name in (await run("glob", pattern="*caf\u00e9*")).text
+    for pattern in "*caf\u00e9*", "cafe*":
+        assert name in (await run("glob", pattern=pattern)).text
