@@ -16,7 +16,7 @@ from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
-from sluice.core.text import one_line
+from sluice.core.text import one_line, some
 
 
 class Restore(NamedTuple):
@@ -87,7 +87,11 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
     for found, restores in (safe, result.restores), (forced, result.forced):
         files = {path: each for path, each in found.items() if not is_git_state(path)} | git
         files = {path: each for path, each in files.items() if each.now != each.then}
-        _keep_only_copies(steps, files, left)
+        for path, old in _keep_only_copies(steps, files, left).items():
+            left[path] = f"It holds what {one_line(old)} held, and that name is not free."
+        for conflict in conflicts if found is safe else ():
+            if staying := _keep_only_copies(steps, files, [conflict]):
+                conflicts[conflict] += f" If it is kept, what it held before stays in {some(list(staying))}."
         _keep_folders_sound(snapshots.workspace, files, left)
         restores += sorted(files.values(), key=lambda each: each.path)
     return result
@@ -182,9 +186,11 @@ def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore
     return git
 
 
-def _keep_only_copies(steps: dict[str, list[FileChange]], restores: dict[str, Restore], left: dict[str, str]) -> None:
-    """A file that was moved stays where it is if it cannot have its old name back."""
-    holders, stuck = defaultdict[str, list[str]](list), list(left)
+def _keep_only_copies(
+    steps: dict[str, list[FileChange]], restores: dict[str, Restore], taken: Iterable[str]
+) -> dict[str, str]:
+    """A file that was moved stays where it is if its old name is `taken`. Returns those files, with their old names."""
+    holders, stuck, staying = defaultdict[str, list[str]](list), list(taken), {}
     for path, now, _ in restores.values():
         if now and now.digest not in ("", EMPTY_DIGEST) and not is_git_state(path):
             holders[now.digest].append(path)
@@ -192,8 +198,9 @@ def _keep_only_copies(steps: dict[str, list[FileChange]], restores: dict[str, Re
         if old in steps and (before := steps[old][0].before):
             for path in holders.pop(before.digest, ()):
                 del restores[path]
-                left[path] = f"It holds what {one_line(old)} held, and that name is not free."
+                staying[path] = old
                 stuck.append(path)
+    return staying
 
 
 def _keep_folders_sound(workspace: str, restores: dict[str, Restore], left: dict[str, str]) -> None:

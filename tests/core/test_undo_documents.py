@@ -114,3 +114,15 @@ async def test_an_edited_file_keeps_its_tags(shell, user, workspace):
     await user.say("/undo", True)
     assert (workspace / "a.txt").read_text() == "old\n"
     assert os.getxattr(workspace / "a.txt", "user.xdg.tags") == b"taxes"
+
+
+@pytest.mark.parametrize("how", ["a script brings a large file", "the user saves a new one"])
+async def test_a_moved_file_stays_if_its_old_name_is_kept_by_another(shell, user, workspace, how):
+    write(workspace, {"a.csv": "first"})
+    if how == "the user saves a new one":
+        await shell("mv a.csv b.csv")
+        write(workspace, {"a.csv": "second"})
+    else:
+        await shell(f"mv a.csv b.csv; dd if=/dev/zero of=a.csv bs=1 count=1 seek={tree.MAX_FILE_BYTES}")
+    await user.say("/undo", True, "Keep")
+    assert (workspace / "b.csv").read_text() == "first"
