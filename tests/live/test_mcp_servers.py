@@ -17,20 +17,20 @@ from support.terminal import sluice
 
 pytestmark = pytest.mark.live
 NODE_SERVERS = "@modelcontextprotocol/server-filesystem@2026.8.31", "@modelcontextprotocol/server-everything@2026.8.31"
-GIT_SERVER = "mcp-server-git==2026.10.19"
+GIT_SERVER = "mcp-server-git==2026.10.19", "GitPython<3.2"  # GitPython 3.3 refuses any git before 2.52.
 
 
 @pytest.fixture(scope="session")
 def programs():
     """Installed before any test changes HOME, which holds the package managers' settings."""
     folder = Path(os.environ["SLUICE_TEST_CACHE"], "mcp")
-    stamp, wanted = folder / "installed", " ".join([*NODE_SERVERS, GIT_SERVER])
+    stamp, wanted = folder / "installed", " ".join([*NODE_SERVERS, *GIT_SERVER])
     if not stamp.exists() or stamp.read_text() != wanted:
         assert shutil.which("npm"), "these tests need Node.js and npm"
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--prefix", folder, *NODE_SERVERS], check=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder / "python"], check=True)
-        subprocess.run([folder / "python/bin/pip", "install", "--quiet", GIT_SERVER], check=True)
+        subprocess.run([folder / "python/bin/pip", "install", "--quiet", *GIT_SERVER], check=True)
         stamp.write_text(wanted)
     node = {name: str(folder / f"node_modules/.bin/mcp-server-{name}") for name in ("filesystem", "everything")}
     return node | {"git": str(folder / "python/bin/mcp-server-git")}
