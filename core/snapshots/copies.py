@@ -13,6 +13,7 @@ from msgspec import msgpack
 from sluice.core.diff import shared
 from sluice.core.entries import FileChange
 from sluice.core.files import make_private_folder
+from sluice.core.snapshots.attributes import Attributes
 from sluice.providers import secrets
 
 MAX_DELTA_DEPTH = 100
@@ -24,6 +25,7 @@ _MASK = b"\0a key that Sluice did not store\0"
 # A copy is `head` bytes of its base, then its own data, then `tail` bytes of its base.
 # `files` says which copy a path had when it was last read, so that an unchanged file is not read again.
 # `dates` says when a path was modified, as of the last time that it had a copy's contents. Its digests are cut.
+# `attributes` says the same of its extended attributes, if it had any.
 # `claims` are recent changes whose author is known.
 _SCHEMA = """
 PRAGMA synchronous = NORMAL;
@@ -33,6 +35,7 @@ PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS copies (digest TEXT PRIMARY KEY, base TEXT, depth INT, head INT, tail INT, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp INT, digest TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS dates (path BLOB, digest TEXT, time_ns INT, PRIMARY KEY (path, digest)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS attributes (path BLOB, digest TEXT, data BLOB, PRIMARY KEY (path, digest));
 CREATE TABLE IF NOT EXISTS claims (time_ns INTEGER PRIMARY KEY, changes BLOB);
 """
 
@@ -92,6 +95,16 @@ class Copies:
         select = "SELECT time_ns FROM dates WHERE path = ? AND digest = ?"
         row = self._db.execute(select, (os.fsencode(path), digest[:16])).fetchone()
         return row[0] if row else None
+
+    def note_attributes(self, path: str, digest: str, attributes: Attributes) -> None:
+        if attributes != self.attributes(path, digest):
+            row = os.fsencode(path), digest, msgpack.encode(attributes)
+            self._db.execute("REPLACE INTO attributes VALUES (?, ?, ?)", row)
+
+    def attributes(self, path: str, digest: str) -> Attributes:
+        select = "SELECT data FROM attributes WHERE path = ? AND digest = ?"
+        row = self._db.execute(select, (os.fsencode(path), digest)).fetchone()
+        return msgpack.decode(row[0], type=Attributes) if row else {}
 
     def claim(self, changes: list[FileChange]) -> None:
         self._db.execute("DELETE FROM claims WHERE time_ns < ?", [time.time_ns() - CLAIM_NS])
@@ -164,6 +177,7 @@ class Copies:
         self._db.executemany("DELETE FROM copies WHERE digest = ?", ([digest] for digest in sizes.keys() - kept))
         self._db.execute("DELETE FROM files WHERE digest NOT IN (SELECT digest FROM copies)")
         self._db.execute("DELETE FROM dates WHERE digest NOT IN (SELECT substr(digest, 1, 16) FROM copies)")
+        self._db.execute("DELETE FROM attributes WHERE digest NOT IN (SELECT digest FROM copies)")
         self._db.execute(f"PRAGMA user_version = {self.generation + 1}")
         self._db.commit()
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

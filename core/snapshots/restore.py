@@ -12,6 +12,7 @@ from pathlib import Path
 from sluice.core.entries import FileVersion
 from sluice.core.errors import UsageError
 from sluice.core.patterns.tables import listed
+from sluice.core.snapshots.attributes import set_attributes
 from sluice.core.snapshots.copies import Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX
 from sluice.core.snapshots.ignores import Ignores
@@ -136,6 +137,8 @@ class _Swap:
                 shutil.copystat(path, draft)
                 os.utime(draft)
         is_put_back = not now or version.digest in self._present
+        if is_put_back:
+            set_attributes(draft, copies.attributes(name, version.digest))
         # A source must look new, so that it is built again.
         is_source = not is_binary(data) and any(map(self._is_project, path.parents)) and not self._ignores.hides(name)
         if data.startswith(COMPILED) and self._ignores.hides(name):

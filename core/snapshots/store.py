@@ -19,6 +19,7 @@ from sluice.core.entries import FileChange, FileVersion
 from sluice.core.errors import UsageError
 from sluice.core.patterns.paths import real, within
 from sluice.core.snapshots import tree as trees
+from sluice.core.snapshots.attributes import attributes_of
 from sluice.core.snapshots.copies import Copies
 from sluice.core.snapshots.tree import HELD_KINDS, Kind, Node, TooLarge, Tree, Walk
 from sluice.core.stamps import UNSETTLED, stamp_of
@@ -153,10 +154,11 @@ class Snapshots:
         stamp, digest = copies.last_read(path)
         if stamp == node.stamp != UNSETTLED:
             node.digest = digest
-        elif (data := contents(os.path.join(self.workspace, path), node.mode)) is None:
+        elif (data := contents(absolute := os.path.join(self.workspace, path), node.mode)) is None:
             node.kind = Kind.LEFT_OUT  # It went or changed just now.
         else:
             node.digest = copies.put(data, digest)
+            copies.note_attributes(path, node.digest, attributes_of(absolute))
             if (node.stamp, node.digest) != (stamp, digest):
                 copies.note_read(path, node.stamp, node.digest, node.modified_ns)
 
@@ -176,6 +178,7 @@ class Snapshots:
         last = copies.last_read(path)[1]
         if (digest := copies.put(data, last)) != last:
             copies.note_read(path, UNSETTLED, digest, status.st_mtime_ns)
+        copies.note_attributes(path, digest, attributes_of(absolute))
         return FileVersion(status.st_mode, digest)
 
     def claim(self, changes: Iterable[FileChange]) -> None:

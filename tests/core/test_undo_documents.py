@@ -1,6 +1,7 @@
 """Undo in a folder of photos and videos, where dates count and some files are too large for snapshots."""
 
 import os
+import struct
 
 import pytest
 
@@ -10,6 +11,9 @@ from support.files import write
 from support.policy import git
 
 LONG_AGO = 1_560_000_000
+# As `setfacl -m u:1234:rw,g::-,o::-` stores it: a version, then each entry's kind, permissions and user.
+ENTRIES = (1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1)
+ACCESS_LIST = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in ENTRIES)
 
 
 @pytest.fixture
@@ -104,16 +108,34 @@ async def test_no_loss_is_named_where_there_is_none(shell, cards, workspace, vid
 
 
 @pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python has extended attributes only on Linux")
-async def test_an_edited_file_keeps_its_tags(shell, user, workspace):
-    write(workspace, {"a.txt": "old\n"})
+@pytest.mark.parametrize("command", ["echo new >> {}", "rm {}", "mv {} b.txt"])
+@pytest.mark.parametrize("name", ["a.txt", "../a.txt"])
+@pytest.mark.parametrize(("key", "value"), [("user.xdg.tags", b"taxes"), ("system.posix_acl_access", ACCESS_LIST)])
+async def test_a_file_keeps_its_tags_and_access_list(shell, user, workspace, command, name, key, value):
+    (file := workspace / name).write_text("old\n")
+    await shell(f"echo other > {name}; echo old > {name}")  # Its contents have a copy before it is tagged.
     try:
-        os.setxattr(workspace / "a.txt", "user.xdg.tags", b"taxes")
+        os.setxattr(file, key, value)
+    except OSError:
+        pytest.skip("This file system has no such attributes")
+    await shell(command.format(name))
+    await user.say("/undo", True)
+    assert file.read_text() == "old\n"
+    assert os.getxattr(file, key) == value
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python has extended attributes only on Linux")
+async def test_a_tag_that_the_user_removed_does_not_come_back(shell, user, workspace):
+    (file := workspace / "a.txt").write_text("old\n")
+    try:
+        os.setxattr(file, "user.xdg.tags", b"taxes")
     except OSError:
         pytest.skip("This file system has no extended attributes")
-    await shell("echo new >> a.txt")
+    await shell("touch b.txt")
+    os.removexattr(file, "user.xdg.tags")
+    await shell("rm a.txt")
     await user.say("/undo", True)
-    assert (workspace / "a.txt").read_text() == "old\n"
-    assert os.getxattr(workspace / "a.txt", "user.xdg.tags") == b"taxes"
+    assert "user.xdg.tags" not in os.listxattr(file)
 
 
 @pytest.mark.parametrize("how", ["a script brings a large file", "the user saves a new one"])
