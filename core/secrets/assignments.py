@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache
 
-from sluice.core.secrets.values import Span, is_generated, is_random, is_stand_in
+from sluice.core.secrets.values import Span, is_generated, is_random, is_stand_in, is_word
 from sluice.providers import lazy
 
 NAME_CHARS = 60
@@ -88,6 +88,7 @@ _NO_SECRET = lazy.regex(
 _WORDS = lazy.regex(r"[^\W\d](?:[^\W\d]|[ .,:/'’-])*+[.!?:…]?")
 _CHOSEN_WORDS = lazy.regex(r"[a-z]{6,}|[a-z]+(?:[ -][a-z]+){2,}")
 _IN_VARIABLE = lazy.regex(r"(?=.*[a-z])[A-Za-z_-]{6,}")  # The value of a name in capitals is seldom a label or code.
+_INNER_CAPITAL = lazy.regex(r"[a-z][A-Z]|[A-Z]{2}[a-z]")
 _PHRASE = lazy.regex(r"(?=.*\d)[\w!?@#$*-]+(?: [\w!?@#$*-]+){1,4}")
 _ORDINARY = lazy.regex(
     r"""\b(?: string|boolean|number|object|unknown|undefined|function|lambda|required|optional|default|disabled|enabled
@@ -140,10 +141,17 @@ def _is_chosen_words(name: str, value: str, kind: Kind) -> bool:
     """Whether a value without digits is a weak password, and not a label, a type or a variable."""
     if "".join(_WORD.findall(value)).lower() in "".join(_WORD.findall(name)).lower():
         return False
-    if len(value) >= MIN_KEY_CHARS and is_random(value):
+    if len(value) >= MIN_KEY_CHARS and (is_random(value) or (kind is Kind.PASSWORD and _has_random_case(value))):
         return True
     is_chosen = _CHOSEN_WORDS.fullmatch(value) or (name.isupper() and _IN_VARIABLE.fullmatch(value))
     return kind is Kind.PASSWORD and bool(is_chosen) and not _ORDINARY.search(value)
+
+
+def _has_random_case(value: str) -> bool:
+    """Whether capitals stand among its letters as in a generated password, and not as in a label or a variable."""
+    if " " in value or not value.isascii() or any(keyword in value.lower() for keyword in KEYWORDS):
+        return False
+    return bool(_INNER_CAPITAL.search(value)) and not all(map(is_word, _WORD.findall(value)))
 
 
 @cache

@@ -49,7 +49,7 @@ def is_random(value: str) -> bool:
         return True
     pieces = _PIECE.findall(value)
     size = sum(map(len, pieces))
-    in_words = sum(len(piece) for piece in pieces if _is_word(piece))
+    in_words = sum(len(piece) for piece in pieces if is_word(piece))
     if in_words * 3 > size * 2 or value.isdecimal():
         return False
     is_choppy = len(pieces) > 3 and len(value) * 0.8 < size < 3 * len(pieces)
@@ -57,5 +57,5 @@ def is_random(value: str) -> bool:
     return is_choppy or is_one_jumble or len(_DIGITS_WITHIN.findall(value)) > 1
 
 
-def _is_word(piece: str) -> bool:
+def is_word(piece: str) -> bool:
     return len(piece) > 2 and piece.isalpha() and not _UNSPEAKABLE.search(piece)

@@ -1,5 +1,6 @@
 import json
 import random
+import string
 
 import pytest
 from hypothesis import given, settings
@@ -158,6 +159,17 @@ def test_output_is_hidden_alike_wherever_it_is_split(templates, size):
 def test_progress_shows_before_its_line_ends(secrets):
     stream = StreamFilter(secrets)
     assert [stream.feed(piece) for piece in ("test_a.py ", "..", ".")] == ["test_a.py ", "..", "."]
+
+
+def test_a_generated_password_is_hidden_though_it_has_no_digit(secrets):
+    chance = random.Random(0)
+    passwords = ["".join(chance.choices(string.ascii_letters, k=8)) for _ in range(500)]
+    assert sum(each in secrets.hide(f'password = "{each}"') for each in passwords) < 25
+
+
+@pytest.mark.parametrize("value", ["myDBPassword", "storedValue", "Contraseña", "Kennwort", "Jelszo:"])
+def test_a_label_or_variable_is_no_generated_password(secrets, value):
+    assert value in secrets.hide(f'password: "{value}"')
 
 
 def test_the_held_out_secrets_are_hidden():
