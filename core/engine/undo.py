@@ -96,7 +96,7 @@ class Move(NamedTuple):
         leaves_files = not (self.redoes or kept or self.files.forced)
         still = [diff.path for diff in await self.chat.changes.diffs(self.rewind_to)] if leaves_files else []
         facts = [*kept, *([f"Their changes to {some(still, 20)} are still there."] if still else [])]
-        if not self.redoes and (reverted := self.chat.changes.earlier_reverts(self.rewind_to)):
+        if not self.redoes and (reverted := await self.chat.changes.earlier_reverts(self.rewind_to)):
             facts.append(f"They also took back earlier changes to {some(reverted, 20)}.")
         return " ".join([f"The user {'redid' if self.redoes else 'took back'} some turns.", *facts]) if facts else ""
 

@@ -32,6 +32,7 @@ from sluice.core.snapshots.journal import Journal
 from sluice.core.snapshots.plan import Plan, Restore, by_path, plan, up_to_date
 from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
+from sluice.core.snapshots.reverts import Steps, steps_of
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
 from sluice.core.store.database import storable
@@ -63,16 +64,26 @@ class ChangeHistory:
         items = self._log.forwards(FilesChanged, after=since - 1, rewound=True)
         return (item for item in items if (item.entry.began or item.seq) >= since)
 
-    def _changes(self, since: int, without: Collection[str] = ("job",)) -> list[FileChange]:
-        """A revert is one more step of a file, which is exact where a merge is not.
+    def _own(self, since: int, without: Collection[str]) -> tuple[list[Logged[FilesChanged]], set[str]]:
+        """This workspace's entries and, if there is a revert among them, the files that had changed before them."""
+        items = (item for item in self._entries(since) if item.entry.cause not in without)
+        own = [item for item in items if item.entry.workspace == self._workspace]
+        return own, self._changed_before(since) if any(item.entry.cause == "revert" for item in own) else set()
 
-        But if the file had changed before `since`, it may have taken back that, and so counts as the user's own edit.
-        """
-        entries = (item.entry for item in self._entries(since) if item.entry.cause not in without)
-        own = [entry for entry in entries if entry.workspace == self._workspace]
-        earlier = self._changed_before(since) if any(entry.cause == "revert" for entry in own) else set()
-        steps = (each for entry in own for each in entry.changes if entry.cause != "revert" or each.path not in earlier)
-        return [*self._checkpoints(since), *steps]
+    def _changes(self, since: int, without: Collection[str] = ("job",)) -> list[FileChange]:
+        """By the log alone."""
+        return [*self._checkpoints(since), *steps_of(*self._own(since, without)).changes]
+
+    async def _steps(self, since: int, without: Collection[str] = ("job",)) -> Steps:
+        """The same, with reverts followed through renames. Only the files' contents show those."""
+        own, earlier = self._own(since, without)
+
+        def follow_renames() -> Steps:
+            with self._snapshots.copies() as copies:
+                return steps_of(own, earlier, copies)
+
+        steps = await asyncio.to_thread(follow_renames) if earlier else steps_of(own, earlier)
+        return steps._replace(changes=[*self._checkpoints(since), *steps.changes])
 
     def _changed_before(self, since: int) -> set[str]:
         entries = (item.entry for item in self._entries(0) if item.seq < since)
@@ -138,10 +149,12 @@ class ChangeHistory:
         old = {self._made_elsewhere(item.entry) for item in self._points(since)} - {""}
         return old | {workspace for workspace, changes in steps.items() if by_path(changes)}
 
-    def earlier_reverts(self, since: int) -> list[str]:
+    async def earlier_reverts(self, since: int) -> list[str]:
         """The files with reverts that an undo back to there leaves as they are."""
         reverts = [each for item in self._entries(since) if item.entry.cause == "revert" for each in item.entry.changes]
-        return sorted(by_path(reverts).keys() & self._changed_before(since)) if reverts else []
+        if not reverts:
+            return []
+        return sorted(by_path(reverts).keys() & self._changed_before(since) | (await self._steps(since)).renamed)
 
     async def plan(self, since: int, *, with_unsure: bool = False) -> Plan:
         """`with_unsure` takes in the changes that may be the user's own work."""
@@ -149,14 +162,14 @@ class ChangeHistory:
         entries = (item.entry for item in self._entries(since) if item.entry.cause not in without)
         own = (entry for entry in entries if entry.workspace == self._workspace)
         head = next((entry.head for entry in own if entry.head is not None), None)
-        return (await self._plan(self._changes(since, without)))._replace(head=head)
+        return (await self._plan((await self._steps(since, without)).changes))._replace(head=head)
 
     async def _plan(self, changes: Sequence[FileChange]) -> Plan:
         return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""
-        changes = [change for change in self._changes(since) if not is_git_state(change.path)]
+        changes = [change for change in (await self._steps(since)).changes if not is_git_state(change.path)]
         planned, steps = await self._plan(changes), by_path(changes)
         pairs = [(restore.path, restore.then, restore.now) for restore in planned.forced]
         pairs += [(path, steps[path][0].before, steps[path][-1].after) for path in planned.left if path in steps]

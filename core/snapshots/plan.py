@@ -65,7 +65,7 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
             if path.endswith(".tsbuildinfo") and ignores.hides(path):
                 safe[path] = forced[path] = Restore(path, now, None)
                 continue
-            join = partial(joined_index, snapshots.workspace) if path == INDEX else _merged
+            join = partial(joined_index, snapshots.workspace) if path == INDEX else merge_versions
             then, conflict = _walk_back(own, now, partial(join, copies))
             furthest = own[0].before if conflict else then
             try:
@@ -135,7 +135,7 @@ def _walk_back(
     return then, ""
 
 
-def _merged(
+def merge_versions(
     copies: Copies, base: FileVersion | None, ours: FileVersion | None, theirs: FileVersion | None
 ) -> FileVersion | None:
     if not (base and ours and theirs) or len({stat.S_IFMT(each.mode) for each in (base, ours, theirs)}) > 1:

@@ -6,13 +6,15 @@ import pytest
 
 from sluice.core.commands.review import Review, Spot
 from sluice.core.diff import group_hunks, hunk_text
+from sluice.core.engine.undo import plan_undo
+from sluice.core.entries import User
 from sluice.core.errors import UsageError
 from sluice.core.snapshots.diffs import hunks_of
 from sluice.core.snapshots.merge import joined, lines, merge
 from support.calls import approve_everything, caller
 from support.files import state_of
 from support.server import call
-from support.user import until
+from support.user import entries, until
 
 NUMBERS = "".join(f"line {number}\n" for number in range(30))
 
@@ -184,3 +186,77 @@ async def test_comments_stay_on_their_lines_when_a_hunk_goes_and_comes_back(chan
     assert review.comments == {spot("old"): "Before.", spot("new"): "After."}
     await review.bring_back()
     assert review.comments == {spot("old"): "Before.", spot("new"): "After."}
+
+
+EDIT_BOTH_ENDS = "sed -i 's/^line 1$/one/; s/^line 28$/many/' a"
+FIRST_REVERTED = NUMBERS.replace("line 28", "many")
+
+
+def texts(workspace):
+    return {path.name: path.read_text() for path in workspace.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["mv a b"], []),
+        (["mv a b; sed -i 's/^line 14$/half/' b"], []),
+        (["cp a b", "rm a"], []),
+        (["mv a b"], ["mv b c"]),
+        (["mv a b", "mv b c"], []),
+        (["sed -i 's/^line 14$/half/' a"], ["mv a b"]),
+    ],
+    ids=str,
+)
+async def test_undoing_a_rename_keeps_the_revert_of_an_earlier_hunk(change, user, workspace, before, after):
+    (workspace / "a").write_text(NUMBERS)
+    await change(EDIT_BOTH_ENDS)
+    for command in before:
+        review = await change(command)
+    await review.revert(review.files[0], review.files[0].hunks[0])
+    for command in after:
+        await change(command)
+    renamed = texts(workspace)
+    await (await plan_undo(user.chat, list(user.chat.log.forwards(User))[1].seq)).make()
+    assert texts(workspace) == {"a": FIRST_REVERTED}
+    await user.say("/redo", True)
+    assert texts(workspace) == renamed
+
+
+async def test_a_revert_that_was_brought_back_does_not_follow_a_rename(change, user, workspace):
+    (workspace / "a").write_text(NUMBERS)
+    await change(EDIT_BOTH_ENDS)
+    edited = texts(workspace)
+    review = await change("mv a b; sed -i 's/^line 14$/half/' b")
+    for hunk in 0, 1, None:
+        await review.revert(review.files[0], None if hunk is None else review.files[0].hunks[hunk])
+        await review.bring_back()
+    await user.say("/undo", True)
+    assert texts(workspace) == edited
+
+
+async def test_a_reverted_rename_is_no_conflict(change, user, workspace):
+    (workspace / "a").write_text(NUMBERS)
+    await change(EDIT_BOTH_ENDS)
+    review = await change("mv a b")
+    await review.revert(review.files[0])
+    await user.say("/undo", True)
+    assert texts(workspace) == {"a": NUMBERS} and len(entries(user.chat, User)) == 1
+
+
+async def test_a_revert_that_cannot_follow_a_rename_is_a_conflict(change, user, chat, workspace):
+    (workspace / "a").write_text(NUMBERS)
+    await change(EDIT_BOTH_ENDS)
+    review = await change("mv a b; sed -i 's/^one$/first/' b")
+    await review.revert(review.files[0], review.files[0].hunks[0])
+    assert list((await chat.changes.plan(chat.changes.turn_start())).conflicts) == ["b"]
+
+
+async def test_the_model_hears_of_a_revert_that_followed_a_rename(change, user, server, workspace):
+    (workspace / "a").write_text(NUMBERS)
+    await change(EDIT_BOTH_ENDS)
+    review = await change("mv a b")
+    await review.revert(review.files[0], review.files[0].hunks[0])
+    await user.say("/undo", True)
+    await user.say("next")
+    assert "took back earlier changes to a." in str(server.requests[-1])
