@@ -164,13 +164,15 @@ class ChangeHistory:
         head = next((entry.head for entry in own if entry.head is not None), None)
         return (await self._plan((await self._steps(since, without)).changes))._replace(head=head)
 
-    async def _plan(self, changes: Sequence[FileChange]) -> Plan:
-        return await asyncio.to_thread(plan, self._snapshots, changes) if changes else Plan.empty()
+    async def _plan(self, changes: Sequence[FileChange], *, leave_rebuilt: bool = True) -> Plan:
+        if not changes:
+            return Plan.empty()
+        return await asyncio.to_thread(plan, self._snapshots, changes, leave_rebuilt=leave_rebuilt)
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""
         changes = [change for change in (await self._steps(since)).changes if not is_git_state(change.path)]
-        planned, steps = await self._plan(changes), by_path(changes)
+        planned, steps = await self._plan(changes, leave_rebuilt=False), by_path(changes)
         pairs = [(restore.path, restore.then, restore.now) for restore in planned.forced]
         pairs += [(path, steps[path][0].before, steps[path][-1].after) for path in planned.left if path in steps]
         diffs = await self._diffs(sorted(pairs))

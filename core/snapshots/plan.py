@@ -6,6 +6,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 from sluice.core.entries import FileChange, FileVersion
@@ -15,7 +16,7 @@ from sluice.core.snapshots.git_state import INDEX, head_with, held_refs, joined_
 from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
 from sluice.core.snapshots.store import Snapshots
-from sluice.core.snapshots.tree import is_git_state
+from sluice.core.snapshots.tree import Kind, Walk, is_git_state
 from sluice.core.text import one_line, some
 
 
@@ -49,11 +50,12 @@ def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:
     return {path: own for path, own in sorted(steps.items()) if own}
 
 
-def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
+def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: bool = True) -> Plan:
+    """With `leave_rebuilt`, a file that a build may have changed since is left as it is, and is no conflict."""
     steps = by_path(changes)
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
-    ignores = Ignores(snapshots.workspace)
+    ignores, walk = Ignores(snapshots.workspace), Walk(snapshots.workspace, {}, lambda _: False)
     with snapshots.copies() as copies:
         unknown = tuple(f"{path}/" for path, own in steps.items() if own[0].before and own[0].before.stamp)
         for path, own in steps.items():
@@ -67,6 +69,9 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange]) -> Plan:
                 continue
             join = partial(joined_index, snapshots.workspace) if path == INDEX else merge_versions
             then, conflict = _walk_back(own, now, partial(join, copies))
+            if conflict and leave_rebuilt and _is_generated(walk, path):
+                left[path] = "It has changed since, in a folder that builds or installs write to."
+                continue
             furthest = own[0].before if conflict else then
             try:
                 for target in {then, furthest} - {now}:
@@ -148,6 +153,12 @@ def merge_versions(
         if data is not None:
             return FileVersion(mode, copies.put(data, ours.digest))
     return None
+
+
+def _is_generated(walk: Walk, path: str) -> bool:
+    """Whether it is in a folder of build output or dependencies, where no snapshot sees what commands do."""
+    folders = () if os.path.isabs(path) or is_git_state(path) else PurePath(path).parents[:-1]
+    return any(walk.folder_kind(str(each), each.name) in (Kind.BUILD, Kind.DEPENDENCIES) for each in folders)
 
 
 def _is_too_large(version: FileVersion | None) -> bool:

@@ -187,7 +187,7 @@ class Walk:
         if not stat.S_ISLNK(status.st_mode):
             if self._is_private(judged):
                 return Kind.PRIVATE
-            if kind := self._folder_kind(relative, name) if is_folder else self._file_kind(relative, status):
+            if kind := self.folder_kind(relative, name) if is_folder else self._file_kind(relative, status):
                 return kind
         return Kind.PROTECTED if is_protected(judged) else Kind.HELD
 
@@ -201,7 +201,7 @@ class Walk:
             return Kind.BUILD if status.st_nlink == 1 and _is_compiled(self._top + relative) else Kind.LEFT_OUT
         return Kind.LEFT_OUT if status.st_size > MAX_FILE_BYTES else None
 
-    def _folder_kind(self, relative: str, name: str) -> Kind | None:
+    def folder_kind(self, relative: str, name: str) -> Kind | None:
         path = self._top + relative
         if name in listed("workspace", "caches"):
             return Kind.BUILD

@@ -7,11 +7,12 @@ import pytest
 
 from sluice.core.commands.review import Review
 from sluice.core.engine.runtime import Runtime
+from sluice.core.engine.undo import plan_undo
 from sluice.core.entries import Reply, TurnEnd, UserShell
 from sluice.core.errors import UsageError
 from sluice.providers.messages import Usage
 from support.calls import approve_everything, caller, once_there_is
-from support.files import write
+from support.files import state_of, write
 from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries, until
 
@@ -263,3 +264,46 @@ async def test_a_write_does_not_bring_back_a_workspace_that_has_gone(run, user, 
     await user.say("Hello.")
     workspace.rename(workspace.with_name("moved"))
     assert "no longer exists" in (await run("write_file", path="a", content="x")).text and not workspace.exists()
+
+
+EDIT_OUTPUT = "edit_file", {"path": "dist/old", "old": "old", "new": "by hand"}
+
+
+@pytest.mark.parametrize(
+    ("first", "build"),
+    [
+        (("write_file", {"path": "dist/new", "content": "by hand"}), "echo built > dist/new"),
+        (("write_file", {"path": "node_modules/new", "content": "by hand"}), "echo built > node_modules/new"),
+        (("shell", {"command": "rm dist/old"}), "echo built > dist/old"),
+        (EDIT_OUTPUT, "echo built > dist/old"),
+        (EDIT_OUTPUT, "rm -r dist"),
+    ],
+    ids=["written", "installed", "removed", "edited", "cleaned"],
+)
+async def test_a_file_that_a_build_changed_later_is_no_conflict(run, user, chat, server, workspace, first, build):
+    write(workspace, {".gitignore": "dist/\n", "dist/old": "old", "build.sh": build})
+    server.script(Say(calls=[first]), call("shell", command="sh build.sh; touch source"), "Done.")
+    await user.say("build it")
+    built = state_of(workspace)
+    del built["source"]
+    assert "Cannot restore" in await (await plan_undo(chat, chat.changes.turn_start())).make()
+    assert state_of(workspace) == built
+
+
+async def test_a_review_can_still_revert_a_file_in_a_build_folder(run, user, chat, workspace):
+    write(workspace, {".gitignore": "dist/\n", "dist/old": "old"})
+    await run(EDIT_OUTPUT[0], **EDIT_OUTPUT[1])
+    write(workspace, {"dist/old": "mine"})
+    await user.say("/undo", True)
+    await (review := Review(chat)).load()
+    with pytest.raises(UsageError, match="takes those edits too"):
+        await review.revert(review.files[0])
+    await review.revert(review.files[0])
+    assert (workspace / "dist/old").read_text() == "old"
+
+
+async def test_an_edit_in_a_build_folder_that_git_does_not_ignore_is_a_conflict(run, chat, workspace):
+    write(workspace, {"dist/old": "old"})
+    await run(EDIT_OUTPUT[0], **EDIT_OUTPUT[1])
+    write(workspace, {"dist/old": "mine"})
+    assert list((await chat.changes.plan(chat.changes.turn_start())).conflicts) == ["dist/old"]
