@@ -76,6 +76,7 @@ class Archivist(Struct):
     others_are_busy: Callable[[str], bool]  # Than the conversation with this id.
     is_in_new_conversation: Callable[[], bool]  # The user is.
     _task: asyncio.Task[None] | None = None
+    _reading: str = ""  # The id of the conversation that `_task` is for.
 
     def is_due(self, log: Log) -> bool:
         state = log.state
@@ -89,7 +90,7 @@ class Archivist(Struct):
         """Call when a conversation has come to rest, or has been left for a new one."""
         is_free = not self._task or self._task.done()
         if is_free and not self.others_are_busy(main.log.id) and self.is_due(main.log):
-            self._task = self.background(self._run(main))
+            self._task, self._reading = self.background(self._run(main)), main.log.id
 
     def skip(self, log: Log) -> None:
         """What has been said so far is about another workspace."""
@@ -100,9 +101,12 @@ class Archivist(Struct):
         self.notify(f"The archivist failed, and will try again later. {why}")
         self.store.set_fact(log.id, _TRIED, log.last_seq)
 
-    async def stop(self) -> None:
-        """A run that gives way does not count, so it is made again at the next rest."""
-        if self._task and self._task.cancel():
+    async def stop(self, log: Log | None = None) -> None:
+        """A run that gives way does not count, so it is made again when its conversation next comes to rest.
+
+        With `log`, only a run for that conversation stops. One that the user has left may never come to rest again.
+        """
+        if self._task and (log is None or log.id == self._reading) and self._task.cancel():
             await self.wait()
 
     async def wait(self) -> None:

@@ -48,7 +48,7 @@ class IdleTasks:
                 await self._work()
                 await self._archivist.wait()
         except TimeoutError:
-            await self._archivist.stop()
+            await self._archivist.stop(self._agent.log)
             self._archivist.failed(self._agent.log, f"`sluice run` waits {DRAIN_SECONDS} s for it at most.")
 
     async def _work(self) -> None:
@@ -70,7 +70,7 @@ class IdleTasks:
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
         await self.prefill.stop()
-        await self._archivist.stop()
+        await self._archivist.stop(self._agent.log)
 
     def abandon(self) -> None:
         """Drop the compaction under way, without waiting for it to end."""

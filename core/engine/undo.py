@@ -64,7 +64,7 @@ class Move(NamedTuple):
         chat = self.chat
         await chat.runtime.buffers.note_versions()
         if self.rewind_to:  # Or it might yet save what is taken back.
-            await chat.runtime.archivist.stop()
+            await chat.runtime.archivist.stop(chat.log)
         chat.require_idle()
         if chat.log.last(User) != self.last_message:
             raise UsageError("The conversation went on meanwhile, so nothing was changed. Ask again.")

@@ -1,5 +1,6 @@
 import itertools
 import json
+import threading
 
 import pytest
 
@@ -207,3 +208,28 @@ async def test_a_full_memory_is_reported(user, chat, server, spare, memory):
     await work(user, server)
     await at_rest(chat)
     assert "Memory holds 8,192 bytes" in said(chat) and "nothing new" not in said(chat)
+
+
+@pytest.mark.parametrize("lines", [["Hello."], ["Hello.", "/undo"], ["Hello.", "/compact"]], ids=str)
+async def test_a_new_conversation_does_not_stop_it_reading_the_earlier_one(user, chat, server, memory, lines):
+    await work(user, server)
+    await at_rest(chat)
+    server.script(Say(calls=SAVE.calls, after=(may_save := threading.Event())))
+    await user.say("/new")
+    await until(lambda: "Memory so far" in text_of(server.requests[-1]))
+    for line in lines:
+        await user.say(line, True)
+    may_save.set()
+    await at_rest(chat)
+    assert memory.read() == "Prefers tabs." and chat.id not in chat.runtime.conversations
+
+
+async def test_deleting_the_conversation_that_it_reads_stops_it(user, chat, runtime, server, memory):
+    await work(user, server)
+    await at_rest(chat)
+    server.script(Say(hang=True))
+    await user.say("/new")
+    await until(lambda: "Memory so far" in text_of(server.requests[-1]))
+    await runtime.delete(chat.id)
+    await at_rest(user.chat)
+    assert not memory.read()
