@@ -12,6 +12,7 @@ from sluice.core.text import some
 def go_to(chat: Conversation, ui: Frontend) -> None:
     left = chat.runtime.current
     ui.switch(chat)
+    chat.offer_waiting_plan()
     if left:
         chat.runtime.background(let_go(left))
 

@@ -137,6 +137,7 @@ def before_draft(text: str, draft: str) -> str:
 
 async def welcome(chat: Conversation, ui: Frontend) -> None:
     """Run once the screen is up. It returns when the conversation has a model, or the user has declined to choose."""
+    chat.offer_waiting_plan()
     chat.runtime.background(_warm_up(chat))
     if not chat.state.model:
         await commands(chat.runtime)["setup"].run(chat, ui, "")

@@ -66,6 +66,7 @@ if TYPE_CHECKING:
 
 MESSAGE_CHARS = 16_000_000
 WORK_FOLDER = "work mode in"  # A fact: the folder for which work mode was switched on.
+WAITING_PLAN = "plan waits at"  # A fact: the end of the turn whose plan the user has yet to answer, or 0.
 _METERS = {"context_tokens", "window", "spent"}  # They move at each step, and are stored with its next entry.
 
 
@@ -263,7 +264,18 @@ class Conversation(Signal[Event]):
         if end.stop_reason == "finished" and not self.runtime.capabilities.can_ask:
             await self.idle_tasks.drain()
 
-    async def _offer_plan(self, end: object) -> None:
+    def offer_waiting_plan(self) -> None:
+        """Bring back the card of a plan that was left unanswered. Call when the conversation comes on screen."""
+        if not self.state.plan or (self._plan_offer and not self._plan_offer.done()):
+            return
+        if (end := self.log.last(TurnEnd)) and end.seq == self.runtime.store.fact(self.id, WAITING_PLAN, int):
+            self._start_plan_offer(end)
+
+    def _start_plan_offer(self, end: Logged[TurnEnd]) -> None:
+        if self.runtime.capabilities.can_ask:
+            self._plan_offer = self.runtime.background(self._offer_plan(end))
+
+    async def _offer_plan(self, end: Logged[TurnEnd]) -> None:
         from sluice.core.engine.plan import approval_of, plan_card
 
         def is_moot() -> bool:
@@ -272,6 +284,8 @@ class Conversation(Signal[Event]):
         answer = None
         while not is_moot() and (answer := await self.cards.ask(plan_card(self.state), is_moot=is_moot)) is None:
             await self.wait()  # After work that is no turn, such as a `!command`, the plan still stands.
+        if answer is not None:
+            self.runtime.store.set_fact(self.id, WAITING_PLAN, 0)
         if isinstance(answer, Allow):
             self.set_plan(False)
             if (mode := answer.values.get("mode")) == "work":
@@ -345,8 +359,9 @@ class Conversation(Signal[Event]):
         # After work that stored nothing, another turn would only fail in the same way.
         if self.inbox.queue and not work.cancelled() and self.log.last_seq > seq_before:
             self.start_turn()
-        elif self.state.plan and end and end.entry.stop_reason == "finished" and self.runtime.capabilities.can_ask:
-            self._plan_offer = self.runtime.background(self._offer_plan(end))  # It asks before a frontend reads on.
+        elif self.state.plan and end and end.entry.stop_reason == "finished":
+            self.runtime.store.set_fact(self.id, WAITING_PLAN, end.seq)
+            self._start_plan_offer(end)  # It asks before a frontend reads on.
         self.emit(StateChanged())
 
     def take_undelivered(self) -> str:

@@ -1,13 +1,16 @@
 """The task list, questions and the plan card."""
 
+import asyncio
 import threading
 
 import pytest
 
+from sluice.core.commands.submit import welcome
+from sluice.core.engine.runtime import Runtime
 from sluice.core.entries import Result, Task, User
 from support.calls import caller, finished
 from support.server import Say, call
-from support.user import entries, until
+from support.user import ScriptedUser, entries, until
 from support.window import text_of
 
 
@@ -65,6 +68,48 @@ async def test_a_message_or_a_no_keeps_planning(user, chat, server):
     await user.say("Shorter.")
     assert await user.press("n") != first
     assert chat.state.plan and not chat.cards.waiting and len(server.requests) == 2
+
+
+@pytest.mark.parametrize("is_switched_to", [False, True])
+async def test_a_plan_can_be_approved_after_a_restart(user, chat, runtime, server, workspace, home, is_switched_to):
+    server.script("First, write a.")
+    await user.say("/plan add a")
+    await user.card()
+    await runtime.close()
+    async with Runtime(workspace, home) as again:
+        user = ScriptedUser(again.new() if is_switched_to else again.open(chat.id))
+        await welcome(user.chat, user)
+        if is_switched_to:
+            await user.say("/switch", "add a")
+        await user.press("y")
+        await user.chat.settle()
+        assert not user.chat.state.plan and len(server.requests) == 2
+        assert "I approve" in text_of(server.requests[1])
+
+
+@pytest.mark.parametrize(
+    "lines", [["/plan add a", "n"], ["Hello.", "/plan"], ["Hello.", "/plan add a", "/undo"]], ids=str
+)
+async def test_a_restart_offers_no_plan_that_was_not_waiting(user, chat, runtime, workspace, home, lines):
+    for line in lines:
+        await (user.press(line) if line == "n" else user.say(line, True))
+    await chat.settle()
+    await runtime.close()
+    async with Runtime(workspace, home) as again:
+        user = ScriptedUser(again.open(chat.id))
+        await welcome(user.chat, user)
+        await asyncio.wait_for(user.chat.settle(), 5)
+        assert user.chat.state.plan and not user.chat.cards.waiting
+
+
+async def test_a_plan_is_offered_once_when_the_user_comes_back_to_it(user, chat):
+    await user.say("/plan add a")
+    await user.card()
+    await user.say("/new")
+    await user.say("/switch", "add a")
+    await user.press("n")
+    await asyncio.wait_for(chat.settle(), 5)
+    assert not chat.cards.waiting
 
 
 async def test_a_message_during_a_turn_keeps_its_schema(chat, server):

@@ -56,6 +56,13 @@ def test_a_script_approves_a_plan_and_answers_a_question_in_plain(server):
     assert said.count("2. SQLite") == 1
 
 
+def test_a_plan_that_a_run_made_is_approved_in_a_later_chat(server):
+    server.script("The plan.", "Done.")
+    sluice("run", "--plan", "add a store")
+    assert "Carry out this plan?" in sluice("--plain", "-c", stdin="1\n").stdout
+    assert "I approve the plan" in text_of(server.requests[1])
+
+
 def test_run_sends_a_command_of_the_user_s_and_other_slashes_as_text(server, home):
     write(home.config, {"commands/review.md": "List the faults of $ARGUMENTS."})
     sluice("run", "/review", "the diff", stdin="+a")

@@ -109,6 +109,14 @@ async def test_a_plan_s_card_comes_back_after_a_command(user, chat):
     assert entries(chat, UserShell) and (await user.card()).title == first.title
 
 
+async def test_a_plan_s_card_is_on_screen_after_a_restart(user, chat, runtime):
+    await user.say("/plan do it")
+    await user.card()
+    await runtime.close()
+    async with Runtime(runtime.workspace, runtime.home) as again, on_screen(again.open(chat.id)) as screen:
+        await screen.expect("Carry out this plan?")
+
+
 async def test_a_waiting_review_stays_with_its_conversation(user, chat, server, runtime):
     chat.rules.add("conversation", ["edits(**)"])
     server.script(call("write_file", path="a", content="x\n"))
