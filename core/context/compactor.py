@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import islice, takewhile
 
+from sluice.core.context.carry import uncut
 from sluice.core.context.history import History
 from sluice.core.context.pipeline import MAX_FAILURES, Compacted, Occasion, compact
 from sluice.core.context.sizing import Sizing
@@ -49,7 +51,7 @@ class Compactor:
         if occasion in ("step", "idle") and not self._is_due():
             return False
         view, failures = self._history.view, self._failures_in_a_row()
-        pipeline = compact(view, self._history.budget, occasion, failures, focus)
+        pipeline = compact(view, self._history.budget, occasion, failures, partial(uncut, self._log), focus)
         try:
             outcome = await self._drive(pipeline, occasion)
         except ProviderError as error:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
 
 from sluice.core.context.budget import Budget
+from sluice.core.context.carry import uncut, with_more_room
 from sluice.core.context.disclosures import provider_of
 from sluice.core.context.sizing import Sizing
 from sluice.core.context.view import View, latest_summary
@@ -21,6 +25,15 @@ def _markers_in_force(log: Log, without: int) -> list[Logged[Compaction]]:
             if marker.entry.kind != "microcompact":
                 break
     return markers
+
+
+def _for_window(log: Log, marker: Logged[Compaction], window: int) -> Logged[Compaction]:
+    """If the window has grown since a summary, an eighth of the gain goes to the results that were cut beside it."""
+    then = next(log.backwards(Epoch, before=marker.seq), None) if marker.entry.carried else None
+    if not then or window <= then.entry.window:
+        return marker
+    carried = with_more_room(marker.entry.carried, (window - then.entry.window) // 8, partial(uncut, log))
+    return replace(marker, entry=replace(marker.entry, carried=carried))
 
 
 def _entries_in_force(log: Log, summary: Logged[Compaction] | None) -> Iterator[Logged[Entry]]:
@@ -103,7 +116,8 @@ class History:
     def load(self, epoch: Logged[Epoch], without: int = 0) -> View:
         """A new view of the log. `without` is a compaction to leave out, as if it had just been undone."""
         log, sizing = self._log, self._sizing
-        markers, newest = _markers_in_force(log, without), log.last(Compaction)
+        markers = [_for_window(log, marker, epoch.entry.window) for marker in _markers_in_force(log, without)]
+        newest = log.last(Compaction)
         view = View(
             epoch,
             sizing.scales(epoch.entry.model),

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sluice.core.context.budget import Budget
-from sluice.core.context.carry import carry
+from sluice.core.context.carry import Uncut, carry
 from sluice.core.context.digest import digest
 from sluice.core.context.summaries import Asking, SummaryFailed, summarise
 from sluice.core.context.tokens import estimate
@@ -37,7 +37,7 @@ class Compacted(Struct, frozen=True):
 class _Old:
     """The start of a view, for which a summary or a digest is to stand."""
 
-    def __init__(self, view: View, through: int, carried_tokens: int) -> None:
+    def __init__(self, view: View, through: int, carried_tokens: int, uncut: Uncut) -> None:
         self._view = view
         self._through = through
         requests = {seq for request in view.live_requests for seq in (request.seq, request.ended_at)}
@@ -45,7 +45,7 @@ class _Old:
         self.parts = [part for part in view.parts if part.seq <= through]
         replaced = [part for part in self.parts if part.seq not in self._kept]
         self.weight = sum(part.weight for part in replaced)
-        self._carried = carry(replaced, int(carried_tokens / view.gauge.cautious))
+        self._carried = carry(replaced, int(carried_tokens / view.gauge.cautious), uncut)
         self.is_only_a_summary = all(isinstance(part.entry, Compaction | Note) for part in replaced)
 
     def replaced_by(self, kind: Literal["summary", "digest"], text: str) -> Compaction:
@@ -53,7 +53,9 @@ class _Old:
         return replace(marker, tokens_after=self._view.after(marker).tokens)
 
 
-def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus: str = "") -> Asking[Compacted | None]:
+def compact(
+    view: View, budget: Budget, occasion: Occasion, failures: int, uncut: Uncut, focus: str = ""
+) -> Asking[Compacted | None]:
     """The cheapest stage that frees enough. `failures` counts the digests since a stage last succeeded."""
     covers_all = occasion in ("command", "last resort")
     if not covers_all and (marker := _microcompact(view, budget)):
@@ -62,7 +64,8 @@ def compact(view: View, budget: Budget, occasion: Occasion, failures: int, focus
     if occasion == "early" or (occasion == "step" and still_fits):
         return None  # The end of a turn is a better time to wait for a model.
 
-    old = _Old(view, view.seq if covers_all else _boundary(view, budget, budget.recent_after_summary), budget.carried)
+    through = view.seq if covers_all else _boundary(view, budget, budget.recent_after_summary)
+    old = _Old(view, through, budget.carried, uncut)
     if not old.weight or (old.is_only_a_summary and still_fits and not focus):
         return None
 

@@ -511,3 +511,45 @@ async def test_a_request_that_a_retry_completed_is_finished(sized, user, chat, s
     window.summarise = lambda request: Fail(400, "No summary.")
     await user.say("/compact")
     assert "Request (finished): Send the invoice." in entries(chat, Compaction)[-1].summary
+
+
+STEPS = [f"Step {number}: {prose(20)}".strip() for number in range(30)]
+
+
+async def cut_the_task_list(sized, user, server):
+    sized(100_000)
+    server.script(call("task_list", pending=STEPS), "Done.")
+    await user.say("List the steps.")
+    sized(4096)
+    fill(user.chat, 3)
+    await user.say("/compact")
+    await user.say("Next.")
+    assert STEPS[0] in text_of(server.requests[-1]) and STEPS[15] not in text_of(server.requests[-1])
+
+
+async def test_a_task_list_that_a_long_request_crowded_out_is_whole_after_the_next_summary(sized, user, chat, server):
+    sized(12_000)
+    server.script(call("task_list", pending=STEPS), "Done.")
+    await user.say("List the steps.")
+    fill(chat, 30)
+    await user.say(prose(5500))
+    assert "summary" in kinds(chat) and STEPS[15] not in text_of(server.requests[-1])
+    await user.say("/compact")
+    await user.say("Go on.")
+    assert all(step in text_of(server.requests[-1]) for step in STEPS)
+
+
+async def test_a_task_list_that_was_cut_is_whole_in_a_larger_window(sized, user, server):
+    await cut_the_task_list(sized, user, server)
+    sized(100_000)
+    await user.say("Go on.")
+    await user.say("And on.")
+    assert all(step in text_of(server.requests[-1]) for step in STEPS)
+    assert extends(server.requests[-1], server.requests[-2])
+
+
+async def test_a_task_list_that_was_cut_grows_only_with_the_window(sized, user, server):
+    await cut_the_task_list(sized, user, server)
+    window = sized(4608)
+    await user.say("Go on.")
+    assert STEPS[15] not in text_of(server.requests[-1]) and window.overflows == 0
