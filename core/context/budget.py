@@ -27,6 +27,7 @@ class Budget(Struct, frozen=True):
     live: int = 0  # The requests that stay word for word.
     max_output: int | None = None
     max_input: int | None = None  # Where a price tier or a rate limit starts.
+    has_thinking_budget: bool = False  # The model is told how long to think, by the room for its reply.
 
     @property
     def limit(self) -> int:

@@ -40,6 +40,7 @@ class Sizing:
         self._is_guess = False
         self.max_output: int | None = None
         self._max_input: int | None = None
+        self._has_thinking_budget = False
         self.is_prompted = False  # The model takes no tools, so they are described in its prompt.
         self.profile = FULL
 
@@ -49,6 +50,7 @@ class Sizing:
         self.is_prompted = info.tools is False
         self.profile = choose_profile(model.options.profile, info.parameters)
         self.max_output = info.max_output
+        self._has_thinking_budget = info.thinking == "enabled"
         self._claim = f"window of {model.ref} claiming {info.window}"
         if model.local and info.served_window not in (None, info.window):
             self._claim += f" of {info.served_window}"
@@ -63,7 +65,8 @@ class Sizing:
         self._max_input = await self._model().max_input(view.tokens)
 
     def budget(self, view: View) -> Budget:
-        return replace(view.budget(self.window, self.max_output), max_input=self._max_input)
+        budget = view.budget(self.window, self.max_output)
+        return replace(budget, max_input=self._max_input, has_thinking_budget=self._has_thinking_budget)
 
     def _guess(self, model: Model, *, is_passing: bool) -> int:
         """With `is_passing` (the service did not answer), no history is compacted for the sake of a guess."""

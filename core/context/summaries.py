@@ -13,6 +13,7 @@ from sluice.core.context.view import PromptPart, View
 from sluice.core.entries import Result, User
 from sluice.providers.errors import ContextOverflow, ProviderError
 from sluice.providers.messages import AssistantMessage, Finished, Request, ToolMessage, UserMessage
+from sluice.providers.output_limit import room_for_reply
 
 T = TypeVar("T")
 Response = Finished | ProviderError
@@ -57,7 +58,9 @@ def _on_own_prompt(view: View, budget: Budget, old: Sequence[PromptPart], focus:
         tokens = gauge.count(view.weight + weigh(ask)) - int(left_out * min(1, gauge.scale))
         if tokens + budget.summary <= budget.window:
             messages = (*(part.message for part in parts), ask)
-            return Request(epoch.system, messages, epoch.tools, _reply_room(budget, tokens)), tokens
+            # Less room than other requests have would lower a thinking budget, which is part of what is cached.
+            room = room_for_reply(budget.window, tokens) if budget.has_thinking_budget else _reply_room(budget, tokens)
+            return Request(epoch.system, messages, epoch.tools, room), tokens
     return None
 
 

@@ -14,6 +14,7 @@ from sluice.providers.messages import AssistantMessage, ModelInfo, Replay, ToolC
 from support.server import Fail, Say, call
 from support.user import ScriptedUser, entries, until
 from support.window import SUMMARY, at_rest, extends, is_summary, prose, said, text_of
+from support.wires import RawServer, encoded
 
 
 def kinds(chat):
@@ -553,3 +554,18 @@ async def test_a_task_list_that_was_cut_grows_only_with_the_window(sized, user, 
     window = sized(4608)
     await user.say("Go on.")
     assert STEPS[15] not in text_of(server.requests[-1]) and window.overflows == 0
+
+
+@pytest.mark.parametrize(("effort", "budget"), [("medium", 8192), ("", 16_000), ("max", 32_000)])
+async def test_a_summary_keeps_the_thinking_budget_that_the_cache_holds(configure, runtime, user, chat, effort, budget):
+    async with RawServer() as server:
+        thinking = {"types": {"enabled": {"supported": True}}}
+        server.pages["/v1/models/m"] = {"id": "m", "max_tokens": 64_000, "capabilities": {"thinking": thinking}}
+        server.script(encoded("anthropic", prose(500)), encoded("anthropic", SUMMARY))
+        configure(f'[providers.office]\napi = "anthropic"\nbase_url = "{server.url}"\ncontext_window = 200000')
+        runtime.config.reload()
+        chat.update(model="office/m", effort=effort)
+        await user.say("Explain.")
+        await user.say("/compact")
+    assert kinds(chat) == ["summary"]
+    assert [body["thinking"]["budget_tokens"] for body in server.bodies] == [budget, budget]
