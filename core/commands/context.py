@@ -20,7 +20,7 @@ async def compact(chat: Conversation, ui: Frontend, focus: str) -> None:
 
 
 async def uncompact(chat: Conversation, ui: Frontend, argument: str) -> None:
-    chat.require_idle()
+    chat.activity.require_idle()
     context = chat.agent.context
     chat.idle_tasks.abandon()
     context.compactor.undo()

@@ -47,7 +47,7 @@ def _said_of_files(entry: Entry) -> str:
 
 async def retry(chat: Conversation, ui: Frontend, argument: str) -> None:
     """Calls that were made stay in the history: their effects are still there, so the model must know of them."""
-    chat.require_idle()
+    chat.activity.require_idle()
     steps = chat.log.backwards(User, Result)
     if not (answered := next((item for item in steps if getattr(item.entry, "outcome", "") != "not run"), None)):
         raise UsageError("There is no reply to retry yet.")

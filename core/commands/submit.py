@@ -78,7 +78,7 @@ async def submit(
     elif line := shell_line(text):
         from sluice.core.commands.user_shell import run_user_shell
 
-        chat.run_shell(lambda: run_user_shell(chat, line))
+        chat.activity.run_shell(lambda: run_user_shell(chat, line))
     elif text.strip() or attached:
         await send_message(chat, text, attached=attached, after_turn=after_turn)
 

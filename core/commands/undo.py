@@ -56,7 +56,7 @@ async def undo(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 
 async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
-    chat.require_idle()
+    chat.activity.require_idle()
     extent, sent = _extent(argument, "/rewind"), dict[str, str]()
     rows, files = list[Row](), set[str]()
     entries = chat.log.backwards(User, Checkpoint, FilesChanged)
@@ -79,7 +79,7 @@ async def rewind(chat: Conversation, ui: Frontend, argument: str) -> None:
 
 
 async def _go_back(chat: Conversation, ui: Frontend, since: int, extent: Extent, draft: str) -> None:
-    chat.require_idle()
+    chat.activity.require_idle()
     if since and extent != "conversation" and not await _settle_jobs(chat, ui, since):
         return
     with_unsure = False

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from sluice.core.cards import Cards
+from sluice.core.engine.activity import Activity
 from sluice.core.engine.checks import checked
 from sluice.core.engine.inbox import Inbox
 from sluice.core.engine.options import state_changes
@@ -33,7 +34,6 @@ from sluice.core.gate.rules import Rulebook
 from sluice.core.instructions.main_agent import find_agent
 from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import (
-    Allow,
     Announcement,
     Answer,
     Event,
@@ -59,6 +59,7 @@ from sluice.providers.secrets import redact
 if TYPE_CHECKING:
     from sluice.core.engine.agent import Agent
     from sluice.core.engine.idle_tasks import IdleTasks
+    from sluice.core.engine.plan import PlanOffer
     from sluice.core.engine.runtime import Runtime
     from sluice.core.engine.turn_hooks import TurnHooks
     from sluice.core.engine.work import Work
@@ -66,7 +67,6 @@ if TYPE_CHECKING:
 
 MESSAGE_CHARS = 16_000_000
 WORK_FOLDER = "work mode in"  # A fact: the folder for which work mode was switched on.
-WAITING_PLAN = "plan waits at"  # A fact: the end of the turn whose plan the user has yet to answer, or 0.
 _METERS = {"context_tokens", "window", "spent"}  # They move at each step, and are stored with its next entry.
 
 
@@ -91,12 +91,9 @@ class Conversation(Signal[Event]):
         )
         self.inbox = Inbox(log, runtime.store, self._changed)
         self.jobs = Jobs(self._on_job)
+        self.activity = Activity(log, runtime.background, self._activity_changed, self._came_to_rest)
         self.trust_check = TrustCheck(runtime, runtime.apply_trust, runtime.record_trust, self.cards, self.notify)
         self._spending = Spending(self.state, runtime.is_local, self.notify)
-        self._work: asyncio.Task[Any] | None = None
-        self._shell: asyncio.Task[None] | None = None  # A `!command` that runs beside `_work`.
-        self._interrupted: asyncio.Task[Any] | None = None
-        self._plan_offer: asyncio.Task[None] | None = None
         log.on_append = self.emit
         self.subscribe(self._observe)
         self.inbox.recover()
@@ -134,6 +131,14 @@ class Conversation(Signal[Event]):
         return TurnHooks(self.runtime.hooks, self.log, self.notify, self.runtime.capabilities.can_ask)
 
     @cached_property
+    def _plan_offer(self) -> PlanOffer:
+        from sluice.core.engine.plan import PlanOffer
+
+        runtime = self.runtime
+        cards = self.cards if runtime.capabilities.can_ask else None
+        return PlanOffer(self.log, runtime.store, cards, self.activity, runtime.background, self._carry_out_plan)
+
+    @cached_property
     def tasks(self) -> tuple[Task, ...]:
         """The model's task list."""
         return last.entry.tasks if (last := self.log.last(TaskList)) else ()
@@ -147,12 +152,7 @@ class Conversation(Signal[Event]):
 
     @property
     def busy(self) -> bool:
-        return self._work is not None
-
-    @property
-    def runs_shell_beside(self) -> bool:
-        """Whether a `!command` runs beside a turn, and so is what `interrupt` would stop."""
-        return bool(self._shell and not self._shell.done() and self._shell is not self._work)
+        return self.activity.busy
 
     def _rules_changed(self) -> None:
         self.runtime.reconsider_cards()
@@ -218,7 +218,7 @@ class Conversation(Signal[Event]):
     async def stream(self, message: str | User) -> AsyncIterator[Event]:
         """Send the message, and yield every event until the conversation is idle. Leaving early does not stop it."""
         await self.runtime.guard_stored_keys()
-        if self._work and self._work is self._interrupted:  # Or the message would be queued for a turn that is ending.
+        if self.activity.is_stopping:  # Or the message would be queued for a turn that is ending.
             await self.wait()
         events: asyncio.Queue[Event] = asyncio.Queue()
         unsubscribe = self.subscribe(events.put_nowait)
@@ -242,7 +242,7 @@ class Conversation(Signal[Event]):
 
     def start_turn(self) -> None:
         self.runtime.clear_up_after_kills()  # Another Sluice may have been at work here.
-        self.occupy(self._turn)
+        self.activity.occupy(self._turn)
 
     async def _turn(self) -> None:
         from sluice.core.engine.turn import run_turn
@@ -266,34 +266,17 @@ class Conversation(Signal[Event]):
 
     def offer_waiting_plan(self) -> None:
         """Bring back the card of a plan that was left unanswered. Call when the conversation comes on screen."""
-        if not self.state.plan or (self._plan_offer and not self._plan_offer.done()):
-            return
-        if (end := self.log.last(TurnEnd)) and end.seq == self.runtime.store.fact(self.id, WAITING_PLAN, int):
-            self._start_plan_offer(end)
+        if self.state.plan:
+            self._plan_offer.renew()
 
-    def _start_plan_offer(self, end: Logged[TurnEnd]) -> None:
-        if self.runtime.capabilities.can_ask:
-            self._plan_offer = self.runtime.background(self._offer_plan(end))
-
-    async def _offer_plan(self, end: Logged[TurnEnd]) -> None:
-        from sluice.core.engine.plan import approval_of, plan_card
-
-        def is_moot() -> bool:
-            return not self.state.plan or self.busy or self.log.last(TurnEnd) != end
-
-        answer = None
-        while not is_moot() and (answer := await self.cards.ask(plan_card(self.state), is_moot=is_moot)) is None:
-            await self.wait()  # After work that is no turn, such as a `!command`, the plan still stands.
-        if answer is not None:
-            self.runtime.store.set_fact(self.id, WAITING_PLAN, 0)
-        if isinstance(answer, Allow):
-            self.set_plan(False)
-            if (mode := answer.values.get("mode")) == "work":
-                self.set_work(True)
-            elif mode:
-                self.update(work=False)
-                self.set_auto_accept(mode != "ask")
-            self.send(approval_of(self.log))
+    def _carry_out_plan(self, approval: User, mode: str) -> None:
+        self.set_plan(False)
+        if mode == "work":
+            self.set_work(True)
+        elif mode:
+            self.update(work=False)
+            self.set_auto_accept(mode != "ask")
+        self.send(approval)
 
     async def _before_step(self) -> None:
         was_queued = bool(self.inbox.queue)
@@ -319,49 +302,22 @@ class Conversation(Signal[Event]):
                 self.notify("There is nothing to compact yet.")
             self._start_idle_tasks()
 
-        self.occupy(work)
+        self.activity.occupy(work)
 
-    def occupy(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
-        """Run work that needs the conversation to itself. Meanwhile it is `busy`, and `interrupt` stops it."""
-        self.require_idle()
-        self._occupy_with(self.runtime.background(work()), self.log.last_seq)
-
-    def _occupy_with(self, work: asyncio.Task[Any], seq_before: int) -> None:
-        self._work = work
-        work.add_done_callback(partial(self._finished, seq_before))
+    def _activity_changed(self) -> None:
         self.cards.reconsider()
         self.emit(StateChanged())
 
-    def run_shell(self, command: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run the user's own command: as the conversation's work if it is idle, or else beside that work."""
-        if self._shell and not self._shell.done():
-            raise UsageError("Your last command is still running. Wait for it, or stop it first.")
-        if self.busy:
-            self._shell = self.runtime.background(command())
-            self._shell.add_done_callback(lambda _: self.emit(StateChanged()))
-        else:
-            self.occupy(command)
-            self._shell = self._work
-
-    def require_idle(self) -> None:
-        if self.busy:
-            raise UsageError("A turn is running. Wait for it, or stop it first.")
-
-    def _finished(self, seq_before: int, work: asyncio.Task[Any]) -> None:
-        if self._shell and self.runs_shell_beside:  # It has outlasted the turn.
-            self._occupy_with(self._shell, seq_before)
-            return
-        self._work = None
+    def _came_to_rest(self, seq_before: int, was_stopped: bool) -> None:
         may_go_on = self.inbox.follow_ups or self.state.plan
         end = next(self.log.forwards(TurnEnd, after=seq_before), None) if may_go_on else None
         if not end or end.entry.stop_reason == "finished":
             self.inbox.advance()
         # After work that stored nothing, another turn would only fail in the same way.
-        if self.inbox.queue and not work.cancelled() and self.log.last_seq > seq_before:
+        if self.inbox.queue and not was_stopped and self.log.last_seq > seq_before:
             self.start_turn()
         elif self.state.plan and end and end.entry.stop_reason == "finished":
-            self.runtime.store.set_fact(self.id, WAITING_PLAN, end.seq)
-            self._start_plan_offer(end)  # It asks before a frontend reads on.
+            self._plan_offer.make(end)  # It asks before a frontend reads on.
         self.emit(StateChanged())
 
     def take_undelivered(self) -> str:
@@ -375,20 +331,16 @@ class Conversation(Signal[Event]):
     def interrupt(self) -> None:
         """Stop the user's command, or else the turn. The frontend takes queued messages with `take_undelivered`."""
         self.inbox.stop_composing()
-        if task := self._shell if self.runs_shell_beside else self._work:
-            self._interrupted = task
-            # Not at once: a task that is cancelled before its first step could not end its turn.
-            asyncio.get_running_loop().call_soon(task.cancel)
+        self.activity.interrupt()
 
     async def wait(self) -> None:
-        while self._work:
-            await asyncio.wait([self._work])
+        await self.activity.wait()
 
     async def settle(self) -> None:
         """Like `wait`, but also for the card that ends a plan, and for the work that it starts."""
         await self.wait()
-        while self._plan_offer and not self._plan_offer.done():
-            await asyncio.wait([self._plan_offer])
+        while "_plan_offer" in vars(self) and (offer := self._plan_offer.open):
+            await asyncio.wait([offer])
             await self.wait()
 
     def update(self, **changes: object) -> None:
@@ -480,9 +432,9 @@ class Conversation(Signal[Event]):
             self.update(spent=self._spending.total_with(spent))
 
     async def close(self) -> None:
-        while self._work:
+        while task := self.activity.foremost:
             self.interrupt()
-            await asyncio.wait([self._shell if self._shell and self.runs_shell_beside else self._work])
+            await asyncio.wait([task])
         if self.inbox.stop_composing():
             self.update(draft="\n\n".join(filter(None, [self.inbox.take(), self.state.draft])))
         await self.jobs.close()

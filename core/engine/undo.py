@@ -65,7 +65,7 @@ class Move(NamedTuple):
         await chat.runtime.buffers.note_versions()
         if self.rewind_to:  # Or it might yet save what is taken back.
             await chat.runtime.archivist.stop(chat.log)
-        chat.require_idle()
+        chat.activity.require_idle()
         if chat.log.last(User) != self.last_message:
             raise UsageError("The conversation went on meanwhile, so nothing was changed. Ask again.")
         if self.conflicts and not on_conflict:
@@ -122,7 +122,7 @@ async def unsure_changes(chat: Conversation, since: int, extent: Extent, causes:
 
 async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, with_unsure: bool = False) -> Move:
     """`since` is the place of one of the user's messages."""
-    chat.require_idle()
+    chat.activity.require_idle()
     if not since:
         raise UsageError("There is nothing to undo yet.")
     title = one_line(next(chat.log.forwards(User, after=since - 1)).entry.as_typed, 50)
@@ -143,7 +143,7 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
 
 async def plan_redo(chat: Conversation) -> Move:
     """Once another message has been sent, only the files can come back."""
-    chat.require_idle()
+    chat.activity.require_idle()
     if not (undo := chat.changes.last_undo()):
         raise UsageError("There is nothing to redo.")
     rewind = next(chat.log.forwards(Rewind, after=undo.seq, rewound=True), None) if undo.entry.rewinds else None

@@ -107,7 +107,7 @@ class Activity(Panel):
         if question_waits:
             parts = [(f"A question waits: {self._keys.hint('focus')} opens it", "warning bold")]
         stop = f"{self._keys.hint('interrupt')} {'cancels' if self.jobs else 'stops'}"
-        if chat.runs_shell_beside and not self.jobs:
+        if chat.activity.runs_shell_beside and not self.jobs:
             stop += " your command"
         elif work and self._is_slow(work) and chat.jobs.has_foreground:
             stop = f"{self._keys.hint('background') or '/jobs'} to the background · {stop}"

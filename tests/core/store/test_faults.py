@@ -231,7 +231,7 @@ async def test_a_draft_a_switch_and_a_queue_outlast_a_full_disk(chat, runtime, d
     disk.fill()
     chat.update(draft="unsent")
     chat.set_auto_accept(True)
-    chat.occupy(asyncio.Event().wait)
+    chat.activity.occupy(asyncio.Event().wait)
     chat.send(User("queued"))
     assert chat.inbox.take() == "queued"
     with pytest.raises(StoreError):

@@ -46,7 +46,7 @@ async def test_assertive_announcements_outlast_polite_ones_and_typing(chat, monk
 
 
 async def test_the_transcript_does_not_jump_with_the_length_of_a_turns_announcements(chat):
-    chat.occupy(asyncio.Event().wait)
+    chat.activity.occupy(asyncio.Event().wait)
     async with on_screen(chat, greeted=False) as screen:
         for text, end in ("word " * 20 + "long", "long"), ("Short", "Short"):
             chat.notify(text)
@@ -61,7 +61,7 @@ async def test_the_activity_line(chat, configure, still):
     configure(f"reduced_motion = {str(still).lower()}")
     chat.runtime.config.reload()
     async with on_screen(chat, greeted=False) as screen:
-        chat.occupy(lambda: asyncio.sleep(60))
+        chat.activity.occupy(lambda: asyncio.sleep(60))
         chat.emit(Waiting("Reading the prompt, 40%"))
         await screen.expect("Reading the prompt, 40% · ")
         assert any(frame in screen.text for frame in SPINNER) != still

@@ -141,7 +141,7 @@ async def test_a_one_line_edit_fits_with_its_reason_once_and_one_row_of_keys(cha
 async def test_the_allow_key_is_named_for_what_it_does(chat):
     card = Card("Trust this workspace?", "", "It has settings of its own.", [Option("y", "trust", Allow())])
     async with on_screen(chat, greeted=False) as screen:
-        chat.occupy(lambda: chat.cards.ask(card))
+        chat.activity.occupy(lambda: chat.cards.ask(card))
         await screen.expect("Ctrl+Y trust")
 
 

@@ -67,7 +67,7 @@ async def show_everywhere(text, workspace, home):
             ):
                 chat.log.append(entry)
             runtime.announcer.say(text)
-            chat.occupy(lambda: asyncio.sleep(60))
+            chat.activity.occupy(lambda: asyncio.sleep(60))
             chat.emit(Waiting(text))
             chat.inbox.queue.append(User(text))
             await screen.press(pasted(text), ctrl("t"), FOCUS_OUT)

@@ -71,14 +71,14 @@ async def test_attaching_while_a_call_runs(chat):
     chat.log.append(reply(calls=[ToolCall("1", "tool_call", "{}")]))
     chat.log.append(Decision("1", "shell", "make", "run", "user", ""))
     chat.log.stream("1", "compiling\n")
-    chat.occupy(asyncio.Event().wait)
+    chat.activity.occupy(asyncio.Event().wait)
     async with reading(chat) as app:
         assert "shell make · running" in app.text and "compiling" in app.text
 
 
 async def test_attaching_while_a_card_waits(chat):
     chat.log.append(reply(calls=[ToolCall("1", "shell", '{"command": "make", "timeout": 9}')]))
-    chat.occupy(lambda: chat.cards.ask(Card("shell make", "make", "It writes.", (), call_id="1")))
+    chat.activity.occupy(lambda: chat.cards.ask(Card("shell make", "make", "It writes.", (), call_id="1")))
     while not chat.cards.waiting:
         await asyncio.sleep(0)
     async with reading(chat) as app:
@@ -155,7 +155,7 @@ async def test_a_sub_agent_has_a_live_row_that_opens_its_live_transcript(chat, r
         chat.emit(FromAgent("scout", "mock/small", child.id, "1", event))
 
     child.on_append = emit
-    chat.occupy(asyncio.Event().wait)
+    chat.activity.occupy(asyncio.Event().wait)
     async with reading(chat) as app:
         chat.emit(CallStarted("1", "spawn_subagent", {}, "look around"))
         child.append(User("Look around"))
