@@ -19,7 +19,7 @@ from sluice.core.errors import ToolError
 from sluice.core.gate.known_secrets import KnownSecrets
 from sluice.core.gate.parts import Part, ResolvedAccess
 from sluice.core.gate.path_inspector import CREDENTIALS
-from sluice.core.patterns.paths import small_text
+from sluice.core.patterns.paths import JUDGED_BYTES, small_text, within
 from sluice.core.secrets.filter import PLACEHOLDER, SecretFilter, merged, parts_of
 from sluice.core.secrets.stream import StreamFilter
 from sluice.core.tools.tool import Effects
@@ -28,6 +28,7 @@ from sluice.providers import secrets as own_keys
 from sluice.providers.messages import Json
 
 MAX_INLINE_CHARS = 256 * 1024  # More is filtered in a thread.
+# So many files are filtered whole. In the others, and in large ones, only the lines that need it are looked up.
 MAX_SOURCE_FILES = 4
 MAX_QUOTED_FILES = 100
 # How a search or a diff says which file a line is from.
@@ -86,12 +87,17 @@ class Redactor:
         if any(part.not_read_only_reason and not part.is_edit for part in parts):
             self.known.refresh()
         self.known.read(touch.real for part in parts for touch in part.touches if touch.protected == CREDENTIALS)
-        files = {touch: small_text(touch.real) or "" for touch in _read_by(parts)[:MAX_SOURCE_FILES]}
+        read = _read_by(parts)
+        files = {touch: small_text(touch.real) or "" for touch in read[:MAX_SOURCE_FILES]}
         shown = "\n".join(text for touch, text in files.items() if approved and touch.protected == CREDENTIALS)
         # A page or a match may lack the name that shows a value to be a secret, or hold only part of the value.
         sources = [text for text in files.values() if text not in result.text]
         may_quote = result.kind == "search" or any(part.is_shell for part in parts)
-        quoted = self._quoted_in(result.text) if may_quote else {}
+        paths = self._quoted_in(result.text, parts) if may_quote else []
+        sizes = _sizes(paths[:MAX_QUOTED_FILES])
+        quoted = {path: size for path, size in sizes.items() if size <= JUDGED_BYTES}
+        others = [touch.real for touch in read if not files.get(touch) and os.path.isfile(touch.real)]
+        others += [*(sizes.keys() - quoted.keys()), *paths[MAX_QUOTED_FILES:]]
 
         def hide(text: str, values: set[str]) -> str:
             spans = merged([*self.secrets.spans(text), *parts_of(values, text)])
@@ -99,7 +105,7 @@ class Redactor:
             return self.secrets.hide_only(text, set(own_keys.known())) if shown else text
 
         def hidden() -> Result:
-            wholes = itertools.chain(sources, (small_text(path) or "" for path in quoted))
+            wholes = itertools.chain(sources, (small_text(path) or "" for path in quoted), _excerpts(result, others))
             values = {value for text in wholes for value in self.secrets.values_in(text)}
             fields = {name: getattr(result, name) for name in ("text", "diff", "summary")}
             texts = {name: hide(text, values) for name, text in fields.items() if text}
@@ -107,7 +113,8 @@ class Redactor:
 
         is_large = sum(map(len, (result.text, result.diff, *sources))) > MAX_INLINE_CHARS
         said = result.text
-        result = await asyncio.to_thread(hidden) if is_large or sum(quoted.values()) > disk.SMALL_BYTES else hidden()
+        is_slow = is_large or others or sum(quoted.values()) > disk.SMALL_BYTES
+        result = await asyncio.to_thread(hidden) if is_slow else hidden()
         if connection and "[redacted:" in result.text:
             echoed = {each[1] for each in PLACEHOLDER.finditer(said)}  # It does not know what those stand for.
             found = {each[1] for each in PLACEHOLDER.finditer(result.text)} - echoed
@@ -116,16 +123,14 @@ class Redactor:
             self._redirects.add(said.rpartition(" ")[2])
         return result
 
-    def _quoted_in(self, output: str) -> dict[str, int]:
-        """The workspace's files that it shows lines of, with their sizes."""
-        names = dict.fromkeys(found[1] or found[2] for found in _QUOTED_FILE.finditer(output, 0, MAX_INLINE_CHARS))
-        inside = (name for name in names if ".." not in name and not os.path.isabs(name))
-        paths = (os.path.join(self.known.workspace, name) for name in itertools.islice(inside, MAX_QUOTED_FILES))
-        sizes = {}
-        for path in paths:
-            with contextlib.suppress(OSError, ValueError):
-                sizes[path] = os.path.getsize(path)
-        return sizes
+    def _quoted_in(self, output: str, parts: Sequence[Part]) -> list[str]:
+        """The paths in the workspace that it may show lines of. After `cd`, names start from that folder."""
+        workspace = str(self.known.workspace)
+        entered = (touch.real for part in parts if part.program == ("cd",) for touch in part.touches)
+        folders = dict.fromkeys([*entered, workspace])
+        names = dict.fromkeys(found[1] or found[2] for found in _QUOTED_FILE.finditer(output))
+        paths = (os.path.normpath(os.path.join(folder, name)) for name in names for folder in folders)
+        return [path for path in paths if within(path, workspace)]
 
     def restore(self, arguments: Json, effects: Effects, connection: str) -> Restored | None:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""
@@ -162,6 +167,22 @@ class Redactor:
         if effects.url and restored.get("url") in self._redirects:
             return Restored(restored)
         return Restored(restored, f"It would pass on the secret that is hidden as {moved[0]}." if moved else "")
+
+
+def _sizes(paths: Sequence[str]) -> dict[str, int]:
+    """Of those that exist."""
+    sizes = {}
+    for path in paths:
+        with contextlib.suppress(OSError, ValueError):
+            sizes[path] = os.path.getsize(path)
+    return sizes
+
+
+def _excerpts(result: Result, paths: Sequence[str]) -> Iterator[str]:
+    if paths:
+        from sluice.core.secrets.excerpts import excerpts
+
+        yield "\n".join(excerpts(f"{result.text}\n{result.diff}", _sizes(paths)))
 
 
 def _placeholders_in(arguments: Json) -> list[re.Match[str]]:

@@ -253,3 +253,40 @@ def test_a_script_does_not_get_back_a_providers_key(configure, server, monkeypat
 
 async def test_a_file_with_a_secret_may_speak_of_redaction(run, workspace):
     assert not (await run("edit_file", path="app.yml", old="", new="# Logs show [redacted].")).is_error
+
+
+FILLER = "# Nothing of interest stands on this line.\n" * 30_000  # Over 1 MiB.
+PARTED = {
+    "kubernetes": DEPLOYMENT,
+    "json": f'{{\n  "name": "DB_PASSWORD",\n  "value": "{PASSWORD}"\n}}\n',
+    "block": f"password: |\n  {PASSWORD}\n",
+    "terraform": f'variable "db_password" {{\n  type = string\n  default = "{PASSWORD}"\n}}\n',
+}
+
+
+@pytest.mark.parametrize("syntax", PARTED)
+async def test_a_value_without_its_name_in_a_large_file(run, server, workspace, syntax):
+    write(workspace, {"all.txt": FILLER + PARTED[syntax]})
+    assert PLACEHOLDER.search((await run("grep", pattern="Zq8")).text)
+    for command in "grep -r Zq8 .", "grep -n Zq8 all.txt", "grep Zq8 all.txt":
+        assert PLACEHOLDER.search((await run("shell", command=command)).text), command
+    line = 1 + (FILLER + PARTED[syntax]).partition(PASSWORD)[0].count("\n")
+    assert PLACEHOLDER.search((await run("read_file", path="all.txt", offset=line)).text)
+    assert PASSWORD not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_a_value_without_its_name_after_many_other_files(run, workspace, encoding):
+    write(workspace, {f"{number}.yaml": "- name: IMAGE\n  value: Jd7Qm2Xv9Lp4Tz6B\n" for number in range(150)})
+    (workspace / "last.yaml").write_text(DEPLOYMENT.replace("\n", "\r\n"), encoding, newline="")
+    text = (await run("grep", pattern="value")).text
+    assert len(PLACEHOLDER.findall(text)) == 1 and PASSWORD not in text
+
+
+@pytest.mark.parametrize(
+    "command", ["cd k8s && grep -rn value .", 'grep -rn value "$PWD"', "cd k8s; grep -h value ?.yaml"]
+)
+async def test_a_value_without_its_name_however_a_search_names_the_file(run, workspace, command):
+    write(workspace, {f"k8s/{number}.yaml": "value: y\n" for number in range(6)} | {"k8s/9.yaml": DEPLOYMENT})
+    text = (await run("shell", command=command)).text
+    assert PLACEHOLDER.search(text) and PASSWORD not in text
