@@ -101,9 +101,7 @@ def _redirect(step: Redirect, call: Part, more: MoreWords) -> Found:
 
 def _command(step: Command, call: Part, workspace: str, more: MoreWords) -> Found:
     spelled, texts = tuple(word.text for word in step.spelled), tuple(word.text for word in step.words)
-    reading = (
-        programs.Reading(not_read_only_reason="it sets a variable") if step.assigns else programs.read(step, workspace)
-    )
+    prefix, reading = _read(step, workspace)
     part = call._replace(
         kind="command",
         subject=" ".join(spelled),
@@ -114,12 +112,29 @@ def _command(step: Command, call: Part, workspace: str, more: MoreWords) -> Foun
         program=reading.name,
         history=reading.history,
     )
+    if prefix:
+        readings = *part.readings, texts[prefix:], *_suffixes(texts)[:prefix]
+        part = part._replace(plain_words=spelled[prefix:], readings=readings)
     if not reading.not_read_only_reason:
         accesses = [access for access in reading.accesses if access.path not in _STREAMS]
         denial = match_added(" ".join(reading.name), more)
         part = part._replace(denial=str(denial or ""), leaves_sandbox=part.leaves_sandbox or str(denial or ""))
         return part._replace(needs_sandbox=reading.needs_sandbox, runs_git=part.is_git), accesses
     return _doubtful(step, part, reading, more)
+
+
+def _read(step: Command, workspace: str) -> tuple[int, programs.Reading]:
+    """A read-only command stays so behind `timeout 5` and the like. The number is that of those words."""
+    if step.assigns:
+        return 0, programs.Reading(not_read_only_reason="it sets a variable")
+    prefix = wrappers.neutral_prefix([word.text for word in step.words])
+    is_literal = step.words[:prefix] == step.spelled[:prefix] and len(step.spelled) > prefix
+    # After `time` these are still bash's own syntax, which the parser has not followed there.
+    if prefix and is_literal and step.words[prefix].text not in ("cd", "[["):
+        reading = programs.read(step._replace(words=step.words[prefix:]), workspace)
+        if not reading.not_read_only_reason:
+            return prefix, reading
+    return 0, programs.read(step, workspace)
 
 
 def _doubtful(step: Command, part: Part, reading: programs.Reading, more: MoreWords) -> Found:

@@ -28,14 +28,27 @@ def activates_environment(words: Sequence[str]) -> bool:
     )
 
 
+def neutral_prefix(words: Sequence[str]) -> int:
+    """How many words at the start only time the command after them, limit its time or lower its priority."""
+    at = 0
+    while at < len(words):
+        program, argument = words[at], "".join(words[at + 1 : at + 2])
+        has_argument = (program, argument) == ("time", "-p") or (program == "timeout" and _DURATION.fullmatch(argument))
+        after = at + (2 if has_argument else 1)
+        if not (has_argument or program in ("time", "nice")) or after == len(words) or words[after].startswith("-"):
+            break
+        at = after
+    return at
+
+
 def without_harmless_prefix(words: Sequence[str]) -> tuple[str, ...]:
     """Without a time limit, and without variables that cannot change what the program is or acts on."""
     rest, needs_python = list(words), False
     while len(rest) > 1:
         name = rest[0].partition("=")[0]
-        if rest[0] == "timeout" and _DURATION.fullmatch(rest[1]):
-            del rest[:2]
-        elif rest[0] in ("time", "nice", "env") and not rest[1].startswith("-"):
+        if length := neutral_prefix(rest):
+            del rest[:length]
+        elif rest[0] == "env" and not rest[1].startswith("-"):
             del rest[0]
         elif "=" in rest[0] and (name == "PYTHONPATH" or {name, rest[0]} & names("harmless_variables")):
             needs_python |= name == "PYTHONPATH"

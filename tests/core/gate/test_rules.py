@@ -391,3 +391,21 @@ def test_a_broken_rule_names_its_place(rule):
 def test_half_a_surrogate_pair_is_not_looked_up_as_a_user(workspace):
     found = inspect("get_item", {"path": "~\ud800"}, True, str(workspace), {})
     assert [access.path for access in found.accesses] == [f"{workspace}/~\ud800"]
+
+
+async def test_a_wrapper_that_changes_nothing_is_judged_as_its_command(auto):
+    runs = ["timeout 5 ls", "time ls", "time -p nice timeout 1.5m cat a.txt | wc -l", "time ls 2>&1"]
+    asks = [
+        *("time -o out ls", "timeout 5 time -o out ls", "time ls > out", "timeout 5 cat .env", "time cat ../outside/*"),
+        *("timeout $T ls", "timeout 5 $X", "timeout 5 find . -delete", "time PATH=. ls", "env PATH=. ls", "timeout 5"),
+        *("time cd links && cat env", "time time cd links && cat env", "time [[ a && ls ]]", "time env", "time ! rm x"),
+        *("time (rm x)", "time { rm x; }", "./time ls", "timeout 5 sh -c ls", "echo $(time echo '/*')"),
+    ]
+    expected = dict.fromkeys(runs, "run") | dict.fromkeys(asks, "ask")
+    assert {line: await on_command(auto, line) for line in expected} == expected
+
+
+async def test_rules_see_a_read_only_command_behind_a_wrapper(auto, policy):
+    policy(allow=["shell(cat *)"], block=["shell(ls *)", "shell(nice *)"])
+    assert await on_command(auto, "timeout 5 cat ../outside/plans.txt") == "run"
+    assert await on_command(auto, "time timeout 5 ls") == await on_command(auto, "time nice pwd") == "refuse"
