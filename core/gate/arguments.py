@@ -89,7 +89,9 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
         if not _names_path(key, value, workspace):
             continue
         if not _is_path_key(key):
-            accesses += _accesses(value, "read" if read_only else "mention", workspace)
+            guesses = _accesses(value, "read" if read_only else "mention", workspace)
+            is_word = not (_names_recipient(key, value) or any(_is_in_reach(each.path, workspace) for each in guesses))
+            accesses += [each._replace(is_word=is_word) for each in guesses]
         elif _is_output(key, name):
             denials.append(Denial("state-changing", "_".join(key)))
             accesses += _accesses(value, "write", workspace)
@@ -161,6 +163,16 @@ def _is_target(key: list[str], value: str) -> bool:
         ("http://", "https://")
     )
     return key in (["url"], ["urls"]) or (is_address and _DECORATIONS.isdisjoint(key))
+
+
+def _names_recipient(key: list[str], value: str) -> bool:
+    """Whether it may be a host or a mail address, which a rule for another site must not cover."""
+    return "@" in value or not _words_for("address").isdisjoint(key) or bool(_URL.search(f"{value.strip()}/"))
+
+
+def _is_in_reach(path: str, workspace: str) -> bool:
+    """Whether it exists, or starts in one of the workspace's folders."""
+    return os.path.lexists(os.path.join(workspace, os.path.relpath(path, workspace).partition("/")[0]))
 
 
 def _is_path_key(key: list[str]) -> bool:

@@ -101,7 +101,7 @@ def covering(rules: Sequence[Rule], part: Part, workspace: str) -> Rule | None:
         return next((rule for rule in on_paths if rule.tool == READS or part.kind == "redirect"), None)
     found = [
         next((rule for rule in on_paths if allowed_paths(rule.path, workspace).fullmatch(touch.real)), None)
-        for touch in part.touches
+        for touch in part.paths_to_allow
     ]
     on_sites = [rule for rule in named if _names_site(rule, part)]
     found += (

@@ -24,6 +24,7 @@ class Access(NamedTuple):
     path: str  # Absolute, but not resolved.
     reach: Reach
     follows_links: bool = False
+    is_word: bool = False  # An argument that only looks like a path, such as `text/html`. Nothing has that name.
 
 
 class ResolvedAccess(NamedTuple):
@@ -34,6 +35,7 @@ class ResolvedAccess(NamedTuple):
     reach: Reach
     inside: bool  # The workspace.
     protected: str = ""  # What kind of protected path it is.
+    is_word: bool = False
 
 
 class History(NamedTuple):
@@ -114,6 +116,13 @@ class Part(NamedTuple):
         if self.plain_words[1:2] == ("-t",):
             last, *sources = self.touches
         return [last.real, *(os.path.join(last.real, os.path.basename(each.named)) for each in sources)]
+
+    @property
+    def paths_to_allow(self) -> tuple[ResolvedAccess, ...]:
+        """Those that need a rule. In a call to an address, that leaves out the words that only look like paths."""
+        if not self.urls:
+            return self.touches
+        return tuple(touch for touch in self.touches if not (touch.is_word and touch.inside))
 
     @property
     def is_git(self) -> bool:

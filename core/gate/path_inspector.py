@@ -83,7 +83,7 @@ class PathInspector:
             reach = "read" if reach == "search" else "list"
         # What /proc/self means here is not what it will mean to a command.
         inside = within(target, self.workspace) and not within(named, "/proc")
-        return ResolvedAccess(named, target, reach, inside, self._protection(named, target, reach))
+        return ResolvedAccess(named, target, reach, inside, self._protection(named, target, reach), access.is_word)
 
     def _protection(self, named: str, target: str, reach: Reach) -> str:
         if reach == "glimpse":

@@ -68,10 +68,10 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
     is_guessed = part.action and all(map(_is_only_a_word, part.touches))
-    if part.urls and not (part.touches and is_guessed):
+    if part.urls and not (part.paths_to_allow and is_guessed):
         with contextlib.suppress(ValueError):
             sites = (f"{url.scheme}://{escape(url.netloc.lower())}/*" for url in map(urlsplit, part.urls) if url.netloc)
-            folders = (_neighbours(touch, workspace) for touch in part.touches)
+            folders = (_neighbours(touch, workspace) for touch in part.paths_to_allow)
             return [f"{part.tool}({pattern})" for pattern in (*sites, *folders)]
         return []
     if part.kind == "unclear":

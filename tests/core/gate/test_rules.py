@@ -409,3 +409,20 @@ async def test_rules_see_a_read_only_command_behind_a_wrapper(auto, policy):
     policy(allow=["shell(cat *)"], block=["shell(ls *)", "shell(nice *)"])
     assert await on_command(auto, "timeout 5 cat ../outside/plans.txt") == "run"
     assert await on_command(auto, "time timeout 5 ls") == await on_command(auto, "time nice pwd") == "refuse"
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+async def test_a_rule_on_a_site_is_not_defeated_by_a_word_that_only_looks_like_a_path(auto, policy, read_only):
+    offer(auto, Declared("page", read_only=read_only))
+    url = "https://example.org/a"
+    call = await judged(auto, "srv__page", url=url, selector="div.main")
+    assert propose(call.judgement.parts, call.judge.mode) == ["srv__page(https://example.org/*)"]
+    policy(allow=["srv__page(example.org)"], ask=["reads(private/**)"])
+    words = [{"selector": "div.main"}, {"accept": "text/html"}, {"version": "1.2"}, {"zone": "Europe/Paris"}]
+    paths = [{"path": "new.txt"}, {"with": "a.txt"}, {"with": "*.txt"}, {"with": "../new.txt"}, {"with": "src/new.py"}]
+    paths += [{"with": "links/out/new"}, {"with": ".env.local"}, {"with": "private/a/new"}]
+    places = [{"to": "a@other.test"}, {"host": "other.test"}, {"via": "other.com"}, {"via": "ftp://other.test/a"}]
+    for more in *words, *paths, *places:
+        assert await decision(auto, "srv__page", url=url, **more) == ("run" if more in words else "ask"), more
+    assert await decision(auto, "srv__page", url="https://other.test/", selector="div.main") == "ask"
+    assert await decision(auto, "srv__page", selector="div.main") == ("run" if read_only else "ask")
