@@ -22,7 +22,7 @@ from sluice.core.connections.cache import Extras, ListedPrompt, ListedTool
 from sluice.core.connections.failures import ConnectionFailed, SessionExpired, SignInNeeded
 from sluice.core.connections.launchers import without_workspace_code
 from sluice.core.connections.process import stdio
-from sluice.core.connections.remote import http
+from sluice.core.connections.remote import UnknownSession, http
 from sluice.core.connections.secrets import conceal
 from sluice.core.connections.tidying import tidy
 from sluice.core.connections.variables import expand
@@ -70,6 +70,10 @@ class Session:
         self.lost = self.lost or why
         self._connection.changed()
 
+    def _on_stream_end(self) -> None:
+        """The next request reconnects. The user gets no notice, as proxies also close streams that are only idle."""
+        self.lost = self.lost or "It closed the connection."
+
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
         """Turns whatever the SDK raises into a `ToolError` that names the cause."""
@@ -89,6 +93,9 @@ class Session:
         match error:
             case ToolError():
                 return error
+            case mcp.SessionNotFoundError() | UnknownSession():
+                self._lose("Its session expired.")
+                return SessionExpired(self.lost)
             case AuthorizationRequiredError():
                 how = f"in /connections, or with `sluice mcp login {server.name}`"
                 challenge = error.challenge.params if error.challenge else None
@@ -98,9 +105,6 @@ class Session:
             case mcp.UrlElicitationRequiredError():
                 pages = "; ".join(f"{each.message} ({each.url})" for each in error.elicitations)
                 return ToolError(f"The user must first visit a page: {pages}")
-            case mcp.SessionNotFoundError():
-                self._lose("Its session expired.")
-                return SessionExpired(self.lost)
             case mcp.ConnectionClosedError() | httpx2.TransportError():
                 cause = one_line(conceal(str(error.__cause__ or said)), 200) or type(error.__cause__).__name__
                 self._lose(f"The connection to {server.target} failed: {cause}.")
@@ -138,7 +142,7 @@ class Session:
 
     async def open(self, settings: ServerSettings, stack: contextlib.AsyncExitStack, *, legacy: bool) -> None:
         if settings.url:
-            transport = http(settings, self._connection.env.home, self._note_status, legacy=legacy)
+            transport = http(settings, self._connection.env.home, self._note_status, self._on_stream_end, legacy=legacy)
         else:
             transport = stdio(settings, self._connection.cache.log_file, self._lose)
         client = mcp.Client(
@@ -233,7 +237,7 @@ class Session:
             finally:
                 self._calls.remove(answered)
                 answered.set_result(None)
-        except mcp.SessionNotFoundError:
+        except (mcp.SessionNotFoundError, UnknownSession):
             if self._calls:
                 await asyncio.wait(self._calls, timeout=REFUSAL_SECONDS)
             raise

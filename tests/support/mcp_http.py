@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import json
+import queue
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
@@ -91,6 +93,11 @@ class _Handler(BaseHTTPRequestHandler):
         method, session = request.get("method"), self.headers["Mcp-Session-Id"]
         if method != "initialize" and session != self.server.session:
             return self.reply(404 if session else 400)
+        answer = self.answer(request)
+        return self.reply(200, answer, Mcp_Session_Id=self.server.session) if answer else self.reply(202)
+
+    def answer(self, request):
+        method = request.get("method")
         if method == "initialize":
             info = {"name": "http", "version": "1"}
             result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
@@ -100,6 +107,42 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.calls.append(request["params"]["name"])
             result = {"content": [{"type": "text", "text": "answered over HTTP"}]}
         else:
-            return self.reply(202)
-        answer = {"jsonrpc": "2.0", "id": request["id"], "result": result}
-        return self.reply(200, answer, Mcp_Session_Id=self.server.session)
+            return None
+        return {"jsonrpc": "2.0", "id": request["id"], "result": result}
+
+
+class SseServer(HttpServer):
+    """The same over the older SSE transport, where answers come on a stream that each session keeps open."""
+
+    def __init__(self, tools):
+        super().__init__(tools)
+        self.RequestHandlerClass = _SseHandler
+        self.streams = {}  # By the path that each session posts to.
+        self.restarts_in_call = False
+
+    def restart(self):
+        streams, self.streams = self.streams, {}
+        for stream in streams.values():
+            stream.put(None)
+
+
+class _SseHandler(_Handler):
+    def do_GET(self):
+        path = f"/messages/{uuid.uuid4()}"
+        stream = self.server.streams[path] = queue.Queue()
+        self.reply(200, **{"Content-Type": "text/event-stream"})
+        self.wfile.write(f"event: endpoint\ndata: {path}\n\n".encode())
+        while answer := stream.get():
+            self.wfile.write(f"event: message\ndata: {json.dumps(answer)}\n\n".encode())
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path not in self.server.streams:
+            return self.reply(405 if self.path == "/mcp" else 404)
+        answer = self.answer(request)
+        self.reply(202)
+        if self.server.restarts_in_call and request.get("method") == "tools/call":
+            self.server.restart()
+        elif answer:
+            self.server.streams[self.path].put(answer)
+        return None

@@ -29,7 +29,7 @@ from support.mcp import (
     serve,
     tool,
 )
-from support.mcp_http import HttpServer
+from support.mcp_http import HttpServer, SseServer
 from support.server import Say, call
 from support.terminal import SLUICE
 from support.user import ScriptedUser, entries, until
@@ -431,3 +431,32 @@ async def test_a_rule_for_a_site_covers_a_call_only_if_every_address_is_of_that_
     for urls in ["https://docs.a.test/x"], ["https://b.test/?docs.a.test"], ["https://docs.a.test/", "localhost:1"]:
         await run("crawl", urls=urls)
     assert len(cards) == 2 and "b.test" in cards[0].title
+
+
+async def test_a_restarted_sse_server_is_reached_again(setup, run):
+    with SseServer(TOOLS) as http:
+        await setup(f'[mcp.web]\nurl = "{http.url}"\ntimeout = 3')
+        assert (await run("echo")).text == "answered over HTTP"
+        http.restart()
+        await asyncio.sleep(0.1)
+        assert (await run("get_pid")).text == "answered over HTTP"
+        assert http.calls == ["echo", "get_pid"]
+
+
+@pytest.mark.parametrize("headers", ["", 'headers = { Authorization = "Bearer key" }'])
+async def test_so_is_one_whose_old_stream_seems_to_be_open(setup, run, headers):
+    with SseServer(TOOLS) as http:
+        await setup(f'[mcp.web]\nurl = "{http.url}"\ntimeout = 3\n{headers}')
+        http.streams.clear()
+        assert (await run("echo")).text == "answered over HTTP"
+        assert http.calls == ["echo"]
+
+
+async def test_a_call_that_an_sse_server_took_before_it_restarted_is_not_sent_again(setup, run):
+    with SseServer(TOOLS) as http:
+        await setup(f'[mcp.web]\nurl = "{http.url}"\ntimeout = 3')
+        http.restarts_in_call = True
+        assert "outcome is unknown" in (await run("echo")).text
+        http.restarts_in_call = False
+        assert (await run("get_pid")).text == "answered over HTTP"
+        assert http.calls == ["echo", "get_pid"]
