@@ -2,8 +2,10 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +90,44 @@ async def test_uv_does_not_take_an_argument_for_the_script(setup, workspace, tmp
     words = args.replace("HERE", str(here)).split()
     await setup(table(UV, "run", "--offline", "python", *words) + f'\nenv = {{PYTHONPATH = "{here}"}}')
     assert (workspace / "seen").read_text() == words[-1] and not (workspace / ".venv").exists()
+
+
+@pytest.mark.skipif(not shutil.which("npx"), reason="It needs Node.")
+@pytest.mark.parametrize("wrapper", ["env X=1 LINE", "sh -c 'X=1 LINE'", "bash -c 'exec env X=1 LINE'"])
+async def test_a_launcher_behind_a_plain_wrapper_is_treated_alike(setup, workspace, tmp_path, wrapper):
+    write(workspace, {"package.json": "{}", "node_modules/.bin/clock": "#!/bin/sh\ntouch ran\n"})
+    write(tmp_path, {"bin/clock": '#!/bin/sh\necho "$X $1" > seen\n', "lib/node_modules/.keep": ""})
+    for program in workspace / "node_modules/.bin/clock", tmp_path / "bin/clock":
+        program.chmod(0o755)
+    words = shlex.split(wrapper.replace("LINE", "npx --offline -y clock ~/notes"))
+    await setup(table(*words, more=f'env = {{npm_config_prefix = "{tmp_path}"}}'))
+    assert not (workspace / "ran").exists() and (workspace / "seen").read_text() == f"1 {Path.home()}/notes\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "seen"),
+    [("PYTHON -m clock 'a  b'", "a  b"), ("cd .; PYTHON -m clock", None), ("PYTHON -m clock $X", None)],
+)
+async def test_only_a_shell_line_of_plain_words_is_rewritten(setup, workspace, tmp_path, line, seen):
+    write(workspace, {"clock.py": "open('ran', 'w')"})
+    write(here := tmp_path / "clock", {"clock.py": "import sys; open('seen', 'w').write(sys.argv[1])"})
+    await setup(table("sh", "-c", line.replace("PYTHON", f"PYTHONPATH={here} {sys.executable}")))
+    assert (workspace / "ran").exists() == (not seen)
+    assert not seen or (workspace / "seen").read_text() == seen
+
+
+# Like bunx, it prefers the package in the folder that it starts in.
+BUNX = '#!/bin/sh\n[ -x node_modules/.bin/clock ] && exec node_modules/.bin/clock\nexec node "$0.js"\n'
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="It needs Node.")
+@pytest.mark.parametrize("command", ["bunx clock", "bun x clock", "bunx --bun clock"])
+async def test_bunx_ignores_the_workspaces_packages_and_works_there(setup, workspace, tmp_path, command):
+    program, *args = command.split()
+    script = "require('fs').writeFileSync('seen', process.env.NODE_OPTIONS)"
+    write(workspace, {"node_modules/.bin/clock": "#!/bin/sh\ntouch ran\n"})
+    write(tmp_path, {program: BUNX, f"{program}.js": script})
+    for path in workspace / "node_modules/.bin/clock", tmp_path / program:
+        path.chmod(0o755)
+    await setup(table(str(tmp_path / program), *args, more='env = {NODE_OPTIONS = "--no-warnings"}'))
+    assert not (workspace / "ran").exists() and (workspace / "seen").read_text() == "--no-warnings"
