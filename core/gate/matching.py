@@ -156,9 +156,9 @@ def _covers_command(pattern: tuple[str, ...], part: Part) -> bool:
     spelled_out = (*part.unknown_words, *(part.grave_words if pattern != ("*",) else ()))
     if not all(escape(word) in pattern for word in spelled_out) or (part.has_document and pattern[-1] != "*"):
         return False
-    # `find *` is made on a card for a find that reads, and must not let one through that deletes.
+    # `find *` is made on a card for a find that reads the workspace. It is not for one that deletes or looks elsewhere.
     program = part.program if part.plain_words in ((), part.words) else _known_program(part.plain_words)
-    if part.not_read_only_reason and program and pattern == (*program, "*"):
+    if (part.not_read_only_reason or part.outside) and program and pattern == (*program, "*"):
         return False
     return any(_command_regex(pattern).fullmatch("\0".join(words)) for words in (part.words, part.plain_words) if words)
 

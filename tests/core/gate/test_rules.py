@@ -89,7 +89,8 @@ async def on_command(chat, command):
             ["git reset --hard", "git -C sub checkout .", "git checkout a.txt", "git restore x", "git clean -fd"],
         ),
         ("shell(git reset --hard *)", ["git reset --hard HEAD~"], []),
-        ("shell(find *)", ["find /usr -name x -maxdepth 0"], ["find . -delete", "timeout 5 find . -delete"]),
+        ("shell(find *)", ["find . -name x"], ["find . -delete", "timeout 5 find . -delete", "find /usr -maxdepth 0"]),
+        ("shell(find /usr *)", ["find /usr -name x -maxdepth 0"], []),
         ("shell(> out/*)", ["ls > out/a"], ["ls > a", "ls > out/../a", "touch out/a"]),
         ("shell(*)", ["rm x"], ["ls > x", "sluice run --auto-accept x", "uv run sluice", "cp x ../sluice/config.toml"]),
         ("shell", ["ls > x", "rm $X"], ["cat .env", "while :; do cat .env; done", "echo x > .git/hooks/pre-push"]),
@@ -405,8 +406,19 @@ async def test_a_wrapper_that_changes_nothing_is_judged_as_its_command(auto):
     assert {line: await on_command(auto, line) for line in expected} == expected
 
 
+@pytest.mark.parametrize("line", ["cd src && make | tail -3", 'cd src && git commit -m "$(cat <<EOF\nA\nEOF\n)"'])
+async def test_the_rules_from_a_card_read_nothing_outside_the_workspace(chat, policy, line):
+    call = await judged(chat, "shell", command=line)
+    policy(allow=(rules := propose(call.judgement.parts, call.judge.mode)))
+    assert await on_command(chat, line) == "run"
+    for command in "cat ../outside/plans.txt", "tail ../outside/plans.txt", "cd ../outside && cat plans.txt":
+        assert await on_command(chat, command) == "ask"
+    policy(allow=[*rules, "reads(../outside/**)"])
+    assert await on_command(chat, "cd ../outside && cat plans.txt") == "run"
+
+
 async def test_rules_see_a_read_only_command_behind_a_wrapper(auto, policy):
-    policy(allow=["shell(cat *)"], block=["shell(ls *)", "shell(nice *)"])
+    policy(allow=["shell(cat ../outside/plans.txt)"], block=["shell(ls *)", "shell(nice *)"])
     assert await on_command(auto, "timeout 5 cat ../outside/plans.txt") == "run"
     assert await on_command(auto, "time timeout 5 ls") == await on_command(auto, "time nice pwd") == "refuse"
 
