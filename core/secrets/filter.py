@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate, takewhile
@@ -27,6 +28,8 @@ SHORT_CHARS = 2**20
 MIN_KNOWN_CHARS = 6
 TEST_PASSWORD_CHARS = 15  # A longer one is taken to be real.
 MIN_PART_CHARS = 6  # Less of a value gives little away.
+FEW_VALUES = 200  # Up to so many, a search for each is quicker than one pass over the words.
+_WORD = lazy.regex(r"[^\W_]+")
 _LINE_NUMBER = lazy.regex(r"\A\d+\t")
 _COLOUR = lazy.regex(r"\x1b\[[\d;:]*[mK]")
 _TWO_WORDS = lazy.regex("[a-z]{2,10}[_-][a-z]{2,10}")
@@ -52,9 +55,16 @@ def _among_colours(text: str) -> Iterator[Span]:
         yield start + skipped[bisect_right(ends, start)], end + skipped[bisect_left(ends, end)]
 
 
+def _with_repeats(text: str) -> tuple[Span, ...]:
+    """Also where a value that one line shows to be a secret stands again, without its name."""
+    found = merged(find_secrets(text))
+    values = {value for start, end in found if not _is_ordinary(value := text[start:end])}
+    return *found, *(_occurrences if len(values) <= FEW_VALUES else _occurrences_by_word)(text, values)
+
+
 @lru_cache(8)  # A file is looked through again for each page or match that is shown of it.
 def _found_in_short(text: str) -> tuple[Span, ...]:
-    return tuple(find_secrets(text))
+    return _with_repeats(text)
 
 
 def secrets_in(text: str) -> set[str]:
@@ -78,6 +88,18 @@ def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
             end = start + len(value)
             if len(value) >= WORD_CHARS or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
                 yield start, end
+
+
+def _occurrences_by_word(text: str, values: Iterable[str]) -> Iterator[Span]:
+    """One pass for all, which looks for each value's longest word. It misses one that is run together with another."""
+    by_word = defaultdict(list)
+    for value in values:
+        if word := max(_WORD.findall(value), key=len, default=""):
+            by_word[word].append((value, value.index(word)))
+    for found in _WORD.finditer(text):
+        for value, offset in by_word.get(found[0], ())[:FEW_VALUES]:
+            if text.startswith(value, start := found.start() - offset) and start >= 0:
+                yield start, start + len(value)
 
 
 def parts_of(values: Iterable[str], text: str) -> Iterator[Span]:
@@ -136,7 +158,7 @@ class SecretFilter:
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are, in order."""
-        found = _found_in_short(text) if len(text) <= SHORT_CHARS else find_secrets(text)
+        found = _found_in_short(text) if len(text) <= SHORT_CHARS else _with_repeats(text)
         return merged([*found, *_occurrences(text, self.known)])
 
     def values_in(self, text: str) -> set[str]:

@@ -290,3 +290,12 @@ async def test_a_value_without_its_name_however_a_search_names_the_file(run, wor
     write(workspace, {f"k8s/{number}.yaml": "value: y\n" for number in range(6)} | {"k8s/9.yaml": DEPLOYMENT})
     text = (await run("shell", command=command)).text
     assert PLACEHOLDER.search(text) and PASSWORD not in text
+
+
+@pytest.mark.parametrize("count", [1, 300])
+async def test_a_value_that_stands_again_without_its_name(run, workspace, server, count):
+    values = [made_up(f"{{a12}}-{n}") for n in range(count)]
+    write(workspace, {"t.py": "".join(f'connect(password="{each}")\nassert sent() == "{each}"\n' for each in values)})
+    result = await run("shell", command="cat t.py")
+    assert 'assert sent() == "[redacted:' in result.text
+    assert not [value for value in values if value in json.dumps(server.requests)]
