@@ -225,3 +225,10 @@ def test_diff_works_during_a_turn_and_names_what_a_killed_one_changed(server, wo
         assert sluice("diff").returncode == 0
         run.kill()
     assert "may be yours: made" in sluice("diff").stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--final"]])
+def test_a_reply_keeps_its_windows_line_endings(server, flags):
+    server.script("@echo off\r\nset \rPORT=2\r\n")
+    run = subprocess.run([SLUICE, "run", *flags, "Change it"], input=b"set PORT=1\r\n", capture_output=True)
+    assert run.stdout == b"@echo off\r\nset PORT=2\r\n"

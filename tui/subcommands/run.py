@@ -102,7 +102,7 @@ class _Printer:
             elif isinstance(part, Reply | Retrying):
                 self._end_line()
         elif isinstance(part, Reply) and part.message.text:
-            print(printable(self.restored(part.message.text)).removesuffix("\n"), flush=True)
+            _print_whole(self.restored(part.message.text))
 
     def restored(self, reply: str, *, is_json: bool = False) -> str:
         text = self._restore(reply, spelled=(lambda value: json.dumps(value)[1:-1]) if is_json else str)
@@ -116,6 +116,11 @@ class _Printer:
         self._line_open = False
 
 
+def _print_whole(reply: str) -> None:
+    """It may be going into a file, so Windows line endings stay."""
+    print("\r\n".join(map(printable, reply.split("\r\n"))).removesuffix("\n"), flush=True)
+
+
 def _print_final(reply: str, args: argparse.Namespace) -> None:
     if args.schema:
         value = as_output(reply)
@@ -123,7 +128,7 @@ def _print_final(reply: str, args: argparse.Namespace) -> None:
     elif args.json:
         _print_json({"type": "answer", "value": reply})
     elif reply:
-        print(printable(reply).removesuffix("\n"), flush=True)
+        _print_whole(reply)
 
 
 async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
