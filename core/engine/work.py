@@ -17,6 +17,7 @@ from sluice.core.process.jobs import Job, Jobs
 from sluice.core.protocol import Notify
 from sluice.core.sandbox import bubblewrap
 from sluice.core.sandbox import work as work_sandbox
+from sluice.core.sandbox.staged_git import StagedGit
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.heartbeat import Heartbeat, Stopped
 from sluice.core.snapshots.history import ChangeHistory
@@ -38,7 +39,7 @@ class Work:
         self._notify = notify
         self._has_told_limits = False
         self._telling: asyncio.Task[None] | None = None
-        self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace))
+        self._sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace), log.id)
         self._jobs = jobs
         heartbeat = Heartbeat(home.heartbeats / log.id, snapshots.workspace)
         self._recorder = Recorder(
@@ -118,13 +119,19 @@ def snapshots_of(workspace: Path, home: Home, config: Config) -> Snapshots:
 
 
 def clear_up_after(stopped: Stopped, home: Home, config: Config) -> str:
-    """Sets aside what was planted under a Sluice that did not live to do so. Returns a notice, if there is any."""
+    """Finishes the sandboxed commands of a Sluice that did not live to do so. Returns a notice, if there is any."""
     log_id, workspace, by_ns = stopped
     with contextlib.closing(snapshots_of(workspace, home, config)) as snapshots:
         try:
             note = set_aside_after_kill(snapshots, log_id, by_ns) if workspace.is_dir() else ""
         except (SluiceError, OSError) as error:
             note = f"Look for files that it may not make, such as a new AGENTS.md. Sluice could not: {error}"
+    notes = [note]
+    # Only now, or a planted file could pass for one that the user's checkout brought.
+    sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace), log_id)
+    for git in StagedGit.left_in(sandbox) if (workspace / ".git").is_dir() else ():
+        notes += git.finish(), "For what git had done by then, see `git status` and `git stash list`."
+    note = " ".join(filter(None, dict.fromkeys(notes)))
     return note and f"Sluice was killed during a command in {workspace}. {note}"
 
 

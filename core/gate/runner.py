@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -164,7 +163,7 @@ class Runner:
         hidden = [name for name in map(self._snapshots.name, inside) if ".git/" not in name]
         git = None
         if mode.has_repository and any(part.runs_git for part in call.judgement.parts):
-            git = StagedGit(workspace, Path(tempfile.mkdtemp(dir=self._sandbox.private("git"))), hidden)
+            git = StagedGit.create(self._sandbox, hidden, keep=bool(before) and _changes_repository(call))
             view = git.mounted_in(view)
         return Prepared(before, self._sandbox.prefix(view), True, hidden, git)
 
@@ -194,10 +193,10 @@ class Runner:
         if git := prepared.git:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
-            keep = bool(prepared.before) and _changes_repository(call)
-            finish = partial(git.finish, keep=keep)
-            if not call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, finish)):
-                notes.append(await asyncio.to_thread(finish))
+            is_job = call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, git.finish))
+            if not is_job and (note := await asyncio.to_thread(git.finish)):
+                self._notify(note)
+                notes.append(note)
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if packed := self._packed(call, prepared.hidden):

@@ -8,13 +8,19 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
+
+import msgspec
 
 from sluice.core.patterns.tables import listed
 from sluice.core.process.git import GitFailed, ask_git
 from sluice.core.process.git_index import merged_index, update_index
 from sluice.core.sandbox.bubblewrap import Visibility
+from sluice.core.sandbox.git_refs import holds_refs, merge_refs, refs_in
+from sluice.core.sandbox.work import WorkSandbox
 from sluice.providers import lazy
 
 REAL = "/run/git"  # Where the sandbox has the real objects. Git LFS looks for its own beside those of an alternate.
@@ -24,25 +30,55 @@ _OBJECT = lazy.regex(
     r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx))|lfs/objects/([0-9a-f]{2}/){2}[0-9a-f]{64}"
 )
 _SCRATCH = "COMMIT_EDITMSG", "AUTO_MERGE", "MERGE_RR"
+# The suffix of a file beside the stand-in, out of the command's reach. It holds what the stand-in began with.
+_RECORD = ".start"
 
 
 class StagedGit:
-    """`hidden` are the paths, from the top of the workspace, that look empty in the sandbox. Raises `OSError`."""
+    """One command's stand-in."""
 
-    def __init__(self, workspace: str, folder: Path, hidden: Sequence[str]) -> None:
+    def __init__(
+        self, workspace: str, folder: Path, original: dict[str, bytes], unseen: list[str], *, keep: bool
+    ) -> None:
         self._workspace = workspace
         self._real = Path(workspace, ".git")
         self._folder = folder
-        self._original = _read(self._real, *listed("workspace", "git_state"), *_REFLOGS)
+        self._record = folder.with_name(folder.name + _RECORD)
+        self._original = original
+        self.keeps = keep  # Whether what git does in it goes on to the real repository.
+        self.unseen = unseen  # The tracked files that git is told to leave alone.
+
+    @classmethod
+    def create(cls, sandbox: WorkSandbox, hidden: Sequence[str], *, keep: bool) -> Self:
+        """`hidden` are the paths, from the top of the workspace, that look empty in the sandbox. Raises `OSError`."""
+        real = Path(sandbox.workspace, ".git")
+        folder = Path(tempfile.mkdtemp(prefix=f"{sandbox.log_id}-", dir=sandbox.private("git")))
+        original = _read(real, *listed("workspace", "git_state"), *_REFLOGS)
         for name in "refs/heads", "refs/tags", "objects/info", "info":
             (folder / name).mkdir(parents=True)
-        for name, data in (_read(self._real, "info") | self._original).items():
+        for name, data in (_read(real, "info") | original).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
-        if "index" in self._original:  # Git compares its time with those of the files.
-            shutil.copystat(self._real / "index", folder / "index")
+        if "index" in original:  # Git compares its time with those of the files.
+            shutil.copystat(real / "index", folder / "index")
         (folder / "objects/info/alternates").write_text(f"{REAL}/objects")
-        self.unseen = self._overlook(hidden) if hidden else []  # The tracked files that git is told to leave alone.
+        git = cls(sandbox.workspace, folder, original, [], keep=keep)
+        if hidden:
+            git.unseen = git._overlook(hidden)
+        if keep:
+            files = {os.fsencode(name): data for name, data in original.items()}
+            git._record.write_bytes(msgspec.msgpack.encode((files, list(map(os.fsencode, git.unseen)))))
+        return git
+
+    @classmethod
+    def left_in(cls, sandbox: WorkSandbox) -> Iterator[Self]:
+        """Those that were to be kept, and that the conversation did not live to finish."""
+        for record in sorted(sandbox.folder.glob(f"git/{sandbox.log_id}-*{_RECORD}")):
+            with contextlib.suppress(OSError, msgspec.DecodeError):  # Then its command had not begun.
+                files, unseen = msgspec.msgpack.decode(record.read_bytes(), type=tuple[dict[bytes, bytes], list[bytes]])
+                original = {os.fsdecode(name): data for name, data in files.items()}
+                if (folder := record.with_suffix("")).is_dir():  # Or every branch would seem to have been deleted.
+                    yield cls(sandbox.workspace, folder, original, list(map(os.fsdecode, unseen)), keep=True)
 
     def mounted_in(self, view: Visibility) -> Visibility:
         """The rest of the real `.git` shows through, read-only."""
@@ -77,18 +113,18 @@ class StagedGit:
             raise OSError(f"git could not be told which files are hidden ({error.__cause__})") from error
         return list(map(os.fsdecode, found))
 
-    def finish(self, *, keep: bool) -> str:
-        """Returns why what git did could not be kept. The real branches and index are then as they were."""
+    def finish(self) -> str:
+        """Returns a note on whatever git did that could not be kept as it was."""
         try:
-            if keep:
-                self._keep()
-        except OSError as error:
-            return f"What git did in the repository was not kept: {error}."
+            return self._keep() if self.keeps else ""
+        except (OSError, GitFailed) as error:
+            return f"What git did in the repository was not kept: {str(error) or 'git cannot read its refs'}."
         finally:
+            with contextlib.suppress(OSError):  # First, or after a kill half a stand-in would pass for a whole one.
+                self._record.unlink()
             shutil.rmtree(self._folder, ignore_errors=True)
-        return ""
 
-    def _keep(self) -> None:
+    def _keep(self) -> str:
         state = listed("workspace", "git_state")
         now = _read(self._folder, *state, *_REFLOGS)
         changed = {
@@ -101,7 +137,20 @@ class StagedGit:
                 draft.write_bytes(data)
                 draft.chmod(0o444)
                 draft.rename(target)
-        self._replace(changed)
+        return "" if self._replace(changed) else self._merge(changed, now)
+
+    def _merge(self, changed: dict[str, bytes | None], now: dict[str, bytes]) -> str:
+        """Keeps each change that does not collide with what was done to the real repository meanwhile."""
+        old, new = refs_in(self._real, self._original), refs_in(self._real, now)
+        has_index = "index" not in changed or self._replace({"index": changed["index"]})
+        notes = merge_refs(self._real, old, new, has_index=has_index)
+        if has_index:
+            for name in changed.keys() - {"index"}:
+                if not holds_refs(name):  # Such as MERGE_HEAD. If the user's git has written it too, that one stays.
+                    self._replace({name: changed[name]})
+        else:
+            notes.append("Its changes to the index were not kept.")
+        return " ".join(["The repository was in other use meanwhile.", *notes]) if notes else ""
 
     def _is_kept(self, name: str, now: dict[str, bytes], state: frozenset[str]) -> bool:
         old, new = self._original.get(name), now.get(name)
@@ -109,8 +158,11 @@ class StagedGit:
             return new is not None and new != old and new.startswith(old or b"")
         return new != old and not name.endswith(".lock") and (new is not None or name not in ("HEAD", "index"))
 
-    def _replace(self, changed: dict[str, bytes | None]) -> None:
-        """With git's own locks, so that a git that the user runs meanwhile is not disturbed."""
+    def _replace(self, changed: dict[str, bytes | None]) -> bool:
+        """All of the files or none: False if one has changed meanwhile, or is in use.
+
+        It takes git's own locks, so that a git that the user runs just then is not disturbed.
+        """
         locks: dict[str, Path] = {}
         try:
             for name, data in changed.items():
@@ -118,13 +170,19 @@ class StagedGit:
                 with (lock := self._real / f"{name}.lock").open("xb") as file:
                     locks[name] = lock
                     file.write(data or b"")
-            current = _read(self._real, *changed)
-            if any(current.get(name) != self._original.get(name) for name in changed.keys() - {"index"}):
-                raise OSError("it changed meanwhile")
+            compared = changed.keys() - {"index"}
+            if any(map(holds_refs, changed)):  # A branch may have moved in there, with no file of its own.
+                compared.add("packed-refs")
+            current = _read(self._real, "index", *compared)
+            if any(current.get(name) != self._original.get(name) for name in compared):
+                return False
             if "index" in locks:
                 self._settle_index(locks["index"], current.get("index", b""))
             for name, data in changed.items():
                 (self._real / name).unlink() if data is None else locks.pop(name).rename(self._real / name)
+            return True
+        except (OSError, GitFailed):
+            return False
         finally:
             for lock in locks.values():
                 lock.unlink(missing_ok=True)
@@ -133,10 +191,7 @@ class StagedGit:
         """`new` holds the command's index, and `current` is the real one, which may have changed meanwhile."""
         written_ns = (self._folder / "index").lstat().st_mtime_ns
         if current != (original := self._original.get("index", b"")):
-            try:
-                new.write_bytes(merged_index(self._workspace, original, current, new.read_bytes()))
-            except GitFailed as error:
-                raise OSError("its index changed meanwhile") from error
+            new.write_bytes(merged_index(self._workspace, original, current, new.read_bytes()))
         if self.unseen:
             self._mark(new, self.unseen, "S", "--no-skip-worktree")
         os.utime(new, ns=(written_ns, written_ns))  # Git looks again at the files that are no older than the index.

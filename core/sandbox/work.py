@@ -52,9 +52,10 @@ def problem() -> str:
 class WorkSandbox:
     """One conversation's. `folder` is private to the workspace, and out of every sandbox's sight."""
 
-    def __init__(self, workspace: Path, folder: Path) -> None:
+    def __init__(self, workspace: Path, folder: Path, log_id: str) -> None:
         self.workspace = str(workspace)
         self.folder = folder
+        self.log_id = log_id
         self.namespaces = SharedNamespaces()
 
     def private(self, name: str) -> str:

@@ -1,7 +1,9 @@
 """Git in work mode, and its undo, beside the user's own use of the repository."""
 
 import asyncio
+import contextlib
 import os
+import shutil
 import time
 
 import pytest
@@ -12,6 +14,7 @@ from support.files import write
 from support.policy import git
 from support.sandbox import needs_sandbox
 from support.server import call
+from support.terminal import SLUICE, sluice
 from support.user import until
 
 pytestmark = needs_sandbox
@@ -262,3 +265,106 @@ async def test_a_command_asks_once_the_workspace_is_gone(shell, cards, workspace
     workspace.rename(workspace.with_name("renamed"))
     await shell("touch new")
     assert "cannot be read" in cards[0].reason
+
+
+@pytest.fixture
+def paused(shell, workspace):
+    """Runs a command that goes on until the block ends. Yields the task for its result."""
+
+    @contextlib.asynccontextmanager
+    async def paused(command):
+        running = asyncio.create_task(shell(f"{command} && touch begun; {once_there_is('done')}; rm begun done"))
+        await until((workspace / "begun").exists)
+        yield running
+        (workspace / "done").touch()
+        await running
+
+    return paused
+
+
+def subject(workspace, revision="HEAD"):
+    return git(workspace, "log", "-1", "--format=%s", revision)
+
+
+def stashes(workspace):
+    return git(workspace, "stash", "list", "--format=%gs").replace("On main: ", "").split()
+
+
+async def test_a_stash_outlasts_the_user_s_commit(paused, shell, workspace):
+    write(workspace, {"a": "unfinished\n"})
+    async with paused("git stash -q") as running:
+        commit_own(workspace)
+    assert "meanwhile" not in running.result().text and not status(workspace)
+    await shell("git stash pop")
+    assert status(workspace) == ["M a"] and subject(workspace) == "Mine"
+
+
+async def test_both_sides_changes_to_the_stash_count(paused, workspace):
+    for name in "kept", "popped":
+        write(workspace, {"a": name})
+        git(workspace, "stash", "-m", name)
+    async with paused("git stash pop -q && git stash -qm model"):
+        write(workspace, {"b": "mine"})
+        git(workspace, "stash", "-m", "user", "--", "b")
+    assert stashes(workspace) == ["model", "user", "kept"]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+async def test_a_commit_on_a_branch_that_the_user_moved_gets_a_branch_of_its_own(paused, workspace, packed):
+    git(workspace, "config", "core.logAllRefUpdates", str(not packed))
+    if packed:  # Then only packed-refs shows that the branch has moved.
+        shutil.rmtree(workspace / ".git/logs")
+        git(workspace, "pack-refs", "--all")
+    async with paused("echo two >> a; git commit -qam Model; git tag v1") as running:
+        commit_own(workspace)
+        if packed:
+            git(workspace, "pack-refs", "--all")
+    spare = git(workspace, "branch", "--list", "sluice-main-*")
+    assert spare and spare in running.result().text and status(workspace) == ["M  a"]
+    assert [subject(workspace, name) for name in ("main", spare, "v1")] == ["Mine", "Model", "Model"]
+
+
+async def test_a_new_branch_outlasts_the_user_s_commit_on_the_old_one(paused, workspace):
+    async with paused("git switch -qc feat; echo two >> a; git commit -qam Model") as running:
+        commit_own(workspace)
+    assert (subject(workspace), subject(workspace, "feat")) == ("Mine", "Model")
+    assert "HEAD is on main, not on feat" in running.result().text
+
+
+async def test_a_switch_and_a_commit_outlast_the_user_s_gc(paused, workspace):
+    async with paused("echo two >> a; git commit -qam Model; git switch -qc feat") as running:
+        git(workspace, "gc", "-q")
+    assert git(workspace, "log", "-1", "--format=%s %D") == "Model HEAD -> feat, main" and not status(workspace)
+    assert "meanwhile" not in running.result().text
+
+
+async def test_a_locked_index_holds_back_only_the_branch_that_is_checked_out(paused, workspace):
+    """As while the user writes a commit message."""
+    async with paused("echo two >> a; git commit -qam Model; echo two >> b; git stash -qm model") as running:
+        (workspace / ".git/index.lock").touch()
+    assert "sluice-main-" in running.result().text and "index were not kept" in running.result().text
+    assert subject(workspace) == "First" and stashes(workspace) == ["model"]
+    assert (workspace / ".git/index.lock").exists()
+
+
+@pytest.mark.parametrize("then_commits", [False, True])
+async def test_a_stash_outlasts_a_kill_and_nothing_planted_does(shell, server, workspace, home, then_commits):
+    plant = "echo x > AGENTS.md; git add AGENTS.md; mkdir .git/hooks2; echo x > .git/objects/x; echo x > .git/commondir"
+    write(workspace, {"dev.key": "key\n", "plant.sh": f"{plant}; touch begun; sleep 60"})
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-qm", "Second")
+    write(workspace, {"a": "unfinished\n"})
+    server.script(call("shell", command="git stash -q && sh plant.sh; git stash pop"))
+    running = await asyncio.create_subprocess_exec(SLUICE, "run", "--work", "Go.")
+    await until((workspace / "begun").exists)
+    running.kill()
+    await running.wait()
+    if then_commits:
+        commit_own(workspace)
+    assert "git stash list" in sluice("run", "A new conversation.").stderr
+    assert (
+        git(workspace, "show", "stash:a") == "unfinished" and git(workspace, "ls-files", "-t", "*.key") == "H dev.key"
+    )
+    planted = ".git/hooks2", ".git/commondir", ".git/objects/x", "AGENTS.md"
+    assert not [name for name in planted if (workspace / name).exists()]
+    assert not os.listdir(home.sandbox_of(workspace) / "git")
