@@ -32,6 +32,10 @@ from sluice.core.text import some
 from sluice.core.tools.tool import Output
 
 _ARCHIVERS = "zip", "tar", "7z", "7za", "7zz", "rar", "jar"
+_GIT_IN_JOB = (
+    "Until this job ends, other commands do not see its git changes (branch, commits, stash). "
+    "Before you use git again, wait for the job or stop it. Start a server in a call without git."
+)
 
 
 class NotReady(ToolError):
@@ -193,8 +197,9 @@ class Runner:
         if git := prepared.git:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
-            is_job = call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, git.finish))
-            if not is_job and (note := await asyncio.to_thread(git.finish)):
+            if call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, git.finish)):
+                notes.append(_GIT_IN_JOB if git.keeps else "")
+            elif note := await asyncio.to_thread(git.finish):
                 self._notify(note)
                 notes.append(note)
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):

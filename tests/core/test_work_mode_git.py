@@ -368,3 +368,15 @@ async def test_a_stash_outlasts_a_kill_and_nothing_planted_does(shell, server, w
     planted = ".git/hooks2", ".git/commondir", ".git/objects/x", "AGENTS.md"
     assert not [name for name in planted if (workspace / name).exists()]
     assert not os.listdir(home.sandbox_of(workspace) / "git")
+
+
+@pytest.mark.parametrize(("command", "is_told"), [("git switch -c feat", True), ("git status", False)])
+async def test_a_job_s_result_says_that_its_git_changes_wait(shell, user, server, command, is_told):
+    result = await caller(user, server)("shell", command=f"{command} && {once_there_is('done')}", background=True)
+    assert ("wait for the job or stop it" in result.text) == is_told
+
+
+async def test_so_does_that_of_a_command_that_the_user_sent_to_the_background(paused, chat):
+    async with paused("git switch -c feat") as running:
+        assert chat.jobs.send_to_background()
+        assert "wait for the job or stop it" in (await running).text
