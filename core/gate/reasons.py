@@ -27,7 +27,9 @@ def _in_words(part: Part) -> str:
         return f"{sign} {deed}"
     if part.action:  # A connection's tool, of which only the name and arguments are known.
         return f"going by {sign}, it {deed}"
-    return "it changes a file" if any(touch.reach == "write" for touch in part.touches) else f"it {deed}"
+    if written := [touch for touch in part.touches if touch.reach == "write"]:
+        return "it changes a file" + ("" if all(touch.inside for touch in written) else " outside the workspace")
+    return f"it {deed}"
 
 
 def plain_reason(reason: str, parts: Sequence[Part]) -> str:

@@ -8,6 +8,7 @@ from support.server import call
     [
         (call("spawn_subagent", agent="researcher", prompt="Look"), "It hands work to another agent or tool."),
         (call("write_file", path="a", content=""), "It changes a file."),
+        (call("write_file", path="../a", content=""), "It changes a file outside the workspace."),
         (call("web_fetch", url="https://example.org"), "It can send data off this machine."),
         (call("shell", command="rm a; rm b"), "“rm” can delete or destroy things."),
         (call("shell", command="mkdir a && rm b"), "“mkdir” makes changes. Also “rm” can delete or destroy things."),
