@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from sluice.core.gate import confinement, hooked
 from sluice.core.gate.calls import Call
 from sluice.core.gate.checkouts import protected_by_git
 from sluice.core.gate.judge import runs_command
+from sluice.core.gate.linked_packages import unseen_packages
 from sluice.core.gate.parts import Part
 from sluice.core.gate.policy import Line
 from sluice.core.gate.work_view import git_files_out_of_sight, run_indirectly, work_view
@@ -50,6 +52,7 @@ class Prepared(NamedTuple):
     in_work_sandbox: bool = False
     hidden: Sequence[str] = ()  # The names of the files that look empty there.
     git: StagedGit | None = None
+    shown: Iterable[str] = ()  # The paths that it sees read-only.
 
 
 def _changes(parts: Sequence[Part]) -> list[Part]:
@@ -161,15 +164,14 @@ class Runner:
         if before and _changes_repository(call):
             self._refuse_stuck_git(call, tree)
         rules = *mode.ask_paths, *mode.block_paths
-        inspector = call.judge.inspector
-        view = work_view(self._sandbox, tree, rules, inspector.own, inspector.policy.credentials, writable=bool(before))
+        view = work_view(self._sandbox, tree, rules, call.judge.inspector, writable=bool(before))
         inside = (path for path in (*view.hidden, *view.stand_ins) if path.startswith(f"{workspace}/"))
         hidden = [name for name in map(self._snapshots.name, inside) if ".git/" not in name]
         git = None
         if mode.has_repository and any(part.runs_git for part in call.judgement.parts):
             git = StagedGit.create(self._sandbox, hidden, keep=bool(before) and _changes_repository(call))
             view = git.mounted_in(view)
-        return Prepared(before, self._sandbox.prefix(view), True, hidden, git)
+        return Prepared(before, self._sandbox.prefix(view), True, hidden, git, view.shown)
 
     async def run(self, call: Call, prepared: Prepared, hooks: Hooks) -> Output:
         call.ctx.confine = lambda argv: [*prepared.prefix, *argv]
@@ -184,7 +186,9 @@ class Runner:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         if prepared.in_work_sandbox:
-            hidden = names_behind(self._snapshots.workspace, prepared.hidden)
+            workspace = self._snapshots.workspace
+            packages = unseen_packages(output.text, workspace, prepared.shown)
+            hidden = chain(packages, names_behind(workspace, prepared.hidden))
             notes.append(hint(call.effects.command, output.text, failed=output.is_error, hidden=hidden))
         elif output.is_error and call.effects.command and self._sandbox.namespaces.has_processes:
             notes.append(hint_outside(call.effects.command))

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePath
 
+from sluice.core.gate.linked_packages import linked_packages
+from sluice.core.gate.path_inspector import PathInspector
 from sluice.core.gate.path_rules import PathRule
 from sluice.core.gate.repositories import contents, git_folders, holds_keys, without_keys
 from sluice.core.patterns.paths import is_credential, real, within
@@ -26,15 +28,9 @@ _SHAPES_A_COMMIT = b"hookspath", b"path", b"excludesfile", b"attributesfile"
 
 
 def work_view(
-    sandbox: WorkSandbox,
-    tree: Tree,
-    rules: Sequence[PathRule],
-    own: Iterable[str],
-    credentials: Sequence[str],
-    *,
-    writable: bool,
+    sandbox: WorkSandbox, tree: Tree, rules: Sequence[PathRule], inspector: PathInspector, *, writable: bool
 ) -> Visibility:
-    """`rules` are the ask and block rules on paths, and `own` are Sluice's folders. Raises `OSError`."""
+    """`rules` are the ask and block rules on paths. Raises `OSError`."""
     workspace = sandbox.workspace
     nodes = {os.path.join(workspace, path): node for path, node in notable_nodes(tree)}
 
@@ -56,6 +52,8 @@ def work_view(
     pinned = {path for path in above if writable and within(path, workspace) and path != workspace}
     pinned = {path for path in pinned if read_only.isdisjoint([path, *map(str, PurePath(path).parents)])}
 
+    above_it, private = _from_above(workspace, rules, inspector)
+    hidden |= _outermost(private)
     empty = stand_in(b"", sandbox.folder)
     stand_ins = {path: empty for path in hidden if not os.path.isdir(path)}
     repositories = {os.path.dirname(path) for path in of_kind(Kind.REPOSITORY)}
@@ -63,7 +61,6 @@ def work_view(
     for config in (f"{folder}/config" for folder in (*outer, *(f"{top}/.git" for top in repositories))):
         if holds_keys(config) and real(config) == config:
             stand_ins[config] = stand_in(without_keys(config), sandbox.folder)
-    above_it = _from_above(workspace, rules, credentials)
     # pytest takes the folder of its settings for the project's, and keeps its cache there.
     caches = {f"{os.path.dirname(path)}/.pytest_cache" for path in above_it if os.path.isfile(path)}
     scratch = _scratch_folders(sandbox, of_kind(Kind.DEPENDENCIES))
@@ -72,29 +69,35 @@ def work_view(
         workspace,
         writable,
         shown=[*read_only, *outer, *above_it],
-        hidden=[*own, *filter(os.path.isdir, hidden)],
+        hidden=[*inspector.own, *filter(os.path.isdir, hidden)],
         stand_ins=stand_ins,
         environments={*of_kind(Kind.DEPENDENCIES), *(path for path in above_it if path.endswith("/.venv"))},
         writable_stand_ins={path: path for path in pinned} | scratch,
     )
 
 
-def _from_above(workspace: str, rules: Sequence[PathRule], credentials: Sequence[str]) -> list[str]:
-    """A package of a larger repository finds its dependencies further up, and the settings of its formatters."""
+def _from_above(workspace: str, rules: Sequence[PathRule], inspector: PathInspector) -> tuple[list[str], set[str]]:
+    """A package of a larger repository finds its dependencies further up, and the settings of its formatters.
+
+    Returns the paths to show, and those among their contents to hide.
+    """
     folders = [Path(workspace), *Path(workspace).parents]
     top = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
     above = folders[1 : top + 1]
     shown = [str(folder / name) for folder in above for name in ("node_modules", ".venv")]
+    packages: dict[str, list[str]] = {}
     if above and not within(real(os.path.expanduser("~")), str(above[-1])):
+        packages = linked_packages(str(above[-1]), inspector)
         direct = (f":(glob){glob.escape(str(folder.relative_to(above[-1])))}/*" for folder in above)
         with contextlib.suppress(GitFailed):
             for name in map(os.fsdecode, ask_git(str(above[-1]), "ls-files", "-z", "--", *direct).split(b"\0")):
                 path = os.path.join(above[-1], name)
                 is_wanted = _PROJECT_SETTINGS.fullmatch(os.path.basename(name)) and os.path.isfile(path)
                 is_bound = any(not rule.only_writes and rule.binds_path(path) for rule in rules)
-                if is_wanted and not (is_bound or is_credential(path, credentials)):
+                if is_wanted and not (is_bound or is_credential(path, inspector.policy.credentials)):
                     shown.append(path)
-    return [path for path in shown if real(path) == path]
+    private = {path for paths in packages.values() for path in paths if os.path.exists(path)}
+    return [path for path in (*shown, *packages) if real(path) == path], private
 
 
 def _is_channel(node: Node) -> bool:
