@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import os
 from pathlib import Path
 
 from sluice.core.config import Config
@@ -129,8 +130,8 @@ def clear_up_after(stopped: Stopped, home: Home, config: Config) -> str:
     notes = [note]
     # Only now, or a planted file could pass for one that the user's checkout brought.
     sandbox = work_sandbox.WorkSandbox(workspace, home.sandbox_of(workspace), log_id)
-    for git in StagedGit.left_in(sandbox) if (workspace / ".git").is_dir() else ():
-        notes += git.finish(), "For what git had done by then, see `git status` and `git stash list`."
+    for git in StagedGit.left_in(sandbox) if os.path.isdir(workspace / ".git") else ():
+        notes += git.finish(after_kill=True), "For what git had done by then, see `git status` and `git stash list`."
     note = " ".join(filter(None, dict.fromkeys(notes)))
     return note and f"Sluice was killed during a command in {workspace}. {note}"
 

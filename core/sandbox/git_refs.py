@@ -50,7 +50,8 @@ def refs_in(repository: Path, files: Mapping[str, bytes]) -> Refs:
 def merge_refs(repository: Path, old: Refs, new: Refs, *, has_index: bool) -> list[str]:
     """Applies the change from `old` to `new`, and says what of it could not be. Raises `GitFailed`.
 
-    The user's own changes win. Unless the repository `has_index` to match, what is checked out stays as it is.
+    The user's own changes win, and nothing is deleted, as they may have come to rely on it. Unless the repository
+    `has_index` to match, what is checked out stays as it is.
     """
     now = _refs(repository)
     notes = list(_merge_stash(repository, old, new, now))
@@ -76,9 +77,8 @@ def _merge_stash(repository: Path, old: Refs, new: Refs, now: Refs) -> Iterator[
             repository, "update-ref", "--create-reflog", "-m", message or "stash", "refs/stash", commit
         ):
             yield _keep_aside(repository, "refs/stash", commit)
-    for entry in old.stash:
-        if entry not in new.stash and entry in (stash := _stash(repository)):
-            _try(repository, "stash", "drop", f"stash@{{{stash.index(entry)}}}")
+    if dropped := [commit[:7] for commit, _ in sorted(set(old.stash).difference(new.stash).intersection(now.stash))]:
+        yield f"What it popped or dropped is still in the stash: {some(dropped)}."
 
 
 def _move_head(repository: Path, new: Refs) -> bool:

@@ -77,8 +77,9 @@ class StagedGit:
             with contextlib.suppress(OSError, msgspec.DecodeError):  # Then its command had not begun.
                 files, unseen = msgspec.msgpack.decode(record.read_bytes(), type=tuple[dict[bytes, bytes], list[bytes]])
                 original = {os.fsdecode(name): data for name, data in files.items()}
-                if (folder := record.with_suffix("")).is_dir():  # Or every branch would seem to have been deleted.
-                    yield cls(sandbox.workspace, folder, original, list(map(os.fsdecode, unseen)), keep=True)
+                yield cls(
+                    sandbox.workspace, record.with_suffix(""), original, list(map(os.fsdecode, unseen)), keep=True
+                )
 
     def mounted_in(self, view: Visibility) -> Visibility:
         """The rest of the real `.git` shows through, read-only."""
@@ -113,10 +114,10 @@ class StagedGit:
             raise OSError(f"git could not be told which files are hidden ({error.__cause__})") from error
         return list(map(os.fsdecode, found))
 
-    def finish(self) -> str:
+    def finish(self, *, after_kill: bool = False) -> str:
         """Returns a note on whatever git did that could not be kept as it was."""
         try:
-            return self._keep() if self.keeps else ""
+            return self._keep(after_kill) if self.keeps else ""
         except (OSError, GitFailed) as error:
             return f"What git did in the repository was not kept: {str(error) or 'git cannot read its refs'}."
         finally:
@@ -124,7 +125,7 @@ class StagedGit:
                 self._record.unlink()
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _keep(self) -> str:
+    def _keep(self, after_kill: bool) -> str:
         state = listed("workspace", "git_state")
         now = _read(self._folder, *state, *_REFLOGS)
         changed = {
@@ -137,7 +138,9 @@ class StagedGit:
                 draft.write_bytes(data)
                 draft.chmod(0o444)
                 draft.rename(target)
-        return "" if self._replace(changed) else self._merge(changed, now)
+        if not after_kill and self._replace(changed):  # After a kill, days may have passed.
+            return ""
+        return self._merge(changed, now)
 
     def _merge(self, changed: dict[str, bytes | None], now: dict[str, bytes]) -> str:
         """Keeps each change that does not collide with what was done to the real repository meanwhile."""
@@ -150,7 +153,7 @@ class StagedGit:
                     self._replace({name: changed[name]})
         else:
             notes.append("Its changes to the index were not kept.")
-        return " ".join(["The repository was in other use meanwhile.", *notes]) if notes else ""
+        return " ".join(["Git's changes had to be merged into the repository.", *notes]) if notes else ""
 
     def _is_kept(self, name: str, now: dict[str, bytes], state: frozenset[str]) -> bool:
         old, new = self._original.get(name), now.get(name)

@@ -294,19 +294,19 @@ async def test_a_stash_outlasts_the_user_s_commit(paused, shell, workspace):
     write(workspace, {"a": "unfinished\n"})
     async with paused("git stash -q") as running:
         commit_own(workspace)
-    assert "meanwhile" not in running.result().text and not status(workspace)
+    assert "merged" not in running.result().text and not status(workspace)
     await shell("git stash pop")
     assert status(workspace) == ["M a"] and subject(workspace) == "Mine"
 
 
-async def test_both_sides_changes_to_the_stash_count(paused, workspace):
+async def test_no_entry_of_the_stash_is_lost_when_both_sides_use_it(paused, workspace):
     for name in "kept", "popped":
         write(workspace, {"a": name})
         git(workspace, "stash", "-m", name)
-    async with paused("git stash pop -q && git stash -qm model"):
+    async with paused("git stash pop -q && git stash -qm model") as running:
         write(workspace, {"b": "mine"})
         git(workspace, "stash", "-m", "user", "--", "b")
-    assert stashes(workspace) == ["model", "user", "kept"]
+    assert stashes(workspace) == ["model", "user", "popped", "kept"] and "still in the stash" in running.result().text
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -335,7 +335,7 @@ async def test_a_switch_and_a_commit_outlast_the_user_s_gc(paused, workspace):
     async with paused("echo two >> a; git commit -qam Model; git switch -qc feat") as running:
         git(workspace, "gc", "-q")
     assert git(workspace, "log", "-1", "--format=%s %D") == "Model HEAD -> feat, main" and not status(workspace)
-    assert "meanwhile" not in running.result().text
+    assert "merged" not in running.result().text
 
 
 async def test_a_locked_index_holds_back_only_the_branch_that_is_checked_out(paused, workspace):
@@ -347,6 +347,32 @@ async def test_a_locked_index_holds_back_only_the_branch_that_is_checked_out(pau
     assert (workspace / ".git/index.lock").exists()
 
 
+async def killed_after(server, workspace, command):
+    """Kills a Sluice once the command has made the file `begun`."""
+    server.script(call("shell", command=command))
+    running = await asyncio.create_subprocess_exec(SLUICE, "run", "--work", "Go.")
+    await until((workspace / "begun").exists)
+    running.kill()
+    await running.wait()
+
+
+async def test_a_pop_before_a_kill_does_not_drop_the_entry_later(shell, server, workspace):
+    write(workspace, {"a": "unfinished\n"})
+    git(workspace, "stash", "-m", "mine")
+    await killed_after(server, workspace, "git stash pop; touch begun; sleep 60")
+    git(workspace, "restore", "a")  # The user still sees it in the stash.
+    assert "still in the stash" in sluice("run", "A new conversation.").stderr and stashes(workspace) == ["mine"]
+
+
+async def test_a_tag_and_a_detached_commit_that_collide_stay_reachable(paused, workspace):
+    async with paused("git switch -q --detach; echo two >> a; git commit -qam Model; git tag -am v1 v1") as running:
+        commit_own(workspace)
+        git(workspace, "tag", "v1")
+    spares = git(workspace, "for-each-ref", "--format=%(refname:short)", "refs/*/sluice-*").split()
+    assert [subject(workspace, name) for name in ("HEAD", "v1", *spares)] == ["Mine", "Mine", "Model", "Model"]
+    assert all(name in running.result().text for name in spares)
+
+
 @pytest.mark.parametrize("then_commits", [False, True])
 async def test_a_stash_outlasts_a_kill_and_nothing_planted_does(shell, server, workspace, home, then_commits):
     plant = "echo x > AGENTS.md; git add AGENTS.md; mkdir .git/hooks2; echo x > .git/objects/x; echo x > .git/commondir"
@@ -354,11 +380,7 @@ async def test_a_stash_outlasts_a_kill_and_nothing_planted_does(shell, server, w
     git(workspace, "add", "-A")
     git(workspace, "commit", "-qm", "Second")
     write(workspace, {"a": "unfinished\n"})
-    server.script(call("shell", command="git stash -q && sh plant.sh; git stash pop"))
-    running = await asyncio.create_subprocess_exec(SLUICE, "run", "--work", "Go.")
-    await until((workspace / "begun").exists)
-    running.kill()
-    await running.wait()
+    await killed_after(server, workspace, "git stash -q && sh plant.sh; git stash pop")
     if then_commits:
         commit_own(workspace)
     assert "git stash list" in sluice("run", "A new conversation.").stderr
