@@ -58,13 +58,13 @@ def _body(call: Call) -> tuple[str, Syntax]:
     if call.effects.command:
         return revealed(call.effects.command), "shell"
     subject = call.effects.subject
-    if list(call.arguments.values()) == [subject] and one_line(subject, SHORT_SUBJECT_CHARS) == subject:
+    if list(call.on_card.values()) == [subject] and one_line(subject, SHORT_SUBJECT_CHARS) == subject:
         return "", "text"  # The title says it all.
     return revealed(_as_json(call)), "json"
 
 
 def _as_json(call: Call) -> str:
-    return json.dumps(call.arguments, ensure_ascii=False, indent=2 if len(call.arguments) > 1 else None)
+    return json.dumps(call.on_card, ensure_ascii=False, indent=2 if len(call.on_card) > 1 else None)
 
 
 async def _in_full(call: Call) -> str:

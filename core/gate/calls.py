@@ -50,6 +50,7 @@ class Call:
     args: Any
     effects: Effects
     judge: Judge
+    on_card: Json  # The arguments, with the value of a secret that they would pass on.
 
     def __init__(
         self, request: ToolCall, ctx: ToolContext, toolbox: Toolbox, inputs: PolicyInputs, redactor: Redactor
@@ -97,7 +98,7 @@ class Call:
             if excluded := self.toolbox.excludes(self.tool):
                 raise ToolError(excluded) from error
             raise ToolError(self.toolbox.explain_invalid(self.tool, error, self.ctx.result_budget)) from error
-        self.effects = self.tool.effects(self.args, self.ctx)
+        self.effects, self.on_card = self.tool.effects(self.args, self.ctx), self.arguments
         if self.tool.keeps_placeholders:
             return
         # `arguments`, which are shown and logged, keep their placeholders. What is judged and run has the values.
@@ -106,6 +107,7 @@ class Call:
             effects = self.tool.effects(self.args, self.ctx)
             if (effects.reads, effects.writes) != (self.effects.reads, self.effects.writes):
                 raise ToolError("A placeholder stands for a secret, and cannot be part of a path.")
+            self.on_card = restored.arguments if restored.must_ask else self.arguments
             must_ask = f"{effects.must_ask} {restored.must_ask}".strip()
             self.effects = replace(effects, subject=self.effects.subject, must_ask=must_ask)
 
@@ -124,6 +126,7 @@ class Call:
     async def weigh(self, judge: Judge | None = None) -> Verdict:
         """Judge it as things are now, or by a judge that is used for many calls."""
         self.judge = judge or Judge(self._inputs, for_commands=runs_command(self.effects))
+        self.ctx.is_hidden = self.judge.inspector.is_hidden
         self.effects = replace(self.effects, must_ask=self.effects.must_ask or self.obstacle)
         if excluded := self.toolbox.excludes(self.tool):
             self.judgement = Judgement([], Verdict(Line.REFUSED, excluded))

@@ -155,7 +155,6 @@ class Gate:
 
     async def _run(self, call: Call, prepared: Prepared) -> Output:
         ctx = call.ctx
-        ctx.is_hidden = call.judge.inspector.is_hidden
         ctx.is_protected = call.judge.inspector.is_protected
         ctx.is_restricted = call.judge.is_restricted
         try:

@@ -89,7 +89,8 @@ class Redactor:
         self.known.read(touch.real for part in parts for touch in part.touches if touch.protected == CREDENTIALS)
         read = _read_by(parts)
         files = {touch: small_text(touch.real) or "" for touch in read[:MAX_SOURCE_FILES]}
-        shown = "\n".join(text for touch, text in files.items() if approved and touch.protected == CREDENTIALS)
+        allowed = (touch for touch in files if approved and touch.reach == "read" and touch.protected == CREDENTIALS)
+        shown = "\n".join(map(files.__getitem__, allowed))
         # A page or a match may lack the name that shows a value to be a secret, or hold only part of the value.
         sources = [text for text in files.values() if text not in result.text]
         may_quote = result.kind == "search" or any(part.is_shell for part in parts)
@@ -135,7 +136,7 @@ class Redactor:
     def restore(self, arguments: Json, effects: Effects, connection: str) -> Restored | None:
         """None if there is nothing to put back. Raises `ToolError` for a placeholder that must not be passed on."""
         if effects.tool == "grep" and (found := _placeholders_in(arguments)):
-            raise ToolError(f"{found[0][0]} stands for a secret, and is in no file. Search for its name instead.")
+            raise ToolError(f"{found[0][0]} stands for a secret, which cannot be searched for. Search for its name.")
         leaves_a_mark = effects.url or connection or not (effects.read_only or effects.internal)
         if not leaves_a_mark or not (found := _placeholders_in(arguments)):
             return None
@@ -166,7 +167,8 @@ class Redactor:
         restored = _map_strings(arguments, lambda text: _ANY_PLACEHOLDER.sub(real_value, text))
         if effects.url and restored.get("url") in self._redirects:
             return Restored(restored)
-        return Restored(restored, f"It would pass on the secret that is hidden as {moved[0]}." if moved else "")
+        must_ask = f"It would pass on the secret itself, though the model wrote only {moved[0]}." if moved else ""
+        return Restored(restored, must_ask)
 
 
 def _sizes(paths: Sequence[str]) -> dict[str, int]:

@@ -35,7 +35,7 @@ _KEY = lazy.regex(
 _AMBIGUOUS = lazy.regex(
     r"""(?: key|token|secret|password|cookie|salt|bearer|amz\ signature
         | \b(?:auth|cred|credential|sig|session|sess(?:ion)?\ ?id) )s?
-    (?:\ (?:data|value|string|hex|base|prod|production|staging|dev|test|live|old|new|[a-z]))?\Z
+    (?:\ (?:data|value|string|hex|base|prod|production|staging|dev|test|live|old|new|fallbacks?|[a-z]))?\Z
     | \b(?:(?:api|secret)\ key|(?:api|access|auth)\ token|client\ secret)  # And then whose it is.
     \ (?!.*\b(?:u?u?ids?|hash|name|sha|digest|version|prefix|arn|ref|header|env|var)\b)""",
     re.VERBOSE,
@@ -58,10 +58,11 @@ _AFTER_KEYWORD = rf"""
     (?: (?:{_QUOTE}\]?|\*\*)? [ \t]*+
         (?: (?::\ ?&?[\w.\[\]]{{1,20}}\ (?:\|\ none\ )?)?=>? | :[=-]?(?!:) ) (?:\*\*(?=\ ))? [ \t]*+ (?!=)
         (?: [>|][-+]?\r?\n (?:\d+\t)? [ \t]++ (?=\S++[ \t]*+(?:\r?\n|\Z))  # On the next line, in YAML.
-          | field\((?:default=)?(?={_QUOTE}) )?
+          | (?: field\((?:default=)? | \[\s{{0,20}}+ ) (?={_QUOTE}) )?
       | (?: {_QUOTE}[)\]] )? \ (?:\|\||\?\?|or)\ (?={_QUOTE}) | {_QUOTE},\ default= (?={_QUOTE})  # A default.
       | ["']? (?: \ value= | ,?\s{{1,40}}+"?value"?:\  | \ \{{[^{{}}]{{0,200}}?default\ *+=\ *+ )  # In a field.
       | ["']?,?\r?\n [^\n]{{0,200}}? [ \t]"?value"?:\   # Likewise, behind what a search or a diff puts before a line.
+      | "\r?\n (?: [^\n]{{0,80}}? [ \t]type\ ++=[^\n]{{0,40}}\n )? [^\n]{{0,200}}? [ \t]value\ ++=\ (?=")  # Terraform.
       | (?P<element> "?> ) (?=[^<\n]{{1,{MAX_VALUE_CHARS}}}+</)
       | (?P<listed> {_QUOTE},\s{{0,40}}+ ) (?={_QUOTE})
       | (?P<spaced> [ \t]++(?:is\ )? ) (?=["'`]|[^\s\d]{{0,40}}+\d|\S{{16}})

@@ -21,7 +21,7 @@ CONTEXT_CHARS = 400
 _VALUE_LINE = lazy.regex(
     r"""^(?: [\w./@+-]{1,200}+: | [^\n:]{1,200}+:(?=\d+:) | [^\n:]{1,200}?-(?=\d+-) )?  # The file, in a search.
     (?: \d++[:\t-] | [+-] )? [ \t]++  # The line's number, or its sign in a diff.
-    (?P<line> (?:"?value"?:\ |default\ *+=\ *+)(?P<field>.+) | \S++(?=[ \t\r]*+$) )""",
+    (?P<line> (?:"?value"?:\ |(?:default|value)\ *+=\ *+)(?P<field>.+) | \S++(?=[ \t\r]*+$) )""",
     re.MULTILINE | re.VERBOSE,
 )
 

@@ -46,6 +46,8 @@ _IN_CONTEXT = [
         rf"mysql\w*+ [^\n|;]{{0,200}}?(?<= )-p{_ARGUMENT}",
         rf"sshpass -p ?{_ARGUMENT}",
         rf"login [^\n|;]{{0,200}}?(?<= )-p {_ARGUMENT}",
+        rf"echo (?:-n )?{_ARGUMENT} ?\|[^\n|;]{{1,200}}?--password-stdin",
+        r"sonar\.login=(\w{20,200})",
         rf"redis-cli [^\n|;]{{0,200}}?(?<=\s)-a {_ARGUMENT}",
         r"IDENTIFIED (?:WITH \w+ )?BY '([^'\n]{1,200})'",
     )

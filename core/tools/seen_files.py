@@ -53,6 +53,10 @@ class SeenFiles:
         """Of the file as the agent last read or wrote it. Empty if it has done neither. Any thread may ask."""
         return self._latest(path).digest
 
+    def has_been_shown(self, path: Path) -> bool:
+        """Any of it, in any version. To add to a file's end shows nothing of it."""
+        return any(version.spans for version in self._versions.get(uri_of(path), ()))
+
     def _whole(self, path: Path, reply_seq: int) -> _Version | None:
         digest = self.digest(path)
         for version in reversed(self._versions.get(uri_of(path), ())):

@@ -83,13 +83,15 @@ class _Writer(Builtin[Args]):
         path = disk.real(ctx.workspace, args.path)
         name, seen = disk.label(ctx.workspace, path), ctx.files.digest(path)
         self._require_known(args, ctx, path)
+        found = ""
         try:
             before, found = ctx.buffers.version(path)
             ctx.previewed = f"{found} {path}"
             _require_fresh(name, found, seen)
             return unified_diff(name, *_texts(before, self.rewrite(args, before), ctx.log.secrets.values_in))
         except ToolError:
-            if seen:
+            is_readable = ctx.files.has_been_shown(path) and not ctx.is_hidden(disk.locate(ctx.workspace, args.path))
+            if is_readable or ctx.files.knows_whole(path, ctx.reply_seq) or (seen and found != seen):
                 raise
             return ""  # The error says something of the contents, which the model may learn only once it is allowed.
 

@@ -299,3 +299,47 @@ async def test_a_value_that_stands_again_without_its_name(run, workspace, server
     result = await run("shell", command="cat t.py")
     assert 'assert sent() == "[redacted:' in result.text
     assert not [value for value in values if value in json.dumps(server.requests)]
+
+
+async def test_an_edit_of_a_credential_file_stores_none_of_its_secrets(run, workspace, leaked):
+    (workspace / "app.yml").rename(workspace / "secrets.yml")
+    result = await run("edit_file", path="secrets.yml", old="", new="port: 3000\n")
+    assert "+port: 3000" in result.diff and not leaked(result.diff)
+
+
+@pytest.mark.parametrize("name", [".env", "notes.txt"])
+async def test_adding_to_a_file_does_not_open_it_to_edits_that_miss(user, server, workspace, name):
+    cards, run = approve_everything(user), caller(user, server)
+    write(workspace, {name: "HOST=db1.internal\nDEBUG=1\n"})
+    await run("edit_file", path=name, old="", new="PORT=3000\n")
+    assert (await run("edit_file", path=name, old="DEBUG=True", new="DEBUG=0")).is_error and len(cards) == 2
+    await run("read_file", path=name)
+    assert (await run("edit_file", path=name, old="DEBUG=True", new="DEBUG=0")).is_error and len(cards) == 3
+
+
+async def test_a_card_shows_the_secret_that_a_connection_would_get(user, configure, runtime, server, workspace):
+    cards, run = approve_everything(user), caller(user, server)
+    configure(connect("tracker", [tool("create_issue", text="string")]))
+    runtime.config.reload()
+    await runtime.connections.start()
+    write(workspace, {"ci.log": f"docker login -u ci -p {(value := made_up('{a14}'))}\n"})
+    placeholder = PLACEHOLDER.search((await run("read_file", path="ci.log")).text)[0]
+    await run("tracker__create_issue", text=f"It failed with {placeholder}")
+    assert value in cards[-1].body and placeholder not in cards[-1].body
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        'set {{\n  name  = "adminPassword"\n  value = "{}"\n}}',
+        '  name  = "/prod/api_token"\n  type  = "SecureString"\n  value = "{}"',
+        'SECRET_KEY_FALLBACKS = [\n    "{}",\n]',
+        "+ echo {} | docker login --username ci --password-stdin",
+        "+ mvn sonar:sonar -Dsonar.login={}",
+    ],
+)
+async def test_secrets_of_terraform_django_and_ci_logs(run, workspace, template):
+    write(workspace, {"a.txt": template.format(value := made_up("{a24}")) + "\n"})
+    for command in "cat -n a.txt", f"grep -rn {value[:5]} .":
+        text = (await run("shell", command=command)).text
+        assert PLACEHOLDER.search(text) and value not in text
