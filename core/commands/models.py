@@ -1,6 +1,7 @@
 """The model picker, and the parts of it that the first run uses."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -148,6 +149,17 @@ def use(chat: Conversation, ref: str, *, as_default: bool) -> None:
         chat.runtime.config.save(["model"], chat.state.model)
     reach = ", for new conversations too" if as_default else ""
     chat.runtime.announcer.say(f"The model is {chat.state.model}{reach}.")
+    if chat.state.window and not chat.busy:
+        chat.runtime.background(_update_meter(chat))
+
+
+async def _update_meter(chat: Conversation) -> None:
+    """Now is when the user looks whether the conversation fits the new model's window."""
+    ref, context = chat.state.model, chat.agent.context
+    with contextlib.suppress(*EXPECTED):  # The next message reports it.
+        view = await context.preview()
+        if chat.state.model == ref and not chat.busy:
+            chat.update(context_tokens=view.tokens, window=context.window)
 
 
 async def choose(chat: Conversation, ui: Frontend, argument: str) -> None:

@@ -8,7 +8,7 @@ from sluice.core.dialogs import Menu, Picked
 from sluice.core.engine import models
 from sluice.core.errors import UsageError
 from support.hosts import HANG, Routed, as_llama, as_lmstudio
-from support.user import ScriptedUser
+from support.user import ScriptedUser, until
 
 pytest_plugins = ["support.hosts"]
 
@@ -91,3 +91,13 @@ def test_a_context_length_is_in_range_or_refused(text):
 @pytest.mark.parametrize("text", ["32768", " 32,768 ", "32K", "32_768"])
 def test_context_lengths_as_people_write_them(text):
     assert models.parse_window(text) == 32768
+
+
+async def test_the_meter_shows_the_new_model_s_window_at_once(user, chat, configure, runtime, server):
+    configure(f'[providers.tiny]\nbase_url = "{server.url}"\ncontext_window = 8192\n')
+    runtime.config.reload()
+    await user.say("Hello.")
+    assert chat.state.window == 100_000
+    await user.enter("/model tiny/model")
+    await until(lambda: chat.state.window == 8192)
+    assert len(server.requests) == 1
