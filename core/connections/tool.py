@@ -111,7 +111,7 @@ class ServerTool(Tool[Json]):
             if now and now.lock:
                 raise ToolError(now.lock)
             if not now or (now.scope, now.listed) != (self.scope, self.listed):
-                raise ToolError(f"{self.spec.name} has changed or gone. Search for it again.")
+                raise ToolError(f"{self.spec.name} has changed or gone. Call tool_search to see it as it is now.")
 
         return await self._source.call(self.action, arguments, ctx, check_unchanged)
 

@@ -40,4 +40,6 @@ def plain_reason(reason: str, parts: Sequence[Part]) -> str:
             terms, words = f"{part.denial}{where}.", f"{_in_words(part)}."
             reason = reason.replace(f" Also {terms}", "") if words in said else reason.replace(terms, words)
             said.add(words)
+    for kind in {touch.protected for part in parts for touch in (*part.touches, *part.below)} - {""}:
+        reason = reason.replace(f"Held by policy: {kind} (", f"It reaches {kind} (")
     return _HELD.sub(lambda held: (held[1] or "").capitalize(), reason)

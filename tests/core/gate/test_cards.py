@@ -160,7 +160,7 @@ async def test_a_path_that_became_a_link_is_asked_about_again(request_calls, use
     (workspace / "a.txt").unlink()
     (workspace / "a.txt").symlink_to(".env")
     await user.press("y")
-    assert "credentials" in (await user.press("n")).reason
+    assert (await user.press("n")).reason.startswith("It reaches credentials (")
     assert (await finished(chat)).outcome == "denied"
 
 
