@@ -47,6 +47,7 @@ class Findings(NamedTuple):
     denial: Denial | None
     values: tuple[str, ...]  # For the patterns of ask and block rules.
     urls: tuple[str, ...]  # Where it may be sent. One under a key such as `icon_url` is left out.
+    only_selects: bool  # It is given SQL that reads, and no statement that writes.
 
 
 def _words_for(kind: str) -> frozenset[str]:
@@ -73,13 +74,17 @@ def _fields(arguments: object) -> Iterator[tuple[list[str], object]]:
 def inspect(action: str, arguments: object, read_only: bool, workspace: str, more: MoreWords) -> Findings:
     name = set(words(action))
     reach = _reach(name, read_only)
-    accesses, denials, values, urls = [], [], [], []
+    accesses, denials, values, urls, selects = [], [], [], [], []
     for key, value in _fields(arguments):
         if (value is True or value in ("true", "True")) and _words_for("filter").isdisjoint(key):
             denials.append(match_name("_".join(key), more))  # A switch such as `delete` or `mark_as_read`.
         if not isinstance(value, str) or not value.strip():
             continue
         values.append(value)
+        if STATEMENT.search(value):
+            selects.append(False)
+        elif key and key[-1] in _words_for("query"):
+            selects.append(bool(_SQL_READS.fullmatch(value)))
         if url := _FILE_URL.match(value):
             accesses.append(Access(unquote(url[1].strip()), reach))
             continue
@@ -101,7 +106,8 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
     folders = [access for access in accesses if os.path.isdir(access.path)][:MAX_FOLDERS]
     joined = (folder._replace(path=os.path.join(folder.path, value)) for folder in folders for value in values)
     accesses += [access for access in joined if os.path.isfile(access.path)]
-    return Findings(accesses, next(filter(None, denials), None), tuple(values), tuple(urls))
+    denial, only_selects = next(filter(None, denials), None), bool(selects) and all(selects)
+    return Findings(accesses, denial, tuple(values), tuple(urls), only_selects)
 
 
 def _reach(name: set[str], read_only: bool) -> Reach:

@@ -53,10 +53,11 @@ def _tool_part(effects: Effects, call: Part, accesses: list[Access], inspector: 
     more = inspector.policy.deny_words
     denial = match_name(effects.action or effects.tool.rpartition("__")[2], more)
     changes = bool(effects.writes) or not (effects.read_only or effects.internal)
+    selects = False
     if effects.arguments:
         findings = inspect(effects.action, effects.arguments, not changes, inspector.workspace, more)
         accesses = [*accesses, *findings.accesses]
-        denial = denial or findings.denial
+        denial, selects = denial or findings.denial, findings.only_selects
         call = call._replace(readings=(findings.values,), urls=call.urls or findings.urls)
     # A connection may declare that a tool only reads. A verb such as `delete` overrules that.
     names_a_change = effects.action and denial and denial.category not in ("egress", "credentials")
@@ -67,7 +68,8 @@ def _tool_part(effects: Effects, call: Part, accesses: list[Access], inspector: 
     elif effects.url:
         call = call._replace(denial="egress (a URL)")
     histories = git_histories(effects, accesses, inspector.workspace) if effects.action else []
-    return _with_paths(call, accesses, histories, inspector)
+    part = _with_paths(call, accesses, histories, inspector)
+    return part._replace(only_selects=selects and not part.urls and all(touch.inside for touch in part.touches))
 
 
 def _with_paths(part: Part, accesses: Iterable[Access], histories: Iterable[History], inspector: PathInspector) -> Part:

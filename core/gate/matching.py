@@ -19,6 +19,7 @@ from sluice.core.gate.shell.special_arguments import IRREGULAR
 from sluice.core.patterns.wildcards import escape, folded, has_wildcard, translate
 from sluice.providers import lazy
 
+SELECTS = "select *"  # As the pattern of a connection's tool, it stands for any query that only reads.
 _IN_WORD = "[^\0]*"  # A command's words are joined by NUL.
 _MAIL_ADDRESS = lazy.regex(r"(?<![\w.+-])[\w.+-]++@\w[\w-]*(?:\.[\w-]+)+")
 _LINK = lazy.regex(r"https?://\S*[\w/]")  # Without the punctuation after it.
@@ -145,6 +146,8 @@ def _covers_whole(rule: Rule, part: Part) -> bool:
         return True
     if part.kind == "command":
         return bool(rule.words) and not rule.redirection and _covers_command(rule.words, part)
+    if part.action and rule.pattern.lower() == SELECTS:
+        return part.only_selects
     if part.kind != "tool" or part.touches or part.urls or rule.tool in (READS, EDITS):
         return False
     if part.subject.startswith(("http://", "https://")):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from urllib.parse import urlsplit
 
 from sluice.core.errors import UsageError
+from sluice.core.gate.matching import SELECTS
 from sluice.core.gate.parts import Part, ResolvedAccess
 from sluice.core.gate.policy import Line, Mode, decide
 from sluice.core.gate.rules import parse_rules
@@ -21,7 +22,11 @@ from sluice.providers import lazy
 
 MAX_RULES = 8
 _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
-_ONLY_TRIES = lazy.regex("--(?:dry-run(?:=.*)?|check|noop|simulate)")  # A wildcard would cover the real thing.
+# A wildcard would cover the real thing.
+_ONLY_TRIES = lazy.regex("--(?:dry-run(?:=.*)?|(?:syntax-)?check|list(?:-.*)?|status|noop|simulate)")
+_SELECT = lazy.regex(r"(?i)\bselect\s")
+_ABOUT_ITSELF = "--version", "--help", "-v", "-V", "-h"
+_LOOKS_AT_FORGE = lazy.regex("(?:gh|glab) (?:pr|mr|issue|run) (?:view|list|diff|checks|status)")
 _NOUNS = "config", "db", "cache"  # The verb follows them.
 _RUN_A_PROGRAM = ("uv", "run"), ("poetry", "run"), ("pdm", "run")
 # Commands of these kinds are allowed only as they were written.
@@ -67,6 +72,8 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
+    if part.only_selects and any(map(_SELECT.search, part.readings[0])):  # "Show me…" may be no SQL.
+        return [f"{part.tool}({SELECTS})"]
     is_guessed = part.action and all(map(_is_only_a_word, part.touches))
     if part.urls and not (part.paths_to_allow and is_guessed):
         with contextlib.suppress(ValueError):
@@ -138,19 +145,21 @@ def _stem(part: Part) -> tuple[str, ...]:
     words = part.plain_words or part.words
     if part.unknown_words or part.grave_words or "=" in words[0] or words[0] in names("databases"):
         return ()
-    if words[1:] in (("--version",), ("--help",)) and not part.program:  # That says nothing of what else it does.
+    if len(words) == 2 and words[1] in _ABOUT_ITSELF and not part.program:  # That says nothing of what else it does.
         return ()
     if part.program:
         return part.program if part.is_harmless and words[: len(part.program)] == part.program else ()
     program = os.path.basename(words[0])
     if re.fullmatch(r"python[\d.]*", program):
-        return words[:3] if words[1:2] == ("-m",) and words[2:3] not in ((), ("pip",)) else ()
+        return _python_stem(words, part)
+    if _LOOKS_AT_FORGE.fullmatch(" ".join(words[:3])):
+        return words[:3]
     if part.denial.startswith(_GRAVE):
         return ()
     if program not in names("with_subcommands"):
         if match_name(program) or program in names("wrappers"):
             return ()
-        return words[:2] if _has_subcommand(words, part) else words[:1]
+        return _through_subcommand(words, part)
 
     if words[1:2] == ("workspace",):  # Any command may follow the package's name.
         return ()
@@ -165,6 +174,20 @@ def _stem(part: Part) -> tuple[str, ...]:
     names_program = program in ("npx", "bunx", "uvx") or subcommands[0] in ("exec", "x") or words[:2] in _RUN_A_PROGRAM
     end = 1 + levels + (names_program and _has_subcommand(words[levels:], part))
     return words[: end + (words[end - 1] in _NOUNS and _has_subcommand(words[end - 1 :], part))]
+
+
+def _python_stem(words: tuple[str, ...], part: Part) -> tuple[str, ...]:
+    """A module, or a script with a subcommand, as in `python manage.py test`."""
+    if words[1:2] == ("-m",):
+        return () if words[2:3] in ((), ("pip",)) else (*words[:2], *_through_subcommand(words[2:], part))
+    is_script = len(words) > 2 and words[1].endswith(".py") and _has_subcommand(words[1:], part)
+    return words[:3] if is_script and not match_name(words[2]) else ()
+
+
+def _through_subcommand(words: tuple[str, ...], part: Part) -> tuple[str, ...]:
+    """The program alone, if it has none. Options may come first, and the word after one may be its value."""
+    places = (at for at in range(len(words)) if not words[at].startswith("-"))
+    return next((words[: at + 2] for at in places if _has_subcommand(words[at : at + 2], part)), words[:1])
 
 
 def _has_subcommand(words: Sequence[str], part: Part) -> bool:

@@ -249,6 +249,18 @@ async def test_a_connection_s_rule_is_not_proposed_for_a_word_that_only_looks_li
     assert propose(call.judgement.parts, call.judge.mode) == ["srv__post"]
 
 
+@pytest.mark.parametrize("key", ["sql", "query"])
+async def test_the_rule_for_a_select_covers_no_statement_that_writes(auto, policy, key):
+    offer(auto, Declared("query", read_only=False))
+    call = await judged(auto, "srv__query", **{key: "select count(*) from users"})
+    policy(allow=propose(call.judgement.parts, call.judge.mode))
+    reads = "SELECT 1;", "with a as (select 1) select * from a", "show tables"
+    writes = "DROP TABLE users", "update users set admin=true", "select 1; drop table a", "select * into b from a"
+    for statement in *reads, *writes, "with a as (delete from b returning *) select * from a", "reindex a":
+        assert await decision(auto, "srv__query", **{key: statement}) == ("run" if statement in reads else "ask")
+    assert await decision(auto, "srv__query", **{key: "select 1"}, path="../outside/a.db") == "ask"
+
+
 @pytest.mark.parametrize("limit", ["plan", "read_only"])
 async def test_read_only_outranks_allow_rules(auto, policy, monkeypatch, limit):
     policy(allow=["*"])
@@ -367,6 +379,16 @@ def test_categories(name, category):
         ("python3.12 x.py", ["python3.12 x.py"]),
         ("pytest -k upload", ["pytest *"]),
         ("make build push", ["make build push"]),
+        ("stripe -v", ["stripe -v"]),
+        ("celery -A app inspect active", ["celery -A app inspect *"]),
+        ("alembic -c alembic.ini current", ["alembic -c alembic.ini current *"]),
+        ("ansible-playbook site.yml --syntax-check", ["ansible-playbook site.yml --syntax-check"]),
+        ("python -m shop.cli status", ["python -m shop.cli status *"]),
+        ("python -m pytest -k slow sub", ["python -m pytest *"]),
+        ("python manage.py test", ["python manage.py test *"]),
+        ("python manage.py shell", ["python manage.py shell"]),
+        ("gh pr view 12", ["gh pr view *"]),
+        ("gh pr merge 12", ["gh pr merge 12"]),
         ("dbt --version", ["dbt --version"]),
         ("npx prisma generate", ["npx prisma generate *"]),
         ("docker compose down -v", ["docker compose down -v"]),
