@@ -202,7 +202,7 @@ class FilesChanged(Tagged, frozen=True):
     workspace: str
     changes: tuple[FileChange, ...]
     call_id: str = ""
-    # "job" may as well be the user's: between turns while a job ran, during a `!command`, or after Sluice was killed.
+    # "job" may as well be the user's: between turns while a job ran, beside their `!command` or git, or after a kill.
     # "brought" is a call's too, but its new files may have been moved in, or be all that is left of something.
     cause: Literal["call", "job", "brought", "undo", "revert"] = "call"
     rewinds: bool = False  # The next `Rewind` belongs to it.

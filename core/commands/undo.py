@@ -116,7 +116,7 @@ async def _confirm_and_make(move: Move, ui: Frontend, footnote: str = "") -> boo
     on_conflict: OnConflict | None = None
     if conflicts := move.conflicts:
         picked = await ui.choose(
-            Menu(f"{count(len(conflicts), 'file')} changed since", _ON_CONFLICT, "\n".join(conflicts[:5]))
+            Menu(f"{count(len(conflicts), 'conflict')} with later changes", _ON_CONFLICT, "\n".join(conflicts[:5]))
         )
         if not (picked and picked.row) or picked.row.id == "cancel":
             return False

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sluice.core.entries import FilesChanged, Logged, Note, Reply, Rewind, TurnEnd, User
 from sluice.core.errors import UsageError
+from sluice.core.snapshots.git_state import INDEX, STASH
 from sluice.core.snapshots.history import UNSURE, is_file_change
 from sluice.core.snapshots.plan import Plan, Restore
 from sluice.core.snapshots.tree import is_git_state
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from sluice.core.engine.conversation import Conversation
 
 MAX_LISTED = 200  # Files in a preview.
-MAX_NAMED = 10  # Files that stay changed, in what is said afterwards.
+MAX_NAMED = 10  # Branches and tags, and files that stay changed, in what is said afterwards.
 Extent = Literal["both", "files", "conversation"]
 OnConflict = Literal["keep", "overwrite"]
 
@@ -32,6 +33,7 @@ class Move(NamedTuple):
     files: Plan
     rewind_to: int  # 0 if the conversation stays as it is.
     last_message: Logged[User] | None  # When it was worked out.
+    since: int = 0  # The message that an undo goes back to.
     redoes: Logged[FilesChanged] | None = None
 
     @property
@@ -42,6 +44,21 @@ class Move(NamedTuple):
     def _left(self) -> list[str]:
         return [f"Cannot restore {one_line(path)}: {why}" for path, why in self.files.left.items()]
 
+    async def _about_git(self, restores: Sequence[Restore], *, done: bool) -> list[str]:
+        """What these restores do to the repository. It must be asked before they are made."""
+        paths, refs = {each.path for each in restores if is_git_state(each.path)}, self.files.refs
+        lines = [each.describe(done=done) for each in refs or ()] if paths else []
+        if len(lines) > MAX_NAMED:
+            lines[MAX_NAMED:] = [f"And {len(lines) - MAX_NAMED:,} more branches or tags."]
+        others = [name for name, path in (("index", INDEX), ("stash", STASH)) if path in paths]
+        if paths and (refs is None or not (lines or others)):
+            others.insert(0, "branches" if refs is None else "state")
+        if others:
+            lines.append(f"{'Restored' if done else 'Will restore'} git's {' and '.join(others)}.")
+        if self.since and (committed := await self.chat.changes.committed(self.since, restores)):
+            lines.append(f"Commits made since then stay, so git will show changes in {some(committed, MAX_NAMED)}.")
+        return lines
+
     async def preview(self) -> str:
         """What it would do, in words and then as a diff."""
         restores = [each for each in self.files.forced if _is_file(each)]
@@ -50,8 +67,7 @@ class Move(NamedTuple):
             for each in restores
             if each.path not in self.files.conflicts
         ]
-        if any(is_git_state(each.path) for each in self.files.restores):
-            outline.append("Will put git's branches, index and stash back as they were.")
+        outline = [*await self._about_git(self.files.forced, done=False), *outline]
         outline = outline or (["Will restore folders."] if self.files.restores and not restores else [])
         lines = [*self.conflicts, *self._left, *outline] or ["No file will change."]
         if len(lines) > MAX_LISTED:
@@ -62,6 +78,8 @@ class Move(NamedTuple):
     async def make(self, on_conflict: OnConflict | None = None) -> str:
         """Returns what was done, in words. Raises `SluiceError`, and then nothing has changed."""
         chat = self.chat
+        restores = self.files.forced if on_conflict == "overwrite" else self.files.restores
+        about_git = await self._about_git(restores, done=True)
         await chat.runtime.buffers.note_versions()
         if self.rewind_to:  # Or it might yet save what is taken back.
             await chat.runtime.archivist.stop(chat.log)
@@ -70,7 +88,6 @@ class Move(NamedTuple):
             raise UsageError("The conversation went on meanwhile, so nothing was changed. Ask again.")
         if self.conflicts and not on_conflict:
             raise UsageError(" ".join(["Nothing was changed.", *self.conflicts]))
-        restores = self.files.forced if on_conflict == "overwrite" else self.files.restores
         undo = self.redoes
         cause: Literal["undo", "revert"] = "revert" if undo and undo.entry.cause == "revert" else "undo"
         kept = [*self._left, *(self.conflicts if on_conflict == "keep" else [])]
@@ -89,7 +106,7 @@ class Move(NamedTuple):
             chat.log.append(
                 Note(f"The user {'redid' if undo else 'took back'} the changes to {some(names, 20)}.", "files")
             )
-        return " ".join([f"{self.done}, and restored {count(len(names), 'file')}.", *kept])
+        return " ".join([f"{self.done}, and restored {count(len(names), 'file')}.", *about_git, *kept])
 
     async def _summary(self, kept: list[str]) -> str:
         """The model needs one only where files are not as its history has them."""
@@ -106,8 +123,8 @@ def _is_file(restore: Restore) -> bool:
 
 
 _DOUBTS = {
-    "job": "changed between turns while a job ran, during a command of yours, or after Sluice was killed during a "
-    "command. That may have been the model, or you.",
+    "job": "changed between turns while a job ran, while you ran a command or used git, or after Sluice was killed "
+    "during a command. That may have been the model, or you.",
     "brought": "may be your only copy: a command moved it in, unpacked it, or made it of something that is now lost.",
 }
 
@@ -138,7 +155,8 @@ async def plan_undo(chat: Conversation, since: int, extent: Extent = "both", *, 
             extent = "files"  # The messages stay, so that the rest can be undone there.
     what = {"both": "", "files": " in the files", "conversation": " in the conversation"}[extent]
     where = f"back{what} to before “{title}”"
-    return Move(chat, f"Go {where}", f"Went {where}", files, 0 if extent == "files" else since, chat.log.last(User))
+    rewind_to = 0 if extent == "files" else since
+    return Move(chat, f"Go {where}", f"Went {where}", files, rewind_to, chat.log.last(User), since)
 
 
 async def plan_redo(chat: Conversation) -> Move:
@@ -151,4 +169,4 @@ async def plan_redo(chat: Conversation) -> Move:
     rewind_to = rewind.seq if rewind and not went_on else 0
     what = "what was undone" if rewind_to else "the files that were undone"
     files = await chat.changes.plan_redo(undo.entry)
-    return Move(chat, f"Bring back {what}", f"Brought back {what}", files, rewind_to, chat.log.last(User), undo)
+    return Move(chat, f"Bring back {what}", f"Brought back {what}", files, rewind_to, chat.log.last(User), redoes=undo)

@@ -48,7 +48,7 @@ class Work:
             log,
             heartbeat,
             lambda: self._sandbox.namespaces.has_processes,
-            lambda: bool(self.jobs_since(0)),
+            lambda: {job.call_id for job in self.jobs_since(0)},
             notify,
         )
         self.beside_user = self._recorder.beside_user

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,10 +38,14 @@ async def before_call(hooks: Hooks, call: Call) -> bool:
     return True
 
 
-async def after_call(hooks: Hooks, call: Call, output: Output) -> Output:
-    """The output, with what the hooks have to say."""
+async def after_call(
+    hooks: Hooks, call: Call, output: Output, on_start: Callable[[], Awaitable[None]] | None
+) -> Output:
+    """The output, with what the hooks have to say. `on_start` is called first, if there are any."""
     said, changed = [call.hooked.feedback], []
     if hooks.matching("after_tool", _names(call)):
+        if on_start:
+            await on_start()
         said += await hooks.run(
             "after_tool", _names(call), **_details(call), result=output.text, failed=output.is_error
         )

@@ -180,7 +180,8 @@ class Runner:
             if running:
                 await self._recorder.begin(running)
             # Within the snapshots, so that /undo takes back a formatter's work too.
-            output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx))
+            on_hook = partial(self._recorder.leave_sandbox, running) if running and running.confined else None
+            output = await hooked.after_call(hooks, call, await call.tool.run(call.args, call.ctx), on_hook)
         finally:  # A call that fails or is interrupted may have changed files too.
             notes = [] if prepared == Prepared() else await uninterrupted(self._finish(call, prepared, running))
         if (task := asyncio.current_task()) and task.cancelling():
@@ -201,11 +202,14 @@ class Runner:
         if git := prepared.git:
             if git.unseen:
                 notes.append(f"Git in the sandbox neither sees nor commits changes to {some(git.unseen)}.")
-            if call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, git.finish)):
+            if call.ctx.jobs.defer(call.id, partial(self._recorder.keep_commits, call.id, git.finish)):
                 notes.append(_GIT_IN_JOB if git.keeps else "")
-            elif note := await asyncio.to_thread(git.finish):
-                self._notify(note)
-                notes.append(note)
+            else:
+                if running and git.keeps:
+                    await self._recorder.leave_sandbox(running)
+                if note := await asyncio.to_thread(git.finish):
+                    self._notify(note)
+                    notes.append(note)
         elif prepared.hidden and any(part.runs_git for part in call.judgement.parts):
             notes.append(f"In the sandbox {some(prepared.hidden)} looked empty, and so may seem changed to git.")
         if packed := self._packed(call, prepared.hidden):

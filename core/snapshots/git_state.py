@@ -15,7 +15,9 @@ from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import is_git_state
 
 INDEX = ".git/index"
+STASH = ".git/logs/refs/stash"  # The list of its entries.
 _DECIDE_HEAD = "config", "HEAD", "packed-refs", "refs/heads", "reftable"
+REF_FILES = *_DECIDE_HEAD, "refs/tags"
 
 
 def head_before(snapshots: Snapshots, changes: Collection[FileChange]) -> str | None:
@@ -27,24 +29,37 @@ def head_before(snapshots: Snapshots, changes: Collection[FileChange]) -> str | 
 
 def head_with(snapshots: Snapshots, versions: Mapping[str, FileVersion | None]) -> str | None:
     """The commit that HEAD would be at with these files. Empty if there is none, and None if that cannot be told."""
-    with contextlib.suppress(OSError, NoCopy), tempfile.TemporaryDirectory() as top, snapshots.copies() as copies:
-        for name in "objects", "refs":
-            Path(top, ".git", name).mkdir(parents=True)
-        for name in _DECIDE_HEAD:
+    with contextlib.suppress(OSError, NoCopy), repository_with(snapshots, versions, _DECIDE_HEAD) as top:
+        with contextlib.suppress(GitFailed):
+            return ask_git(top, "--git-dir=.git", "rev-parse", "--verify", "HEAD").decode().strip()
+        return ""
+    return None
+
+
+@contextlib.contextmanager
+def repository_with(
+    snapshots: Snapshots, versions: Mapping[str, FileVersion | None], names: Collection[str]
+) -> Iterator[str]:
+    """A scratch repository with the real one's objects, and these `names` of `.git` as `versions` would leave them.
+
+    Raises `OSError` and `NoCopy`.
+    """
+    with tempfile.TemporaryDirectory() as top, snapshots.copies() as copies:
+        Path(top, ".git/refs").mkdir(parents=True)
+        Path(top, ".git/objects/info").mkdir(parents=True)
+        Path(top, ".git/objects/info/alternates").write_bytes(os.fsencode(f"{snapshots.workspace}/.git/objects"))
+        for name in names:
             if (real := Path(snapshots.workspace, ".git", name)).exists():
                 (shutil.copytree if real.is_dir() else shutil.copy)(real, Path(top, ".git", name))
         for path, version in versions.items():
-            if any(f"{path}/".startswith(f".git/{name}/") for name in _DECIDE_HEAD):
+            if any(f"{path}/".startswith(f".git/{name}/") for name in names):
                 file = Path(top, path)
                 if version and not version.is_folder:
                     file.parent.mkdir(parents=True, exist_ok=True)
                     file.write_bytes(copies.get(version.digest))
                 elif file.is_file():
                     file.unlink()
-        with contextlib.suppress(GitFailed):
-            return ask_git(top, "--git-dir=.git", "rev-parse", "--verify", "HEAD").decode().strip()
-        return ""
-    return None
+        yield top
 
 
 def joined_index(

@@ -27,9 +27,10 @@ from sluice.core.errors import UsageError
 from sluice.core.patterns.paths import within
 from sluice.core.snapshots.copies import NoCopy, unmasked
 from sluice.core.snapshots.diffs import FileDiff, Hunk, file_diff, without_hunk
-from sluice.core.snapshots.git_state import INDEX, head_before
+from sluice.core.snapshots.git_state import INDEX, head_before, head_with
 from sluice.core.snapshots.journal import Journal
 from sluice.core.snapshots.plan import Plan, Restore, by_path, plan, up_to_date
+from sluice.core.snapshots.refs import committed_since
 from sluice.core.snapshots.renames import with_renames
 from sluice.core.snapshots.restore import apply
 from sluice.core.snapshots.reverts import Steps, steps_of
@@ -164,6 +165,17 @@ class ChangeHistory:
         head = next((entry.head for entry in own if entry.head is not None), None)
         return (await self._plan((await self._steps(since, without)).changes))._replace(head=head)
 
+    async def committed(self, since: int, restores: Sequence[Restore]) -> list[str]:
+        """The files of `restores` that are in commits which were made since then, and which stay."""
+        moment = next(self._log.forwards(after=since - 1, rewound=True)).at
+
+        def find() -> set[str]:
+            head = head_with(self._snapshots, {each.path: each.then for each in restores})
+            return committed_since(self._snapshots.workspace, moment, head) if head else set()
+
+        found = await asyncio.to_thread(find) if restores else set()
+        return [each.path for each in restores if each.path in found]
+
     async def _plan(self, changes: Sequence[FileChange], *, leave_rebuilt: bool = True) -> Plan:
         if not changes:
             return Plan.empty()
@@ -236,7 +248,11 @@ class ChangeHistory:
         name = one_line(diff.path, MAX_PATH_CHARS)
         if any(version and version.stamp for version in (diff.before, diff.after)):
             raise UsageError(f"{name} cannot be reverted: snapshots hold no copy of it.")
-        if hunk:
+        if not diff.before:
+            restores, what = [Restore(diff.path, diff.after, None)], f"your new file {name}, which no longer exists."
+        elif not diff.after:
+            restores, what = [Restore(diff.path, None, diff.before)], f"the removal of {name}, which exists again."
+        elif hunk:
             with self._snapshots.copies() as copies:
                 restores = [Restore(diff.path, diff.after, without_hunk(copies, diff, hunk))]
             what = self._describe(name, hunk)

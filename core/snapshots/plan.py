@@ -15,6 +15,7 @@ from sluice.core.snapshots.copies import EMPTY_DIGEST, Copies, NoCopy
 from sluice.core.snapshots.git_state import INDEX, head_with, held_refs, joined_index
 from sluice.core.snapshots.ignores import Ignores
 from sluice.core.snapshots.merge import merge
+from sluice.core.snapshots.refs import RefChange, ref_changes
 from sluice.core.snapshots.store import Snapshots
 from sluice.core.snapshots.tree import Kind, Walk, is_git_state
 from sluice.core.text import one_line, some
@@ -32,6 +33,7 @@ class Plan(NamedTuple):
     conflicts: dict[str, str]  # By path, the later change that would be lost.
     left: dict[str, str]  # The paths that cannot go back at all, each with why.
     head: str | None = None  # The commit that git's earlier index belonged to.
+    refs: Sequence[RefChange] | None = ()  # What `forced` does to branches and tags. None if git cannot tell.
 
     @classmethod
     def empty(cls) -> Self:
@@ -89,8 +91,13 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: 
         left |= dict.fromkeys(held_refs(snapshots.workspace, copies, last_steps), "It has moved on.")
     result = Plan([], [], conflicts, left)
     git = _git_as_a_whole(forced, result)
+    moved = {path: each.then for path, each in git.items() if each.now != each.then and path != INDEX}
+    refs = ref_changes(snapshots, moved) if moved else ()
+    if published := [each.name for each in refs or () if each.is_published]:
+        conflicts[".git"] = f"A remote already has commits that would be dropped from {some(published)}."
     for found, restores in (safe, result.restores), (forced, result.forced):
-        files = {path: each for path, each in found.items() if not is_git_state(path)} | git
+        files = {path: each for path, each in found.items() if not is_git_state(path)}
+        files |= {} if published and found is safe else git
         files = {path: each for path, each in files.items() if each.now != each.then}
         for path, old in _keep_only_copies(steps, files, left).items():
             left[path] = f"It holds what {one_line(old)} held, and that name is not free."
@@ -99,7 +106,7 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: 
                 conflicts[conflict] += f" If it is kept, what it held before stays in {some(list(staying))}."
         _keep_folders_sound(snapshots.workspace, files, left)
         restores += sorted(files.values(), key=lambda each: each.path)
-    return result
+    return result._replace(refs=refs)
 
 
 def up_to_date(snapshots: Snapshots, restores: Sequence[Restore], head: str | None) -> list[Restore]:
@@ -186,11 +193,14 @@ def _require_own_folder(folder: str) -> None:
 
 
 def _git_as_a_whole(forced: dict[str, Restore], plan: Plan) -> dict[str, Restore]:
-    """The repository goes back as a whole, and only if nobody has moved it on since. It is never a conflict."""
+    """The repository goes back as a whole, and only if nobody has moved it on since."""
     git = {path: each for path, each in forced.items() if is_git_state(path)}
     stuck = {
         path for found in (plan.conflicts, plan.left) for path in list(found) if is_git_state(path) and found.pop(path)
     }
+    if ".git" in plan.left:  # The folder itself was made or removed, which cannot be taken back.
+        plan.left[".git"] += " Git's commits and branches stay as they are."
+        return {}
     if stuck:
         plan.left[".git"] = "The repository has moved on since, so its commits and branches stay."
         return {}

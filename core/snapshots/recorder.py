@@ -16,6 +16,7 @@ from sluice.core.entries import FileChange, FilesChanged, FileVersion
 from sluice.core.errors import StoreError
 from sluice.core.snapshots import pending
 from sluice.core.snapshots.git_state import head_before
+from sluice.core.snapshots.git_writers import GitWriters
 from sluice.core.snapshots.heartbeat import Heartbeat
 from sluice.core.snapshots.origins import of_unknown_origin
 from sluice.core.snapshots.planted import planted_among, set_aside
@@ -27,6 +28,7 @@ from sluice.core.snapshots.store import (
     changes_from,
     without,
 )
+from sluice.core.snapshots.tree import git_may_have_changed
 from sluice.core.store.log import Log
 
 _NOTHING = Snapshot({}, {})
@@ -45,7 +47,8 @@ class Running(Struct, eq=False):
 class Recorder:
     """Calls and jobs that overlap share one baseline, so each record of a file starts where the one before it ended.
 
-    `has_processes` says whether a command has left something running in the sandbox, `has_jobs` anywhere.
+    `has_processes` says whether a command has left something running in the sandbox. `job_calls` gives the ids of the
+    calls whose jobs still run, in the sandbox or outside it.
     """
 
     def __init__(
@@ -54,14 +57,14 @@ class Recorder:
         log: Log,
         heartbeat: Heartbeat,
         has_processes: Callable[[], bool],
-        has_jobs: Callable[[], bool],
+        job_calls: Callable[[], set[str]],
         notify: Callable[[str], None],
     ) -> None:
         self.snapshots = snapshots
         self._log = log
         self._heartbeat = heartbeat
         self._has_processes = has_processes
-        self._has_jobs = has_jobs
+        self._job_calls = job_calls
         self._notify = notify
         self._pending = pending.Pending(snapshots.folder / pending.FOLDER / log.id)
         self._may_have_been_killed = True
@@ -74,6 +77,7 @@ class Recorder:
         self._is_between_turns = False
         self._is_beside_user = False
         self._approved: set[str] = set()  # The paths that this turn's calls outside the sandbox have named.
+        self._git_writers = GitWriters()
 
     def prepare(self) -> None:
         """Starts on the first snapshot, which copies the workspace."""
@@ -108,6 +112,8 @@ class Recorder:
             self._running.append(call)
             if not call.confined:
                 self._approved.update(before.named)
+                if before.tree:  # Or else it is an edit.
+                    self._git_writers.add(call.id)
             await self._keep_on_disk()
 
     async def end(self, call: Running) -> str:
@@ -115,7 +121,7 @@ class Recorder:
         async with self._lock:
             if call in self._running:
                 try:
-                    await self._advance(ending=call)
+                    await self._advance(ending=call, call_id=call.id)
                 except SnapshotError as error:
                     self._tell([call], f"What this call changed is not recorded for /undo yet. {error}")
                     if self._baseline and self._baseline.tree:  # It is tried again, as if a job were running.
@@ -134,15 +140,31 @@ class Recorder:
                     await self._recover()
                 await self._follow_jobs()
 
-    async def keep_commits(self, keep: Callable[[], str]) -> str:
+    async def keep_commits(self, call_id: str, keep: Callable[[], str]) -> str:
         """Runs what moves the repository for a sandboxed job, so that this cannot pass for the user's checkout."""
         with contextlib.suppress(StoreError):
             await self.catch_up()
         async with self._lock:
+            await self._add_git_writer(call_id)
             note = await asyncio.to_thread(keep)
             with contextlib.suppress(SnapshotError, StoreError, OSError):
                 await self._follow_jobs(by_sandbox=True)
+                self._git_writers.discard(call_id)
         return note
+
+    async def leave_sandbox(self, call: Running) -> None:
+        """The rest of the call may write to the repository: a hook runs, or what git did in the sandbox is kept."""
+        async with self._lock:
+            await self._add_git_writer(call.id)
+
+    async def _add_git_writer(self, call_id: str) -> None:
+        """First moves the baseline past what the user has done with git so far."""
+        tree = (self._baseline or _NOTHING).tree
+        with contextlib.suppress(SnapshotError, StoreError, OSError):  # The call's end reports it.
+            if await asyncio.to_thread(git_may_have_changed, self.snapshots.workspace, tree):
+                await self._advance(call_id=call_id)
+                await self._keep_on_disk()
+        self._git_writers.add(call_id)
 
     async def _follow_jobs(self, *, by_sandbox: bool = False) -> None:
         if self._watches_jobs:
@@ -249,12 +271,17 @@ class Recorder:
             call.notes.append(note)
 
     async def _advance(
-        self, *, beginning: Running | None = None, ending: Running | None = None, by_sandbox: bool = False
+        self,
+        *,
+        beginning: Running | None = None,
+        ending: Running | None = None,
+        call_id: str = "",
+        by_sandbox: bool = False,
     ) -> None:
         """Records what has changed since the baseline, and makes the present the baseline."""
         base, more = self._baseline or _NOTHING, beginning.before if beginning else _NOTHING
         has_processes = self._has_processes()  # First, or what one does just before it ends would be missed.
-        has_jobs = self._has_jobs()
+        job_calls = self._job_calls()
         confined = [call for call in self._running if call.confined]
 
         def look() -> tuple[Snapshot, list[FileChange]]:
@@ -281,17 +308,20 @@ class Recorder:
         now, changes, unknown, note = await asyncio.to_thread(work)
         self._baseline, self._recorded_ns = now, now.taken_ns
         if base.tree:
-            self._watches_jobs, self._watches_sandbox = has_processes or has_jobs, has_processes
+            self._watches_jobs, self._watches_sandbox = has_processes or bool(job_calls), has_processes
         for call in confined:
             call.made |= now.named.keys() - base.named.keys() - more.named.keys()
+        running = job_calls | {call.id for call in self._running if call is not ending}
+        changes, is_beside_git = self._git_writers.split(changes, base.named, running)
+        is_beside_user = self._is_beside_user or is_beside_git
         by_cause: dict[Literal["job", "brought", "call"], list[FileChange]] = {}
         for change in changes:
-            is_unsure = self._is_between_turns or (self._is_beside_user and change.path not in base.named)
+            is_unsure = self._is_between_turns or (is_beside_user and change.path not in base.named)
             by_cause.setdefault("job" if is_unsure else "brought" if change.path in unknown else "call", []).append(
                 change
             )
         for cause, own in by_cause.items():
-            call_id, head = ending.id if ending else "", head_before(self.snapshots, own)
+            head = head_before(self.snapshots, own)
             self._record(FilesChanged(self.snapshots.workspace, tuple(own), call_id, cause, head=head))
         if note:
             self._tell(confined or filter(None, [ending]), note)

@@ -86,6 +86,12 @@ def is_git_state(path: str) -> bool:
     return path.startswith(".git/") and any(inner.startswith(f"{each}/") or each.startswith(inner) for each in states)
 
 
+def git_may_have_changed(workspace: str, since: Tree) -> bool:
+    """Whether its branches, index or stash may differ from that walk's. Only `.git` is looked at."""
+    old = {folder: listing for folder, listing in since.items() if folder.startswith(".git/")}
+    return bool(old) and any(differences(old, Walk(workspace, old, lambda _: False).tree(limited=False, start=".git/")))
+
+
 def nodes_of(tree: Tree) -> Iterator[tuple[str, Node]]:
     return ((folder + name, node) for folder, listing in tree.items() for name, node in listing.nodes.items())
 
@@ -113,10 +119,10 @@ class Walk:
         self._ignores = Ignores(workspace)
         self._started_ns = time.time_ns()
 
-    def tree(self, *, limited: bool) -> Tree:
-        """Raises `TooLarge` if it is `limited`."""
+    def tree(self, *, limited: bool, start: str = "") -> Tree:
+        """From the folder `start` down. Raises `TooLarge` if it is `limited`."""
         tree: Tree = {}
-        pending, files, held_bytes = [""], 0, 0
+        pending, files, held_bytes = [start], 0, 0
         while pending:
             folder = pending.pop()
             try:

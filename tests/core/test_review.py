@@ -170,7 +170,18 @@ async def test_a_name_that_is_not_text_can_be_reverted(change, user, server, wor
     await review.revert(review.files[0])
     server.script("I see.")
     await user.say("And now?")
-    assert not list(workspace.iterdir()) and "took back your changes to ab." in str(server.requests[-1])
+    assert not list(workspace.iterdir()) and "took back your new file ab," in str(server.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("command", "told"), [("cp a b", "b, which no longer exists."), ("rm a", "a, which exists again.")]
+)
+async def test_the_model_hears_that_a_reverted_hunk_was_a_whole_file(change, user, server, workspace, command, told):
+    (workspace / "a").write_text(NUMBERS)
+    review = await change(command)
+    await review.revert(review.files[0], review.files[0].hunks[0])
+    await user.say("And now?")
+    assert texts(workspace) == {"a": NUMBERS} and told in str(server.requests[-1])
 
 
 async def test_comments_stay_on_their_lines_when_a_hunk_goes_and_comes_back(change, workspace):

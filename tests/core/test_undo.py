@@ -236,6 +236,15 @@ async def test_discarding_by_a_rule_is_saved_or_asks(user, server, configure, ru
     assert "too large" in cards[1].reason
 
 
+async def test_a_new_repository_stays_with_all_its_commits(run, user, server, workspace):
+    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m"
+    server.script(*(call("shell", command=line) for line in (f"git init -q; {commit} One", f"{commit} Two")), "Done.")
+    await user.say("Start a repository.")
+    await user.say("/undo", True)
+    assert "Cannot restore .git" in preview(user) and "Will" not in preview(user)
+    assert git(workspace, "log", "--format=%s") == "Two\nOne"
+
+
 async def test_a_checkpoint_of_the_released_version_is_undone(user, chat, a):
     await user.say("edit")
     blob = chat.log.put_blob(zlib.compress(a.read_bytes()))

@@ -402,3 +402,141 @@ async def test_so_does_that_of_a_command_that_the_user_sent_to_the_background(pa
     async with paused("git switch -c feat") as running:
         assert chat.jobs.send_to_background()
         assert "wait for the job or stop it" in (await running).text
+
+
+def refs(workspace):
+    return git(workspace, "for-each-ref", "--format=%(refname:short) %(subject)").splitlines()
+
+
+async def beside(shell, workspace, act, command="true"):
+    """The user acts while the model's command runs."""
+    running = asyncio.create_task(shell(f"{command}; touch began; {once_there_is('go')}; rm began go"))
+    await until((workspace / "began").exists)
+    act()
+    (workspace / "go").touch()
+    await running
+
+
+@pytest.mark.parametrize("command", ["true", "git status", "git add a"])
+async def test_undo_keeps_what_the_user_did_with_git_during_a_command(shell, user, server, workspace, command):
+    def act():
+        commit_own(workspace)
+        git(workspace, "branch", "kept")
+        git(workspace, "tag", "v1")
+
+    server.script(call("edit_file", path="a", old="one", new="two"))
+    await beside(shell, workspace, act, command)
+    await user.say("/undo", "Leave", True)
+    assert user.shown[0].intro.startswith("mine changed")
+    assert refs(workspace) == ["kept Mine", "main Mine", "v1 Mine"] and not status(workspace)
+
+
+async def test_undo_tells_the_model_s_commit_from_the_user_s_branch_in_one_command(shell, user, workspace):
+    await beside(shell, workspace, lambda: git(workspace, "branch", "kept"), "git commit -qm Model --allow-empty")
+    assert refs(workspace) == ["kept First", "main Model"]
+    await user.say("/undo", True)
+    assert refs(workspace) == ["kept First", "main First"]
+
+
+async def test_undo_asks_about_a_stash_that_the_user_popped_during_a_command(shell, user, workspace):
+    write(workspace, {"b": "mine\n"})
+    git(workspace, "stash", "-q")
+    await beside(shell, workspace, lambda: git(workspace, "stash", "pop"))
+    await user.say("/undo", "Leave", True)
+    assert status(workspace) == ["M b"] and refs(workspace) == ["main First"]
+
+
+async def test_undo_keeps_the_user_s_commit_beside_a_job(shell, user, server, workspace):
+    server.respond = lambda _: commit_own(workspace) or "Done."
+    server.script(call("shell", command="touch log; sleep 60", background=True))
+    await user.say("Serve it.")
+    await user.say("/undo", "Stop", "Leave", True)
+    assert user.shown[1].intro.startswith("mine changed") and not user.chat.changes.turn_start()
+    assert refs(workspace) == ["main Mine"] and not status(workspace)
+
+
+async def test_undo_takes_back_a_hook_s_commit_after_a_command(shell, configure, runtime, user, workspace):
+    configure('[[hooks]]\nevent = "after_tool"\ncommand = "git commit -qam Hook"\n')
+    runtime.config.reload()
+    await shell("sh -c 'sed -i s/one/two/ *'")
+    assert refs(workspace) == ["main Hook"]
+    await user.say("/undo", True)
+    assert refs(workspace) == ["main First"] and not status(workspace)
+
+
+async def test_undo_takes_back_the_commit_of_a_job_outside_the_sandbox(shell, user, chat, server, workspace):
+    chat.update(work=False)
+    write(workspace, {"release.sh": f"{once_there_is('../go')}; git commit -qm Job --allow-empty"})
+    server.script(call("shell", command="sh release.sh", background=True), call("write_file", path="../go", content=""))
+    server.script(call("job", id=1, action="wait"), "Done.")
+    await user.say("Release it.")
+    assert refs(workspace) == ["main Job"]
+    await user.say("/undo", True)
+    assert refs(workspace) == ["main First"]
+
+
+async def test_undo_names_the_branches_tags_and_commits_that_go(shell, chat, workspace):
+    first = git(workspace, "rev-parse", "--short=7", "HEAD")
+    git(workspace, "branch", "old")
+    chat.update(work=False)
+    commits = "; ".join(f"git commit -qm {subject} --allow-empty" for subject in "ABCD")
+    await shell(f"git branch -D old; {commits}; git tag -am v1 v1; git switch -qc feat; git commit -qm E --allow-empty")
+    d, c, b = git(workspace, "log", "-3", "--format=%h", "main").split()
+    move = await plan_undo(chat, chat.changes.turn_start())
+    preview, result = await move.preview(), await move.make()
+    main = f"branch main to {first}, dropping 4 commits: {d} “D”, {c} “C”, {b} “B” and 1 more."
+    for will, did, what in (
+        ("remove", "Removed", "branch feat, dropping 5 commits"),
+        ("move", "Moved", main),
+        ("bring back", "Brought back", f"branch old at {first}."),
+        ("remove", "Removed", "tag v1"),
+        ("switch", "Switched", "to main."),
+    ):
+        assert f"Will {will} {what}" in preview and f"{did} {what}" in result
+
+
+@pytest.mark.parametrize("start", ["git switch -qc topic/feat", "git switch -q --detach"])
+async def test_undo_names_a_commit_that_is_on_no_other_branch(shell, user, workspace, start):
+    await shell(f"{start}; echo two >> a; git commit -qam Model")
+    commit = git(workspace, "log", "-1", "--format=%h")
+    await user.say("/undo", True)
+    assert f"dropping 1 commit: {commit} “Model”." in user.shown[-1][1].body
+
+
+@pytest.mark.parametrize(
+    ("answer", "subject", "changed"), [(None, "Model", []), ("Keep", "Model", ["M a"]), ("Overwrite", "First", [])]
+)
+async def test_undo_asks_before_it_drops_a_pushed_commit(shell, user, workspace, answer, subject, changed):
+    git(workspace, "init", "-q", "--bare", "../remote")
+    git(workspace, "remote", "add", "origin", "../remote")
+    await shell("echo two >> a; git commit -qam Model")
+    git(workspace, "push", "-q", "origin", "main")
+    await user.say("/undo", True, answer)
+    assert "A remote already has commits that would be dropped from branch main" in user.shown[-1].intro
+    assert refs(workspace) == [f"main {subject}", "origin/main Model"] and status(workspace) == changed
+
+
+async def test_undo_names_a_file_that_the_user_has_committed_since(shell, user, workspace):
+    await shell("echo new > c; echo new > d")
+    git(workspace, "add", "c")
+    git(workspace, "commit", "-qm", "Mine")
+    await user.say("/undo", True)
+    assert "git will show changes in c." in user.shown[-1][1].body and status(workspace) == ["D c"]
+
+
+async def test_a_command_s_change_stays_known_to_the_model_while_the_user_stages(shell, user, server, workspace):
+    run = caller(user, server)
+    await run("read_file", path="a")
+    write(workspace, {"b": "mine\n"})
+    await beside(shell, workspace, lambda: git(workspace, "add", "b"), "echo two >> a; git add a")
+    assert "changed since" not in (await run("edit_file", path="a", old="one", new="1")).text
+    assert (workspace / "a").read_text() == "1\ntwo\n"
+
+
+@pytest.mark.parametrize(("answer", "stashes", "text"), [("Leave", 1, "one\n"), ("Take", 0, "mine\n")])
+async def test_a_command_s_stash_goes_back_only_with_its_files(shell, user, workspace, answer, stashes, text):
+    write(workspace, {"b": "mine\n"})
+    await beside(shell, workspace, lambda: git(workspace, "tag", "v1"), "git stash -q")
+    await user.say("/undo", answer, True)
+    assert (len(git(workspace, "stash", "list").splitlines()), (workspace / "b").read_text()) == (stashes, text)
+    assert git(workspace, "tag") == "v1"

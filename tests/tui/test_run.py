@@ -187,6 +187,16 @@ def test_an_empty_id_is_not_the_latest(server, workspace):
     assert (workspace / "a").exists()
 
 
+def test_diff_names_a_file_that_the_user_has_moved_since(server, workspace):
+    (workspace / "a").write_text("one\n")
+    server.script(call("edit_file", path="a", old="one", new="two"))
+    sluice("run", "--allow", "edit_file", "go")
+    assert not sluice("diff").stderr
+    (workspace / "a").rename(workspace / "b")
+    diff = sluice("diff")
+    assert "with your edits" in diff.stderr and diff.stdout.startswith("--- a/a\n")
+
+
 def test_a_full_pipe_that_does_not_block_gets_the_whole_reply(server):
     server.script(Say(reply := " ".join(map(str, range(40_000))), piece=50_000))
     reader, writer = os.pipe()

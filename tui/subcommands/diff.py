@@ -16,6 +16,9 @@ async def main(args: argparse.Namespace, runtime: Runtime, ui: Console) -> int:
     changes = runtime.changes_of(args.id)
     if unsure := await changes.unsure(0):
         ui.write(f"Left out, as these changes may be yours: {some(unsure, 10)}.")
-    text = "".join(diff.text for diff in await changes.diffs())
+    diffs = await changes.diffs()
+    if mixed := [diff.path for diff in diffs if diff.has_other_edits]:
+        ui.write(f"Shown with your edits, as you have since changed, moved or removed them: {some(mixed, 10)}.")
+    text = "".join(diff.text for diff in diffs)
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="surrogateescape"))
     return 0

@@ -97,7 +97,7 @@ async def test_hunks_and_files_are_reverted_and_brought_back_and_the_model_is_to
         await screen.submit("And now?")
         await screen.expect("I see.")
     assert "took back your change to a.py at line 38, where you had written:\\nline many" in sent(server)
-    assert "took back your changes to new.txt" in sent(server)
+    assert "took back your new file new.txt" in sent(server)
 
 
 async def test_comments_go_into_the_draft_and_attach_nothing(changed, chat, server):
