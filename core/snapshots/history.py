@@ -163,11 +163,15 @@ class ChangeHistory:
         entries = (item.entry for item in self._entries(since) if item.entry.cause not in without)
         own = (entry for entry in entries if entry.workspace == self._workspace)
         head = next((entry.head for entry in own if entry.head is not None), None)
-        return (await self._plan((await self._steps(since, without)).changes))._replace(head=head)
+        steps = await self._steps(since, without)
+        return (await self._plan(steps.changes, began=self._moment(since)))._replace(head=head)
+
+    def _moment(self, since: int) -> float:
+        return next(self._log.forwards(after=since - 1, rewound=True)).at
 
     async def committed(self, since: int, restores: Sequence[Restore]) -> list[str]:
         """The files of `restores` that are in commits which were made since then, and which stay."""
-        moment = next(self._log.forwards(after=since - 1, rewound=True)).at
+        moment = self._moment(since)
 
         def find() -> set[str]:
             head = head_with(self._snapshots, {each.path: each.then for each in restores})
@@ -176,10 +180,10 @@ class ChangeHistory:
         found = await asyncio.to_thread(find) if restores else set()
         return [each.path for each in restores if each.path in found]
 
-    async def _plan(self, changes: Sequence[FileChange], *, leave_rebuilt: bool = True) -> Plan:
+    async def _plan(self, changes: Sequence[FileChange], *, leave_rebuilt: bool = True, began: float = 0) -> Plan:
         if not changes:
             return Plan.empty()
-        return await asyncio.to_thread(plan, self._snapshots, changes, leave_rebuilt=leave_rebuilt)
+        return await asyncio.to_thread(plan, self._snapshots, changes, leave_rebuilt=leave_rebuilt, began=began)
 
     async def diffs(self, since: int = 0) -> list[FileDiff]:
         """From each file without the conversation's changes to the file as it is now."""

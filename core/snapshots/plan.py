@@ -52,8 +52,11 @@ def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:
     return {path: own for path, own in sorted(steps.items()) if own}
 
 
-def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: bool = True) -> Plan:
-    """With `leave_rebuilt`, a file that a build may have changed since is left as it is, and is no conflict."""
+def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: bool = True, began: float = 0) -> Plan:
+    """With `leave_rebuilt`, a file that a build may have changed since is left as it is, and is no conflict.
+
+    Nor is a commit that a remote has, if it was made before the changes `began`.
+    """
     steps = by_path(changes)
     current = snapshots.take(steps, whole=False).named
     safe, forced, conflicts, left = {}, {}, {}, {}
@@ -92,7 +95,7 @@ def plan(snapshots: Snapshots, changes: Iterable[FileChange], *, leave_rebuilt: 
     result = Plan([], [], conflicts, left)
     git = _git_as_a_whole(forced, result)
     moved = {path: each.then for path, each in git.items() if each.now != each.then and path != INDEX}
-    refs = ref_changes(snapshots, moved) if moved else ()
+    refs = ref_changes(snapshots, moved, began) if moved else ()
     if published := [each.name for each in refs or () if each.is_published]:
         conflicts[".git"] = f"A remote already has commits that would be dropped from {some(published)}."
     for found, restores in (safe, result.restores), (forced, result.forced):

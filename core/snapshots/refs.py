@@ -26,7 +26,7 @@ class RefChange(NamedTuple):
     now: str  # An object's id, or for HEAD the branch if it is on one. Empty if there is no such ref.
     then: str
     dropped: str = ""  # The commits that go, in words.
-    is_published: bool = False  # It is a branch, and a remote has one of them.
+    is_published: bool = False  # It is a branch, and a remote has one of them that is new.
 
     @property
     def name(self) -> str:
@@ -45,8 +45,13 @@ class RefChange(NamedTuple):
         return f"{past if done else f'Will {verb}'} {what}{f', dropping {self.dropped}' if self.dropped else ''}."
 
 
-def ref_changes(snapshots: Snapshots, versions: Mapping[str, FileVersion | None]) -> list[RefChange] | None:
-    """What giving git's files these versions would do, branches first. None if git cannot tell."""
+def ref_changes(
+    snapshots: Snapshots, versions: Mapping[str, FileVersion | None], began: float
+) -> list[RefChange] | None:
+    """What giving git's files these versions would do, branches first. None if git cannot tell.
+
+    A commit is new if it was made since the changes `began`. A pull brings older ones, which the remote has anyway.
+    """
     workspace = snapshots.workspace
     with contextlib.suppress(OSError, NoCopy, GitFailed):
         with repository_with(snapshots, versions, REF_FILES) as scratch:
@@ -59,7 +64,7 @@ def ref_changes(snapshots: Snapshots, versions: Mapping[str, FileVersion | None]
         losing = [each for each in changes if each.now and "/" not in each.now]
         branches = [each for each in losing if not each.ref.startswith("refs/tags/")]
         examined = {*branches, *losing[:MAX_EXAMINED]}
-        return [_with_commits(workspace, each, staying) if each in examined else each for each in changes]
+        return [_with_commits(workspace, each, staying, began) if each in examined else each for each in changes]
     return None
 
 
@@ -72,7 +77,7 @@ def _refs(top: str) -> dict[str, str]:
         return refs | {HEAD: _git(top, "rev-parse", HEAD)[0]}
 
 
-def _with_commits(workspace: str, change: RefChange, staying: Collection[str]) -> RefChange:
+def _with_commits(workspace: str, change: RefChange, staying: Collection[str], began: float) -> RefChange:
     """A ref that moves drops the commits past its new place. One that goes drops those that no `staying` ref has."""
     ends = [change.then] if change.then and change.ref != HEAD else staying
     span = "".join([f"{change.now}\n", *(f"^{each}\n" for each in ends)])
@@ -85,7 +90,8 @@ def _with_commits(workspace: str, change: RefChange, staying: Collection[str]) -
     lines = (line.partition(" ") for line in commits("--oneline", f"--max-count={MAX_COMMITS}"))
     named = ", ".join(f"{commit} “{one_line(subject, MAX_SUBJECT_CHARS)}”" for commit, _, subject in lines)
     dropped = f"{count(total, 'commit')}: {named}{f' and {total - MAX_COMMITS:,} more' if total > MAX_COMMITS else ''}"
-    is_published = change.ref.startswith("refs/heads/") and int(commits("--count", "--not", "--remotes")[0]) < total
+    new = "--count", f"--max-age={int(began)}"
+    is_published = change.ref.startswith("refs/heads/") and commits(*new, "--not", "--remotes") != commits(*new)
     return change._replace(dropped=dropped, is_published=is_published)
 
 

@@ -516,6 +516,21 @@ async def test_undo_asks_before_it_drops_a_pushed_commit(shell, user, workspace,
     assert refs(workspace) == [f"main {subject}", "origin/main Model"] and status(workspace) == changed
 
 
+@pytest.mark.parametrize("command", ["git pull origin main", "git merge --no-ff origin/main", "git switch feat"])
+async def test_undo_of_commits_that_came_from_a_remote_is_no_conflict(shell, user, workspace, monkeypatch, command):
+    git(workspace, "clone", "-q", ".", remote := workspace.with_name("remote"))
+    with monkeypatch.context() as earlier:
+        earlier.setenv("GIT_COMMITTER_DATE", f"{int(time.time()) - 60} +0000")
+        commit_own(remote)
+    git(remote, "branch", "feat")
+    git(workspace, "remote", "add", "-f", "origin", "../remote")
+    before = refs(workspace)
+    await shell(command)
+    assert (workspace / "mine").exists()
+    await user.say("/undo", True)
+    assert refs(workspace) == before and not status(workspace)
+
+
 async def test_undo_names_a_file_that_the_user_has_committed_since(shell, user, workspace):
     await shell("echo new > c; echo new > d")
     git(workspace, "add", "c")
