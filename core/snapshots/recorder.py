@@ -122,6 +122,8 @@ class Recorder:
             if call in self._running:
                 try:
                     await self._advance(ending=call, call_id=call.id)
+                    if call.confined:  # Its hooks are over, and its job, if any, is in the sandbox.
+                        self._git_writers.discard(call.id)
                 except SnapshotError as error:
                     self._tell([call], f"What this call changed is not recorded for /undo yet. {error}")
                     if self._baseline and self._baseline.tree:  # It is tried again, as if a job were running.

@@ -446,7 +446,10 @@ async def test_undo_asks_about_a_stash_that_the_user_popped_during_a_command(she
     assert status(workspace) == ["M b"] and refs(workspace) == ["main First"]
 
 
-async def test_undo_keeps_the_user_s_commit_beside_a_job(shell, user, server, workspace):
+@pytest.mark.parametrize("hooks", ["", '[[hooks]]\nevent = "after_tool"\ncommand = "true"\n'])
+async def test_undo_keeps_the_user_s_commit_beside_a_job(shell, configure, runtime, user, server, workspace, hooks):
+    configure(hooks)
+    runtime.config.reload()
     server.respond = lambda _: commit_own(workspace) or "Done."
     server.script(call("shell", command="touch log; sleep 60", background=True))
     await user.say("Serve it.")
