@@ -25,7 +25,7 @@ from sluice.core.patterns.paths import within
 from sluice.core.process.hooks import Hooks
 from sluice.core.protocol import Notify
 from sluice.core.sandbox.hints import hint, hint_outside, names_behind
-from sluice.core.sandbox.staged_git import StagedGit
+from sluice.core.sandbox.staged_git import StagedGit, uses_reftable
 from sluice.core.sandbox.work import WorkSandbox
 from sluice.core.snapshots.recorder import Recorder, Running
 from sluice.core.snapshots.store import Snapshot, SnapshotError
@@ -151,6 +151,8 @@ class Runner:
 
     def _refuse_stuck_git(self, call: Call, tree: Tree) -> None:
         workspace, line = self._snapshots.workspace, call.effects.command
+        if uses_reftable(workspace):
+            raise NotReady("This repository keeps its branches in the reftable format, which the sandbox cannot write.")
         protected = [path for path, node in notable_nodes(tree) if node.kind is Kind.PROTECTED]
         if stuck := protected_by_git(call.judgement.parts, line, workspace, protected, self._sandbox.locate):
             raise NotReady(f"Git would have to write {some(stuck)}, which the sandbox cannot change.")

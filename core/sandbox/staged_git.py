@@ -54,7 +54,7 @@ class StagedGit:
         real = Path(sandbox.workspace, ".git")
         folder = Path(tempfile.mkdtemp(prefix=f"{sandbox.log_id}-", dir=sandbox.private("git")))
         original = _read(real, *listed("workspace", "git_state"), *_REFLOGS)
-        for name in "refs/heads", "refs/tags", "objects/info", "info":
+        for name in {"refs/heads", "refs/tags", "objects/info", "info"} - original.keys():
             (folder / name).mkdir(parents=True)
         for name, data in (_read(real, "info") | original).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -198,6 +198,11 @@ class StagedGit:
         if self.unseen:
             self._mark(new, self.unseen, "S", "--no-skip-worktree")
         os.utime(new, ns=(written_ns, written_ns))  # Git looks again at the files that are no older than the index.
+
+
+def uses_reftable(workspace: str) -> bool:
+    """Git then puts a file where the branches would be. Its tables hold every ref and reflog, so none may be kept."""
+    return os.path.isfile(f"{workspace}/.git/refs/heads")
 
 
 def _read(folder: Path, *names: str) -> dict[str, bytes]:

@@ -119,6 +119,14 @@ async def test_a_hook_that_the_sandbox_cannot_see_is_not_passed_over(shell, card
     assert "Refused." in (await shell("git commit -qm x --allow-empty")).text and "cannot see" in cards[0].reason
 
 
+async def test_in_a_reftable_repository_git_asks_only_if_it_writes(shell, cards, workspace):
+    shutil.rmtree(workspace / ".git/refs/heads")  # By hand, as only git 2.45 and later can make one.
+    write(workspace, {".git/refs/heads": "this repository uses the reftable format\n"})
+    assert not (await shell("git status; touch ran")).is_error and not cards
+    await shell("git add a")
+    assert "reftable format" in cards[0].reason
+
+
 async def test_the_model_is_told_that_a_copied_credential_file_is_empty(shell, workspace):
     write(workspace, {"app/.env": "A=1\n", "copy.sh": "cp -r app lib"})
     assert "a copy of one is empty: lib/.env" in (await shell("bash copy.sh")).text
