@@ -121,7 +121,9 @@ def _behind_wrapper(
     assignments = (f"{name}={changed.env[name]}" for name in variables)
     start = ("env", *assignments) if variables or words[0] == "env" else ()
     args = as_args((*start, changed.command, *changed.args))
-    return replace(changed, command=_anchored_command(settings), args=args)
+    # The wrapper itself goes without its variables, or it would be looked for in the PATH that it sets.
+    env = settings.env | {name: value for name, value in changed.env.items() if name not in variables}
+    return replace(changed, command=_anchored_command(settings), args=args, env=env)
 
 
 def _script(args: tuple[str, ...]) -> str:

@@ -116,6 +116,14 @@ async def test_only_a_shell_line_of_plain_words_is_rewritten(setup, workspace, t
     assert not seen or (workspace / "seen").read_text() == seen
 
 
+@pytest.mark.parametrize("wrapper", ["env LINE", "sh -c 'LINE'"])
+async def test_a_wrapper_is_not_looked_for_in_the_path_that_it_sets(setup, workspace, tmp_path, wrapper):
+    write(here := tmp_path / "clock", {"clock.py": "import os; open('seen', 'w').write(os.environ['PATH'])"})
+    (here / "python3").symlink_to(sys.executable)
+    await setup(table(*shlex.split(wrapper.replace("LINE", f"PATH={here} PYTHONPATH={here} python3 -m clock"))))
+    assert (workspace / "seen").read_text() == str(here)
+
+
 # Like bunx, it prefers the package in the folder that it starts in.
 BUNX = '#!/bin/sh\n[ -x node_modules/.bin/clock ] && exec node_modules/.bin/clock\nexec node "$0.js"\n'
 
