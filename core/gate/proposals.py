@@ -26,6 +26,7 @@ _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
 _ONLY_TRIES = lazy.regex("--(?:dry-run(?:=.*)?|(?:syntax-)?check|list(?:-.*)?|status|noop|simulate)")
 _SELECT = lazy.regex(r"(?i)\bselect\s")
 _ABOUT_ITSELF = "--version", "--help", "-v", "-V", "-h"
+_IS_VERBOSE = ("pytest", "-v"), ("tox", "-v"), ("nox", "-v"), ("mypy", "-v"), ("ctest", "-V")
 _LOOKS_AT_FORGE = lazy.regex("(?:gh|glab) (?:pr|mr|issue|run) (?:view|list|diff|checks|status)")
 _NOUNS = "config", "db", "cache"  # The verb follows them.
 _RUN_A_PROGRAM = ("uv", "run"), ("poetry", "run"), ("pdm", "run")
@@ -145,11 +146,12 @@ def _stem(part: Part) -> tuple[str, ...]:
     words = part.plain_words or part.words
     if part.unknown_words or part.grave_words or "=" in words[0] or words[0] in names("databases"):
         return ()
-    if len(words) == 2 and words[1] in _ABOUT_ITSELF and not part.program:  # That says nothing of what else it does.
+    program = os.path.basename(words[0])
+    is_about_itself = len(words) == 2 and words[1] in _ABOUT_ITSELF and (program, words[1]) not in _IS_VERBOSE
+    if is_about_itself and not part.program:  # That says nothing of what else it does.
         return ()
     if part.program:
         return part.program if part.is_harmless and words[: len(part.program)] == part.program else ()
-    program = os.path.basename(words[0])
     if re.fullmatch(r"python[\d.]*", program):
         return _python_stem(words, part)
     if _LOOKS_AT_FORGE.fullmatch(" ".join(words[:3])):
