@@ -182,8 +182,12 @@ def _python_stem(words: tuple[str, ...], part: Part) -> tuple[str, ...]:
     """A module, or a script with a subcommand, as in `python manage.py test`."""
     if words[1:2] == ("-m",):
         return () if words[2:3] in ((), ("pip",)) else (*words[:2], *_through_subcommand(words[2:], part))
-    is_script = len(words) > 2 and words[1].endswith(".py") and _has_subcommand(words[1:], part)
-    return words[:3] if is_script and not match_name(words[2]) else ()
+    if len(words) < 3 or not words[1].endswith(".py"):
+        return ()
+    end = 3 + (words[2] in _NOUNS)
+    if not _has_subcommand(words[end - 2 :], part) or words[end - 1].endswith("shell"):
+        return ()
+    return () if match_name(" ".join(words[2:end])) else words[:end]
 
 
 def _through_subcommand(words: tuple[str, ...], part: Part) -> tuple[str, ...]:
