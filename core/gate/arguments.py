@@ -40,6 +40,8 @@ STATEMENT = lazy.regex(
 _SQL_READS = lazy.regex(
     r"[\s(]*+(select|with|show|describe|explain|values)\b(?:(?!\binto\b)[^;])*+;?\s*+", re.IGNORECASE
 )
+# Wherever they stand, as after WITH or EXPLAIN ANALYZE, unless they end a string.
+_SQL_WRITES = lazy.regex(r"\b(?:insert|update|delete|merge|exec|execute)\b(?!['%])", re.IGNORECASE)
 
 
 class Findings(NamedTuple):
@@ -47,7 +49,7 @@ class Findings(NamedTuple):
     denial: Denial | None
     values: tuple[str, ...]  # For the patterns of ask and block rules.
     urls: tuple[str, ...]  # Where it may be sent. One under a key such as `icon_url` is left out.
-    only_selects: bool  # It is given SQL that reads, and no statement that writes.
+    only_selects: bool  # It is given SQL that reads, and no statement or other argument that changes anything.
 
 
 def _words_for(kind: str) -> frozenset[str]:
@@ -84,7 +86,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
         if STATEMENT.search(value):
             selects.append(False)
         elif key and key[-1] in _words_for("query"):
-            selects.append(bool(_SQL_READS.fullmatch(value)))
+            selects.append(bool(_SQL_READS.fullmatch(value)) and not _SQL_WRITES.search(value))
         if url := _FILE_URL.match(value):
             accesses.append(Access(unquote(url[1].strip()), reach))
             continue
@@ -106,8 +108,8 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
     folders = [access for access in accesses if os.path.isdir(access.path)][:MAX_FOLDERS]
     joined = (folder._replace(path=os.path.join(folder.path, value)) for folder in folders for value in values)
     accesses += [access for access in joined if os.path.isfile(access.path)]
-    denial, only_selects = next(filter(None, denials), None), bool(selects) and all(selects)
-    return Findings(accesses, denial, tuple(values), tuple(urls), only_selects)
+    only_selects = bool(selects) and all(selects) and all(each.category == "egress" for each in denials if each)
+    return Findings(accesses, next(filter(None, denials), None), tuple(values), tuple(urls), only_selects)
 
 
 def _reach(name: set[str], read_only: bool) -> Reach:

@@ -261,6 +261,25 @@ async def test_the_rule_for_a_select_covers_no_statement_that_writes(auto, polic
     assert await decision(auto, "srv__query", **{key: "select 1"}, path="../outside/a.db") == "ask"
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"sql": "with t as (select id from b) update users u set admin = true from t where u.id = t.id"}, "ask"),
+        ({"sql": "WITH t AS (UPDATE users AS u SET admin = true RETURNING *) SELECT * FROM t"}, "ask"),
+        ({"sql": "with t as (select 1 as id) delete u from users u join t using (id)"}, "ask"),
+        ({"sql": "explain analyze update users u set admin = true"}, "ask"),
+        ({"sql": "select 1", "output_path": "README.md"}, "ask"),
+        ({"sql": "select 1", "action": "delete"}, "ask"),
+        ({"sql": "select updated_at from log where verb = 'delete' or verb like 'update%'"}, "run"),
+        ({"sql": "select * from pages where url = 'https://example.org/'", "database": "shop.db"}, "run"),
+    ],
+)
+async def test_the_rule_for_a_select_covers_no_other_change(auto, policy, arguments, expected):
+    offer(auto, Declared("query", read_only=False))
+    policy(allow=["srv__query(select *)"])
+    assert await decision(auto, "srv__query", **arguments) == expected
+
+
 @pytest.mark.parametrize("limit", ["plan", "read_only"])
 async def test_read_only_outranks_allow_rules(auto, policy, monkeypatch, limit):
     policy(allow=["*"])
