@@ -38,7 +38,8 @@ STATEMENT = lazy.regex(
     re.IGNORECASE,
 )
 _SQL_READS = lazy.regex(
-    r"[\s(]*+(select|with|show|describe|explain|values)\b(?:(?!\binto\b)[^;])*+;?\s*+", re.IGNORECASE
+    r"(?:[\s(]|-- [^\r\n;]*+[\r\n])*+(select|with|show|describe|explain|values)\b(?:(?!\binto\b)[^;])*+;?\s*+",
+    re.IGNORECASE,
 )
 # Wherever they stand, as after WITH or EXPLAIN ANALYZE, unless they end a string.
 _SQL_WRITES = lazy.regex(r"\b(?:insert|update|delete|merge|exec|execute)\b(?!['%])", re.IGNORECASE)

@@ -280,6 +280,15 @@ async def test_the_rule_for_a_select_covers_no_other_change(auto, policy, argume
     assert await decision(auto, "srv__query", **arguments) == expected
 
 
+async def test_a_comment_before_a_select_does_not_widen_its_rule(auto, policy):
+    offer(auto, Declared("query", read_only=False))
+    call = await judged(auto, "srv__query", sql="-- Count them\nselect count(*) from users")
+    assert propose(call.judgement.parts, call.judge.mode) == ["srv__query(select *)"]
+    policy(allow=["srv__query(select *)"])
+    for statement in "-- select\nreindex a", "-- a\rreindex a\nselect 1":
+        assert await decision(auto, "srv__query", sql=statement) == "ask"
+
+
 @pytest.mark.parametrize("limit", ["plan", "read_only"])
 async def test_read_only_outranks_allow_rules(auto, policy, monkeypatch, limit):
     policy(allow=["*"])
