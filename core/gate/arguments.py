@@ -176,7 +176,10 @@ def _is_target(key: list[str], value: str) -> bool:
 
 def _names_recipient(key: list[str], value: str) -> bool:
     """Whether it may be a host or a mail address, which a rule for another site must not cover."""
-    return "@" in value or not _words_for("address").isdisjoint(key) or bool(_URL.search(f"{value.strip()}/"))
+    has_port = re.search(r"[A-Za-z]:\d{2,5}\b", value)
+    return bool(
+        "@" in value or has_port or not _words_for("address").isdisjoint(key) or _URL.search(f"{value.strip()}/")
+    )
 
 
 def _is_in_reach(path: str, workspace: str) -> bool:

@@ -490,6 +490,7 @@ async def test_a_rule_on_a_site_is_not_defeated_by_a_word_that_only_looks_like_a
     paths = [{"path": "new.txt"}, {"with": "a.txt"}, {"with": "*.txt"}, {"with": "../new.txt"}, {"with": "src/new.py"}]
     paths += [{"with": "links/out/new"}, {"with": ".env.local"}, {"with": "private/a/new"}]
     places = [{"to": "a@other.test"}, {"host": "other.test"}, {"via": "other.com"}, {"via": "ftp://other.test/a"}]
+    places += [{"proxy": "other.test:8080"}]
     for more in *words, *paths, *places:
         assert await decision(auto, "srv__page", url=url, **more) == ("run" if more in words else "ask"), more
     assert await decision(auto, "srv__page", url="https://other.test/", selector="div.main") == "ask"
