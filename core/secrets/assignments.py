@@ -58,7 +58,7 @@ _AFTER_KEYWORD = rf"""
     (?: (?:{_QUOTE}\]?|\*\*)? [ \t]*+
         (?: (?::\ ?&?[\w.\[\]]{{1,20}}\ (?:\|\ none\ )?)?=>? | :[=-]?(?!:) ) (?:\*\*(?=\ ))? [ \t]*+ (?!=)
         (?: [>|][-+]?\r?\n (?:\d+\t)? [ \t]++ (?=\S++[ \t]*+(?:\r?\n|\Z))  # On the next line, in YAML.
-          | (?: field\((?:default=)? | \[\s{{0,20}}+ ) (?={_QUOTE}) )?
+          | (?: field\((?:default=)? | (?P<in_list> \[\s{{0,20}}+ ) ) (?={_QUOTE}) )?
       | (?: {_QUOTE}[)\]] )? \ (?:\|\||\?\?|or)\ (?={_QUOTE}) | {_QUOTE},\ default= (?={_QUOTE})  # A default.
       | ["']? (?: \ value= | ,?\s{{1,40}}+"?value"?:\  | \ \{{[^{{}}]{{0,200}}?default\ *+=\ *+ )  # In a field.
       | ["']?,?\r?\n [^\n]{{0,200}}? [ \t]"?value"?:\   # Likewise, behind what a search or a diff puts before a line.
@@ -193,6 +193,8 @@ def _secret_in(match: re.Match[str], text: str) -> Span | None:
         return (start, rest.end()) if rest else None
     if _is_long_and_random(value) and not _NO_SECRET.fullmatch(value) and not value.endswith("Key"):
         return start, end
+    if match["in_list"] and not is_generated(value):  # Most are a field's rules or errors.
+        return None
     is_last = bool(_ENDS_SETTING.match(text, end))
     if (match["listed"] or match["spaced"]) and not name.startswith("-"):  # Most of these are lists and prose.
         is_setting = name.isupper() if match["listed"] else is_last or not is_bare

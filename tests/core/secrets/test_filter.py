@@ -81,6 +81,8 @@ private_key: Ed25519PrivateKey
 "password": "Mot de passe", "newPassword": "Contraseña", "secret": "パスワード"
 CLIENT_SECRET = "client_secret"
 'password' => 'required|string|min:8',
+'password' => ['nullable', 'min:8'], 'new_password' => ['min:8'], 'old_password' => ['current_password:web'],
+errors == ["password": ["too_short"]], secret: ["create", "delete"]
 POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
 password: "{{ vault_password }}"
 token: ${{ secrets.GITHUB_TOKEN }}
