@@ -12,6 +12,7 @@ NAME_CHARS = 60
 MIN_PASSWORD_CHARS = 4
 MIN_KEY_CHARS = 8
 MIN_RANDOM_CHARS = 16
+LONG_KEY_CHARS = 40
 
 
 class Kind(Enum):
@@ -29,7 +30,8 @@ _WORD = lazy.regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PASSWORD = lazy.regex(r"(?:pass(?:word|wd|phrase|code)?|secret|\bpwd?|\bpsk|masterauth)\Z(?<!bypass)(?<!compass)")
 _KEY = lazy.regex(
     r"""(?: (?:api|app|secret|access|private|priv|auth|master|signing|encryption|license|account|admin|shared)\ ?key
-        | (?:api|access|auth|refresh|bearer|bot|private|session|secret|admin)\ ?token | \bauthorization )\Z""",
+        | (?:api|access|auth|refresh|bearer|bot|private|session|secret|admin)\ ?token | \bauthorization
+        | secret\ key\ fallbacks )\Z""",
     re.VERBOSE,
 )
 _AMBIGUOUS = lazy.regex(
@@ -193,7 +195,7 @@ def _secret_in(match: re.Match[str], text: str) -> Span | None:
         return (start, rest.end()) if rest else None
     if _is_long_and_random(value) and not _NO_SECRET.fullmatch(value) and not value.endswith("Key"):
         return start, end
-    if match["in_list"] and not is_generated(value):  # Most are a field's rules or errors.
+    if match["in_list"] and len(value) < LONG_KEY_CHARS and not is_generated(value):  # A field's rules or errors.
         return None
     is_last = bool(_ENDS_SETTING.match(text, end))
     if (match["listed"] or match["spaced"]) and not name.startswith("-"):  # Most of these are lists and prose.

@@ -174,6 +174,11 @@ def test_a_label_or_variable_is_no_generated_password(secrets, value):
     assert value in secrets.hide(f'password: "{value}"')
 
 
+def test_a_fallback_key_is_hidden_as_django_makes_it(secrets):
+    key = "django-insecure-" + "q7!v(x2k$w_9m#z4t&0p)b8^c=j5+r@1n-h6*d3%f7y2g9s4e1"
+    assert key not in secrets.hide(f'SECRET_KEY_FALLBACKS = ["{key}"]')
+
+
 def test_the_held_out_secrets_are_hidden():
     secrets = SecretFilter(b"key")
     hidden = [value not in secrets.hide(text) for text, values in held_out(random.Random(0)) for value in values]
