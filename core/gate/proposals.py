@@ -198,5 +198,5 @@ def _through_subcommand(words: tuple[str, ...], part: Part) -> tuple[str, ...]:
 
 def _has_subcommand(words: Sequence[str], part: Part) -> bool:
     """Any program may have them, so a first argument that is a plain word, and no file, is taken for one."""
-    files = {os.path.basename(touch.named) for touch in part.touches if os.path.lexists(touch.real)}
+    files = (os.path.basename(touch.named) for touch in part.touches if os.path.lexists(touch.real))
     return len(words) > 1 and bool(re.fullmatch(r"[a-z][\w:-]*", words[1])) and words[1] not in files

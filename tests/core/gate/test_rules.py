@@ -473,6 +473,14 @@ async def test_the_rules_from_a_card_read_nothing_outside_the_workspace(chat, po
     assert await on_command(chat, "cd ../outside && cat plans.txt") == "run"
 
 
+async def test_a_proposal_does_not_look_at_every_file_for_each_word(auto, monkeypatch):
+    call = await judged(auto, "shell", command="prettier " + " ".join(f"src/{n}.ts" for n in range(100)))
+    looked_at = []
+    monkeypatch.setattr("os.path.lexists", looked_at.append)
+    assert propose(call.judgement.parts, call.judge.mode) == ["shell(prettier *)"]
+    assert len(looked_at) <= 200
+
+
 async def test_rules_see_a_read_only_command_behind_a_wrapper(auto, policy):
     policy(allow=["shell(cat ../outside/plans.txt)"], block=["shell(ls *)", "shell(nice *)"])
     assert await on_command(auto, "timeout 5 cat ../outside/plans.txt") == "run"
