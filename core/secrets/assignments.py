@@ -74,6 +74,9 @@ _AFTER_KEYWORD = rf"""
 """
 # A name is read backwards from its end. In prose it may have two words, as in "API key".
 _NAME_BACKWARDS = lazy.regex(r"[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|cilbup|gpg)\b)?", re.ASCII | re.IGNORECASE)
+_NEXT_ITEM = lazy.regex(
+    r"""["'],\s{0,40}+(?:\d+\t\s{0,40}+)?["']([^\s"']{16,400}+)(?=["'])"""
+)  # Behind a line number too.
 _REST_OF_VALUE = lazy.regex(r"[\w+/=.~%-]*", re.ASCII)
 # Where a value without quotes ends: at the next field of a query or connection string, or at closing punctuation.
 _END_OF_BARE = lazy.regex(r"[&;,][A-Za-z_][\w.-]*=|;[A-Z][a-z]+\Z|</|\\[nr]|[,;)\]}\\]+\Z")
@@ -177,6 +180,9 @@ def assigned_secrets(text: str, data: bytes) -> Iterator[Span]:
             if match.start() >= done and (span := _secret_in(match, text)):
                 done = span[1]
                 yield span
+                while match["in_list"] and (item := _NEXT_ITEM.match(text, done)):
+                    done = item.end(1)
+                    yield item.span(1)
 
 
 def _secret_in(match: re.Match[str], text: str) -> Span | None:

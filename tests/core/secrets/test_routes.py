@@ -343,3 +343,12 @@ async def test_secrets_of_terraform_django_and_ci_logs(run, workspace, template)
     for command in "cat -n a.txt", f"grep -rn {value[:5]} .":
         text = (await run("shell", command=command)).text
         assert PLACEHOLDER.search(text) and value not in text
+
+
+async def test_every_key_of_a_list_is_hidden(run, workspace):
+    keys = [made_up(f"{{a{length}}}") for length in (30, 40, 50)]
+    write(
+        workspace, {"a.py": f"SECRET_KEY_FALLBACKS = {json.dumps(keys, indent=4)}\nAPPS = ['django.contrib.admin']\n"}
+    )
+    for result in await run("shell", command="cat -n a.py"), await run("read_file", path="a.py"):
+        assert len(PLACEHOLDER.findall(result.text)) == 3 and "django.contrib.admin" in result.text
