@@ -41,6 +41,11 @@ _SQL_READS = lazy.regex(
     r"(?:[\s(]|-- [^\r\n;]*+[\r\n])*+(select|with|show|describe|explain|values)\b(?:(?!\binto\b)[^;])*+;?\s*+",
     re.IGNORECASE,
 )
+# A search takes a `query` too, which may start with "show me".
+_IS_SQL = lazy.regex(
+    r"(?is)[\s(]*+(?:--\s|/\*|select\s|pragma\s|(?:with|explain)\s.{0,2000}?\bselect\s"
+    r"|show\s++(?:tables|databases|schemas|columns|create|index)|describe\s++\S++\s*+\Z)"
+)
 # Wherever they stand, as after WITH or EXPLAIN ANALYZE, unless they end a string.
 _SQL_WRITES = lazy.regex(r"\b(?:insert|update|delete|merge|exec|execute)\b(?!['%])", re.IGNORECASE)
 
@@ -50,6 +55,7 @@ class Findings(NamedTuple):
     denial: Denial | None
     values: tuple[str, ...]  # For the patterns of ask and block rules.
     urls: tuple[str, ...]  # Where it may be sent. One under a key such as `icon_url` is left out.
+    has_sql: bool
     only_selects: bool  # It is given SQL that reads, and no statement or other argument that changes anything.
 
 
@@ -78,15 +84,18 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
     name = set(words(action))
     reach = _reach(name, read_only)
     accesses, denials, values, urls, selects = [], [], [], [], []
+    has_sql = False
     for key, value in _fields(arguments):
         if (value is True or value in ("true", "True")) and _words_for("filter").isdisjoint(key):
             denials.append(match_name("_".join(key), more))  # A switch such as `delete` or `mark_as_read`.
         if not isinstance(value, str) or not value.strip():
             continue
         values.append(value)
+        is_query = bool(key) and key[-1] in _words_for("query")
+        has_sql |= is_query and (key[-1] == "sql" or bool(_IS_SQL.match(value)))
         if STATEMENT.search(value):
             selects.append(False)
-        elif key and key[-1] in _words_for("query"):
+        elif is_query:
             selects.append(bool(_SQL_READS.fullmatch(value)) and not _SQL_WRITES.search(value))
         if url := _FILE_URL.match(value):
             accesses.append(Access(unquote(url[1].strip()), reach))
@@ -110,7 +119,7 @@ def inspect(action: str, arguments: object, read_only: bool, workspace: str, mor
     joined = (folder._replace(path=os.path.join(folder.path, value)) for folder in folders for value in values)
     accesses += [access for access in joined if os.path.isfile(access.path)]
     only_selects = bool(selects) and all(selects) and all(each.category == "egress" for each in denials if each)
-    return Findings(accesses, next(filter(None, denials), None), tuple(values), tuple(urls), only_selects)
+    return Findings(accesses, next(filter(None, denials), None), tuple(values), tuple(urls), has_sql, only_selects)
 
 
 def _reach(name: set[str], read_only: bool) -> Reach:

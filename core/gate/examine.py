@@ -58,7 +58,7 @@ def _tool_part(effects: Effects, call: Part, accesses: list[Access], inspector: 
         findings = inspect(effects.action, effects.arguments, not changes, inspector.workspace, more)
         accesses = [*accesses, *findings.accesses]
         denial, selects = denial or findings.denial, findings.only_selects
-        call = call._replace(readings=(findings.values,), urls=call.urls or findings.urls)
+        call = call._replace(readings=(findings.values,), urls=call.urls or findings.urls, has_sql=findings.has_sql)
     # A connection may declare that a tool only reads. A verb such as `delete` overrules that.
     names_a_change = effects.action and denial and denial.category not in ("egress", "credentials")
     if changes or names_a_change or any(access.reach == "write" for access in accesses):

@@ -67,7 +67,8 @@ class Part(NamedTuple):
     must_ask: str = ""
     action: str = ""  # A connection's own name for the tool.
     urls: tuple[str, ...] = ()  # The one that it fetches, or those that a connection's tool is sent to.
-    only_selects: bool = False  # A connection's tool is given SQL that reads, and nothing beyond the workspace.
+    has_sql: bool = False  # A connection's tool is given some.
+    only_selects: bool = False  # All of it reads, and the tool is given nothing beyond the workspace.
     is_inner: bool = False
     is_envelope: bool = False  # It only carries the inner parts.
     words: tuple[str, ...] = ()  # A command, as allow rules see it.

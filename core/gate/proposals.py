@@ -24,7 +24,6 @@ MAX_RULES = 8
 _SUBCOMMAND = lazy.regex(r"[a-z][\w:.-]*")
 # A wildcard would cover the real thing.
 _ONLY_TRIES = lazy.regex("--(?:dry-run(?:=.*)?|(?:syntax-)?check|list(?:-.*)?|status|noop|simulate)")
-_SELECT = lazy.regex(r"(?i)\bselect\s")
 _ABOUT_ITSELF = "--version", "--help", "-v", "-V", "-h"
 _IS_VERBOSE = ("pytest", "-v"), ("tox", "-v"), ("nox", "-v"), ("mypy", "-v"), ("ctest", "-V")
 _LOOKS_AT_FORGE = lazy.regex("(?:gh|glab) (?:pr|mr|issue|run) (?:view|list|diff|checks|status)")
@@ -73,7 +72,7 @@ def _rules_for(part: Part, workspace: str) -> list[str]:
     if part.kind == "redirect":
         operator = ">" if part.not_read_only_reason else "<"
         return [f"shell({operator} {_path_pattern(touch.real, workspace)})" for touch in part.touches] or ["shell(< *)"]
-    if part.only_selects and any(map(_SELECT.search, part.readings[0])):  # "Show me…" may be no SQL.
+    if part.has_sql:  # Even if that does not cover it: a rule for the tool would cover DROP TABLE.
         return [f"{part.tool}({SELECTS})"]
     is_guessed = part.action and all(map(_is_only_a_word, part.touches))
     if part.urls and not (part.paths_to_allow and is_guessed):

@@ -280,6 +280,20 @@ async def test_the_rule_for_a_select_covers_no_other_change(auto, policy, argume
     assert await decision(auto, "srv__query", **arguments) == expected
 
 
+@pytest.mark.parametrize(
+    ("query", "rules"),
+    [
+        *((query, ["srv__query(select *)"]) for query in ("show tables", "describe users")),
+        *((query, []) for query in ("pragma table_info(a)", "/* all */ select 1", "select 1 for update")),
+        ("show me the open issues", ["srv__query"]),
+    ],
+)
+async def test_no_card_for_sql_proposes_the_whole_tool(auto, query, rules):
+    offer(auto, Declared("query", read_only=False))
+    call = await judged(auto, "srv__query", query=query)
+    assert propose(call.judgement.parts, call.judge.mode) == rules
+
+
 async def test_a_comment_before_a_select_does_not_widen_its_rule(auto, policy):
     offer(auto, Declared("query", read_only=False))
     call = await judged(auto, "srv__query", sql="-- Count them\nselect count(*) from users")
