@@ -18,6 +18,7 @@ from sluice.providers import lazy
 POSTPONED = {
     "asyncio.sslproto": "",
     "bz2": "",
+    "compression.zstd": "",
     "difflib": "SequenceMatcher get_close_matches",
     "hashlib": "",
     "html": "",
