@@ -17,15 +17,18 @@ from sluice.core.text import count
 from sluice.core.tools.builtin.base import Builtin, reading
 from sluice.core.tools.builtin.fields import Count, Name
 from sluice.core.tools.builtin.globs import Glob, has_wildcard
-from sluice.core.tools.builtin.grep_passes import MAX_MATCHES, Tally, matching_lines
+from sluice.core.tools.builtin.grep_passes import CUT_ENDINGS, MAX_MATCHES, Tally, matching_lines
 from sluice.core.tools.builtin.grep_protected import PassedOver
 from sluice.core.tools.builtin.nearest import corrected_path, require_path
+from sluice.core.tools.builtin.ripgrep import UNWALKED
 from sluice.core.tools.builtin.search import MAX_FILES, Pattern
 from sluice.core.tools.tool import Effects, Output, ToolContext
+from sluice.providers import lazy
 from sluice.providers.messages import Json
 
 MAX_CONTEXT = 100
 QUICK_SECONDS = 0.015  # In a search as short as this, ripgrep's threads cost more than they save.
+_UNSUPPORTED = lazy.regex(r"error: (.* not supported)")
 _Lines = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
 
 
@@ -68,6 +71,7 @@ class Grep(Builtin[_Search]):
         await require_path(ctx, args.path)
         root = disk.locate(ctx.workspace, args.path)
         wanted = _glob_filter(args.glob, ctx.workspace, root)
+        root = _folder_of(args.glob, root) if root == ctx.workspace else root
         only_counts = args.count or args.output_mode != "content"
         is_plain = not (only_counts or args.multiline or args.context or args.after or args.before)
         tally = Tally(ctx, root, wanted, one_thread=root == self._quick_root, keeps_lines=is_plain)
@@ -79,6 +83,7 @@ class Grep(Builtin[_Search]):
                 await passed_over.complete()
         left_out = passed_over.notice
         if not (files := sorted(tally.found.values())[:MAX_FILES]):
+            remark += " A PDF is not searched as text: use read_file." if root.suffix.lower() == ".pdf" else ""
             return Output(f"No matches.{remark}{left_out}", "no matches")
         total, has_more = sum(file.lines for file in files), len(tally.found) > MAX_FILES
         if only_counts:
@@ -91,6 +96,8 @@ class Grep(Builtin[_Search]):
         most = min(args.limit or MAX_MATCHES, MAX_MATCHES)
         if len(lines) > most or has_more:
             remark += f" Stopped after {count(len(lines[:most]), 'line')}. Narrow the search."
+        if any(line.endswith(CUT_ENDINGS) for line in lines[:most]):
+            remark += " To see a match in a line that was cut, run `grep -o` in the shell."
         at_least = "at least " if has_more else ""
         footer = f"[Found {at_least}{count(total, 'matching line')} in {count(len(files), 'file')}.{remark}]{left_out}"
         return Output("\n".join([*lines[:most], footer]), count(total, "line"))
@@ -101,7 +108,7 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
     flags = {
         "-i": args.ignore_case,
         "-F": args.literal,
-        "--multiline": args.multiline,
+        "--multiline": args.multiline or args.pattern.startswith("(?s)"),
         f"--type={args.type}": args.type,
     }
     search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *filter(flags.get, flags)], ""
@@ -114,7 +121,12 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
             raise
         search.append("--fixed-strings")
         remark = " The pattern is no valid regex, so it was taken as plain text."
-        await take()
+        found = await take()
+        if not found and "--multiline" in str(error):  # It has a `\n`, which was not meant as plain text.
+            search[-1], remark = "--multiline", ""
+            await take()
+        elif not found and (unsupported := _UNSUPPORTED.search(str(error))):
+            raise ToolError(f"Nothing was searched: {unsupported[1]}. Use a simpler pattern.") from error
     if not tally.found and not args.ignore_case:
         search.append("-i")
         if await take():
@@ -122,10 +134,27 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
     return search, remark
 
 
+def _folder_of(pattern: str, workspace: Path) -> Path:
+    """Where a search for these files may as well start. A folder that is named is searched even if it is ignored."""
+    if not pattern or pattern.startswith("!") or _is_list(pattern):
+        return workspace
+    folder = workspace / (named := Glob(pattern).root)
+    is_plain = os.path.realpath(folder) == str(folder) and folder.is_relative_to(workspace) and os.path.isdir(folder)
+    return folder if is_plain and set(UNWALKED).isdisjoint(named.parts) else workspace
+
+
+def _is_list(pattern: str) -> bool:
+    """As in `*.ts,*.tsx`."""
+    return "," in pattern and "{" not in pattern and all("*" in each and "!" not in each for each in pattern.split(","))
+
+
 def _glob_filter(pattern: str, workspace: Path, root: Path) -> Callable[[str], bool]:
     """The pattern may start from the workspace or from the folder that is searched. A leading `!` turns it round."""
     if not pattern:
         return lambda _: True
+    if _is_list(pattern):
+        filters = [_glob_filter(each.strip(), workspace, root) for each in pattern.split(",")]
+        return lambda name: any(each(name) for each in filters)
     glob = Glob(os.path.expanduser(pattern.removeprefix("!")))
     folders = {os.path.join(os.path.normpath(base / glob.root), "") for base in (workspace, root)}
 

@@ -25,6 +25,7 @@ from sluice.providers import lazy
 
 MAX_MATCHES = 5000
 LINE_BYTES = 500
+CUT_ENDINGS = "omitted end of long line]", " more match]", " more matches]"  # As ripgrep marks a longer line.
 _LONE_CR = lazy.regex(rb"\r[^\n\0]")
 _COUNTED = lazy.regex(rb"([^\0]*)\0(\d+)\r?\n")
 _NUMBERED = lazy.regex(rb"([^\0]+)\0(\d+:.*)")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from sluice.core.tools.builtin import grep, grep_protected, ripgrep
 from sluice.core.tools.builtin.globs import Glob
+from support.files import write
 
 
 @pytest.fixture(autouse=True)
@@ -166,3 +167,19 @@ async def test_glob_finds_a_name_whose_accents_are_stored_apart(run, workspace):
     (workspace / (name := "cafe\u0301.txt")).touch()
     for pattern in "*caf\u00e9*", "cafe*":
         assert name in (await run("glob", pattern=pattern)).text
+
+
+async def test_a_search_does_not_deny_text_that_is_there(run, workspace):
+    files = {"a.ts": "if (c) {\n  return 1\n}\n", "b.tsx": 'return "x\\n"\n', "lib/x/c.d.ts": "return\n"}
+    write(workspace, files | {".gitignore": "lib/\n", "min.js": f"{'a ' * 400}needle\n", "a.pdf": "%PDF-1.4\0"})
+
+    async def found(pattern, **arguments):
+        return (await run("grep", pattern=pattern, **arguments)).text
+
+    for pattern in r"\{\n\s+return", r"(?s)if.*?return":
+        assert (await found(pattern)).startswith("a.ts:1:if (c) {\na.ts:2:  return 1\n")
+    assert (await found(r"x\n")).startswith("b.tsx:1:")
+    assert "not supported" in await found(r"return(?! 2)") and "not supported" in await found(r"(a) \1")
+    assert "in 2 files" in await found("return", glob="*.ts,*.tsx")
+    assert (await found("return", glob="lib/**/*.d.ts")).startswith("lib/x/c.d.ts:1:")
+    assert "grep -o" in await found("needle") and "read_file" in await found("word", path="a.pdf")
