@@ -10,6 +10,10 @@ from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
 LONG_LIST = 200
+MAX_DEPTH = 400  # markdownify recurses, and searching below each tag takes quadratic time.
+MAX_ADDED_CELLS = 10_000
+_EXPONENT = re.compile(r"[-−+]?(?:[\d.]+|\w)")
+_LINE_NUMBERS = "linenos", "gutter", "rouge-gutter"
 _NOT_CONTENT = "script", "style", "noscript", "template", "svg", "iframe"
 # HTML may leave out these end tags: the start of the first closes the others.
 _CLOSES = {
@@ -22,10 +26,13 @@ _CLOSES = {
 
 
 class _Page(BeautifulSoup):
+    depth = 0
+
     def handle_starttag(self, name: str, *args: Any, **kwargs: Any) -> Tag | None:
         while self.currentTag and self.currentTag.name in _CLOSES.get(name, ()):
             self.endData()
             self.popTag()
+        self.depth = max(self.depth, len(self.tagStack))
         return super().handle_starttag(name, *args, **kwargs)
 
 
@@ -39,7 +46,15 @@ def markdown(html: str, url: str) -> str:
     # markdownify searches the whole table for each body. Without bodies, it finds the head only if nothing precedes it.
     page = _Page(re.sub(r"(?i)</?(?:tbody|colgroup|col)\b[^<>]*>", "", html), "html.parser")
     for tag in page.find_all(_NOT_CONTENT):
-        tag.clear()
+        label = tag.get("aria-label") if tag.name == "svg" and tag.parent and tag.parent.name == "td" else None
+        tag.string = str(label or "")  # A tick may be all that a cell says.
+    if page.depth > MAX_DEPTH:
+        return page.get_text(" ", strip=True)
+    _keep_lines_of_code(page)
+    _fill_spanned_rows(page)
+    for tag in page.find_all("sup"):
+        if not tag.find() and _EXPONENT.fullmatch(tag.get_text()):  # Or 2<sup>53</sup> would read as 253.
+            tag.insert(0, "^")
     for caption in page.find_all("caption"):
         if table := caption.find_parent("table"):
             caption.name = "p"
@@ -56,6 +71,47 @@ def markdown(html: str, url: str) -> str:
         return str(converter.convert_soup(page)).strip()
     except (RecursionError, ValueError):  # Nested too deeply, or a number such as colspan="²".
         return page.get_text(" ", strip=True)
+
+
+def _innermost(page: BeautifulSoup, name: str) -> list[Tag]:
+    return [tag for tag in page.find_all(name) if not tag.find(name)]
+
+
+def _keep_lines_of_code(page: BeautifulSoup) -> None:
+    """Highlighters put each line in a block of its own, or the code in a table beside its line numbers."""
+    for row in _innermost(page, "tr"):
+        if (numbers := row.find("td", class_=_LINE_NUMBERS)) and row.find("pre"):
+            numbers.clear()
+            for tag in row.parent, row, *row.find_all("td", recursive=False):  # A cell of Markdown has only one line.
+                if tag:
+                    tag.name = "div"
+    for code in _innermost(page, "pre"):
+        for line in code.find_all("br"):
+            line.name, line.string = "span", "\n"
+        for line in code.find_all("div"):
+            line.name = "span"
+            if not (line.find("div") or line.get_text().endswith("\n")):
+                line.append("\n")
+
+
+def _fill_spanned_rows(page: BeautifulSoup) -> None:
+    """Markdown has no rowspan, so the rows below such a cell get an empty one."""
+    left = MAX_ADDED_CELLS
+    for table in _innermost(page, "table") if page.find(rowspan=True) else ():
+        spanned: dict[int, int] = {}  # By column: the last row that a cell above reaches.
+        for number, row in enumerate(table.find_all("tr")):
+            column = 0
+            for cell in row.find_all(("td", "th"), recursive=False):
+                while spanned.get(column, -1) >= number and (left := left - 1) >= 0:
+                    cell.insert_before(page.new_tag(cell.name))
+                    column += 1
+                if (rows := _span(cell, "rowspan")) > 1:
+                    spanned[column] = number + rows - 1
+                column += _span(cell, "colspan")
+
+
+def _span(cell: Tag, attribute: str) -> int:
+    return int(value) if re.fullmatch("[0-9]{1,3}", value := str(cell.get(attribute))) else 1
 
 
 def _resolve_links(page: BeautifulSoup, url: str) -> None:

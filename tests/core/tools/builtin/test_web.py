@@ -116,8 +116,15 @@ async def test_failures_say_why(run, site, dead_url):
             "<table><tbody><tr><th>a</tr></tbody><tbody><tr><td>1<tbody><tr><td>2</table>",
             "| a |\n| --- |\n| 1 |\n| 2 |",
         ),
+        ("2<sup>53</sup> on the 1<sup>st</sup>", "2^53 on the 1st"),
+        ("<pre><div>if x:</div><div>    go()<br></div><div>end</div></pre>", "```\nif x:\n    go()\nend\n```"),
+        ('<table><tr><td class="linenos"><pre>1\n2</pre><td><pre>a:\n  b: 1</pre></table>', "```\na:\n  b: 1\n```"),
+        (
+            '<table><tr><th>a<th>b<tr><td rowspan=2>1<td>2<tr><td><svg aria-label="yes"><path/></svg></table>',
+            "| a | b |\n| --- | --- |\n| 1 | 2 |\n|  | yes |",
+        ),
     ],
-    ids=["list", "table", "base", "long list", "charset", "caption", "no escapes", "bodies"],
+    ids=lambda value: ascii(value[:20]),
 )
 async def test_html_as_people_write_it(run, site, page, expected):
     site.pages = {"/": (200, HTML, page.encode())}
