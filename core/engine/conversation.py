@@ -50,7 +50,7 @@ from sluice.core.protocol import (
 )
 from sluice.core.signals import Signal
 from sluice.core.store.database import storable
-from sluice.core.store.log import Log
+from sluice.core.store.log import END, Log
 from sluice.core.store.recovery import is_in_turn
 from sluice.core.text import one_line, printable, some
 from sluice.providers.errors import ProviderError
@@ -248,8 +248,11 @@ class Conversation(Signal[Event]):
         from sluice.core.engine.turn import run_turn
 
         async def tally(since: int) -> tuple[DiffStat, ...] | None:
-            return await self.work.tally(since) if "work" in vars(self) else ()
+            return await self.work.tally(min(since, began)) if "work" in vars(self) else ()
 
+        # After /retry the turn goes on, with the changes that it has made so far.
+        message, last_end = self.log.last(User), self.log.last(TurnEnd)
+        began = message.seq if message and not (last_end and last_end.seq > message.seq) else END
         self._hooks.begin_turn()
         self.trust_check.expire()
         if self.state.work or self.log.last(Decision):  # Otherwise no file can change before a call, which loads it.

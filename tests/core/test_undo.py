@@ -589,3 +589,13 @@ def test_a_workspace_whose_name_is_not_utf_8_can_be_undone(configure, server, wo
     sluice("run", "--allow", "write_file", "Write.", cwd=folder, check=True)
     sluice("undo", "--yes", cwd=folder, check=True)
     assert not os.listdir(folder)
+
+
+async def test_a_retried_turn_still_counts_the_files_that_it_changed(user, chat, server):
+    approve_everything(user)
+    server.script(call("write_file", path="new.txt", content="a\n"), "Done.", "Done again.", "Hello.")
+    await user.say("Write it.")
+    await user.say("/retry")
+    assert [each.path for each in chat.log.last(TurnEnd).entry.changes] == ["new.txt"]
+    await user.say("Hello.")
+    assert chat.log.last(TurnEnd).entry.changes == ()
