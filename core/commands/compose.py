@@ -141,7 +141,8 @@ def _contents(name: str, path: Path) -> bytes:
 
 async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
     """A file with these contents, from the disk or from an editor."""
-    if is_credential(locate(name, runtime), runtime.settings.policy.credentials):  # Pasted text can name one too.
+    path = locate(split_lines(runtime.workspace, name)[0], runtime)
+    if is_credential(path, runtime.settings.policy.credentials):  # Pasted text can name one too.
         raise UsageError(f"{name} holds credentials, so @ does not attach it. The model can ask for it.")
     await asyncio.to_thread(runtime.known_secrets.refresh)
     try:  # By content: a service would refuse every later request over a false name.
@@ -153,7 +154,7 @@ async def attach(name: str, data: bytes, runtime: Runtime) -> Attachment:
         raise UsageError(f"{name} is larger than {FILE_BYTES // 2**20} MiB. Ask the model to read it instead.")
     if "\0" in (text := text_of(data)):
         raise UsageError(f"{name} is neither text, an image nor a PDF, so it cannot be attached.")
-    saved = small_text(str(locate(split_lines(runtime.workspace, name)[0], runtime)))
+    saved = small_text(str(path))
     if saved and saved != text:  # An editor may have sent only its selection.
         runtime.store.secrets.learn_for_excerpt(text, saved)
     return Attachment(name, text)

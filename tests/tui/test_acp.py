@@ -328,3 +328,17 @@ async def test_a_project_s_command_brings_the_question_of_trust(editor, server, 
     (workspace / ".claude/commands/look.md").write_text("Look around.")
     await editor.prompt("/look", picks="y")
     assert "Look around." in text_of(server.requests[-1])
+
+
+async def test_a_selection_leaves_its_file_open_to_an_edit_whose_card_has_real_tabs(editor, server, workspace):
+    def selection(name, text):
+        resource = schema.TextResourceContents(uri=f"{(workspace / name).as_uri()}#L2:2", text=text)
+        return schema.EmbeddedResourceContentBlock(type="resource", resource=resource)
+
+    (file := workspace / "Makefile").write_text("all:\n\tgo build\n")
+    server.script(call("edit_file", path="Makefile", old="build", new="test"))
+    await editor.prompt("Fix", selection("Makefile", "go build"), picks="y")
+    assert "Makefile:2-2" in text_of(server.requests[0]) and file.read_text() == "all:\n\tgo test\n"
+    assert editor.requests[-1][0].content[0].old_text == "all:\n\tgo build\n"
+    with pytest.raises(RequestError, match="credentials"):
+        await editor.prompt("See", selection(".env", "PASSWORD=1"))

@@ -35,7 +35,8 @@ async def request_permission(
     client: acp.Client, session_id: str, call_id: str, card: Card, workspace: Path
 ) -> Option | None:
     """The option that the user picked. None if the editor cancelled, failed or made up an answer."""
-    changes = diffs(card.body, workspace) if card.syntax == "diff" else []
+    # An editor lays these beside the file, and has its own way to show a tab.
+    changes = diffs(card.body.replace("⇥", "\t"), workspace) if card.syntax == "diff" else []
     body = [markdown(fenced(card.body, _LANGUAGES.get(card.syntax, card.syntax)))] if card.body else []
     title = f"{card.agent}: {card.title}" if card.agent else card.title
     content = [*(changes or body), markdown(escaped(card.reason))]

@@ -33,11 +33,17 @@ def _name(uri: str) -> str:
     return unquote(urlsplit(uri).path) if uri.startswith("file:") else uri
 
 
+def _lines(uri: str) -> str:
+    """Those of a selection, as they follow a file's name."""
+    lines = _LINES.fullmatch(urlsplit(uri).fragment) if uri.startswith("file:") else None
+    return f":{lines[1]}-{lines[2] or lines[1]}" if lines else ""
+
+
 def _mention(uri: str) -> str:
     """A link to a file as the user would type it, so that it is attached from the disk."""
-    name, lines = _name(uri), _LINES.fullmatch(urlsplit(uri).fragment)
+    name = _name(uri)
     written = f"file://{quote(name)}" if '"' in name or "\n" in name else name
-    return f'@"{written}"' + (f":{lines[1]}-{lines[2] or lines[1]}" if lines else "")
+    return f'@"{written}"{_lines(uri)}'
 
 
 def _decoded(data: str) -> bytes:
@@ -69,7 +75,7 @@ def read_prompt(blocks: Sequence[Block], is_command: Callable[[str], bool]) -> t
             case schema.ImageContentBlock():
                 files.append(Supplied(_name(block.uri or "image"), _decoded(block.data)))
             case schema.EmbeddedResourceContentBlock(resource=resource):
-                files.append(Supplied(_name(resource.uri), _contents(resource)))
+                files.append(Supplied(_name(resource.uri) + _lines(resource.uri), _contents(resource)))
                 words.append(f" {files[-1].name} ")
             case _:
                 raise UsageError("Sluice cannot take audio.")

@@ -1,6 +1,7 @@
 """Files that the user attaches: the lines that a name asks for, and how much of each the model has seen."""
 
 import contextlib
+import operator
 import os
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
@@ -50,7 +51,8 @@ class AttachedFiles:
             with contextlib.suppress(ToolError):
                 data, digest = self._buffers.version(path)
                 now, attached = excerpt(text_of(data), lines), shown(attachment.text)
-                if now != attached and self._hide(now) != attached:
+                agrees = operator.contains if lines else operator.eq  # A selection may start or end within a line.
+                if not (agrees(now, attached) or agrees(self._hide(now), attached)):
                     self._files.note(path, digest if kind_of(data or b"") else "an earlier version", seq, None)
                     continue
                 self._files.note(path, digest, seq, None)
