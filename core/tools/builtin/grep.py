@@ -135,12 +135,19 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
 
 
 def _folder_of(pattern: str, workspace: Path) -> Path:
-    """Where a search for these files may as well start. A folder that is named is searched even if it is ignored."""
+    """Where a search for these files starts: in the folder that they name, if a walk would pass over it as ignored.
+
+    Not in any other, as ripgrep misapplies the anchored patterns of an ignore file that lies above its start.
+    """
     if not pattern or pattern.startswith("!") or _is_list(pattern):
         return workspace
     folder = workspace / (named := Glob(pattern).root)
     is_plain = os.path.realpath(folder) == str(folder) and folder.is_relative_to(workspace) and os.path.isdir(folder)
-    return folder if is_plain and set(UNWALKED).isdisjoint(named.parts) else workspace
+    if folder == workspace or not (is_plain and set(UNWALKED).isdisjoint(named.parts)):
+        return workspace
+    from sluice.core.snapshots.ignores import Ignores
+
+    return folder if Ignores(str(workspace)).match(f"{folder.relative_to(workspace)}/") else workspace
 
 
 def _is_list(pattern: str) -> bool:

@@ -183,3 +183,9 @@ async def test_a_search_does_not_deny_text_that_is_there(run, workspace):
     assert "in 2 files" in await found("return", glob="*.ts,*.tsx")
     assert (await found("return", glob="lib/**/*.d.ts")).startswith("lib/x/c.d.ts:1:")
     assert "grep -o" in await found("needle") and "read_file" in await found("word", path="a.pdf")
+
+
+async def test_a_glob_with_a_folder_keeps_anchored_ignore_patterns(run, workspace):
+    write(workspace, dict.fromkeys(("src/x.py", "src/deep/x.py", "src/deep/made/y.py"), "word\n"))
+    (workspace / ".gitignore").write_text("/src/x.py\nsrc/deep/made/\n")
+    assert (await run("grep", pattern="word", glob="src/**/*.py")).text.split("\n")[:-1] == ["src/deep/x.py:1:word"]
