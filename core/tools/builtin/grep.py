@@ -108,7 +108,7 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
     flags = {
         "-i": args.ignore_case,
         "-F": args.literal,
-        "--multiline": args.multiline or args.pattern.startswith("(?s)"),
+        "--multiline": args.multiline or args.pattern.startswith("(?s)") or "\n" in args.pattern,
         f"--type={args.type}": args.type,
     }
     search, remark = ["--crlf", "--engine=auto", "--regexp", args.pattern, *filter(flags.get, flags)], ""

@@ -189,3 +189,9 @@ async def test_a_glob_with_a_folder_keeps_anchored_ignore_patterns(run, workspac
     write(workspace, dict.fromkeys(("src/x.py", "src/deep/x.py", "src/deep/made/y.py"), "word\n"))
     (workspace / ".gitignore").write_text("/src/x.py\nsrc/deep/made/\n")
     assert (await run("grep", pattern="word", glob="src/**/*.py")).text.split("\n")[:-1] == ["src/deep/x.py:1:word"]
+
+
+async def test_a_pattern_may_hold_a_line_break(run, workspace):
+    (workspace / "a.txt").write_text("go(\n  1)\n")
+    for pattern in "go.\n +1", "go(\n  1":
+        assert (await run("grep", pattern=pattern)).text.startswith("a.txt:1:go(\na.txt:2:  1)\n")
