@@ -88,10 +88,18 @@ def _keep_lines_of_code(page: BeautifulSoup) -> None:
     for code in _innermost(page, "pre"):
         for line in code.find_all("br"):
             line.name, line.string = "span", "\n"
-        for line in code.find_all("div"):
+        for line in reversed(code.find_all("div")):  # The inner ones first, as they may end the outer one's line.
             line.name = "span"
-            if not (line.find("div") or line.get_text().endswith("\n")):
+            if not line.get_text().endswith("\n"):
                 line.append("\n")
+            before = line.previous_sibling
+            if (
+                before
+                and getattr(before, "name", "") != "div"
+                and (text := before.get_text()).strip()
+                and not text.endswith("\n")
+            ):
+                line.insert(0, "\n")
 
 
 def _fill_spanned_rows(page: BeautifulSoup) -> None:

@@ -123,6 +123,8 @@ async def test_failures_say_why(run, site, dead_url):
             '<table><tr><th>a<th>b<tr><td rowspan=2>1<td>2<tr><td><svg aria-label="yes"><path/></svg></table>',
             "| a | b |\n| --- | --- |\n| 1 | 2 |\n|  | yes |",
         ),
+        ("<pre><div><button>Copy</button></div><div>a</div>b<div>c</div></pre>", "```\nCopy\na\nb\nc\n```"),
+        ("<pre><div><div>sh</div><button>Copy</button></div><div>ls</div></pre>", "```\nsh\nCopy\nls\n```"),
     ],
     ids=lambda value: ascii(value[:20]),
 )
