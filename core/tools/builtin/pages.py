@@ -107,15 +107,19 @@ def _fill_spanned_rows(page: BeautifulSoup) -> None:
     left = MAX_ADDED_CELLS
     for table in _innermost(page, "table") if page.find(rowspan=True) else ():
         spanned: dict[int, int] = {}  # By column: the last row that a cell above reaches.
+        section = None
         for number, row in enumerate(table.find_all("tr")):
+            if row.parent is not section:  # A cell of the head does not reach into the body.
+                section, spanned = row.parent, {}
             column = 0
             for cell in row.find_all(("td", "th"), recursive=False):
                 while spanned.get(column, -1) >= number and (left := left - 1) >= 0:
                     cell.insert_before(page.new_tag(cell.name))
                     column += 1
-                if (rows := _span(cell, "rowspan")) > 1:
-                    spanned[column] = number + rows - 1
-                column += _span(cell, "colspan")
+                columns = range(column, column + _span(cell, "colspan"))
+                if (rows := _span(cell, "rowspan")) > 1 and (left := left - len(columns)) >= 0:
+                    spanned |= dict.fromkeys(columns, number + rows - 1)
+                column = columns.stop
 
 
 def _span(cell: Tag, attribute: str) -> int:

@@ -125,6 +125,14 @@ async def test_failures_say_why(run, site, dead_url):
         ),
         ("<pre><div><button>Copy</button></div><div>a</div>b<div>c</div></pre>", "```\nCopy\na\nb\nc\n```"),
         ("<pre><div><div>sh</div><button>Copy</button></div><div>ls</div></pre>", "```\nsh\nCopy\nls\n```"),
+        (
+            "<table><tr><th>a<th>b<th>c<tr><td rowspan=2 colspan=2>1<td>2<tr><td>3</table>",
+            "| a | b | c |\n| --- | --- | --- |\n| 1 | | 2 |\n|  |  | 3 |",
+        ),
+        (
+            "<table><thead><tr><th rowspan=2>a<th>b</thead><tbody><tr><td>1<td>2</table>",
+            "| a | b |\n| --- | --- |\n| 1 | 2 |",
+        ),
     ],
     ids=lambda value: ascii(value[:20]),
 )
