@@ -82,6 +82,9 @@ def _keep_lines_of_code(page: BeautifulSoup) -> None:
     for row in _innermost(page, "tr"):
         if (numbers := row.find("td", class_=_LINE_NUMBERS)) and row.find("pre"):
             numbers.clear()
+            if outer := row.find_parent("pre"):  # As Jekyll writes it. One fence would close the other.
+                for wrapper in outer, *outer.find_all("code", recursive=False):
+                    wrapper.name = "div"
             for tag in row.parent, row, *row.find_all("td", recursive=False):  # A cell of Markdown has only one line.
                 if tag:
                     tag.name = "div"

@@ -133,6 +133,10 @@ async def test_failures_say_why(run, site, dead_url):
             "<table><thead><tr><th rowspan=2>a<th>b</thead><tbody><tr><td>1<td>2</table>",
             "| a | b |\n| --- | --- |\n| 1 | 2 |",
         ),
+        (
+            '<pre><code><table><tr><td class="rouge-gutter"><pre>1</pre><td><pre>a: 1</pre></table></code></pre>',
+            "```\na: 1\n```",
+        ),
     ],
     ids=lambda value: ascii(value[:20]),
 )
