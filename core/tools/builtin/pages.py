@@ -80,7 +80,8 @@ def _innermost(page: BeautifulSoup, name: str) -> list[Tag]:
 def _keep_lines_of_code(page: BeautifulSoup) -> None:
     """Highlighters put each line in a block of its own, or the code in a table beside its line numbers."""
     for row in _innermost(page, "tr"):
-        if (numbers := row.find("td", class_=_LINE_NUMBERS)) and row.find("pre"):
+        numbers = row.find("td", class_=_LINE_NUMBERS)
+        if numbers and row.find("pre") and not any(map(str.isalpha, numbers.get_text())):
             numbers.clear()
             if outer := row.find_parent("pre"):  # As Jekyll writes it. One fence would close the other.
                 for wrapper in outer, *outer.find_all("code", recursive=False):

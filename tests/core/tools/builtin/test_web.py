@@ -137,6 +137,10 @@ async def test_failures_say_why(run, site, dead_url):
             '<pre><code><table><tr><td class="rouge-gutter"><pre>1</pre><td><pre>a: 1</pre></table></code></pre>',
             "```\na: 1\n```",
         ),
+        (
+            '<table><tr><th>a<th>b<tr><td class="gutter">Step 1<td><pre>ls</pre></table>',
+            "| a | b |\n| --- | --- |\n| Step 1 | ``` ls ``` |",
+        ),
     ],
     ids=lambda value: ascii(value[:20]),
 )
