@@ -19,6 +19,7 @@ from sluice.core.tools.builtin.ripgrep import WALK, Batches, ripgrep
 from sluice.core.tools.tool import Effects, Output, ToolContext
 
 MAX_FILES = 5000
+_IGNORE_FILES = ".git/info/exclude", ".gitignore", ".ignore", ".rgignore"  # Each outranks those before it.
 
 
 def walk(ctx: ToolContext, root: Path, separator: bytes, *arguments: str) -> contextlib.aclosing[Batches]:
@@ -26,7 +27,21 @@ def walk(ctx: ToolContext, root: Path, separator: bytes, *arguments: str) -> con
         opened = os.scandir(root) if root.is_dir() else disk.open_regular(root)
         opened.close()
     name = os.path.join(".", disk.label(ctx.workspace, root))
-    return contextlib.aclosing(ripgrep(ctx.workspace, separator, *WALK, *arguments, "--", name))
+    options = *WALK, *_ignores_above(ctx.workspace, root), *arguments
+    return contextlib.aclosing(ripgrep(ctx.workspace, separator, *options, "--", name))
+
+
+def _ignores_above(workspace: Path, root: Path) -> list[str]:
+    """ripgrep 14 misapplies the anchored patterns of ignore files above its start, and so misses files.
+
+    It reads them rightly as options, but takes those to lie in its own folder. So this helps only if they all do.
+    """
+    if workspace not in root.parents or os.path.realpath(root) != str(root):
+        return []
+    files = [(folder, name) for folder in root.parents for name in _IGNORE_FILES if os.path.isfile(f"{folder}/{name}")]
+    if not files or any(folder != workspace for folder, _ in files) or os.path.isfile(workspace / ".git"):
+        return []
+    return ["--no-ignore-parent", *(f"--ignore-file={name}" for _, name in files)]
 
 
 def walked_name(raw: bytes) -> str:

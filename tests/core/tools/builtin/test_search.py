@@ -195,3 +195,13 @@ async def test_a_pattern_may_hold_a_line_break(run, workspace):
     (workspace / "a.txt").write_text("go(\n  1)\n")
     for pattern in "go.\n +1", "go(\n  1":
         assert (await run("grep", pattern=pattern)).text.startswith("a.txt:1:go(\na.txt:2:  1)\n")
+
+
+async def test_a_search_of_a_subfolder_follows_the_anchored_patterns_above_it(run, workspace):
+    names = "pkg/x.py", "pkg/deep/x.py", "pkg/deep/made/y.py", "pkg/a.log", "pkg/keep.log", "dist/b.py"
+    ignores = {".gitignore": "/pkg/x.py\n/pkg/deep/made/\n*.log\ndist/\n", ".ignore": "!keep.log\n"}
+    write(workspace, dict.fromkeys(names, "needle\n") | ignores)
+    found = await run("grep", pattern="needle", path="pkg", count=True)
+    assert found.text.splitlines()[:-1] == ["pkg/deep/x.py:1", "pkg/keep.log:1"]
+    assert (await run("glob", pattern="pkg/**")).text.splitlines() == ["pkg/deep/x.py", "pkg/keep.log"]
+    assert (await run("glob", pattern="dist/*")).text == "dist/b.py"
