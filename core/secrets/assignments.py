@@ -13,6 +13,7 @@ MIN_PASSWORD_CHARS = 4
 MIN_KEY_CHARS = 8
 MIN_RANDOM_CHARS = 16
 LONG_KEY_CHARS = 40
+MAX_LISTED_KEYS = 1000
 
 
 class Kind(Enum):
@@ -74,9 +75,8 @@ _AFTER_KEYWORD = rf"""
 """
 # A name is read backwards from its end. In prose it may have two words, as in "API key".
 _NAME_BACKWARDS = lazy.regex(r"[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|cilbup|gpg)\b)?", re.ASCII | re.IGNORECASE)
-_NEXT_ITEM = lazy.regex(
-    r"""["'],\s{0,40}+(?:\d+\t\s{0,40}+)?["']([^\s"']{16,400}+)(?=["'])"""
-)  # Behind a line number too.
+# After a comment, and behind a line number, too.
+_NEXT_ITEM = lazy.regex(r"""["'],(?:[ \t]*+#.{0,200}+)?\s{0,40}+(?:\d+\t\s{0,40}+)?["']([^\s"']{1,400}+)(?=["'])""")
 _REST_OF_VALUE = lazy.regex(r"[\w+/=.~%-]*", re.ASCII)
 # Where a value without quotes ends: at the next field of a query or connection string, or at closing punctuation.
 _END_OF_BARE = lazy.regex(r"[&;,][A-Za-z_][\w.-]*=|;[A-Z][a-z]+\Z|</|\\[nr]|[,;)\]}\\]+\Z")
@@ -180,9 +180,20 @@ def assigned_secrets(text: str, data: bytes) -> Iterator[Span]:
             if match.start() >= done and (span := _secret_in(match, text)):
                 done = span[1]
                 yield span
-                while match["in_list"] and (item := _NEXT_ITEM.match(text, done)):
-                    done = item.end(1)
-                    yield item.span(1)
+            if match["in_list"] and kind_of(_name_ending_at(text, match.start("name_end"))) is Kind.KEY:
+                yield from _later_keys(text, match.end("quoted"))
+            elif match["in_list"] and match.start() < done:
+                yield from _later_keys(text, done)
+
+
+def _later_keys(text: str, at: int) -> Iterator[Span]:
+    """In a list of keys, after the item that ends there."""
+    for _ in range(MAX_LISTED_KEYS):
+        if not (item := _NEXT_ITEM.match(text, at)):
+            return
+        at = item.end(1)
+        if _is_long_and_random(item[1]) or (len(item[1]) >= LONG_KEY_CHARS and not is_place(item[1])):
+            yield item.span(1)
 
 
 def _secret_in(match: re.Match[str], text: str) -> Span | None:

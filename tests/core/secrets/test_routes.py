@@ -352,3 +352,10 @@ async def test_every_key_of_a_list_is_hidden(run, workspace):
     )
     for result in await run("shell", command="cat -n a.py"), await run("read_file", path="a.py"):
         assert len(PLACEHOLDER.findall(result.text)) == 3 and "django.contrib.admin" in result.text
+
+
+async def test_a_key_after_a_short_item_or_a_comment_is_hidden(run, workspace):
+    first, second = made_up("{a32}"), made_up("{a50}")
+    write(workspace, {"a.py": f'SECRET_KEY_FALLBACKS = [\n  "changeme",\n  "{first}",  # Old.\n  "{second}",\n]\n'})
+    text = (await run("shell", command="cat a.py")).text
+    assert len(PLACEHOLDER.findall(text)) == 2 and first not in text and second not in text
