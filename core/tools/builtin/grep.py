@@ -28,6 +28,7 @@ from sluice.providers.messages import Json
 
 MAX_CONTEXT = 100
 QUICK_SECONDS = 0.015  # In a search as short as this, ripgrep's threads cost more than they save.
+_CLASS_OR_ESCAPE = lazy.regex(r"\[(?:\\.|[^\]])*+\]|\\.")
 _UNSUPPORTED = lazy.regex(r"error: (.* not supported)")
 _Lines = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
 
@@ -124,6 +125,7 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
         found = await take()
         if not found and "--multiline" in str(error):  # It has a `\n`, which was not meant as plain text.
             search[-1], remark = "--multiline", ""
+            search[search.index("--regexp") + 1] = _for_any_line_ending(args.pattern)
             await take()
         elif not found and (unsupported := _UNSUPPORTED.search(str(error))):
             raise ToolError(f"Nothing was searched: {unsupported[1]}. Use a simpler pattern.") from error
@@ -132,6 +134,10 @@ async def _search_as_meant(args: _Search, tally: Tally) -> tuple[list[str], str]
         if await take():
             remark += " Nothing matched in the case given, so case was ignored."
     return search, remark
+
+
+def _for_any_line_ending(pattern: str) -> str:
+    return _CLASS_OR_ESCAPE.sub(lambda found: r"(?:\r?\n)" if found[0] == r"\n" else found[0], pattern)
 
 
 def _folder_of(pattern: str, workspace: Path) -> Path:

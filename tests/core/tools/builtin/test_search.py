@@ -205,3 +205,8 @@ async def test_a_search_of_a_subfolder_follows_the_anchored_patterns_above_it(ru
     assert found.text.splitlines()[:-1] == ["pkg/deep/x.py:1", "pkg/keep.log:1"]
     assert (await run("glob", pattern="pkg/**")).text.splitlines() == ["pkg/deep/x.py", "pkg/keep.log"]
     assert (await run("glob", pattern="dist/*")).text == "dist/b.py"
+
+
+async def test_a_search_across_lines_finds_windows_line_endings(run, workspace):
+    (workspace / "a.bat").write_bytes(b"set one\r\nset two\r\n")
+    assert (await run("grep", pattern=r"one\n+set[^\n]two")).text.startswith("a.bat:1:set one\na.bat:2:set two\n")
